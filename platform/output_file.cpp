@@ -1,0 +1,49 @@
+#include "platform/output_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "platform/error.h"
+
+namespace gyre {
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  UniqueFd file;
+  struct stat existing {};
+  if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
+    file.reset(open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
+  } else {
+    std::error_code unresolved;
+    target_ = std::filesystem::weakly_canonical(path_, unresolved);
+    if (unresolved) target_ = path_;
+    temporary_ = std::filesystem::path(target_).replace_filename(".gyre-XXXXXX");
+    file.reset(mkostemp(temporary_.data(), O_CLOEXEC));
+    if (file) fchmod(file.get(), 0600);  // whatever the umask
+  }
+  if (!file) fail_errno("cannot write {}", path_);
+  // Level 3 is zlib's last fast one; "T" writes the bytes as they are.
+  stream_ = gzdopen(file.release(), path_.ends_with(".gz") ? "wb3" : "wbT");
+  gzbuffer(stream_, 1 << 16);
+}
+
+OutputFile::~OutputFile() {
+  if (stream_ != nullptr) gzclose(stream_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::write(std::string_view bytes) {
+  if (gzfwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size()) fail_errno("cannot write {}", path_);
+}
+
+void OutputFile::commit() {
+  if (gzclose(std::exchange(stream_, nullptr)) != Z_OK) fail_errno("cannot write {}", path_);
+  if (temporary_.empty()) return;
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_errno("cannot write {}", path_);
+  temporary_.clear();
+}
+
+}  // namespace gyre

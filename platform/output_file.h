@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "platform/unique_fd.h"
+
+struct gzFile_s;
+
+namespace gyre {
+
+// A file that appears whole or not at all, with mode 0600, and compressed if its name ends in ".gz".
+// Until `commit`, an older file of the same name is untouched. A device or a pipe is written in place.
+// Every failure throws an Error that names the file.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  std::string path_;
+  std::string target_;     // path_ with links followed
+  std::string temporary_;  // empty when writing in place, and once committed
+  gzFile_s* stream_ = nullptr;
+};
+
+}  // namespace gyre

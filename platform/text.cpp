@@ -1,0 +1,79 @@
+#include "platform/text.h"
+
+#include <fmt/core.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
+
+#include <charconv>
+#include <cmath>
+#include <span>
+
+namespace gyre {
+namespace {
+
+// Calls `visit(code point, its bytes)` for each character.
+template <class Visit>
+void for_each_character(std::string_view bytes, Visit visit) {
+  while (!bytes.empty()) {
+    rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+    unsigned code_point = 0;
+    if (rapidjson::UTF8<>::Decode(stream, &code_point)) {
+      visit(code_point, bytes.substr(0, stream.Tell()));
+      bytes.remove_prefix(stream.Tell());
+    } else {
+      visit(0xfffd, "\xef\xbf\xbd");
+      bytes.remove_prefix(1);
+    }
+  }
+}
+
+struct Unit {
+  std::string_view suffix;
+  double factor;
+};
+
+std::optional<int64_t> parse_quantity(std::string_view text, std::span<const Unit> units) {
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  if (error != std::errc()) return std::nullopt;
+  for (const Unit& unit : units) {
+    const double value = number * unit.factor;
+    if (std::string_view(rest, end) == unit.suffix && value >= 0 && value < 1e18) return std::llround(value);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string valid_utf8(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size());
+  for_each_character(bytes, [&](unsigned, std::string_view character) { text += character; });
+  return text;
+}
+
+std::string printable(std::string_view bytes) {
+  std::string text;
+  for_each_character(bytes, [&](unsigned code_point, std::string_view character) {
+    if (code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0)) {
+      text += fmt::format("\\x{:02x}", code_point);
+    } else {
+      text += character;
+    }
+  });
+  return text;
+}
+
+std::optional<int64_t> parse_duration(std::string_view text) {
+  static constexpr Unit kUnits[] = {{"ns", 1},  {"us", 1e3}, {"ms", 1e6},
+                                    {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
+  return parse_quantity(text, kUnits);
+}
+
+std::optional<uint64_t> parse_size(std::string_view text) {
+  static constexpr Unit kUnits[] = {{"", 1}, {"K", 0x1p10}, {"k", 0x1p10}, {"M", 0x1p20}, {"G", 0x1p30}};
+  return parse_quantity(text, kUnits);
+}
+
+}  // namespace gyre

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace gyre {
+
+// `bytes` with every byte that is not part of a UTF-8 character replaced by U+FFFD.
+std::string valid_utf8(std::string_view bytes);
+
+// `bytes` made harmless for a terminal: valid UTF-8, with control characters written as `\x1b`.
+std::string printable(std::string_view bytes);
+
+// "250us", "1.5ms", "30s", "5m" or "2h", in nanoseconds.
+std::optional<int64_t> parse_duration(std::string_view text);
+
+// "4096", "512K", "8M" or "1G", in bytes.
+std::optional<uint64_t> parse_size(std::string_view text);
+
+}  // namespace gyre

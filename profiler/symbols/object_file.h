@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "platform/unique_fd.h"
+
+namespace gyre::symbols {
+
+// One function at an address: the real one, or one that was inlined into it.
+struct SourceFrame {
+  std::string function;        // demangled; "libz.so.1+0x5a10" where the function has no name
+  std::string file;            // the file that defines the function; empty if unknown
+  uint32_t function_line = 0;  // where the function begins; 0 if unknown
+  uint32_t line = 0;           // the line in `file` that is running or calling; 0 if unknown
+  bool named = true;           // false for a name made from an offset
+};
+
+// An executable or a shared library, held open so that it may be deleted or replaced meanwhile.
+// Addresses are the file's own virtual addresses: the address at run time less the load bias.
+//
+// Opening reads only the headers. Symbols and debug information are found and read on first use.
+// The constant methods may be called from any thread; the others from one thread at a time.
+class ObjectFile {
+ public:
+  // `path` is where the process found the file, and `root` is that process's root directory as seen
+  // from here, for finding debug files. Returns null if `file` is not ELF.
+  static std::shared_ptr<ObjectFile> open(UniqueFd file, std::string path, std::string root = "/");
+  // From the loaded segments of a process, laid out at their file offsets, when the file itself is gone.
+  static std::shared_ptr<ObjectFile> from_image(std::vector<char> image, std::string path);
+  // The kernel's vDSO, which is the same in every process.
+  static std::shared_ptr<ObjectFile> vdso();
+  ~ObjectFile();
+
+  const std::string& path() const;
+  const std::string& build_id() const;  // lower-case hex; empty if there is none
+
+  // The functions at `address`, outermost first. Never empty. For a caller's frame, pass an address
+  // inside the call instruction.
+  std::vector<SourceFrame> resolve(uint64_t address);
+
+  // The name ("read") of the call made by the `syscall` instruction that ends at `address`, if the code
+  // tells.
+  std::optional<std::string> system_call_before(uint64_t address);
+
+ private:
+  struct Contents;
+  explicit ObjectFile(std::unique_ptr<Contents> contents);
+
+  std::unique_ptr<Contents> contents_;
+};
+
+// The name of a system call by its number, or "syscall_N".
+std::string system_call_name(int number);
+
+// The identifier under which Firefox Profiler knows a library: 33 upper-case hex digits.
+std::string breakpad_id(const std::string& build_id);
+
+}  // namespace gyre::symbols
