@@ -1,0 +1,149 @@
+#include "platform/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cinttypes>
+#include <cstdio>
+
+#include "platform/unique_fd.h"
+
+namespace gyre::proc {
+namespace {
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+std::string_view without_indent(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t\n"), text.size()));
+}
+
+std::optional<Mapping> parse_mapping(const std::string& line) {
+  Mapping mapping;
+  char permissions[5] = {};
+  unsigned major = 0;
+  unsigned minor = 0;
+  int path_offset = 0;
+  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %lu %n", &mapping.start,
+                  &mapping.end, permissions, &mapping.offset, &major, &minor, &mapping.inode,
+                  &path_offset) != 7) {
+    return std::nullopt;
+  }
+  mapping.device = makedev(major, minor);
+  mapping.readable = permissions[0] == 'r';
+  mapping.writable = permissions[1] == 'w';
+  mapping.executable = permissions[2] == 'x';
+  mapping.shared = permissions[3] == 's';
+  mapping.path = line.substr(path_offset);
+  constexpr std::string_view kDeleted = " (deleted)";
+  mapping.deleted = mapping.path.ends_with(kDeleted);
+  if (mapping.deleted) mapping.path.resize(mapping.path.size() - kDeleted.size());
+  return mapping;
+}
+
+}  // namespace
+
+std::optional<std::string> read_file(const std::string& path) {
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  std::string text;
+  char chunk[8192];
+  for (;;) {
+    const ssize_t count = ::read(file.get(), chunk, sizeof chunk);
+    if (count < 0) return std::nullopt;
+    if (count == 0) return text;
+    text.append(chunk, count);
+  }
+}
+
+std::optional<std::string> read(pid_t pid, std::string_view name) {
+  return read_file(fmt::format("/proc/{}/{}", pid, name));
+}
+
+std::optional<std::string> read(pid_t pid, pid_t tid, std::string_view name) {
+  return read_file(fmt::format("/proc/{}/task/{}/{}", pid, tid, name));
+}
+
+std::optional<std::string_view> field(std::string_view text, std::string_view key) {
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    if (line.starts_with(key) && line.substr(key.size()).starts_with(':')) {
+      return without_indent(line.substr(key.size() + 1));
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<uint64_t> numbers(std::string_view text) {
+  std::vector<uint64_t> found;
+  for (;;) {
+    text = without_indent(text);
+    const bool hex = text.starts_with("0x");
+    const char* end = text.data() + text.size();
+    uint64_t number = 0;
+    const auto [rest, error] = std::from_chars(text.data() + (hex ? 2 : 0), end, number, hex ? 16 : 10);
+    if (error != std::errc()) return found;
+    found.push_back(number);
+    text = {rest, end};
+  }
+}
+
+std::vector<pid_t> threads(pid_t pid) {
+  std::vector<pid_t> found;
+  DIR* directory = opendir(fmt::format("/proc/{}/task", pid).c_str());
+  if (directory == nullptr) return found;
+  while (const dirent* entry = readdir(directory)) {
+    for (const uint64_t tid : numbers(entry->d_name)) found.push_back(static_cast<pid_t>(tid));
+  }
+  closedir(directory);
+  return found;
+}
+
+std::optional<pid_t> own_id(pid_t pid, pid_t tid) {
+  const auto status = read(pid, tid, "status");
+  if (!status) return std::nullopt;
+  const auto ids = numbers(field(*status, "NSpid").value_or(""));
+  return ids.empty() ? tid : static_cast<pid_t>(ids.back());
+}
+
+std::vector<Mapping> mappings(pid_t pid) {
+  std::string maps = read(pid, "maps").value_or("");
+  if (maps.empty()) {
+    for (const pid_t tid : threads(pid)) {
+      maps = read(pid, tid, "maps").value_or("");
+      if (!maps.empty()) break;
+    }
+  }
+  std::vector<Mapping> found;
+  for (std::string_view text = maps; !text.empty();) {
+    if (auto mapping = parse_mapping(std::string(take_line(text)))) found.push_back(std::move(*mapping));
+  }
+  return found;
+}
+
+const Mapping* find_mapping(const std::vector<Mapping>& mappings, uint64_t address) {
+  const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::end);
+  return after != mappings.end() && after->contains(address) ? &*after : nullptr;
+}
+
+size_t read_memory(pid_t tid, uint64_t address, std::span<char> buffer) {
+  size_t copied = 0;
+  while (copied < buffer.size()) {  // one call copies under 2 GiB
+    const iovec local{buffer.data() + copied, buffer.size() - copied};
+    const iovec remote{reinterpret_cast<void*>(address + copied), local.iov_len};
+    const ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    if (count <= 0) break;
+    copied += count;
+  }
+  return copied;
+}
+
+}  // namespace gyre::proc
