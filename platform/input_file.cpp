@@ -1,5 +1,6 @@
 #include "platform/input_file.h"
 
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "platform/error.h"
@@ -21,6 +22,13 @@ size_t InputFile::read(std::span<char> buffer) {
   if (code == Z_BUF_ERROR) fail("{} is truncated: its gzip stream ends early", path_);
   if (code != Z_OK) fail("{} is damaged: its gzip stream is not valid", path_);
   return count;
+}
+
+uint64_t InputFile::stored_offset() const { return gzoffset(stream_); }
+
+uint64_t InputFile::stored_size() const {
+  struct stat status {};
+  return stat(path_.c_str(), &status) == 0 ? status.st_size : 0;
 }
 
 }  // namespace gyre

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -20,6 +21,9 @@ class InputFile {
   // Fills `buffer`, unless the file ends first. Returns the number of bytes read.
   size_t read(std::span<char> buffer);
   const std::string& path() const { return path_; }
+  // For a Progress: bytes as they are stored, before any decompression. The size of a pipe is 0.
+  uint64_t stored_offset() const;
+  uint64_t stored_size() const;
 
  private:
   std::string path_;
