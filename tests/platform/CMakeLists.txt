@@ -1,0 +1,1 @@
+gyre_add_test(platform_test gyre_platform)
