@@ -20,7 +20,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(platform)
-gyre_add_subdirectories(json profiler/*)
+gyre_add_subdirectories(json profiler/* examples)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# What the scripts share: the Debian packages that each job needs, and how to build.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+
+build_packages=(
+  g++ cmake ninja-build pkg-config
+  libabsl-dev libcapstone-dev libcli11-dev libcpp-httplib-dev libdw-dev libelf-dev libfmt-dev
+  libprotozero-dev libunwind-dev libunwind8 rapidjson-dev zlib1g-dev
+)
+# shellcheck disable=SC2034
+test_packages=(
+  libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+  chromium debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
+  valgrind xz-utils
+  libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4
+)
+
+# Installs those of the named packages that are missing. A package that provides another counts as
+# both: some builds of Node.js bring their own npm, and conflict with Debian's.
+install_packages() {
+  local present package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed for you. Debian's names for what is needed: $*" >&2
+    return
+  fi
+  present=$(dpkg-query --show --showformat='${db:Status-Status} ${Package} ${Provides} \n' |
+    sed -n 's/,/ /g; s/^installed//p')
+  for package in "$@"; do
+    [[ $present == *" $package "* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # One source that cannot be reached fails the update, though the others may have all that is needed.
+  "${apt[@]}" update </dev/null >&2 || true
+  "${apt[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+install_node_modules() {
+  [[ $root/node_modules/.package-lock.json -nt $root/package-lock.json ]] ||
+    (cd "$root" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+}
+
+# configure [CMAKE_OPTION...] installs what the build needs, and keeps an existing tree's generator.
+configure() {
+  install_packages "${build_packages[@]}"
+  CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$build" --log-level=WARNING "$@" >&2
+}
+
+compile() {
+  cmake --build "$build" --parallel "$(nproc)" </dev/null >&2
+}
