@@ -6,14 +6,15 @@ build=$root/build
 
 build_packages=(
   g++ cmake ninja-build pkg-config
-  libabsl-dev libcapstone-dev libcli11-dev libcpp-httplib-dev libdw-dev libelf-dev libfmt-dev
-  libprotozero-dev libunwind-dev libunwind8 rapidjson-dev zlib1g-dev
+  libabsl-dev libcapstone-dev libcli11-dev libcpp-httplib-dev libdeflate-dev libdw-dev libelf-dev libfmt-dev
+  libiberty-dev libprotozero-dev libunwind-dev libunwind8 libzstd-dev rapidjson-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
 test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
   chromium debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
   valgrind xz-utils
+  bash-completion clang dpkg-dev dwz file git libc6-dbg man-db zsh
   libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4
 )
 

@@ -3,14 +3,21 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace gyre::symbols {
 
 struct JitFunction {
-  std::string name;  // without the runtime's prefix and tier mark
-  std::string tier;  // "Interpreted", "Baseline", "Maglev", "Optimized", a JIT's own word, or empty
-  std::string file;  // empty if unknown
-  uint32_t line = 0;
+  std::string name;   // without the runtime's prefix and tier mark
+  std::string tier;   // "Interpreted", "Baseline", "Maglev", "Optimized", a JIT's own word, or empty
+  std::string file;   // empty if unknown
+  uint32_t line = 0;  // where the function begins
+  // The line that starts at each address, in order of address. Only a jitdump file has these.
+  std::vector<std::pair<uint64_t, uint32_t>> lines = {};
+
+  // The line that is running at `address`, or 0.
+  uint32_t line_at(uint64_t address) const;
 };
 
 // The generated code of one process, over time. Times are CLOCK_MONOTONIC nanoseconds.
@@ -20,7 +27,7 @@ struct JitFunction {
 class JitSymbols {
  public:
   // `pid` is the process as seen from here, `own_pid` as it sees itself. Files written before
-  // `start_time` are left over from an earlier process.
+  // `start_time`, when the process began, are left over from an earlier process.
   JitSymbols(int pid, int own_pid, int64_t start_time);
   ~JitSymbols();
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "platform/unique_fd.h"
+#include "profiler/symbols/range_map.h"
 
 namespace gyre::symbols {
 
@@ -37,10 +38,17 @@ class ObjectFile {
 
   const std::string& path() const;
   const std::string& build_id() const;  // lower-case hex; empty if there is none
+  // The address of the first loaded page: 0, unless this is an executable with a fixed place.
+  uint64_t first_address() const;
+  // The loaded bytes at `address`; fewer than `size` at the end of a segment.
+  std::string read(uint64_t address, uint64_t size) const;
 
   // The functions at `address`, outermost first. Never empty. For a caller's frame, pass an address
   // inside the call instruction.
   std::vector<SourceFrame> resolve(uint64_t address);
+
+  // The bounds of the function at `address`, or of the part of it that is there.
+  std::optional<AddressRange> function_at(uint64_t address);
 
   // The name ("read") of the call made by the `syscall` instruction that ends at `address`, if the code
   // tells.

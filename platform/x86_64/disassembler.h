@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// In all of these, `code` is the bytes at `address`.
+namespace gyre {
+
+// Firefox Profiler's name for this instruction set.
+inline constexpr const char* kArchitecture = "x86_64";
+
+struct Instruction {
+  uint64_t address;
+  std::string text;  // in Intel syntax
+};
+
+// A byte that begins no known instruction is listed as data.
+std::vector<Instruction> disassemble(std::string_view code, uint64_t address);
+
+// The address of the pointer through which the PLT stub in `code` jumps.
+std::optional<uint64_t> jump_slot(std::string_view code, uint64_t address);
+// Whether a relocation of this type can fill such a pointer.
+bool fills_jump_slot(uint32_t relocation_type);
+
+// The number of the system call made by the instruction that ends at `end`, if it is the same on
+// every path through the function in `code`.
+std::optional<int> system_call_number(std::string_view code, uint64_t address, uint64_t end);
+
+}  // namespace gyre

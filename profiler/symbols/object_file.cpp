@@ -1,0 +1,136 @@
+#include "profiler/symbols/object_file.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/core.h>
+#include <sys/auxv.h>
+
+#include "platform/x86_64/disassembler.h"
+#include "profiler/symbols/debug_files.h"
+#include "profiler/symbols/debug_info.h"
+#include "profiler/symbols/demangle.h"
+#include "profiler/symbols/plt.h"
+
+namespace gyre::symbols {
+namespace {
+
+constexpr uint64_t kMaxDecodedFunction = 256 << 10;
+
+// All that is read on first use.
+struct Tables {
+  Tables(const ElfFile& elf, const ElfFile* debug_file, const std::string& root)
+      : unwind_table(elf), symbols(elf, debug_file, unwind_table), plt(elf, symbols) {
+    if (auto dwarf = DwarfFile::open(debug_file != nullptr ? *debug_file : elf, root)) {
+      debug_info.emplace(std::move(dwarf), elf, symbols);
+    }
+  }
+
+  UnwindTable unwind_table;
+  SymbolTable symbols;
+  Plt plt;
+  std::optional<DebugInfo> debug_info;
+};
+
+}  // namespace
+
+struct ObjectFile::Contents {
+  Contents(std::unique_ptr<ElfFile> elf, std::string path, std::string root)
+      : elf(std::move(elf)), path(std::move(path)), root(std::move(root)) {}
+
+  Tables& tables() {
+    if (!loaded)
+      loaded.emplace(*elf, has_dwarf(*elf) ? nullptr : find_debug_file(*elf, path, root).get(), root);
+    return *loaded;
+  }
+
+  const std::unique_ptr<ElfFile> elf;
+  const std::string path;
+  const std::string root;
+  std::optional<Tables> loaded;
+};
+
+ObjectFile::ObjectFile(std::unique_ptr<Contents> contents) : contents_(std::move(contents)) {}
+
+ObjectFile::~ObjectFile() = default;
+
+std::shared_ptr<ObjectFile> ObjectFile::open(UniqueFd file, std::string path, std::string root) {
+  auto elf = ElfFile::open(std::move(file));
+  if (!elf) return nullptr;
+  return std::shared_ptr<ObjectFile>(
+      new ObjectFile(std::make_unique<Contents>(std::move(elf), std::move(path), std::move(root))));
+}
+
+std::shared_ptr<ObjectFile> ObjectFile::from_image(std::vector<char> image, std::string path) {
+  auto elf = ElfFile::from_image(std::move(image));
+  if (!elf) return nullptr;
+  return std::shared_ptr<ObjectFile>(
+      new ObjectFile(std::make_unique<Contents>(std::move(elf), std::move(path), "/")));
+}
+
+std::shared_ptr<ObjectFile> ObjectFile::vdso() {
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
+  if (header == nullptr) return nullptr;
+  // The kernel maps the whole file, which ends with its section headers.
+  const char* start = reinterpret_cast<const char*>(header);
+  return from_image({start, start + header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)},
+                    "linux-vdso.so.1");
+}
+
+const std::string& ObjectFile::path() const { return contents_->path; }
+
+const std::string& ObjectFile::build_id() const { return contents_->elf->build_id(); }
+
+uint64_t ObjectFile::first_address() const { return contents_->elf->first_address(); }
+
+std::string ObjectFile::read(uint64_t address, uint64_t size) const {
+  return std::string(contents_->elf->read_address(address, size).view());
+}
+
+std::vector<SourceFrame> ObjectFile::resolve(uint64_t address) {
+  Tables& tables = contents_->tables();
+  if (auto stub = tables.plt.name_at(address)) return {{.function = *std::move(stub), .file = ""}};
+  std::vector<SourceFrame> frames;
+  if (tables.debug_info) frames = tables.debug_info->frames_at(address);
+  if (frames.empty()) frames.emplace_back();
+  SourceFrame& real = frames.front();
+  if (!real.function.empty()) return frames;
+  if (const auto symbol = tables.symbols.find(address)) real.function = function_name(symbol->name);
+  if (real.function.empty()) {
+    const auto bounds = tables.unwind_table.function_at(address);
+    real.function =
+        fmt::format("{}+{:#x}", path().substr(path().rfind('/') + 1), bounds ? bounds->start : address);
+    real.named = false;
+  }
+  return frames;
+}
+
+std::optional<AddressRange> ObjectFile::function_at(uint64_t address) {
+  const Tables& tables = contents_->tables();
+  const auto symbol = tables.symbols.find(address);
+  return symbol ? symbol->range : tables.unwind_table.function_at(address);
+}
+
+std::optional<std::string> ObjectFile::system_call_before(uint64_t address) {
+  const auto bounds = function_at(address - 1);
+  if (!bounds || bounds->size() > kMaxDecodedFunction) return std::nullopt;
+  const auto number = system_call_number(read(bounds->start, bounds->size()), bounds->start, address);
+  return number ? std::optional(system_call_name(*number)) : std::nullopt;
+}
+
+std::string system_call_name(int number) {
+  switch (number) {
+#include "system_call_cases.inc"
+    default:
+      return fmt::format("syscall_{}", number);
+  }
+}
+
+// The first 16 bytes, read as a little-endian GUID, and an age of 0.
+std::string breakpad_id(const std::string& build_id) {
+  std::string digits = absl::AsciiStrToUpper(build_id);
+  digits.resize(32, '0');
+  std::string id;
+  for (const int byte : {3, 2, 1, 0, 5, 4, 7, 6}) id += digits.substr(2 * byte, 2);
+  return id + digits.substr(16) + "0";
+}
+
+}  // namespace gyre::symbols
