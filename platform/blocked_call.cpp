@@ -1,0 +1,81 @@
+#include "platform/blocked_call.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <ctime>
+#include <string>
+
+#include "platform/proc.h"
+
+namespace gyre {
+namespace {
+
+constexpr int kShortTimeoutMs = 1000;
+
+StopEffect of_timeout_ms(int64_t timeout_ms) {
+  return timeout_ms > kShortTimeoutMs ? StopEffect::kLateTimeout : StopEffect::kNone;
+}
+
+StopEffect of_timespec(pid_t tid, uint64_t address) {
+  timespec timeout{};
+  proc::read_memory(tid, address, {reinterpret_cast<char*>(&timeout), sizeof timeout});
+  return of_timeout_ms(std::min<int64_t>(timeout.tv_sec, 1000) * 1000 + timeout.tv_nsec / 1'000'000);
+}
+
+StopEffect of_receive_flags(uint64_t flags) {
+  return (flags & MSG_WAITALL) != 0 ? StopEffect::kCutShort : StopEffect::kNone;
+}
+
+}  // namespace
+
+std::optional<BlockedCall> blocked_call(pid_t pid, pid_t tid) {
+  const std::string line = proc::read(pid, tid, "syscall").value_or("");
+  const bool outside = line.starts_with("-1");
+  const auto numbers = proc::numbers(std::string_view(line).substr(outside ? 2 : 0));
+  BlockedCall call;
+  if (numbers.size() != (outside ? 2 : call.arguments.size() + 3)) return std::nullopt;
+  if (!outside) {
+    call.number = static_cast<int64_t>(numbers[0]);
+    std::copy_n(numbers.begin() + 1, call.arguments.size(), call.arguments.begin());
+  }
+  call.sp = numbers[numbers.size() - 2];
+  call.pc = numbers.back();
+  return call;
+}
+
+StopEffect effect_of_stop(pid_t tid, const BlockedCall& call) {
+  switch (call.number) {
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwritev2:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+    case SYS_splice:
+    case SYS_recvmmsg:
+    case SYS_io_uring_enter:
+      return StopEffect::kCutShort;
+    case SYS_recvfrom:
+      return of_receive_flags(call.arguments[3]);
+    case SYS_recvmsg:
+      return of_receive_flags(call.arguments[2]);
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+      return of_timeout_ms(static_cast<int>(call.arguments[3]));
+    case SYS_rt_sigtimedwait:
+      return of_timespec(tid, call.arguments[2]);
+    case SYS_epoll_pwait2:
+    case SYS_semtimedop:
+      return of_timespec(tid, call.arguments[3]);
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+      return of_timespec(tid, call.arguments[4]);
+    default:
+      return StopEffect::kNone;
+  }
+}
+
+}  // namespace gyre

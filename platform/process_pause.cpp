@@ -1,0 +1,148 @@
+#include "platform/process_pause.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ctime>
+#include <set>
+#include <string>
+
+#include "platform/error.h"
+#include "platform/proc.h"
+
+namespace gyre {
+namespace {
+
+// /proc does not say whether a running thread is in the middle of a write. One that is will soon block,
+// so a thread is stopped only once it has been seen to use this much CPU time, or the watch is over.
+constexpr uint64_t kProofOfComputingNs = 2'000'000;
+constexpr int64_t kWatchNs = 100'000'000;
+constexpr int64_t kGiveUpNs = 10'000'000'000;
+constexpr useconds_t kNapUs = 30;
+
+int64_t now_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+uint64_t first_number(std::string_view text) {
+  const auto numbers = proc::numbers(text);
+  return numbers.empty() ? 0 : numbers[0];
+}
+
+uint64_t cpu_time_ns(pid_t pid, pid_t tid) {
+  return first_number(proc::read(pid, tid, "schedstat").value_or(""));
+}
+
+struct Status {
+  char state;
+  uint64_t switches;
+};
+
+Status status_of(pid_t pid, pid_t tid) {
+  const std::string status = proc::read(pid, tid, "status").value_or("");
+  return {proc::field(status, "State").value_or("X").front(),
+          first_number(proc::field(status, "voluntary_ctxt_switches").value_or(""))};
+}
+
+}  // namespace
+
+class ProcessPause::BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+// A thread on its way to standing still.
+struct ProcessPause::Approach {
+  int64_t since_ns = now_ns();
+  std::optional<uint64_t> first_cpu_time_ns;
+  PausedThread thread;
+};
+
+ProcessPause::ProcessPause(pid_t pid, StopEffect tolerated)
+    : pid_(pid), tolerated_(tolerated), blocked_signals_(std::make_unique<BlockedSignals>()) {
+  pause_all(kWatchNs);
+}
+
+ProcessPause::~ProcessPause() = default;
+
+void ProcessPause::pause_all(int64_t watch_ns) {
+  const int64_t start_ns = now_ns();
+  std::set<pid_t> gone;
+  for (;;) {  // until no new thread turns up
+    std::map<pid_t, Approach> pending;
+    for (const pid_t tid : proc::threads(pid_)) {
+      if (!threads_.contains(tid) && !gone.contains(tid)) pending[tid];
+    }
+    if (pending.empty()) break;
+    while (!pending.empty()) {
+      for (auto next = pending.begin(); next != pending.end();) {
+        auto& [tid, progress] = *next;
+        const Step step = approach(tid, progress, watch_ns);
+        if (step == Step::kPaused) threads_[tid] = std::move(progress.thread);
+        if (step == Step::kGone) gone.insert(tid);
+        next = step == Step::kWaiting ? std::next(next) : pending.erase(next);
+      }
+      if (now_ns() - start_ns > kGiveUpNs) fail("process {} has a thread that does not stop", pid_);
+      if (!pending.empty()) usleep(kNapUs);
+    }
+  }
+  if (threads_.empty()) fail_to_trace(pid_, pid_, ESRCH);
+}
+
+ProcessPause::Step ProcessPause::approach(pid_t tid, Approach& approach, int64_t watch_ns) {
+  PausedThread& thread = approach.thread;
+  if (!thread.stopped) {
+    const Status status = status_of(pid_, tid);
+    if (status.state == 'Z' || status.state == 'X') return Step::kGone;
+    const bool watching = now_ns() - approach.since_ns < watch_ns;
+    if (const auto call = blocked_call(pid_, tid)) {
+      if (call->pc == 0) return Step::kGone;  // a worker of io_uring, which runs none of the program
+      const bool deaf = status.state == 'D';  // it would not hear the interrupt
+      if (deaf && watching) return Step::kWaiting;
+      if (deaf || effect_of_stop(tid, *call) > tolerated_) {
+        if (status_of(pid_, tid).switches != status.switches) return Step::kWaiting;
+        thread.asleep_in = *call;
+        thread.switches = status.switches;
+        return Step::kPaused;
+      }
+    } else if (watching) {
+      const uint64_t cpu_time = cpu_time_ns(pid_, tid);
+      if (!approach.first_cpu_time_ns) approach.first_cpu_time_ns = cpu_time;
+      if (cpu_time - *approach.first_cpu_time_ns < kProofOfComputingNs) return Step::kWaiting;
+    }
+    thread.stopped = TracedThread::interrupt(pid_, tid);
+    if (!thread.stopped) return Step::kGone;
+  }
+  const TracedThread::State state = thread.stopped->poll();
+  if (state == TracedThread::State::kRunning) return Step::kWaiting;
+  return state == TracedThread::State::kStopped ? Step::kPaused : Step::kGone;
+}
+
+bool ProcessPause::advance(const std::function<bool(const TracedThread&)>& wanted) {
+  const size_t released = std::erase_if(
+      threads_, [&](const auto& entry) { return entry.second.stopped && wanted(*entry.second.stopped); });
+  if (released == 0) return false;
+  usleep(kNapUs);
+  pause_all(0);
+  return true;
+}
+
+bool ProcessPause::undisturbed() const {
+  return std::ranges::all_of(threads_, [&](const auto& entry) {
+    const auto& [tid, thread] = entry;
+    return thread.stopped || (blocked_call(pid_, tid) && status_of(pid_, tid).switches == thread.switches);
+  });
+}
+
+}  // namespace gyre

@@ -1,0 +1,162 @@
+#include "platform/traced_thread.h"
+
+#include <linux/capability.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "platform/error.h"
+#include "platform/proc.h"
+#include "platform/text.h"
+
+namespace gyre {
+namespace {
+
+constexpr int64_t kPollNs = 20'000;
+constexpr int64_t kPatienceAtDetachNs = 100'000'000;
+
+std::vector<uint64_t> numbers_of(const std::string& status, std::string_view key) {
+  return proc::numbers(proc::field(status, key).value_or(""));
+}
+
+bool has_ended(pid_t pid, pid_t tid) {
+  const std::string status = proc::read(pid, tid, "status").value_or("");
+  const std::string_view state = proc::field(status, "State").value_or("X");
+  return state.starts_with('Z') || state.starts_with('X');
+}
+
+bool may_trace_anything() {
+  const std::string status = proc::read(getpid(), "status").value_or("");
+  const std::string capabilities(proc::field(status, "CapEff").value_or("0"));
+  return (std::strtoull(capabilities.c_str(), nullptr, 16) >> CAP_SYS_PTRACE & 1) != 0;
+}
+
+uint64_t yama_scope() {
+  const auto scope = proc::numbers(proc::read_file("/proc/sys/kernel/yama/ptrace_scope").value_or(""));
+  return scope.empty() ? 0 : scope[0];
+}
+
+// The kernel gives the /proc files of a process that is not dumpable to root.
+bool is_dumpable(pid_t pid) {
+  struct stat file {};
+  return stat(fmt::format("/proc/{}/maps", pid).c_str(), &file) != 0 || file.st_uid == geteuid();
+}
+
+void fail_if_traced(pid_t pid, const std::string& status) {
+  const auto tracer = numbers_of(status, "TracerPid");
+  if (tracer.empty() || tracer[0] == 0) return;
+  const std::string name = proc::read(static_cast<pid_t>(tracer[0]), "comm").value_or("?\n");
+  fail("process {} is already traced by {} (process {}): detach that first", pid,
+       printable(name.substr(0, name.size() - 1)), tracer[0]);
+}
+
+void fail_if_unprivileged(pid_t pid, const std::string& status) {
+  if (may_trace_anything()) return;
+  if (const auto users = numbers_of(status, "Uid"); !users.empty() && users[0] != getuid()) {
+    fail("process {} belongs to another user (uid {}): run gyre as that user, or with CAP_SYS_PTRACE", pid,
+         users[0]);
+  }
+  if (!is_dumpable(pid)) {
+    fail("process {} is not dumpable (it changed its user, or asked for it): run gyre with CAP_SYS_PTRACE",
+         pid);
+  }
+  if (const uint64_t scope = yama_scope(); scope > 0) {
+    fail(
+        "Yama forbids tracing process {} (kernel.yama.ptrace_scope is {}): run gyre with sudo, or set it to "
+        "0",
+        pid, scope);
+  }
+}
+
+}  // namespace
+
+void fail_to_trace(pid_t pid, pid_t tid, int error) {
+  const auto status = proc::read(pid, tid, "status");
+  if (!status) fail("there is no process {}", pid);
+  if (has_ended(pid, tid)) fail("process {} has ended", pid);
+  fail_if_traced(pid, *status);
+  if (yama_scope() == 3) {
+    fail("Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope is 3)");
+  }
+  fail_if_unprivileged(pid, *status);
+  fail("cannot trace process {}: {}; a container or a security module may forbid ptrace", pid,
+       std::strerror(error));
+}
+
+std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
+  if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) {
+    const int error = errno;
+    if (error == ESRCH || has_ended(pid, tid)) return nullptr;
+    fail_to_trace(pid, tid, error);
+  }
+  ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+  return std::unique_ptr<TracedThread>(new TracedThread(tid));
+}
+
+TracedThread::~TracedThread() {
+  if (wait(kPatienceAtDetachNs) != State::kStopped) return;
+  if (ptrace(PTRACE_DETACH, tid_, nullptr, nullptr) == 0) return;
+  // It was killed while stopped. Its parent hears of that only once its tracer has.
+  state_ = State::kRunning;
+  wait(kPatienceAtDetachNs);
+}
+
+TracedThread::State TracedThread::poll() {
+  if (state_ != State::kRunning) return state_;
+  // WNOWAIT leaves a pending signal with the thread, where it survives the tracer's death.
+  siginfo_t event{};
+  if (waitid(P_PID, tid_, &event, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) {
+    return state_ = State::kGone;
+  }
+  if (event.si_pid == 0) return state_;
+  if (event.si_code != CLD_TRAPPED) {
+    waitid(P_PID, tid_, &event, WEXITED | WNOHANG | __WALL);
+    return state_ = State::kGone;
+  }
+  if (event.si_status >> 8 == PTRACE_EVENT_STOP) {
+    on_stop();
+  } else {
+    // A signal came first, and its stop has used up the interrupt.
+    ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+    ptrace(PTRACE_CONT, tid_, nullptr, static_cast<intptr_t>(event.si_status & 0xff));
+  }
+  return state_;
+}
+
+TracedThread::State TracedThread::wait(int64_t timeout_ns) {
+  for (int64_t waited = 0, nap = kPollNs; poll() == State::kRunning && waited < timeout_ns; nap += nap / 8) {
+    usleep(nap / 1000);
+    waited += nap;
+  }
+  return state_;
+}
+
+void TracedThread::on_stop() {
+  if (ptrace(PTRACE_GETREGS, tid_, nullptr, &registers_.raw) != 0) return;  // killed just now
+  state_ = State::kStopped;
+  // close has given up its descriptor even when it is interrupted.
+  const int64_t call = registers_.system_call();
+  if (call < 0 || call == SYS_close || registers_.system_call_result() != -EINTR) return;
+  registers_.restart_system_call();
+  ptrace(PTRACE_SETREGS, tid_, nullptr, &registers_.raw);
+}
+
+void TracedThread::set_registers(const TracedRegisters& registers) {
+  if (ptrace(PTRACE_SETREGS, tid_, nullptr, &registers.raw) != 0) {
+    fail_errno("cannot set the registers of thread {}", tid_);
+  }
+  registers_ = registers;
+}
+
+std::vector<uint64_t> TracedThread::vector_registers() const {
+  TracedRegisters::Vectors vectors{};
+  ptrace(PTRACE_GETFPREGS, tid_, nullptr, &vectors);
+  return TracedRegisters::words_of(vectors);
+}
+
+}  // namespace gyre

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "platform/x86_64/traced_registers.h"
+
+namespace gyre {
+
+// Throws an Error that says why `pid` cannot be traced and what to do about it, given the `errno` of the
+// refusal: no such process, another tracer, another user, Yama, or a process that is not dumpable.
+[[noreturn]] void fail_to_trace(pid_t pid, pid_t tid, int error);
+
+// One thread of another process under ptrace. It is seized, not attached, so no signal is involved and
+// the kernel resumes it if the tracer dies. Signals that arrive meanwhile are passed on at once.
+//
+// A stop makes some system calls fail with EINTR (epoll_wait, sigtimedwait, sockets with a timeout); those
+// are set to restart. A write that has blocked halfway cannot be restarted: see platform/blocked_call.h.
+//
+// ptrace ties a tracee to one thread of the tracer, so use an object from the thread that made it.
+class TracedThread {
+ public:
+  enum class State { kRunning, kStopped, kGone };
+
+  // Seizes the thread and asks it to stop. Null if it has ended; a refusal throws, as `fail_to_trace`.
+  static std::unique_ptr<TracedThread> interrupt(pid_t pid, pid_t tid);
+  TracedThread(const TracedThread&) = delete;
+  TracedThread& operator=(const TracedThread&) = delete;
+  // Lets the thread go. One that never stopped is let go when the tracer's thread ends.
+  ~TracedThread();
+
+  pid_t tid() const { return tid_; }
+
+  // Looks whether the thread has stopped, without waiting.
+  State poll();
+  // Polls until it no longer runs, or the time is up.
+  State wait(int64_t timeout_ns);
+
+  // While it is stopped:
+  const TracedRegisters& registers() const { return registers_; }
+  void set_registers(const TracedRegisters& registers);
+  std::vector<uint64_t> vector_registers() const;
+
+ private:
+  explicit TracedThread(pid_t tid) : tid_(tid) {}
+  void on_stop();
+
+  pid_t tid_;
+  State state_ = State::kRunning;
+  TracedRegisters registers_;
+};
+
+}  // namespace gyre

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/user.h>
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+namespace gyre {
+
+// The registers of a thread that ptrace has stopped.
+struct TracedRegisters {
+  // How far below the stack pointer a function that calls no other may keep data.
+  static constexpr uint64_t kRedZone = 128;
+  using Vectors = user_fpregs_struct;
+
+  user_regs_struct raw{};
+
+  uint64_t pc() const { return raw.rip; }
+  uint64_t sp() const { return raw.rsp; }
+  uint64_t frame_pointer() const { return raw.rbp; }
+  uint64_t thread_pointer() const { return raw.fs_base; }
+
+  // The system call that the thread is in or has just finished, or -1.
+  int64_t system_call() const { return static_cast<int64_t>(raw.orig_rax); }
+  int64_t system_call_result() const { return static_cast<int64_t>(raw.rax); }
+
+  // Has the kernel make the system call again, unless a signal handler of the program runs first.
+  void restart_system_call() {
+    constexpr int64_t kRestartUnlessHandled = 514;  // the kernel's ERESTARTNOHAND
+    raw.rax = static_cast<uint64_t>(-kRestartUnlessHandled);
+  }
+
+  // The registers in which the program may keep a pointer.
+  std::vector<uint64_t> general() const {
+    return {raw.rax, raw.rbx, raw.rcx, raw.rdx, raw.rsi, raw.rdi, raw.rbp, raw.r8,
+            raw.r9,  raw.r10, raw.r11, raw.r12, raw.r13, raw.r14, raw.r15};
+  }
+
+  static std::vector<uint64_t> words_of(const Vectors& vectors) {
+    std::vector<uint64_t> words(std::size(vectors.xmm_space) / 2);
+    std::memcpy(words.data(), vectors.xmm_space, sizeof vectors.xmm_space);
+    return words;
+  }
+};
+
+}  // namespace gyre
