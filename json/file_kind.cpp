@@ -1,0 +1,84 @@
+#include "json/file_kind.h"
+
+#include <algorithm>
+
+namespace gyre::gecko {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Sign {
+  std::string_view text;
+  std::string_view kind;
+};
+
+constexpr std::string_view kChromeTrace = "a Chrome trace";
+constexpr std::string_view kUtf16 = "UTF-16 text (save it as UTF-8)";
+
+constexpr Sign kMagicNumbers[] = {
+    {"PERFILE2", "a perf.data file (convert it with `perf script report gecko --save-only FILE`)"},
+    {"\177ELF", "an ELF program, library or core dump"},
+    {"SIMPLEPERF", "a simpleperf trace"},
+    {"FLR\0"sv, "a Java Flight Recorder file"},
+    {"JAVA PROFILE", "a Java heap dump"},
+    {"# callgrind format", "a Callgrind profile"},
+    {"PK\3\4", "a zip archive (unpack it)"},
+    {"\x28\xb5\x2f\xfd", "compressed with zstd (unpack it)"},
+    {"\3757zXZ", "compressed with xz (unpack it)"},
+    {"BZh", "compressed with bzip2 (unpack it)"},
+    {"\x1f\x8b", "compressed with gzip twice (unpack it)"},
+    {"\xff\xfe", kUtf16},
+    {"\xfe\xff", kUtf16},
+    {"\x89PNG", "a PNG image"},
+    {"<", "an SVG, HTML or XML document"},
+};
+
+constexpr Sign kKeys[] = {
+    {"snapshot", "a V8 heap snapshot (read it with `gyre heap summary`)"},
+    {"edges", "a V8 heap snapshot (read it with `gyre heap summary`)"},
+    {"timeDeltas", "a V8 CPU profile (.cpuprofile)"},
+    {"head", "a V8 sampling heap profile (.heapprofile)"},
+    {"traceEvents", kChromeTrace},
+    {"profiles", "a speedscope profile"},
+    {"dhatFileVersion", "a DHAT profile"},
+    {"profileJSON", "a profile from Cleopatra, the forerunner of Firefox Profiler"},
+};
+
+// Writers put the time or the sample types first, and all have one of these in the string table.
+bool looks_like_pprof(std::string_view head) {
+  const bool typed = head.size() > 2 && head[0] == 0x0a && head[2] == 0x08;
+  return typed || head.find("\x32\x0bnanoseconds") != std::string_view::npos ||
+         head.find("\x32\x0binuse_space") != std::string_view::npos || head[0] == 0x48;
+}
+
+bool looks_folded(std::string_view head) {
+  const std::string_view line = head.substr(0, head.find_first_of("\r\n"));
+  const size_t space = line.find_last_not_of("0123456789");
+  return space != std::string_view::npos && space + 1 < line.size() && line[space] == ' ' &&
+         head.find(';') != std::string_view::npos;
+}
+
+}  // namespace
+
+std::string_view kind_by_head(std::string_view head) {
+  for (const Sign& magic : kMagicNumbers) {
+    if (head.starts_with(magic.text)) return magic.kind;
+  }
+  const size_t first = head.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos || head[first] == '{') return "";
+  if (std::ranges::any_of(head, [](unsigned char byte) { return byte < '\t'; })) {
+    return looks_like_pprof(head) ? "a pprof profile (read it with `go tool pprof`)" : "binary data";
+  }
+  if (looks_folded(head)) return "a list of folded stacks";
+  if (head[first] == '[') return head.find("\"ph\"") != std::string_view::npos ? kChromeTrace : "a JSON list";
+  const bool perf_script =
+      head.find(":\n\t") != std::string_view::npos || head.find(": \n\t") != std::string_view::npos;
+  return perf_script ? "the text of `perf script` (use `perf script report gecko`)" : "plain text";
+}
+
+std::string_view kind_by_key(std::string_view key) {
+  const auto* found = std::ranges::find(kKeys, key, &Sign::text);
+  return found == std::end(kKeys) ? "" : found->kind;
+}
+
+}  // namespace gyre::gecko
