@@ -1,0 +1,74 @@
+#include "profiler/report/report.h"
+
+#include <unistd.h>
+
+#include "platform/error.h"
+#include "profiler/cli/report_options.h"
+#include "profiler/report/pprof.h"
+
+namespace gyre::cli {
+namespace {
+
+int run_report(const Arguments& arguments) {
+  require_format(arguments, "json", {"text", "tree"});
+  require_format(arguments, "sort", {"text"});
+  require_format(arguments, "top", {"text"});
+  require_format(arguments, "inverted", {"tree", "folded", "svg"});
+  require_format(arguments, "by-thread", {"tree", "folded", "svg"});
+  require_format(arguments, "min-percent", {"tree", "svg"});
+  const std::string format = format_from(arguments);
+  const std::string output = arguments.value("output").value_or("-");
+  if (format == "pprof" && output == "-" && isatty(STDOUT_FILENO) != 0)
+    fail("pprof is a binary format: name a file with -o FILE.pb.gz");
+  const report::ReportOptions options{.metric = metric_from(arguments, report::kSamples),
+                                      .json = arguments.has("json"),
+                                      .inverted = arguments.has("inverted"),
+                                      .by_thread = arguments.has("by-thread"),
+                                      .by_total = arguments.value("sort") == "total",
+                                      .top = top_from(arguments),
+                                      .min_percent = arguments.number("min-percent", 0, 100),
+                                      .terminal = terminal_from(arguments)};
+  const report::Filter filter = filter_from(arguments);
+
+  const gecko::Profile profile = gecko::read_profiles(arguments.operands);
+  const report::Selection selection(profile, filter);
+  selection.require_matches();
+  require_data(selection, options.metric);
+  write_output(arguments, [&](const report::Sink& sink) {
+    if (format == "text") report::write_summary(selection, options, sink);
+    if (format == "tree") report::write_tree(selection, options, sink);
+    if (format == "folded") report::write_folded(selection, options, sink);
+    if (format == "svg") report::write_svg(selection, options, sink);
+    if (format == "pprof") {
+      const std::string bytes = report::encode_pprof(selection, options.metric);
+      sink(output.ends_with(".gz") ? bytes : report::gzip(bytes));  // such a file compresses by itself
+    }
+  });
+  return 0;
+}
+
+const Registration kReport({
+    .name = "report",
+    .summary = "Show where the time or the memory went",
+    .operands = {"FILE", "Profiles from gyre, Firefox or perf; several are merged", 1, Operands::kMany},
+    .options = with_report_options(
+        {
+            {"format",
+             'f',
+             "FORMAT",
+             "The default is text, or follows the output's name",
+             {"text", "tree", "folded", "pprof", "svg"}},
+            {"inverted", 0, "", "Go from the leaves to their callers"},
+            {"by-thread", 0, "", "Begin each stack with its thread's name"},
+            {"sort", 0, "ORDER", "The order of the functions (default: self)", {"self", "total"}},
+        },
+        "samples, which counts every sample once"),
+    .examples = {"gyre report gyre-4100.json.gz",
+                 "gyre report app.json.gz --metric cpu --format tree --inverted",
+                 "gyre report app.json.gz --thread 'worker*' --span request -o flame.svg",
+                 "gyre report app.json.gz --metric live"},
+    .run = run_report,
+});
+
+}  // namespace
+}  // namespace gyre::cli

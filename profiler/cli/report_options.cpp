@@ -1,0 +1,120 @@
+#include "profiler/cli/report_options.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "platform/error.h"
+#include "platform/output_file.h"
+#include "platform/text.h"
+
+namespace gyre::cli {
+namespace {
+
+std::optional<double> milliseconds_from(const Arguments& arguments, const std::string& name) {
+  const auto text = arguments.value(name);
+  if (!text) return std::nullopt;
+  const auto nanoseconds = *text == "0" ? 0 : parse_duration(*text);
+  if (!nanoseconds) fail("--{} takes a time such as 250ms or 1.5s, not '{}'", name, printable(*text));
+  return *nanoseconds / 1e6;
+}
+
+std::optional<std::string> output_from(const Arguments& arguments) {
+  return arguments.value("output") == "-" ? std::nullopt : arguments.value("output");
+}
+
+}  // namespace
+
+std::vector<Option> with_report_options(std::vector<Option> own, const std::string& default_metric) {
+  std::vector<std::string> metrics;
+  for (const report::Metric& metric : report::all_metrics()) metrics.emplace_back(metric.name);
+  own.insert(
+      own.end(),
+      {
+          {"output", 'o', "FILE", "Write to this file"},
+          {"json", 0, "", "Write JSON, for scripts"},
+          {"metric", 'm', "METRIC", fmt::format("What to add up (default: {})", default_metric), metrics},
+          {"thread", 't', "PATTERN", "Only threads with this name or id"},
+          {"process", 'p', "PATTERN", "Only processes with this name or id"},
+          {"from", 0, "TIME", "Only from this time after the start, such as 1.5s"},
+          {"to", 0, "TIME", "Only before this time after the start"},
+          {"function", 0, "TEXT", "Only stacks with a function whose name has this text"},
+          {"span", 0, "PATTERN", "Only while the thread is inside a span with this name"},
+          {"top", 'n', "N", "Rows in each table; 0 for all"},
+          {"min-percent", 0, "PERCENT", "Leave out smaller branches of a tree or a flame graph"},
+          {"width", 0, "COLUMNS", "Fit this width, not the terminal's; 0 for no limit"},
+      });
+  return own;
+}
+
+report::Filter filter_from(const Arguments& arguments) {
+  report::Filter filter{.threads = arguments.values("thread"),
+                        .processes = arguments.values("process"),
+                        .functions = arguments.values("function"),
+                        .spans = arguments.values("span")};
+  filter.from = milliseconds_from(arguments, "from").value_or(filter.from);
+  filter.to = milliseconds_from(arguments, "to").value_or(filter.to);
+  if (filter.from >= filter.to) fail("--from must be before --to");
+  return filter;
+}
+
+report::Metric metric_from(const Arguments& arguments, const report::Metric& otherwise) {
+  const std::string name = arguments.value("metric").value_or(std::string(otherwise.name));
+  return *std::ranges::find(report::all_metrics(), name, &report::Metric::name);
+}
+
+std::optional<size_t> top_from(const Arguments& arguments) {
+  const auto top = arguments.integer("top", 0, INT32_MAX);
+  if (!top) return std::nullopt;
+  return *top == 0 ? SIZE_MAX : *top;
+}
+
+report::Terminal terminal_from(const Arguments& arguments) {
+  report::Terminal terminal =
+      output_from(arguments) ? report::Terminal() : report::standard_output_terminal();
+  terminal.width = arguments.integer("width", 0, 10'000).value_or(terminal.width);
+  return terminal;
+}
+
+std::string format_from(const Arguments& arguments) {
+  static constexpr std::pair<std::string_view, const char*> kEndings[] = {
+      {".svg", "svg"}, {".folded", "folded"}, {".pb.gz", "pprof"}, {".pb", "pprof"}, {".pprof", "pprof"}};
+  if (const auto format = arguments.value("format")) return *format;
+  for (const auto& [ending, format] : kEndings) {
+    if (arguments.value("output").value_or("").ends_with(ending)) return format;
+  }
+  return "text";
+}
+
+void require_format(const Arguments& arguments, const std::string& option,
+                    const std::vector<std::string>& formats) {
+  const std::string format = format_from(arguments);
+  if (!arguments.has(option) || std::ranges::count(formats, format) > 0) return;
+  std::string list;
+  for (const std::string& allowed : formats) list += (list.empty() ? "" : " or ") + allowed;
+  fail("--{} goes with --format {}, not {}", option, list, format);
+}
+
+void require_data(const report::Selection& selection, const report::Metric& metric) {
+  if (metric.is_memory() && !selection.has_allocations()) {
+    fail("{} has no allocations: record it with --alloc on", selection.files().front()->path);
+  }
+}
+
+void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write) {
+  if (const auto path = output_from(arguments)) {
+    for (const std::string& input : arguments.operands) {
+      std::error_code missing;
+      if (std::filesystem::equivalent(*path, input, missing))
+        fail("--output would overwrite the profile {}", input);
+    }
+    OutputFile file(*path);
+    write([&](std::string_view bytes) { file.write(bytes); });
+    file.commit();
+    return;
+  }
+  write([](std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stdout); });
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_errno("cannot write the standard output");
+}
+
+}  // namespace gyre::cli

@@ -1,0 +1,28 @@
+// What `gyre report` and `gyre diff` have in common on the command line.
+#pragma once
+
+#include "profiler/cli/command.h"
+#include "profiler/report/page.h"
+
+namespace gyre::cli {
+
+// `own`, followed by the options that the functions below read.
+std::vector<Option> with_report_options(std::vector<Option> own, const std::string& default_metric);
+
+report::Filter filter_from(const Arguments& arguments);
+report::Metric metric_from(const Arguments& arguments, const report::Metric& otherwise);
+std::optional<size_t> top_from(const Arguments& arguments);
+report::Terminal terminal_from(const Arguments& arguments);
+// --format, or else what the output's name suggests.
+std::string format_from(const Arguments& arguments);
+
+// Throws an Error if the option was given with a format that has no use for it.
+void require_format(const Arguments& arguments, const std::string& option,
+                    const std::vector<std::string>& formats);
+// Throws an Error if the metric is one of memory and the selected files have no allocations.
+void require_data(const report::Selection& selection, const report::Metric& metric);
+
+// Gives `write` a sink that leads to --output, or else to the standard output.
+void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write);
+
+}  // namespace gyre::cli
