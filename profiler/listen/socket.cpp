@@ -1,0 +1,73 @@
+#include "profiler/listen/socket.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+#include <charconv>
+#include <memory>
+
+#include "platform/error.h"
+#include "platform/text.h"
+
+namespace gyre::listen {
+namespace {
+
+// "[::1]:80" gives "::1" and "80".
+std::pair<std::string, std::string> split_port(const std::string& text) {
+  const size_t colon = text.ends_with(']') ? std::string::npos : text.rfind(':');
+  std::string host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  return {host, colon == std::string::npos ? "" : text.substr(colon + 1)};
+}
+
+bool is_port(const std::string& text) {
+  uint16_t port = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), port);
+  return error == std::errc() && *rest == '\0';
+}
+
+ListeningSocket describe(UniqueFd fd) {
+  sockaddr_storage bound{};
+  socklen_t size = sizeof bound;
+  char host[NI_MAXHOST] = "";
+  char port[NI_MAXSERV] = "";
+  getsockname(fd.get(), reinterpret_cast<sockaddr*>(&bound), &size);
+  getnameinfo(reinterpret_cast<sockaddr*>(&bound), size, host, sizeof host, port, sizeof port,
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return {std::move(fd), bound.ss_family == AF_INET6 ? fmt::format("[{}]", host) : host, port};
+}
+
+}  // namespace
+
+ListeningSocket listen_on(const std::string& address) {
+  auto [host, port] = split_port(is_port(address) ? ":" + address : address);
+  if (!is_port(port))
+    fail("cannot listen on '{}': give PORT or HOST:PORT, with a port up to 65535", printable(address));
+  if (host.empty() || host == "localhost") host = "127.0.0.1";
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found); error != 0) {
+    fail("cannot listen on {}: {}", printable(address), gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  UniqueFd fd(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const int on = 1;
+  if (!fd || setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0 || ::listen(fd.get(), SOMAXCONN) != 0) {
+    fail_errno("cannot listen on {}", address);
+  }
+  return describe(std::move(fd));
+}
+
+bool is_loopback(const std::string& host_and_port) {
+  const std::string host = split_port(host_and_port).first;
+  in_addr address{};
+  if (inet_pton(AF_INET, host.c_str(), &address) == 1)
+    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  return host == "::1" || strcasecmp(host.c_str(), "localhost") == 0;
+}
+
+}  // namespace gyre::listen
