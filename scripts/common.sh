@@ -52,6 +52,14 @@ configure() {
   CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$build" --log-level=WARNING "$@" >&2
 }
 
+# compile TARGET...
 compile() {
-  cmake --build "$build" --parallel "$(nproc)" </dev/null >&2
+  cmake --build "$build" --parallel "$(nproc)" --target "$@" </dev/null >&2
+}
+
+# compile_with_tests TARGET...
+compile_with_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  configure -DBUILD_TESTING=ON
+  compile "$@"
 }

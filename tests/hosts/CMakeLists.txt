@@ -1,1 +1,3 @@
 add_subdirectory(programs)
+add_subdirectory(trial)
+add_subdirectory(soak)

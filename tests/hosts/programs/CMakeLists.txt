@@ -1,4 +1,4 @@
-# Each NAME.c or NAME.cpp becomes build/hosts/host_NAME, with the plugins that they load beside them.
+# Each NAME.c or NAME.cpp becomes build/hosts/host_NAME, with the plugins and launchers beside them.
 add_custom_target(hosts)
 add_compile_options(-O2 -g -D_GNU_SOURCE)
 link_libraries(Threads::Threads)
@@ -15,6 +15,8 @@ foreach(source IN LISTS sources)
   if(name MATCHES "^plugin_")
     add_library(${name} SHARED ${source})
     add_dependencies(hosts ${name})
+  elseif(name MATCHES "^launcher_")
+    add_executable(${name} ${source})
   else()
     add_executable(host_${name} ${source})
     add_dependencies(hosts host_${name})

@@ -1,0 +1,67 @@
+// Runs hosts under every set of conditions, and prints how often each passed. See scripts/soak-hosts.
+#include <fmt/core.h>
+
+#include <cctype>
+#include <cstdio>
+
+#include "tests/hosts/trial/trial.h"
+
+namespace gyre::test {
+namespace {
+
+struct Plan {
+  int runs = 1;
+  Strings hosts;
+  Strings variables;
+};
+
+Plan read_plan(const Strings& arguments) {
+  Plan plan;
+  for (const std::string& argument : arguments) {
+    if (std::isdigit(argument[0])) {
+      plan.runs = std::stoi(argument);
+    } else {
+      plan.hosts.push_back(argument);
+    }
+  }
+  if (plan.hosts.empty()) plan.hosts = host_names();
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    if (std::string_view(*variable).starts_with("GYRE_")) plan.variables.emplace_back(*variable);
+  return plan;
+}
+
+int soak(const Plan& plan) {
+  const Trial trial;
+  fmt::print("{:<20}", "passes of " + std::to_string(plan.runs));
+  for (const Conditions& conditions : all_conditions()) fmt::print("{:>18}", describe(conditions));
+  fmt::print("\n");
+
+  std::string faults;
+  for (const std::string& host : plan.hosts) {
+    fmt::print("{:<20}", host);
+    for (Conditions conditions : all_conditions()) {
+      conditions.more_variables = plan.variables;
+      int passes = 0;
+      for (int run = 0; run < plan.runs; ++run) {
+        const std::string fault = trial.run_profiled(host, conditions);
+        passes += fault.empty();
+        if (!fault.empty()) faults += fmt::format("{}, {}: {}\n", host, describe(conditions), fault);
+      }
+      fmt::print("{:>18}", passes);
+      std::fflush(stdout);
+    }
+    fmt::print("\n");
+  }
+  fmt::print("\n{}", faults.empty() ? "all passed\n" : faults);
+  return faults.empty() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace gyre::test
+
+int main(int argc, char** argv) try {
+  return gyre::test::soak(gyre::test::read_plan({argv + 1, argv + argc}));
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
+}

@@ -1,0 +1,87 @@
+#include "tests/hosts/trial/trial.h"
+
+#include <glob.h>
+
+#include <algorithm>
+
+#include "platform/error.h"
+#include "tests/support/paths.h"
+#include "tests/support/profile.h"
+
+namespace gyre::test {
+namespace {
+
+bool samples_allocations(const Conditions& conditions) {
+  return std::ranges::any_of(conditions.more_variables, [](const std::string& variable) {
+    return variable.starts_with("GYRE_ALLOC=") && variable != "GYRE_ALLOC=off";
+  });
+}
+
+std::string judge(const std::string& path, bool needs_allocations) try {
+  const Profile profile = read_profile(path);
+  if (profile.samples().running().under("host_work").count() == 0) return "no samples in host_work";
+  const auto in_host_alloc = [](const Marker& marker) {
+    return marker.stack && marker.stack->find("host_alloc");
+  };
+  if (needs_allocations && std::ranges::none_of(profile.markers(), in_host_alloc))
+    return "no allocations in host_alloc";
+  return "";
+} catch (const Error& error) {
+  return error.what();
+}
+
+}  // namespace
+
+std::vector<Conditions> all_conditions() {
+  std::vector<Conditions> all;
+  for (const bool unprivileged : {true, false})
+    for (const char* interval : {"1ms", "100us"})
+      for (const char* clock : {"auto", "timer"})
+        if (unprivileged || geteuid() == 0) all.push_back({unprivileged, interval, clock});
+  return all;
+}
+
+std::string describe(const Conditions& conditions) {
+  return fmt::format("{} {} {}", conditions.unprivileged ? "user" : "root", conditions.interval,
+                     conditions.clock);
+}
+
+Strings host_names() {
+  const std::string prefix = build_path("hosts/host_");
+  glob_t found{};
+  if (glob((prefix + "*").c_str(), 0, nullptr, &found) != 0) fail("no hosts have been built");
+  Strings names;
+  for (size_t i = 0; i < found.gl_pathc; ++i) names.emplace_back(found.gl_pathv[i] + prefix.size());
+  globfree(&found);
+  return names;
+}
+
+Trial::Trial() { output_of({"cp", "-r", build_path("hosts"), installation_.prefix()}); }
+
+std::string Trial::run_host(const std::string& host, RunOptions options) const {
+  options.timeout_seconds = 20;
+  const RunResult result = run({installation_.prefix() + "/hosts/host_" + host}, options);
+  if (result.timed_out) return "hung. " + result.err;
+  if (result.status != 0 || result.out != "ok\n")
+    return fmt::format("status {}. {}{}", result.status, result.out, result.err);
+  return "";
+}
+
+std::string Trial::run_plain(const std::string& host) const { return run_host(host, {.unprivileged = true}); }
+
+std::string Trial::run_profiled(const std::string& host, const Conditions& conditions) const {
+  const TempDir dir;
+  Strings variables = {installation_.preload(), "GYRE_OUTPUT=profile.json.gz",
+                       "GYRE_INTERVAL=" + conditions.interval, "GYRE_CLOCK=" + conditions.clock};
+  variables.insert(variables.end(), conditions.more_variables.begin(), conditions.more_variables.end());
+  std::string fault =
+      run_host(host, {.env = variables, .cwd = dir.path(), .unprivileged = conditions.unprivileged});
+  if (!fault.empty()) return fault;
+
+  // The only image of exec_spawn that allocates is started with an empty environment.
+  const bool needs_allocations = samples_allocations(conditions) && host != "exec_spawn";
+  eventually([&] { return exists(dir / "profile.json.gz"); }, 20);
+  return judge(dir / "profile.json.gz", needs_allocations);
+}
+
+}  // namespace gyre::test
