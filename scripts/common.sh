@@ -63,3 +63,18 @@ compile_with_tests() {
   configure -DBUILD_TESTING=ON
   compile "$@"
 }
+
+# Installs gyre under $stage, a directory that goes when the script ends, and changes to it. A command
+# after "${as_user[@]}" is unprivileged, and can write there.
+# shellcheck disable=SC2034
+stage_installation() {
+  stage=$(mktemp -d /tmp/gyre-XXXXXX)
+  trap 'rm -rf "$stage"' EXIT
+  cmake --install "$build" --prefix "$stage" >/dev/null
+  cd "$stage" || exit
+  as_user=(env HOME="$stage" PATH=/usr/sbin:/usr/bin)
+  if ((EUID == 0)); then
+    chown nobody "$stage"
+    as_user+=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+  fi
+}
