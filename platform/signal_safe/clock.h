@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <ctime>
+
+// All times are nanoseconds, and all instants are on CLOCK_MONOTONIC, which every process shares.
+namespace gyre::clock {
+
+constexpr int64_t kMicrosecond = 1'000;
+constexpr int64_t kMillisecond = 1'000'000;
+constexpr int64_t kSecond = 1'000'000'000;
+
+constexpr int64_t from_timespec(const timespec& time) { return time.tv_sec * kSecond + time.tv_nsec; }
+constexpr timespec to_timespec(int64_t time) { return {time / kSecond, time % kSecond}; }
+
+// Asks the vDSO directly, past any library that replaces clock_gettime.
+int64_t now();
+
+// From now on reads no hardware counter and makes no system call, at the price of a tick's precision.
+void become_coarse();
+
+// The period of the kernel's timer tick: no CPU timer fires more often.
+int64_t tick();
+
+// The CPU time of a thread of this process, by the kernel's encoding of clock ids. 0 is the caller.
+constexpr clockid_t thread_cpu_clock(pid_t tid) {
+  return static_cast<clockid_t>(~static_cast<uint32_t>(tid) << 3 | 6);
+}
+
+// The calling thread's CPU time, exactly; and the part of it in user mode, counted in ticks.
+// Negative if the process may not ask.
+int64_t thread_cpu_time();
+int64_t thread_user_time();
+
+}  // namespace gyre::clock

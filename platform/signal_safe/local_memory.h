@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstring>
+
+#include "platform/signal_safe/address_space.h"
+#include "platform/x86_64/unwind_rule.h"
+
+namespace gyre {
+
+struct StackBounds {
+  uintptr_t low = 0;
+  uintptr_t high = 0;
+
+  bool contains(uintptr_t address) const { return address >= low && address < high; }
+};
+
+// Checked reads of this process's stacks, for one walk. The live part of the thread's own stack is
+// known to be readable. Anywhere else, on a coroutine's stack say, each page is probed first.
+class LocalStack {
+ public:
+  LocalStack(StackBounds own, bool signals_blocked) : own_(own), signals_blocked_(signals_blocked) {}
+
+  [[gnu::always_inline]] bool load(uintptr_t address, uintptr_t& value) {
+    if (address - window_start_ >= window_size_ && !move_window(address)) [[unlikely]]
+      return false;
+    std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+    return true;
+  }
+
+  void enter(uintptr_t sp) {
+    if (own_.contains(sp - cpu::kRedZone) && own_.contains(sp)) set_window(sp - cpu::kRedZone, own_.high);
+  }
+
+  static uintptr_t guess_fp(const cpu::FrameState& frame) { return frame.fp; }
+  bool signals_blocked() const { return signals_blocked_; }
+
+ private:
+  void set_window(uintptr_t start, uintptr_t end) {
+    window_start_ = start;
+    window_size_ = end - start - (sizeof(uintptr_t) - 1);
+  }
+  bool move_window(uintptr_t address);
+
+  StackBounds own_;
+  uintptr_t window_start_ = 0;
+  uintptr_t window_size_ = 0;  // the number of addresses at which a word can be read
+  bool signals_blocked_;
+};
+
+// This process, with its modules found by _dl_find_object, which takes no lock.
+class LocalAddressSpace final : public AddressSpace {
+ public:
+  // Gives a module its id. `path` is the loader's name for it, which is empty for the executable.
+  using NameModule = uint16_t (*)(const LoadedModule& module, const char* path);
+
+  constexpr explicit LocalAddressSpace(NameModule name_module) : name_module_(name_module) {}
+
+  bool read(uintptr_t address, void* bytes, size_t size) override;
+  bool find_module(uintptr_t address, LoadedModule& module) override;
+  void begin_turn() override;
+
+ private:
+  bool is_readable(uintptr_t page);
+
+  NameModule name_module_;
+  uintptr_t readable_pages_[16] = {};
+};
+
+}  // namespace gyre

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <sys/syscall.h>
+#include <sys/types.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <type_traits>
+
+#include "platform/signal_safe/sandbox.h"
+#include "platform/x86_64/raw_syscall.h"
+
+// The one way into the kernel for code that runs in the profiled process.
+namespace gyre::sys {
+
+template <class T>
+uint64_t to_word(T value) {
+  if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
+    return reinterpret_cast<uintptr_t>(value);
+  } else {
+    return static_cast<uint64_t>(value);
+  }
+}
+
+// Returns -errno on failure, and -ENOSYS without trying if the program's seccomp filters object.
+template <class... Args>
+long call(long number, Args... args) {
+  const cpu::SyscallArguments arguments{to_word(args)...};
+  return sandbox::allows(number, arguments) ? cpu::raw_syscall(number, arguments) : -ENOSYS;
+}
+
+inline pid_t thread_id() { return static_cast<pid_t>(call(SYS_gettid)); }
+inline pid_t process_id() { return static_cast<pid_t>(call(SYS_getpid)); }
+
+// Null on failure.
+inline char* map(void* address, size_t size, int protection, int flags, int fd = -1, size_t offset = 0) {
+  const long result = call(SYS_mmap, address, size, protection, flags, fd, offset);
+  return result < 0 ? nullptr : reinterpret_cast<char*>(result);
+}
+
+// Whether the page that holds `address` can be read: 1, 0, or -1 if there is no way to ask.
+// The kernel copies the signal set before it looks at `how`, and nearly every sandbox allows this call.
+inline int probe_page(uintptr_t address) {
+  const long result = call(SYS_rt_sigprocmask, -1, (address & ~(cpu::kPageSize - 1)) + 8, nullptr, 8);
+  return result == -EINVAL ? 1 : result == -EFAULT ? 0 : -1;
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(long result) : fd_(static_cast<int>(result)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (fd_ >= 0) call(SYS_close, fd_);
+  }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace gyre::sys

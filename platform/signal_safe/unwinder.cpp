@@ -1,0 +1,103 @@
+#include "platform/signal_safe/unwinder.h"
+
+#include <algorithm>
+
+#include "platform/signal_safe/signal_mask.h"
+#include "platform/x86_64/stack_switch.h"
+
+namespace gyre {
+namespace {
+
+std::atomic<bool> libunwind_busy;
+alignas(16) char libunwind_stack[64 << 10];
+
+bool take_turn() {
+  constexpr int kAttempts = 2000;  // some tens of microseconds, and a turn takes about one
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (!libunwind_busy.load(std::memory_order_relaxed) &&
+        !libunwind_busy.exchange(true, std::memory_order_acquire)) {
+      return true;
+    }
+    cpu::pause_spinning();
+  }
+  return false;
+}
+
+// Runs `work` if libunwind can be had. No handler may run meanwhile: it could jump out and keep the turn.
+template <class Work>
+void with_libunwind(AddressSpace& space, bool signals_blocked, Work work) {
+  const ScopedSignalBlock block(!signals_blocked);
+  if (!take_turn()) return;
+  space.begin_turn();
+  gyre_call_on_stack(
+      &work, [](void* argument) { (*static_cast<Work*>(argument))(); }, std::end(libunwind_stack));
+  libunwind_busy.store(false, std::memory_order_release);
+}
+
+}  // namespace
+
+void Unwinder::after_fork() { libunwind_busy = false; }
+
+void Unwinder::forget_rules() {
+  if (epoch_.fetch_add(1) == UINT16_MAX) cache_.clear();
+}
+
+uintptr_t Unwinder::function_start(uintptr_t address) {
+  uintptr_t start = 0;
+  with_libunwind(space_, false, [&] {
+    if (const LoadedModule* module = module_at(address))
+      start = cpu::function_start(space_, *module, address);
+  });
+  return start;
+}
+
+const LoadedModule* Unwinder::module_at(uintptr_t address) {
+  if (const uint16_t epoch = epoch_.load(); epoch != modules_epoch_) {
+    modules_epoch_ = epoch;
+    modules_seen_ = 0;
+  }
+  for (const LoadedModule& module :
+       std::span(modules_, std::min<size_t>(modules_seen_, std::size(modules_)))) {
+    if (module.contains(address)) return &module;
+  }
+  LoadedModule found;
+  if (!space_.find_module(address, found) || !found.contains(address)) return nullptr;
+  return &(modules_[modules_seen_++ % std::size(modules_)] = found);
+}
+
+cpu::UnwindRule Unwinder::learn_rule(uintptr_t ip, bool interrupted, uint64_t key, bool signals_blocked) {
+  cpu::UnwindRule rule;
+  with_libunwind(space_, signals_blocked, [&] {
+    if (const LoadedModule* module = module_at(interrupted ? ip : ip - 1)) {
+      rule = cpu::derive_rule(space_, *module, ip, interrupted);
+      rule.module = module->id;
+      cache_.insert(key, rule);
+    } else if (char code = 0; interrupted || space_.read(ip, code)) {
+      // Generated code. The rule is not cached for a leaf, where a library may be loading just now.
+      rule.kind = cpu::UnwindRule::kNoTable;
+      if (!interrupted) cache_.insert(key, rule);
+    }
+  });
+  return rule;
+}
+
+bool Unwinder::full_step(cpu::Registers& registers) {
+  const cpu::Registers callee = registers;
+  const LoadedModule* module = module_at(callee.interrupted ? callee.ip() : callee.ip() - 1);
+  return module != nullptr && cpu::full_step(space_, *module, registers) &&
+         (registers.sp() != callee.sp() || callee.interrupted);
+}
+
+bool Unwinder::step_with_libunwind(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
+                                   bool signals_blocked) {
+  constexpr int kLongestCatchUp = 32;
+  bool stepped = false;
+  with_libunwind(space_, signals_blocked, [&] {
+    while (frames_behind > 0 && frames_behind <= kLongestCatchUp && full_step(known)) --frames_behind;
+    if (frames_behind > 0) known = cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, false);
+    stepped = full_step(known);
+  });
+  return stepped;
+}
+
+}  // namespace gyre
