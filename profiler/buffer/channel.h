@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "profiler/buffer/ledger.h"
+#include "profiler/buffer/module_table.h"
+#include "profiler/buffer/profile_buffer.h"
+
+namespace gyre::buffer {
+
+enum class RecordingState : uint32_t {
+  kStopped,  // only a slow timer ticks, to notice a start
+  kRecording,
+  kEnded,  // no clock at all
+};
+
+// The fixed part of a channel.
+struct ChannelHeader {
+  // Written by the collector. A process sets `state` too, ahead of its own request to start or stop.
+  std::atomic<RecordingState> state;
+  std::atomic<int32_t> doorbell;   // the collector's pid if the process can signal it, to hurry it
+  std::atomic<int64_t> heartbeat;  // when the collector last drained
+  std::atomic<uint64_t> ledger_consumed;
+  std::atomic<uint32_t> replies[64];  // futex words; a ticket's is at ticket % 64: ticket << 8 | errno
+  std::atomic<uint32_t>
+      notice_size;  // text for the process's standard error, which the collector could not reach
+  char notice[1024];
+
+  // Written by the process.
+  alignas(64) std::atomic<uint32_t> marker_epoch;
+  std::atomic<uint32_t> modules_unloaded;
+  std::atomic<uint32_t> children_not_sampled;
+  RingHead ring;
+  RingHead store;
+  RingHead ledger;
+  ModuleTable modules;
+};
+
+// The memory that one process shares with the collector: a sealed memfd that holds the header, the
+// ledger, the ring and the marker store. The process can scribble on any of it, so the collector takes
+// the sizes from its own settings and checks all that it reads.
+class Channel {
+ public:
+  static constexpr size_t size_for(size_t ring_bytes) { return kHeaderBytes + kLedgerBytes + 2 * ring_bytes; }
+
+  Channel() = default;
+  Channel(char* memory, size_t ring_bytes) : header_(reinterpret_cast<ChannelHeader*>(memory)) {
+    char* next = memory + kHeaderBytes;
+    const auto take = [&](RingHead& head, size_t bytes) {
+      return RecordRing(
+          head, {reinterpret_cast<std::atomic<uint64_t>*>(std::exchange(next, next + bytes)), bytes / 8});
+    };
+    ledger_ = Ledger(take(header_->ledger, kLedgerBytes), header_->ledger_consumed);
+    const RecordRing ring = take(header_->ring, ring_bytes);
+    buffer_ = ProfileBuffer(ring, MarkerStore(take(header_->store, ring_bytes), header_->marker_epoch));
+  }
+
+  ChannelHeader& header() const { return *header_; }
+  const Ledger& ledger() const { return ledger_; }
+  const ProfileBuffer& buffer() const { return buffer_; }
+
+ private:
+  static constexpr size_t kHeaderBytes = (sizeof(ChannelHeader) + 0xffff) & ~size_t{0xffff};
+  static constexpr size_t kLedgerBytes = 512 << 10;
+
+  ChannelHeader* header_ = nullptr;
+  Ledger ledger_;
+  ProfileBuffer buffer_;
+};
+
+}  // namespace gyre::buffer

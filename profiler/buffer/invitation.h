@@ -1,0 +1,63 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/types.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace gyre::buffer {
+
+// All that a process needs to join a recording. The collector makes it, and it passes down the
+// process tree in an environment variable. So the library never parses a setting.
+struct Invitation {
+  static constexpr uint32_t kVersion = 1;  // of everything in this folder
+  static constexpr std::string_view kVariable = "GYRE_COLLECTOR";
+  static constexpr std::string_view kNone = "GYRE_COLLECTOR=off";
+
+  uint32_t version = kVersion;
+  int32_t perf_descriptor = -1;  // the si_fd of a perf clock's signal
+  uint64_t name = 0;             // of the collector's socket, and of each process's memfd
+  std::array<uint64_t, 2> secret = {};
+  pid_t collector_pid = 0;
+  uid_t collector_uid = 0;
+  pid_t first_pid = 0;
+  uint8_t start_signal = 0;
+  uint8_t stop_signal = 0;
+  uint8_t follows_children = 0;
+  uint8_t waits_at_exit = 0;
+  uint64_t starts_recording = 0;
+  uint64_t ring_bytes = 0;  // a power of two
+  int64_t interval = 0;
+  uint64_t allocation_distance = 0;  // mean bytes between samples; 0 is off, and 1 is every block
+};
+
+// "GYRE_COLLECTOR=" and the invitation in hex.
+using EnvironmentEntry = std::array<char, Invitation::kVariable.size() + 2 * sizeof(Invitation) + 2>;
+EnvironmentEntry to_environment(const Invitation& invitation);
+bool from_environment(std::string_view value, Invitation& invitation);
+
+// "gyre-" and the name in hex.
+using ChannelName = std::array<char, 22>;
+ChannelName channel_name(uint64_t name);
+
+// In the abstract namespace, which leaves nothing behind and survives chroot.
+struct CollectorAddress {
+  explicit CollectorAddress(const ChannelName& name);
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+
+  sockaddr_un address{};
+  socklen_t size;
+};
+
+// A process's one message to the collector. Its memfd comes with it, and its executable if it can be opened.
+struct Hello {
+  uint64_t magic = 0x316f6c6c65680000;  // begins with nulls, which no control request does
+  std::array<uint64_t, 2> secret = {};
+  int64_t time = 0;
+  int64_t own_pid = 0;
+};
+
+}  // namespace gyre::buffer

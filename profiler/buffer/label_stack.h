@@ -1,0 +1,90 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "profiler/buffer/profile_entry.h"
+
+namespace gyre::buffer {
+
+// A thread's open labels, or its open spans, with copies of their text.
+//
+// Only its thread changes it. That thread's signal handlers may read it, and push and pop in pairs, at
+// any point. The collector reads a copy while the thread is blocked. Zeroed memory is an empty stack.
+class LabelStack {
+ public:
+  static constexpr uint32_t kMaxDepth = 512;
+  static constexpr uint32_t kTextBytes = 16 << 10;
+
+  struct Label {
+    uint64_t anchor;  // a label's stack pointer, or a span's start time
+    uint32_t line;
+    std::string_view name;
+    std::string_view category;
+  };
+
+  // What does not fit is counted, so that pops still match their pushes.
+  [[gnu::always_inline]] void push(const Label& label) {
+    const uint32_t depth = depth_.load(std::memory_order_relaxed);
+    const uint32_t offset = depth == 0 || depth > kMaxDepth ? 0 : rows_[depth - 1].end();
+    const size_t size = label.name.size() + label.category.size();
+    if (depth >= kMaxDepth || depth != ready_.load(std::memory_order_relaxed) || offset + size > kTextBytes) {
+      depth_.store(depth + 1, std::memory_order_relaxed);
+      return;
+    }
+    // Claim the row first: a handler's push meanwhile finds it unfinished, and stores nothing.
+    depth_.store(depth + 1, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    rows_[depth] = {label.anchor, label.line, static_cast<uint16_t>(offset),
+                    static_cast<uint16_t>(label.name.size()), static_cast<uint16_t>(label.category.size())};
+    std::memcpy(text_ + offset, label.name.data(), label.name.size());
+    if (!label.category.empty())
+      std::memcpy(text_ + offset + label.name.size(), label.category.data(), label.category.size());
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    ready_.store(depth + 1, std::memory_order_relaxed);
+  }
+
+  void pop() {
+    const uint32_t depth = depth_.load(std::memory_order_relaxed);
+    if (depth == 0) return;
+    if (ready_.load(std::memory_order_relaxed) == depth) ready_.store(depth - 1, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    depth_.store(depth - 1, std::memory_order_relaxed);
+  }
+
+  void clear() { depth_ = ready_ = 0; }
+
+  // The number of labels that are stored, outermost first.
+  uint32_t size() const { return std::min(ready_.load(std::memory_order_relaxed), kMaxDepth); }
+  bool top_is_stored() const { return size() > 0 && size() == depth_.load(std::memory_order_relaxed); }
+
+  Label operator[](uint32_t index) const {
+    const Row& row = rows_[index];
+    if (row.end() > kTextBytes) return {row.anchor, 0, "", ""};
+    const char* name = text_ + row.offset;
+    return {row.anchor, row.line, {name, row.name_size}, {name + row.name_size, row.category_size}};
+  }
+
+  // The leading bytes, which are enough to tell its size.
+  static constexpr size_t kHeadBytes = 8;
+
+ private:
+  struct Row {
+    uint64_t anchor;
+    uint32_t line;
+    uint16_t offset;
+    uint16_t name_size;
+    uint16_t category_size;
+
+    uint32_t end() const { return offset + name_size + category_size; }
+  };
+
+  std::atomic<uint32_t> depth_;
+  std::atomic<uint32_t> ready_;
+  Row rows_[kMaxDepth];
+  char text_[kTextBytes];
+};
+
+}  // namespace gyre::buffer

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "platform/signal_safe/address_space.h"
+
+namespace gyre::buffer {
+
+// Every module that an address has fallen in. Rows are only added, so an id keeps its meaning after
+// the module is unloaded, and however often the ring laps. One writer at a time.
+class ModuleTable {
+ public:
+  // Returns the id of an equal row if there is one, and 0 if the table is full.
+  uint16_t add(const LoadedModule& module, std::string_view path);
+
+  uint32_t size() const { return std::min(size_.load(std::memory_order_acquire), kMaxRows); }
+  // False unless `id` names a row that makes sense. `path` points into the table.
+  bool find(uint32_t id, LoadedModule& module, std::string_view& path) const;
+
+  void copy_from(const ModuleTable& other);
+
+ private:
+  static constexpr uint32_t kMaxRows = 16384;
+
+  struct Row {
+    LoadedModule module;
+    uint32_t path_offset;
+    uint32_t path_size;
+  };
+
+  std::atomic<uint32_t> size_;
+  uint32_t paths_size_;
+  Row rows_[kMaxRows];
+  char paths_[1 << 20];
+};
+
+}  // namespace gyre::buffer

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "profiler/buffer/marker_store.h"
+#include "profiler/buffer/record_ring.h"
+
+namespace gyre::buffer {
+
+// The ring of entries and the marker store beside it. The records are:
+//
+//   sample     kThread kSample kTime kCpuTime [kResponsiveness] [kFrameNumber] stack... kSeal
+//   marker     kThread kMarker kTime stack... kSeal
+//   heartbeat  kThread kTime kResponsiveness kSeal
+//   counters   kThread kTime [kRss] [kUss] [kPower] kSeal        (made by the collector)
+class ProfileBuffer {
+ public:
+  ProfileBuffer() = default;
+  ProfileBuffer(RecordRing ring, MarkerStore markers) : ring_(ring), markers_(markers) {}
+
+  const RecordRing& ring() const { return ring_; }
+
+  [[gnu::always_inline]] void add_marker(uint32_t tid, int64_t time, const Marker& marker,
+                                         std::span<const ProfileEntry> stack = {}) const {
+    const uint64_t reference = markers_.add(marker, generation());
+    // The loss of a span's beginning loses no marker, so it is not counted.
+    const RecordKind kind = marker.kind == MarkerKind::kSpanBegin ? RecordKind::kOther : RecordKind::kMarker;
+    RecordRing::Writer writer = ring_.reserve(tid, kind, 2 + stack.size());
+    writer.put({Tag::kMarker, reference});
+    writer.put({Tag::kTime, time});
+    for (const ProfileEntry entry : stack) writer.put(entry);
+    writer.publish();
+  }
+
+  MarkerStore::Status find_marker(ProfileEntry entry, MarkerStore::Scratch& scratch, Marker& marker) const {
+    return markers_.find(entry.payload(), generation(), scratch, marker);
+  }
+
+  // Expires every marker written so far.
+  void reset() const { markers_.reset(); }
+
+ private:
+  uint64_t generation() const { return ring_.generation_of(ring_.position()); }
+
+  RecordRing ring_;
+  MarkerStore markers_;
+};
+
+}  // namespace gyre::buffer

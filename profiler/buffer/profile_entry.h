@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace gyre::buffer {
+
+enum class Tag : uint8_t {
+  kThread = 1,  // begins a record: see RecordHeader
+  kSeal,        // ends a record: a hash of its words and its position
+  kSample,      // a SampleKind
+  kTime,        // the low bits of the monotonic clock
+  kMarker,      // a position in the marker store
+
+  // A stack, from the innermost frame out.
+  kLocation,       // a module's id, and the low bits of an address in it
+  kLooseLocation,  // an address in no module
+  kCodeLocation,   // a label: the length of its text, which follows
+  kDynamicString,  // up to seven bytes of text
+  kLine,           // of the label before it
+  kCategory,       // of the label before it: the length of its text, which follows
+  kGap,            // a Gap, where frames are missing
+
+  // Values that ride on a sample.
+  kCpuTime,         // the nanoseconds that the sample stands for
+  kResponsiveness,  // nanoseconds since the thread's last heartbeat
+  kFrameNumber,
+  kRss,    // bytes
+  kUss,    // bytes
+  kPower,  // microjoules used so far
+};
+
+enum class SampleKind : uint8_t {
+  kPerfClock,   // in user mode
+  kCpuTimer,    // in user mode, while the thread has no perf clock
+  kSystemCall,  // just after one
+  kPageFault,
+  kNotSampled,  // CPU time that passed while the signal was blocked
+};
+
+enum class Gap : uint8_t { kFramesCut, kUnwindingFailed };
+
+// A tag and a payload in one word.
+class ProfileEntry {
+ public:
+  static constexpr int kPayloadBits = 56;
+  static constexpr uint64_t kPayloadMask = (uint64_t{1} << kPayloadBits) - 1;
+
+  ProfileEntry() = default;
+  constexpr explicit ProfileEntry(uint64_t word) : word_(word) {}
+  template <class Payload>
+  constexpr ProfileEntry(Tag tag, Payload payload)
+      : word_(static_cast<uint64_t>(tag) << kPayloadBits | (static_cast<uint64_t>(payload) & kPayloadMask)) {}
+
+  constexpr uint64_t word() const { return word_; }
+  constexpr Tag tag() const { return static_cast<Tag>(word_ >> kPayloadBits); }
+  constexpr uint64_t payload() const { return word_ & kPayloadMask; }
+  bool operator==(const ProfileEntry&) const = default;
+
+  // Module 0 is none.
+  static constexpr ProfileEntry location(uint16_t module, uintptr_t address) {
+    if (module == 0) return {Tag::kLooseLocation, address};
+    return {Tag::kLocation, uint64_t{module} << kAddressBits | (address & kAddressMask)};
+  }
+  constexpr uint16_t module() const { return payload() >> kAddressBits; }
+  constexpr uint64_t offset_from(uintptr_t module_start) const {
+    return (word_ - module_start) & kAddressMask;
+  }
+
+  // The payload wraps after two years, so it is read as the instant nearest to another.
+  constexpr int64_t time_near(int64_t other) const {
+    constexpr int kSpare = 64 - kPayloadBits;
+    return other + (static_cast<int64_t>((word_ - other) << kSpare) >> kSpare);
+  }
+
+ private:
+  static constexpr int kAddressBits = 40;
+  static constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
+
+  uint64_t word_;
+};
+
+// A dynamic string is an entry that holds its length, followed by chunks.
+constexpr size_t kMaxDynamicString = 512;
+constexpr size_t kChunkBytes = ProfileEntry::kPayloadBits / 8;
+
+constexpr size_t dynamic_string_entries(size_t length) {
+  return 1 + (length + kChunkBytes - 1) / kChunkBytes;
+}
+
+// The longest prefix of at most `limit` bytes that does not end inside a UTF-8 character.
+inline std::string_view cut_text(const char* text, size_t limit) {
+  if (text == nullptr) return "";
+  size_t length = strnlen(text, limit + 1);
+  if (length <= limit) return {text, length};
+  length = limit;
+  while (length > limit - 3 && (text[length] & 0xc0) == 0x80) --length;
+  return {text, length};
+}
+
+// Returns the end of what it wrote.
+inline ProfileEntry* put_dynamic_string(ProfileEntry* out, Tag tag, std::string_view text) {
+  *out++ = {tag, text.size()};
+  for (size_t done = 0; done < text.size(); done += kChunkBytes) {
+    uint64_t chunk = 0;
+    std::memcpy(&chunk, text.data() + done, std::min(kChunkBytes, text.size() - done));
+    *out++ = {Tag::kDynamicString, chunk};
+  }
+  return out;
+}
+
+// Reads the string that begins at `next`, and moves `next` past it. A damaged one comes out short.
+inline std::string_view take_dynamic_string(const ProfileEntry*& next, const ProfileEntry* end,
+                                            char (&text)[kMaxDynamicString]) {
+  const size_t length = std::min<size_t>(next++->payload(), kMaxDynamicString);
+  size_t done = 0;
+  while (done < length && next != end && next->tag() == Tag::kDynamicString) {
+    const uint64_t chunk = next++->payload();
+    const size_t count = std::min(kChunkBytes, length - done);
+    std::memcpy(text + done, &chunk, count);
+    done += count;
+  }
+  return {text, done};
+}
+
+}  // namespace gyre::buffer

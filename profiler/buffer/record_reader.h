@@ -1,0 +1,108 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "profiler/buffer/record_ring.h"
+
+namespace gyre::buffer {
+
+struct Record {
+  uint64_t position;
+  uint32_t tid;
+  RecordKind kind;
+  std::span<const ProfileEntry> body;  // valid until the next record
+};
+
+// The one reader of a RecordRing. It yields each whole record once, and each thread's in order.
+//
+// It does not wait for a writer either: words that hold no whole record yet are a hole, which it
+// steps over and looks at again on later drains, until the ring has lapped it.
+class RecordReader {
+ public:
+  explicit RecordReader(RecordRing ring) : ring_(ring) {}
+
+  template <class Visit>
+  void drain(Visit&& visit) {
+    std::array<uint64_t, kRecordKinds> begun{};
+    for (size_t kind = 0; kind < kRecordKinds; ++kind)
+      begun[kind] = ring_.records_begun(static_cast<RecordKind>(kind));
+    // Taken before the holes are tried: a record below this head cannot overtake one of its thread's in a
+    // hole.
+    const uint64_t head = ring_.position();
+    if (head < position_) position_ = head;  // scribbled over
+    const uint64_t oldest = head - std::min(head, ring_.capacity());
+
+    const std::array<Range, kMaxHoles> holes = holes_;
+    const size_t hole_count = std::exchange(hole_count_, 0);
+    for (const Range& hole : std::span(holes.data(), hole_count)) scan(hole, oldest, visit);
+    scan({std::exchange(position_, head), head}, oldest, visit);
+    count_losses(begun);
+  }
+
+  // For when every writer is gone: what is still unfinished is lost.
+  void give_up_on_holes() {
+    hole_count_ = 0;
+    drain([](const Record&) {});
+  }
+
+  uint64_t position() const { return position_; }
+  uint64_t lost(RecordKind kind) const { return lost_[static_cast<size_t>(kind)]; }
+
+ private:
+  struct Range {
+    uint64_t start;
+    uint64_t end;
+  };
+  static constexpr size_t kMaxHoles = 64;
+  static constexpr uint64_t kLargestHole = 4 * RecordHeader::kMaxWords;
+
+  template <class Visit>
+  void scan(Range range, uint64_t oldest, Visit& visit) {
+    ProfileEntry body[RecordRing::kMaxBody];
+    uint64_t unread = std::max(range.start, oldest);
+    for (uint64_t next = unread; next < range.end;) {
+      RecordHeader header{};
+      if (!ring_.read(next, header, body) || header.words > range.end - next) {
+        ++next;
+        continue;
+      }
+      keep_hole({unread, next}, oldest);
+      ++read_[static_cast<size_t>(header.kind)];
+      visit(Record{next, header.tid, header.kind, {body, header.words - RecordRing::kOverhead}});
+      unread = next += header.words;
+    }
+    keep_hole({unread, range.end}, oldest);
+  }
+
+  void keep_hole(Range hole, uint64_t oldest) {
+    const bool tail_of_lapped_record = hole.start == oldest && oldest > 0;
+    if (hole.start >= hole.end || hole.end - hole.start > kLargestHole || tail_of_lapped_record) return;
+    if (hole_count_ == kMaxHoles)
+      std::copy(holes_.begin() + 1, holes_.begin() + hole_count_--, holes_.begin());
+    holes_[hole_count_++] = hole;
+  }
+
+  // What was begun and not read is lost, unless it may still turn up in a hole.
+  void count_losses(const std::array<uint64_t, kRecordKinds>& begun) {
+    constexpr uint64_t kSmallestRecord = RecordRing::kOverhead + 1;
+    uint64_t pending = 0;
+    for (const Range& hole : std::span(holes_.data(), hole_count_))
+      pending += (hole.end - hole.start) / kSmallestRecord;
+    for (size_t kind = 0; kind < kRecordKinds; ++kind) {
+      if (begun[kind] > read_[kind] + pending)
+        lost_[kind] = std::max(lost_[kind], begun[kind] - read_[kind] - pending);
+    }
+  }
+
+  RecordRing ring_;
+  uint64_t position_ = 0;
+  std::array<Range, kMaxHoles> holes_{};
+  size_t hole_count_ = 0;
+  std::array<uint64_t, kRecordKinds> read_{};
+  std::array<uint64_t, kRecordKinds> lost_{};
+};
+
+}  // namespace gyre::buffer

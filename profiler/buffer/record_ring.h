@@ -1,0 +1,177 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "profiler/buffer/profile_entry.h"
+
+namespace gyre::buffer {
+
+enum class RecordKind : uint8_t { kSample, kMarker, kAllocation, kOther };
+constexpr size_t kRecordKinds = 4;
+
+// The payload of the kThread entry that begins a record.
+struct RecordHeader {
+  static constexpr size_t kMaxWords = 8192;  // header and seal included
+
+  uint32_t tid;
+  uint16_t words;
+  RecordKind kind;
+
+  constexpr ProfileEntry entry() const {
+    return {Tag::kThread, static_cast<uint64_t>(kind) << 48 | uint64_t{words} << 32 | tid};
+  }
+  static constexpr RecordHeader of(ProfileEntry entry) {
+    const uint64_t payload = entry.payload();
+    return {static_cast<uint32_t>(payload), static_cast<uint16_t>(payload >> 32),
+            static_cast<RecordKind>((payload >> 48) % kRecordKinds)};
+  }
+};
+
+// A hash of a record's words, each keyed by its position since the ring began.
+class Seal {
+ public:
+  explicit Seal(uint64_t position) : key_((position + 1) * kStep) {}
+
+  void add(uint64_t word) {
+    const auto product = static_cast<unsigned __int128>(word ^ key_) * 0xd6e8feb86659fd93;
+    sum_ += static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+    key_ += kStep;
+  }
+  ProfileEntry entry() const { return {Tag::kSeal, sum_ ^ sum_ >> 32}; }
+
+ private:
+  static constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
+
+  uint64_t key_;
+  uint64_t sum_ = 0;
+};
+
+struct alignas(64) RingHead {
+  std::atomic<uint64_t> position;  // in words; only grows
+  std::atomic<uint64_t> records[kRecordKinds];
+};
+
+// A ring of words in shared memory, with many writers and one reader (RecordReader).
+//
+// A writer, in any thread or signal handler, reserves a whole record with one atomic add, fills it,
+// and publishes it with a release store of its first word. It never waits: a full ring overwrites
+// its oldest records. position / capacity is the generation.
+//
+// A writer may stall for a lap and then write over a newer record, or die halfway, and the process
+// may scribble anywhere. So a record counts only if its seal matches its words and its position.
+class RecordRing {
+ public:
+  // Fills one reserved record. Exactly the reserved number of words must be put.
+  class Writer {
+   public:
+    uint64_t position() const { return start_; }
+
+    void put(uint64_t word) {
+      words_[next_++ & mask_].store(word, std::memory_order_relaxed);
+      seal_.add(word);
+    }
+    void put(ProfileEntry entry) { put(entry.word()); }
+
+    // Takes words_for(bytes.size()) words.
+    void put_bytes(std::string_view bytes) {
+      uint64_t word = 0;
+      for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+        std::memcpy(&word, bytes.data(), sizeof word);
+        put(word);
+      }
+      if (bytes.empty()) return;
+      word = 0;
+      for (size_t i = bytes.size(); i-- > 0;) word = word << 8 | static_cast<uint8_t>(bytes[i]);
+      put(word);
+    }
+
+    void publish() {
+      words_[next_ & mask_].store(seal_.entry().word(), std::memory_order_relaxed);
+      words_[start_ & mask_].store(header_.word(), std::memory_order_release);  // pairs with RecordRing::read
+    }
+
+   private:
+    friend RecordRing;
+    Writer(const RecordRing& ring, uint64_t start, ProfileEntry header)
+        : words_(ring.words_),
+          mask_(ring.mask_),
+          start_(start),
+          next_(start + 1),
+          header_(header),
+          seal_(start) {
+      seal_.add(header.word());
+    }
+
+    std::atomic<uint64_t>* words_;
+    uint64_t mask_;
+    uint64_t start_;
+    uint64_t next_;
+    ProfileEntry header_;
+    Seal seal_;
+  };
+
+  static constexpr size_t kOverhead = 2;  // the header and the seal
+  static constexpr size_t kMaxBody = RecordHeader::kMaxWords - kOverhead;
+  static constexpr size_t words_for(size_t bytes) { return (bytes + 7) / 8; }
+
+  RecordRing() = default;
+  // The number of words is a power of two.
+  RecordRing(RingHead& head, std::span<std::atomic<uint64_t>> words)
+      : head_(&head), words_(words.data()), mask_(words.size() - 1) {}
+
+  uint64_t capacity() const { return mask_ + 1; }
+  uint64_t position() const { return head_->position.load(std::memory_order_acquire); }
+  uint64_t generation_of(uint64_t position) const { return position >> std::countr_one(mask_); }
+  uint64_t records_begun(RecordKind kind) const {
+    return head_->records[static_cast<size_t>(kind)].load(std::memory_order_acquire);
+  }
+
+  // `body_words` is at most kMaxBody. Records of kind kOther are not counted, which saves an atomic add.
+  Writer reserve(uint32_t tid, RecordKind kind, size_t body_words) const {
+    const auto words = static_cast<uint16_t>(body_words + kOverhead);
+    // Release: a reader that sees this reservation also sees the thread's earlier records whole.
+    const uint64_t start = head_->position.fetch_add(words, std::memory_order_release);
+    if (kind != RecordKind::kOther)
+      head_->records[static_cast<size_t>(kind)].fetch_add(1, std::memory_order_release);
+    return {*this, start, RecordHeader{tid, words, kind}.entry()};
+  }
+
+  void write(uint32_t tid, RecordKind kind, std::span<const ProfileEntry> body) const {
+    Writer writer = reserve(tid, kind, body.size());
+    for (const ProfileEntry entry : body) writer.put(entry);
+    writer.publish();
+  }
+
+  // Copies the body of the record at `position`, if a whole one is there. `body` has room for kMaxBody.
+  bool read(uint64_t position, RecordHeader& header, ProfileEntry* body) const {
+    const ProfileEntry first(words_[position & mask_].load(std::memory_order_acquire));
+    header = RecordHeader::of(first);
+    if (first.tag() != Tag::kThread || header.words < kOverhead || header.words > RecordHeader::kMaxWords)
+      return false;
+    const ProfileEntry last = at(position + header.words - 1);
+    if (last.tag() != Tag::kSeal) return false;
+    Seal seal(position);
+    seal.add(first.word());
+    for (size_t i = 0; i < header.words - kOverhead; ++i) {
+      body[i] = at(position + 1 + i);
+      seal.add(body[i].word());
+    }
+    return seal.entry() == last;
+  }
+
+ private:
+  ProfileEntry at(uint64_t position) const {
+    return ProfileEntry(words_[position & mask_].load(std::memory_order_relaxed));
+  }
+
+  RingHead* head_ = nullptr;
+  std::atomic<uint64_t>* words_ = nullptr;
+  uint64_t mask_ = 0;
+};
+
+}  // namespace gyre::buffer
