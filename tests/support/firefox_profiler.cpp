@@ -13,7 +13,11 @@ FirefoxProfiler::FirefoxProfiler(const std::string& profile, const std::string& 
                .timeout_seconds = 120} {
   try {
     query({"load", profile, "--symbol-server", symbol_server});
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    // The client gives its daemon half a second to start, which a loaded machine does not manage.
+    const bool late = std::string_view(error.what()).find("did not become ready") != std::string_view::npos;
+    const auto loaded = [&] { return run({"profiler-cli", "profile", "info"}, options_).status == 0; };
+    if (late && eventually(loaded, options_.timeout_seconds)) return;
     stop();
     throw;
   }
