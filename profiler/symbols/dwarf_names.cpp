@@ -59,19 +59,25 @@ bool is_const_method(Dwarf_Die function) {
   return is_const;
 }
 
-}  // namespace
-
-Dwarf_Die declaration_of(Dwarf_Die die) {
+// The end of a chain of links.
+Dwarf_Die follow(Dwarf_Die die, std::initializer_list<unsigned> links) {
   for (int i = 0; i < kMaxDepth; ++i) {
     Dwarf_Attribute link;
-    const bool linked = dwarf_attr(&die, DW_AT_abstract_origin, &link) != nullptr ||
-                        dwarf_attr(&die, DW_AT_specification, &link) != nullptr;
     Dwarf_Die target;
+    const bool linked =
+        std::ranges::any_of(links, [&](unsigned name) { return dwarf_attr(&die, name, &link) != nullptr; });
     if (!linked || dwarf_formref_die(&link, &target) == nullptr) break;
     die = target;
   }
   return die;
 }
+
+// A copy may have lost parameters, and with type units a declaration has none.
+Dwarf_Die definition_of(Dwarf_Die die) { return follow(die, {DW_AT_abstract_origin}); }
+
+}  // namespace
+
+Dwarf_Die declaration_of(Dwarf_Die die) { return follow(die, {DW_AT_abstract_origin, DW_AT_specification}); }
 
 std::optional<std::string> DwarfNames::from_mangled_name(Dwarf_Die function) {
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
@@ -89,7 +95,7 @@ std::string DwarfNames::function(Dwarf_Die die) {
   const std::string name = string_attribute(die, DW_AT_name);
   if (name.empty()) return "";
   if (language == DW_LANG_Rust) return prefix_of(declaration) + name;
-  return is_cpp(language) ? name_of(declaration) : name;
+  return is_cpp(language) ? name_of(definition_of(die)) : name;
 }
 
 std::optional<Dwarf_Die> DwarfNames::scope_of(Dwarf_Die die) {
@@ -112,7 +118,8 @@ std::optional<Dwarf_Die> DwarfNames::scope_of(Dwarf_Die die) {
 const std::string& DwarfNames::name_of(Dwarf_Die die) {
   if (!names_.try_emplace(die.addr, "?").second || depth_ == kMaxDepth) return names_[die.addr];
   ++depth_;
-  std::string name = spell(declaration_of(die));
+  std::string name =
+      dwarf_tag(&die) == DW_TAG_subprogram ? spell_function(definition_of(die)) : spell(declaration_of(die));
   --depth_;
   name.resize(std::min(name.size(), kMaxNameLength));
   return names_[die.addr] = std::move(name);
@@ -121,8 +128,6 @@ const std::string& DwarfNames::name_of(Dwarf_Die die) {
 std::string DwarfNames::spell(Dwarf_Die die) {
   const std::string name = string_attribute(die, DW_AT_name);
   switch (dwarf_tag(&die)) {
-    case DW_TAG_subprogram:
-      return spell_function(die);
     case DW_TAG_namespace:
       return prefix_of(die) + (name.empty() ? "(anonymous namespace)" : name);
     case DW_TAG_base_type: {
@@ -160,8 +165,9 @@ std::string DwarfNames::spell(Dwarf_Die die) {
 std::string DwarfNames::spell_function(Dwarf_Die die) {
   if (auto name = from_mangled_name(die)) return *std::move(name);
   std::string name = string_attribute(die, DW_AT_name);
-  const std::string prefix = prefix_of(die);
-  if (prefix.empty() && dwarf_hasattr(&die, DW_AT_external) != 0 && name.find('<') == std::string::npos) {
+  const std::string prefix = prefix_of(declaration_of(die));
+  if (prefix.empty() && dwarf_hasattr_integrate(&die, DW_AT_external) != 0 &&
+      name.find('<') == std::string::npos) {
     return name;  // `main`, or extern "C"
   }
   return prefix + name + parameters_of(die) + (is_const_method(die) ? " const" : "");

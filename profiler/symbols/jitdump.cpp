@@ -11,6 +11,7 @@ constexpr uint64_t kCycleCounterTimes = 1;
 constexpr uint64_t kMaxRecordPrefix = 1 << 20;  // of a longer record, the rest is skipped
 // V8 gives the addresses of lines as they will be in the file that `perf inject` makes of the code.
 constexpr uint64_t kV8LineBias = 0x40;
+constexpr std::string_view kSameFile = "\xff";  // in the place of the previous row's name
 
 enum RecordType : uint32_t { kLoad = 0, kMove = 1, kDebugInfo = 2 };
 
@@ -42,21 +43,37 @@ std::string_view string_at(std::string_view bytes, size_t offset) {
   return bytes.substr(offset, bytes.find('\0', offset) - offset);
 }
 
-void add_lines(std::string_view record, uint64_t count, JitFunction& function) {
+// Node 20 writes stray memory, zeros included, in the place of a file's name. So a name ends at the first
+// zero that is followed by an address in the code, or by no room for a row.
+std::string_view file_name_at(std::string_view record, size_t start, AddressRange code) {
+  size_t end = record.find('\0', start);
+  while (end != std::string_view::npos) {
+    const auto next = load<Line>(record, end + 1);
+    if (!next || code.contains(next->address)) break;
+    end = record.find('\0', end + 1);
+  }
+  return record.substr(start, end - start);
+}
+
+void add_lines(std::string_view record, uint64_t count, const Load& loaded, JitFunction& function) {
   const uint64_t bias = function.tier.empty() ? 0 : kV8LineBias;
-  std::string_view file;
+  const AddressRange code = {loaded.address, loaded.address + loaded.size + kV8LineBias + 1};
+  std::string_view own_file;  // that of the first row; others belong to inlined calls
+  bool in_own_file = true;
   size_t position = sizeof(DebugInfo);
   for (uint64_t i = 0; i < count; ++i) {
     const auto row = load<Line>(record, position);
     if (!row) break;
-    std::string_view name = string_at(record, position + sizeof(Line));
-    position += sizeof(Line) + name.size() + 1;
-    if (name != "\xff") file = name.starts_with("file://") ? name.substr(7) : name;  // 0xff: as before
-    if (function.file.empty()) {
-      function.file = file;
+    position += sizeof(Line);
+    const std::string_view file = file_name_at(record, position, code);
+    if (i == 0) own_file = string_at(file, 0);
+    if (i == 0 && function.file.empty() && bias == 0) {
+      function.file = own_file;
       function.line = row->line;
     }
-    function.lines.emplace_back(row->address - bias, file == function.file ? row->line : 0);
+    if (file != kSameFile) in_own_file = string_at(file, 0) == own_file;
+    function.lines.emplace_back(row->address - bias, in_own_file ? row->line : 0);
+    position += file.size() + 1;
   }
   std::ranges::stable_sort(function.lines, {}, [](const auto& row) { return row.first; });
 }
@@ -99,7 +116,7 @@ void JitdumpReader::load_code(std::string_view record, int64_t time, CodeTimelin
   if (!loaded) return;
   auto function = std::make_shared<JitFunction>(parse_jit_name(string_at(record, sizeof(Load))));
   if (const auto info = load<DebugInfo>(debug_record_); info && info->address == loaded->address) {
-    add_lines(debug_record_, info->count, *function);
+    add_lines(debug_record_, info->count, *loaded, *function);
     debug_record_.clear();
   }
   code.put({loaded->address, loaded->address + loaded->size}, std::move(function), time);

@@ -17,16 +17,17 @@ constexpr uint64_t kMaxDecodedFunction = 256 << 10;
 
 // All that is read on first use.
 struct Tables {
-  Tables(const ElfFile& elf, const ElfFile* debug_file, const std::string& root)
-      : unwind_table(elf), symbols(elf, debug_file, unwind_table), plt(elf, symbols) {
-    if (auto dwarf = DwarfFile::open(debug_file != nullptr ? *debug_file : elf, root)) {
-      debug_info.emplace(std::move(dwarf), elf, symbols);
-    }
-  }
+  Tables(const ElfFile& elf, const std::string& path, const std::string& root)
+      : debug_file(has_dwarf(elf) ? nullptr : find_debug_file(elf, path, root)),
+        unwind_table(elf),
+        symbols(elf, debug_file.get(), unwind_table),
+        plt(elf, symbols) {}
 
+  std::unique_ptr<ElfFile> debug_file;  // until its DWARF has been read
   UnwindTable unwind_table;
   SymbolTable symbols;
   Plt plt;
+  bool dwarf_read = false;
   std::optional<DebugInfo> debug_info;
 };
 
@@ -37,9 +38,18 @@ struct ObjectFile::Contents {
       : elf(std::move(elf)), path(std::move(path)), root(std::move(root)) {}
 
   Tables& tables() {
-    if (!loaded)
-      loaded.emplace(*elf, has_dwarf(*elf) ? nullptr : find_debug_file(*elf, path, root).get(), root);
+    if (!loaded) loaded.emplace(*elf, path, root);
     return *loaded;
+  }
+
+  std::optional<DebugInfo>& debug_info() {
+    Tables& all = tables();
+    if (!std::exchange(all.dwarf_read, true)) {
+      auto dwarf = DwarfFile::open(all.debug_file ? *all.debug_file : *elf, root);
+      if (dwarf) all.debug_info.emplace(std::move(dwarf), *elf, all.symbols);
+      all.debug_file.reset();
+    }
+    return all.debug_info;
   }
 
   const std::unique_ptr<ElfFile> elf;
@@ -89,7 +99,7 @@ std::vector<SourceFrame> ObjectFile::resolve(uint64_t address) {
   Tables& tables = contents_->tables();
   if (auto stub = tables.plt.name_at(address)) return {{.function = *std::move(stub), .file = ""}};
   std::vector<SourceFrame> frames;
-  if (tables.debug_info) frames = tables.debug_info->frames_at(address);
+  if (auto& debug_info = contents_->debug_info()) frames = debug_info->frames_at(address);
   if (frames.empty()) frames.emplace_back();
   SourceFrame& real = frames.front();
   if (!real.function.empty()) return frames;

@@ -1,0 +1,1 @@
+gyre_add_benchmark(symbols_bench gyre_symbols)

@@ -1,0 +1,1 @@
+gyre_add_test(symbols_test gyre_symbols)

@@ -1,0 +1,410 @@
+#include "profiler/symbols/object_file.h"
+
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <link.h>
+#include <sys/socket.h>
+
+#include <random>
+#include <span>
+
+#include "profiler/symbols/demangle.h"
+#include "profiler/symbols/range_map.h"
+#include "tests/symbols/subject.h"
+
+namespace gyre::test {
+namespace {
+
+using symbols::ObjectFile;
+using testing::ElementsAre;
+using testing::MatchesRegex;
+
+const std::string kTotal = "shop::Cart::total(shop::Item const&) const";
+const std::string kCheckout = "shop::checkout(shop::Item const&, int, long)";
+
+void expect_all_frames(const Subject& subject, const std::string& root = "/") {
+  const auto object = open_object(subject.path, root);
+  const auto names = [&](const char* tag) { return names_at(*object, subject[tag]); };
+  EXPECT_THAT(names("main"), ElementsAre("main"));
+  EXPECT_THAT(names("method"), ElementsAre(kTotal));
+  EXPECT_THAT(names("inlined"), ElementsAre(kTotal, "shop::Cart::subtotal(shop::Item const&, int) const",
+                                            "shop::weigh<int>(int, int, int)"));
+  EXPECT_THAT(names("static"), ElementsAre(kCheckout));
+  EXPECT_THAT(names("static_inlined"),
+              ElementsAre(kCheckout, "shop::discount(shop::Item const*, unsigned long, int)"));
+  EXPECT_THAT(
+      names("anonymous_inlined"),
+      ElementsAre(
+          kCheckout,
+          "shop::(anonymous namespace)::Till::ring(void (*)(char const*, int, int, int), int) const"));
+  // Clang numbers the lambdas of an ordinary function instead.
+  EXPECT_THAT(names("lambda"),
+              ElementsAre(MatchesRegex(
+                  R"(shop::browse\(int\)::(\{lambda\(int\)#1\}|\$_0)::operator\(\)\(int\) const)")));
+  EXPECT_THAT(
+      names("lambda_inlined"),
+      ElementsAre(
+          "shop::browse(int)",
+          MatchesRegex(
+              R"(shop::browse\(int\)::(\{lambda\(double, int\).*\}|\$_1)::operator\(\)\(double, int\) const)")));
+  EXPECT_THAT(names("cold"), ElementsAre("shop::refund(int)"));
+
+  for (const auto& [tag, site] : subject.sites) {
+    std::vector<uint32_t> lines;
+    for (const symbols::SourceFrame& frame : object->resolve(site.address)) {
+      lines.push_back(frame.line);
+      EXPECT_EQ(frame.file, subject.source) << tag;
+      EXPECT_THAT(frame.line - frame.function_line, testing::Le(9U)) << tag;
+      EXPECT_TRUE(frame.named) << tag;
+    }
+    EXPECT_EQ(lines, site.lines) << tag;
+  }
+}
+
+void expect_no_names(const Subject& subject) {
+  const auto object = open_object(subject.path);
+  for (const auto& [tag, site] : subject.sites) {
+    EXPECT_THAT(names_at(*object, site.address), ElementsAre(MatchesRegex(R"(app\+0x[0-9a-f]+)"))) << tag;
+  }
+}
+
+class EveryBuild : public testing::TestWithParam<const char*> {};
+
+TEST_P(EveryBuild, GivesNamesInlinedCallsFilesAndLines) { expect_all_frames(Subject(GetParam())); }
+
+INSTANTIATE_TEST_SUITE_P(
+    Symbols, EveryBuild,
+    testing::Values("g++ -O0 -g", "g++ -O2 -g", "g++ -O3 -gdwarf-4 -no-pie", "g++ -O2 -g -flto",
+                    "g++ -O2 -g -gz=zlib", "g++ -O2 -g -Wl,--compress-debug-sections=zlib-gnu",
+                    "g++ -O2 -g -Wl,--compress-debug-sections=zstd", "g++ -O2 -g -gsplit-dwarf",
+                    "g++ -O2 -gdwarf-4 -gsplit-dwarf", "g++ -O2 -g -fdebug-types-section",
+                    "g++ -O2 -g -ffunction-sections -Wl,--gc-sections -fuse-ld=gold", "clang++ -O2 -g",
+                    "clang++ -O2 -gdwarf-4", "clang++ -O2 -g -gsplit-dwarf"));
+
+TEST(Symbols, ComeFromTheSymbolTableAloneWithoutDwarf) {
+  const Subject subject("g++ -O2");
+  ASSERT_THAT(output_of({"nm", subject.path}),
+              testing::AllOf(testing::HasSubstr(".cold"), testing::HasSubstr(".constprop")));
+  const auto object = open_object(subject.path);
+  EXPECT_THAT(names_at(*object, subject["inlined"]), ElementsAre(kTotal));
+  EXPECT_THAT(names_at(*object, subject["static"]), ElementsAre(kCheckout));
+  EXPECT_THAT(names_at(*object, subject["cold"]), ElementsAre("shop::refund(int)"));
+  EXPECT_EQ(object->resolve(subject["main"]).front().file, "");
+}
+
+TEST(Symbols, StrippedCodeIsGroupedByFunctionAndBorrowsNoName) {
+  const Subject subject("g++ -O2 -rdynamic");
+  const std::string table = output_of({"nm", subject.path});
+  const uint64_t start =
+      std::stoull(table.substr(table.rfind('\n', table.find("checkout")) + 1, 16), nullptr, 16);
+  subject.shell("strip app");
+  const auto object = open_object(subject.path);
+  for (const char* tag : {"static", "static_inlined", "anonymous_inlined"}) {
+    EXPECT_THAT(names_at(*object, subject[tag]), ElementsAre(fmt::format("app+{:#x}", start)));
+    EXPECT_FALSE(object->resolve(subject[tag]).front().named);
+  }
+  EXPECT_THAT(names_at(*object, subject["method"]), ElementsAre(kTotal));
+}
+
+TEST(Symbols, AssemblyWithoutASizeHasItsNameOnlyWhereThatIsCertain) {
+  const TempDir directory;
+  directory.write("a.s",
+                  ".text\n.globl bare\n.type bare,@function\nbare: nop; nop; ret\nhidden: nop; nop; ret\n");
+  output_of({"sh", "-c", "cc -shared -Wl,-z,noexecstack a.s -o a.so && strip a.so -o stripped.so"},
+            {.cwd = directory.path()});
+  const uint64_t start = address_of(directory / "a.so", "bare");
+  EXPECT_THAT(names_at(*open_object(directory / "a.so"), start + 1), ElementsAre("bare"));
+  EXPECT_THAT(names_at(*open_object(directory / "a.so"), start + 4), ElementsAre("hidden"));
+  EXPECT_FALSE(open_object(directory / "stripped.so")->resolve(start + 4).front().named);
+}
+
+TEST(Symbols, PltStubsHaveTheNamesThatObjdumpGives) {
+  for (const char* flags : {"", "-Wl,-z,now", "-fcf-protection -Wl,-z,ibtplt", "-no-pie -fuse-ld=gold"}) {
+    const Subject subject(fmt::format("g++ -O2 -s {}", flags));
+    const std::string listing = output_of({"objdump", "-d", subject.path});
+    const uint64_t stub = std::stoull(listing.substr(listing.find(" <printf@plt>:") - 16, 16), nullptr, 16);
+    EXPECT_THAT(names_at(*open_object(subject.path), stub), ElementsAre("printf@plt")) << flags;
+    EXPECT_THAT(names_at(*open_object(subject.path), stub + 4), ElementsAre("printf@plt")) << flags;
+  }
+}
+
+TEST(DebugFiles, AreFoundByLinkAndByBuildIdUnderTheProcessRoot) {
+  const Subject subject;
+  subject.split_off_debug_file();
+  expect_all_frames(subject);
+  subject.shell("mkdir .debug && mv app.debug .debug");
+  expect_all_frames(subject);
+  const std::string id = open_object(subject.path)->build_id();
+  EXPECT_THAT(output_of({"readelf", "-n", subject.path}), testing::HasSubstr("Build ID: " + id + "\n"));
+  subject.shell(
+      fmt::format("install -D .debug/app.debug root/usr/lib/debug/.build-id/{}/{}.debug && rm -r .debug",
+                  id.substr(0, 2), id.substr(2)));
+  expect_all_frames(subject, subject.directory / "root");
+  expect_no_names(subject);
+}
+
+TEST(DebugFiles, OfAnotherBuildAreNotUsed) {
+  for (const char* build_id : {"sha1", "none"}) {
+    const std::string compiler = fmt::format("g++ -O2 -g -Wl,--build-id={}", build_id);
+    const Subject subject(compiler);
+    subject.split_off_debug_file();
+    expect_all_frames(subject);
+    subject.shell(compiler + " -Dshop=mall sites.cpp -o other && objcopy --only-keep-debug other app.debug");
+    expect_no_names(subject);
+    subject.shell("rm app.debug && mkfifo app.debug");
+    expect_no_names(subject);
+  }
+}
+
+TEST(DebugFiles, MayShareTheirEntriesThroughDwz) {
+  const Subject subject;
+  subject.shell("cp app twin && dwz -m shared.debug -r app twin && test -s shared.debug");
+  expect_all_frames(subject);
+  subject.shell("g++ -O2 -g -Dshop=mall sites.cpp -o a && cp a b && dwz -m shared.debug a b");
+  EXPECT_THAT(
+      names_at(*open_object(subject.path), subject["inlined"]),
+      testing::AllOf(testing::Contains(kTotal), testing::Each(testing::Not(testing::HasSubstr("mall")))));
+}
+
+// A socket on a free loopback port that accepts nobody.
+struct Listener {
+  Listener() {
+    sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = 0, .sin_addr = {htonl(INADDR_LOOPBACK)}, .sin_zero = {}};
+    socklen_t size = sizeof(address);
+    EXPECT_EQ(bind(socket.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+    EXPECT_EQ(listen(socket.get(), 8), 0);
+    getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+    url = fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port));
+  }
+
+  UniqueFd socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  std::string url;
+};
+
+void use_debuginfod(const std::string& url, const std::string& cache) {
+  setenv("DEBUGINFOD_URLS", url.c_str(), 1);
+  setenv("DEBUGINFOD_CACHE_PATH", cache.c_str(), 1);
+  setenv("no_proxy", "127.0.0.1", 1);
+}
+
+TEST(Debuginfod, IsAskedOnlyIfTheUserHasNamedAServer) {
+  const Subject subject;
+  subject.split_off_debug_file();
+  subject.shell("mkdir served && mv app.debug served");
+  const std::string url = Listener().url;
+  const Process server({"debuginfod", "-F", "-d", ":memory:", "-p", url.substr(url.rfind(':') + 1),
+                        subject.directory / "served"});
+  const std::string file = url + "/buildid/" + open_object(subject.path)->build_id() + "/debuginfo";
+  ASSERT_TRUE(eventually([&] {
+    return run({"curl", "--noproxy", "*", "-sfo", "/dev/null", file}).status == 0;
+  }));
+  expect_no_names(subject);
+  use_debuginfod(url, subject.directory / "cache");
+  expect_all_frames(subject);
+  unsetenv("DEBUGINFOD_URLS");
+}
+
+TEST(Debuginfod, IsGivenUpOnWhenItKeepsSilent) {
+  const Subject subject("g++ -O2 -s");
+  const Listener silent;
+  use_debuginfod(silent.url, subject.directory / "cache");
+  const time_t start = time(nullptr);
+  for (int i = 0; i < 20; ++i) expect_no_names(subject);
+  EXPECT_LT(time(nullptr) - start, 60);  // by itself, the library waits 90 seconds for each
+  unsetenv("DEBUGINFOD_URLS");
+}
+
+TEST(ChangedFiles, KeepTheirNamesWhenDeletedOrTouched) {
+  const Subject subject;
+  const auto object = open_object(subject.path);
+  subject.shell("touch -d tomorrow app && rm app");
+  EXPECT_EQ(names_at(*object, subject["inlined"]).size(), 3U);
+}
+
+TEST(ChangedFiles, GiveTheOldNamesOrNoneWhenRewrittenInPlace) {
+  for (const char* flags : {"", "-Wl,--build-id=none", "-gsplit-dwarf"}) {
+    for (const char* change : {"for f in app *.dwo; do : > $f; done", "cat other > app"}) {
+      const std::string compiler = fmt::format("g++ -O2 -g {}", flags);
+      const Subject subject(compiler);
+      const auto unread = open_object(subject.path);
+      const auto read = open_object(subject.path);
+      read->resolve(subject["main"]);
+      subject.shell(compiler + " -Dshop=mall sites.cpp -o other && " + change);
+      EXPECT_FALSE(unread->resolve(subject["inlined"]).front().named) << flags << change;
+      EXPECT_THAT(names_at(*read, subject["inlined"]), ElementsAre(kTotal, testing::_, testing::_))
+          << flags << change;
+    }
+  }
+}
+
+TEST(DamagedFiles, NeitherCrashNorHang) {
+  const Subject subject;
+  const std::string whole = read_file(subject.path);
+  EXPECT_EQ(open_object(subject.source), nullptr);
+  EXPECT_EQ(open_object(subject.directory.path()), nullptr);
+  std::mt19937 random(1);
+  int opened = 0;
+  for (int round = 0; round < 1500; ++round) {
+    std::string bytes = whole;
+    for (int i = 1 << (round % 8); i > 0; --i)
+      bytes[random() % bytes.size()] = static_cast<char>(random() >> (i % 2 * 29));
+    if (round % 16 == 0) bytes.resize(random() % bytes.size());
+    const auto object = open_object(subject.directory.write("damaged", bytes));
+    if (!object) continue;
+    ++opened;
+    for (const auto& [tag, site] : subject.sites) {
+      for (const std::string& name : names_at(*object, site.address)) ASSERT_NE(name, "") << round;
+      ASSERT_FALSE(object->resolve(random() % bytes.size()).empty());
+      object->system_call_before(site.address);
+    }
+  }
+  EXPECT_GT(opened, 1400);
+}
+
+Dl_info libc() {
+  Dl_info info{};
+  dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &info);
+  return info;
+}
+
+TEST(Libc, FunctionsHaveTheirPublicNamesAndLines) {
+  const auto object = open_object(libc().dli_fname);
+  for (const char* name :
+       {"read", "write", "malloc", "free", "fopen", "fclose", "printf", "pthread_mutex_lock", "poll"}) {
+    const auto frames = object->resolve(address_of(libc().dli_fname, name));
+    EXPECT_EQ(frames.front().function, name);
+    EXPECT_THAT(frames.front().file, testing::EndsWith(".c")) << "is libc6-dbg installed?";
+  }
+}
+
+TEST(Libc, AnImageFromMemoryHasTheExportedNames) {
+  const char* base = static_cast<const char*>(libc().dli_fbase);
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(base);
+  std::vector<char> image;
+  for (const Elf64_Phdr& segment :
+       std::span(reinterpret_cast<const Elf64_Phdr*>(base + header->e_phoff), header->e_phnum)) {
+    if (segment.p_type != PT_LOAD) continue;
+    image.resize(segment.p_offset + segment.p_filesz);
+    std::copy_n(base + segment.p_vaddr, segment.p_filesz, &image[segment.p_offset]);
+  }
+  const std::string id = open_object(libc().dli_fname)->build_id();
+  EXPECT_EQ(ObjectFile::from_image(image, "libc.so.6")->build_id(), id);
+  // With another build id, no debug file helps.
+  const std::string_view bytes(image.data(), image.size());
+  image[bytes.find(std::string_view("\x03\0\0\0GNU\0", 8)) + 8] ^= 1;
+  const auto object = ObjectFile::from_image(image, "libc.so.6");
+  for (const char* name : {"qsort_r", "getpid", "malloc", "wcstol"}) {
+    EXPECT_THAT(names_at(*object, address_of(libc().dli_fname, name) + 1), ElementsAre(name));
+  }
+}
+
+TEST(Vdso, HasNames) {
+  Dl_info info{};
+  void* function = dlsym(dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD), "__vdso_time");
+  ASSERT_NE(dladdr(function, &info), 0);
+  EXPECT_EQ(names_at(*ObjectFile::vdso(), static_cast<char*>(function) - static_cast<char*>(info.dli_fbase))
+                .front(),
+            "time");
+}
+
+TEST(SystemCalls, AreNamedOnlyWhenEveryPathAgrees) {
+  const std::vector<std::pair<const char*, std::optional<std::string>>> cases = {
+      {"mov $1, %eax", "write"},
+      {"xor %eax, %eax; mov %rsi, %rdx", "read"},
+      {"mov $202, %r9d; 1: mov %r9d, %eax; syscall; test %eax, %eax; jz 1b; mov %r9d, %eax", "futex"},
+      {"mov $7, %ebx; call *%rdi; mov %ebx, %eax", "poll"},
+      {"mov $9999, %eax", "syscall_9999"},
+      {"mov %rdi, %rax", std::nullopt},
+      {"mov $1, %eax; test %edi, %edi; jz 1f; mov $3, %eax; 1:", std::nullopt},
+      {"mov $1, %eax; call *%rdi", std::nullopt},
+      {"mov $1, %eax; syscall", std::nullopt},
+      {"mov $1, %eax; inc %eax", std::nullopt},
+      {"mov $1, %eax; mov $3, %al", std::nullopt},
+      {"mov $1, %eax; xchg %eax, %edi", std::nullopt},
+      {"mov $1, %eax; cmovz %edi, %eax", std::nullopt},
+      {"mov $1, %eax; lock cmpxchg %esi, (%rdi)", std::nullopt},
+      {"mov $0x1b8, %edi; mov $0xb800, %si; mov $0x1b8000000, %rdx", std::nullopt}};
+  std::string source;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    source += fmt::format(".type f{0},@function\nf{0}: {1}; syscall\nafter{0}: ret\n.size f{0},.-f{0}\n", i,
+                          cases[i].first);
+  }
+  const TempDir directory;
+  output_of(
+      {"cc", "-shared", "-Wl,-z,noexecstack", directory.write("a.s", source), "-o", directory / "a.so"});
+  const auto object = open_object(directory / "a.so");
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const uint64_t after = address_of(directory / "a.so", fmt::format("after{}", i));
+    EXPECT_EQ(object->system_call_before(after), cases[i].second) << cases[i].first;
+    EXPECT_EQ(object->system_call_before(after + 1), std::nullopt);
+  }
+}
+
+TEST(SystemCalls, OfLibcAreFound) {
+  const auto object = open_object(libc().dli_fname);
+  for (const char* name : {"read", "write", "poll", "clock_nanosleep", "epoll_wait", "getpid"}) {
+    const uint64_t start = address_of(libc().dli_fname, name);
+    const size_t offset = object->read(start, 4096).find("\x0f\x05");
+    EXPECT_EQ(object->system_call_before(start + offset + 2), name);
+  }
+}
+
+TEST(FunctionNames, AreAsTheAuthorWroteThem) {
+  for (const auto& [symbol, name] : std::vector<std::pair<const char*, const char*>>{
+           {"_Z3maxIiET_S0_S0_", "max<int>(int, int)"},
+           {"_ZL3food.constprop.0.isra.0.cold", "foo(double)"},
+           {"_ZL3foov.__uniq.1234.llvm.99", "foo()"},
+           {"parse.part.0.lto_priv.3", "parse"},
+           {"memcpy@@GLIBC_2.14", "memcpy"},
+           {"solve._omp_fn.0", "solve._omp_fn.0"},
+           {"main.(*Server).Run.func1", "main.(*Server).Run.func1"},
+           {"_ZN4core3fmt5write17h0123456789abcdefE.llvm.77", "core::fmt::write"},
+           {"_ZN42_$LT$app..Id$u20$as$u20$core..fmt..Foo$GT$3fmt17h0123456789abcdefE",
+            "<app::Id as core::fmt::Foo>::fmt"},
+           {"_RNvNtCs1234_3app3net4send", "app::net::send"},
+           {"_Znot_mangled", "_Znot_mangled"},
+           {"i", "i"}}) {
+    EXPECT_EQ(symbols::function_name(symbol), name);
+  }
+}
+
+TEST(FunctionNames, StayMangledIfTheyWouldExplode) {
+  std::string symbol = "_Z1f1p1qIS_S_E";
+  for (const char previous : std::string_view("123456789ABCDEFGHIJKLMNOPQRSTUVWXY")) {
+    symbol += fmt::format("S0_IS{0}_S{0}_E", previous);
+  }
+  EXPECT_EQ(symbols::demangle(symbol.substr(0, 25)), "f(p, q<p, p>, q<q<p, p>, q<p, p> >)");
+  EXPECT_EQ(symbols::demangle(symbol), symbol);
+}
+
+TEST(RangeMap, AgreesWithAScan) {
+  std::mt19937 random(1);
+  std::vector<symbols::AddressRange> ranges;
+  symbols::RangeMap<size_t> map;
+  for (size_t i = 0; i < 200; ++i) {
+    const uint64_t start = random() % 1000;
+    ranges.push_back({start, start + random() % (i % 20 == 0 ? 100 : 8)});
+    map.add(ranges.back(), i);
+  }
+  map.sort();
+  for (uint64_t address = 0; address < 1200; ++address) {
+    std::optional<size_t> best;
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      if (ranges[i].contains(address) && (!best || ranges[i].start > ranges[*best].start)) best = i;
+    }
+    const auto* found = map.find(address);
+    EXPECT_EQ(found == nullptr ? std::nullopt : std::optional(found->value), best) << address;
+  }
+}
+
+TEST(BreakpadId, IsTheBuildIdAsAGuid) {
+  EXPECT_EQ(symbols::breakpad_id("00112233445566778899aabbccddeeff01234567"),
+            "33221100554477668899AABBCCDDEEFF0");
+  EXPECT_EQ(symbols::breakpad_id(""), std::string(33, '0'));
+}
+
+}  // namespace
+}  // namespace gyre::test
