@@ -1,0 +1,46 @@
+#include "profiler/view/view.h"
+
+#include <sys/stat.h>
+
+#include "platform/error.h"
+#include "platform/text.h"
+#include "profiler/cli/command.h"
+
+namespace gyre::cli {
+namespace {
+
+int run_view(const Arguments& arguments) {
+  view::ViewOptions options;
+  options.port = static_cast<int>(arguments.integer("port", 0, 65535).value_or(0));
+  options.open_browser = !arguments.has("no-open");
+  options.viewer = arguments.value("viewer").value_or(options.viewer);
+  options.source_directories = arguments.values("source-dir");
+  for (const std::string& directory : options.source_directories) {
+    struct stat status {};
+    if (stat((directory + "/.").c_str(), &status) != 0) fail_errno("--source-dir {}", printable(directory));
+  }
+  view::view_profile(arguments.operands.front(), options);
+  return 0;
+}
+
+const Registration kView({
+    .name = "view",
+    .summary = "Open a profile in Firefox Profiler, with time by source line and instruction",
+    .operands = {.name = "FILE", .help = "The profile", .min = 1, .max = 1},
+    .options = {{.name = "no-open", .help = "Print the URL and start no browser"},
+                {.name = "port",
+                 .value_name = "N",
+                 .help = "The loopback port to serve on (default: any free one)"},
+                {.name = "source-dir",
+                 .value_name = "DIR",
+                 .help = "Look for source files here first; may be repeated"},
+                {.name = "viewer",
+                 .value_name = "URL",
+                 .help = "Your own copy of Firefox Profiler (default: https://profiler.firefox.com)"}},
+    .examples = {"gyre view gyre-4100.json.gz",
+                 "gyre view --no-open --port 8123 --source-dir ~/src/app app.json.gz"},
+    .run = run_view,
+});
+
+}  // namespace
+}  // namespace gyre::cli

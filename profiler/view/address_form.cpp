@@ -1,0 +1,234 @@
+#include "profiler/view/address_form.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <rapidjson/writer.h>
+
+#include <algorithm>
+
+#include "json/file_kind.h"
+#include "json/gecko_location.h"
+#include "json/json_input.h"
+#include "platform/text.h"
+#include "profiler/view/json_values.h"
+
+namespace gyre::view {
+namespace {
+
+using Allocator = rapidjson::Document::AllocatorType;
+
+constexpr uint64_t kMaxInlineDepth = 1024;
+
+class Table {
+ public:
+  Table(Value& owner, const char* name)
+      : schema_(member(member(&owner, name), "schema")), data_(member(member(&owner, name), "data")) {}
+
+  size_t size() const { return elements(data_).size(); }
+  Value* cell(std::optional<uint64_t> row, const char* column) const {
+    return element(element(data_, row), natural(member(schema_, column)));
+  }
+  // Returns the index of the copy. Earlier pointers to rows are no longer valid.
+  uint64_t append_copy_of(uint64_t row, Allocator& allocator) {
+    data_->PushBack(Value(*element(data_, row), allocator), allocator);
+    return size() - 1;
+  }
+
+ private:
+  Value* schema_;
+  Value* data_;
+};
+
+struct Mapping {
+  uint64_t start;
+  uint64_t end;
+  uint64_t base;
+  Library* library;
+};
+
+class ThreadRewriter {
+ public:
+  ThreadRewriter(Value& thread, Allocator& allocator)
+      : allocator_(allocator),
+        strings_(member(&thread, "stringTable")),
+        frames_(thread, "frameTable"),
+        stacks_(thread, "stackTable"),
+        samples_(thread, "samples") {}
+
+  // Returns whether there were native frames.
+  bool rewrite(const std::vector<Mapping>& mappings, const Table& sources, AddressForm& form) {
+    natives_.resize(frames_.size());
+    bool any = false;
+    for (size_t frame = 0; frame < natives_.size(); ++frame) any |= take_name(frame, mappings, sources, form);
+    merge_inlined_calls();
+    separate_sampled_frames();
+    return any;
+  }
+
+ private:
+  struct Native {
+    uint64_t address;
+    uint64_t depth;
+  };
+
+  bool take_name(size_t frame, const std::vector<Mapping>& mappings, const Table& sources,
+                 AddressForm& form) {
+    const auto address = hexadecimal(frames_.cell(frame, "gyreAddress"));
+    const uint64_t depth = natural(frames_.cell(frame, "gyreInlineDepth")).value_or(0);
+    if (!address || depth > kMaxInlineDepth) return false;
+    const auto after = std::ranges::upper_bound(mappings, *address, {}, &Mapping::start);
+    if (after == mappings.begin() || *address >= after[-1].end - 1) return false;
+    const auto location =
+        gecko::parse_location(text(element(strings_, natural(frames_.cell(frame, "location")))));
+    if (location.form != gecko::Location::kNative && location.form != gecko::Location::kSource) return false;
+
+    std::vector<NamedFrame>& chain = after[-1].library->frames[*address - after[-1].base];
+    chain.resize(std::max<size_t>(chain.size(), depth + 1));
+    chain[depth] = {std::string(location.name), std::string(text(sources.cell(location.source, "filename"))),
+                    static_cast<uint32_t>(natural(frames_.cell(frame, "line")).value_or(0))};
+    if (!chain[depth].file.empty()) form.source_files.insert(chain[depth].file);
+    natives_[frame] = {*address, depth};
+    // The viewer takes one off the address of every frame but the one that a sample interrupted.
+    set_address(frame, *address + 1);
+    return true;
+  }
+
+  void set_address(uint64_t frame, uint64_t address) {
+    const auto [known, added] = address_strings_.try_emplace(address, strings_->Size());
+    if (added) strings_->PushBack(Value(fmt::format("{:#x}", address).c_str(), allocator_), allocator_);
+    frames_.cell(frame, "location")->SetUint64(known->second);
+  }
+
+  std::optional<Native> native_of(std::optional<uint64_t> stack) const {
+    const auto frame = natural(stacks_.cell(stack, "frame"));
+    return frame && *frame < natives_.size() ? natives_[*frame] : std::nullopt;
+  }
+
+  // The viewer makes an address into all of its inlined calls again, so each of them hangs from the
+  // caller of the real function. Rows keep their indexes, which markers refer to.
+  void merge_inlined_calls() {
+    for (size_t stack = 0; stack < stacks_.size(); ++stack) {
+      const auto prefix = natural(stacks_.cell(stack, "prefix"));
+      const auto inner = native_of(stack);
+      const auto outer = native_of(prefix);
+      if (!inner || !outer || inner->address != outer->address || inner->depth <= outer->depth) continue;
+      const auto caller = natural(stacks_.cell(prefix, "prefix"));
+      *stacks_.cell(stack, "prefix") = caller ? Value(*caller) : Value();
+    }
+  }
+
+  // Gives samples stacks of their own, which end in the exact address.
+  void separate_sampled_frames() {
+    absl::flat_hash_map<uint64_t, uint64_t> sampled_stacks;
+    absl::flat_hash_map<uint64_t, uint64_t> sampled_frames;
+    for (size_t sample = 0; sample < samples_.size(); ++sample) {
+      Value* cell = samples_.cell(sample, "stack");
+      const auto native = native_of(natural(cell));
+      if (!native) continue;
+      const auto [stack, new_stack] = sampled_stacks.try_emplace(cell->GetUint64());
+      if (new_stack) {
+        stack->second = stacks_.append_copy_of(stack->first, allocator_);
+        Value* frame_cell = stacks_.cell(stack->second, "frame");
+        const auto [frame, new_frame] = sampled_frames.try_emplace(frame_cell->GetUint64());
+        if (new_frame) {
+          frame->second = frames_.append_copy_of(frame->first, allocator_);
+          set_address(frame->second, native->address);
+        }
+        frame_cell->SetUint64(frame->second);
+      }
+      cell->SetUint64(stack->second);
+    }
+  }
+
+  Allocator& allocator_;
+  Value* strings_;
+  Table frames_;
+  Table stacks_;
+  Table samples_;
+  std::vector<std::optional<Native>> natives_;  // by frame
+  absl::flat_hash_map<uint64_t, uint64_t> address_strings_;
+};
+
+std::vector<Mapping> read_mappings(Value& process, Allocator& allocator, AddressForm& form) {
+  std::vector<Mapping> mappings;
+  for (Value& lib : elements(member(&process, "libs"))) {
+    const auto start = natural(member(&lib, "start"));
+    const auto end = natural(member(&lib, "end"));
+    const std::string name(text(member(&lib, "debugName")));
+    const std::string path(text(member(&lib, "path")));
+    const std::string build_id(text(member(&lib, "codeId")));
+    Value* id = member(&lib, "breakpadId");
+    if (!start || !end || *start >= *end || id == nullptr || name.empty() ||
+        name.find('/') != std::string::npos) {
+      continue;
+    }
+    // The viewer would take all libraries of one name that lack a build id for the same.
+    if (build_id.empty()) {
+      id->SetString(fmt::format("{:016X}{:016X}0", std::hash<std::string>()(path), *start).c_str(),
+                    allocator);
+    }
+    Library& library =
+        form.libraries.try_emplace(name + "/" + std::string(text(id)), Library{path, build_id, {}})
+            .first->second;
+    mappings.push_back({*start, *end, *start - natural(member(&lib, "offset")).value_or(0), &library});
+  }
+  std::ranges::sort(mappings, {}, &Mapping::start);
+  return mappings;
+}
+
+bool rewrite_process(Value& process, Allocator& allocator, AddressForm& form) {
+  const std::vector<Mapping> mappings = read_mappings(process, allocator, form);
+  bool changed = false;
+  for (Value& thread : elements(member(&process, "threads"))) {
+    changed |= ThreadRewriter(thread, allocator).rewrite(mappings, Table(process, "sources"), form);
+  }
+  for (Value& child : elements(member(&process, "processes")))
+    changed |= rewrite_process(child, allocator, form);
+  return changed;
+}
+
+void read_document(const std::string& path, rapidjson::Document& profile) {
+  json::JsonInput input(path);
+  const auto reject = [&](std::string_view kind) {
+    if (!kind.empty()) fail("{} is {}", printable(path), kind);
+  };
+  reject(gecko::kind_by_head(input.head()));
+  auto parse = [&](rapidjson::Document& handler) {
+    input.parse(handler);
+    return true;
+  };
+  profile.Populate(parse);
+  if (member<Value>(&profile, "meta") != nullptr && member<Value>(&profile, "threads") != nullptr) return;
+  if (profile.IsObject()) {
+    std::for_each(profile.MemberBegin(), profile.MemberEnd(),
+                  [&](const auto& field) { reject(gecko::kind_by_key(text(&field.name))); });
+  }
+  fail("{} is not a profile: it has no \"meta\" or no \"threads\"", printable(path));
+}
+
+struct StringOutput {
+  using Ch = char;
+  std::string& text;
+  void Put(char byte) { text.push_back(byte); }
+  void Flush() {}
+};
+
+}  // namespace
+
+AddressForm read_address_form(const std::string& path) {
+  rapidjson::Document profile;
+  read_document(path, profile);
+  AddressForm form;
+  Value* meta = member<Value>(&profile, "meta");
+  if (const Value* start = member(meta, "startTime"); start != nullptr && start->IsNumber()) {
+    form.recorded = static_cast<time_t>(std::clamp(start->GetDouble() / 1000, 0.0, 1e15));
+  }
+  if (rewrite_process(profile, profile.GetAllocator(), form)) {
+    if (Value* named = member(meta, "presymbolicated")) named->SetBool(false);
+  }
+  StringOutput output = {form.json};
+  rapidjson::Writer<StringOutput> writer(output);
+  profile.Accept(writer);
+  return form;
+}
+
+}  // namespace gyre::view

@@ -1,0 +1,121 @@
+#include "profiler/view/http_server.h"
+
+#include <absl/strings/escaping.h>
+#include <httplib.h>
+#include <sys/random.h>
+
+#include "platform/error.h"
+
+namespace gyre::view {
+namespace {
+
+using httplib::Request;
+using httplib::Response;
+using Handled = httplib::Server::HandlerResponse;
+
+constexpr const char* kLoopback = "127.0.0.1";
+constexpr const char* kProfilePath = "/profile.json";
+// With a charset, the library does not compress it, which on loopback only takes time.
+constexpr const char* kJson = "application/json; charset=utf-8";
+constexpr size_t kMaxRequestSize = 64 << 20;
+
+std::string new_secret() {
+  std::string bytes(16, '\0');
+  if (getentropy(bytes.data(), bytes.size()) != 0) fail_errno("cannot get random bytes");
+  return absl::BytesToHexString(bytes);
+}
+
+// Takes the same time wherever the first difference is.
+bool starts_with_secret(const std::string& path, const std::string& prefix) {
+  if (path.size() < prefix.size()) return false;
+  unsigned differences = 0;
+  for (size_t i = 0; i < prefix.size(); ++i) differences |= path[i] ^ prefix[i];
+  return differences == 0;
+}
+
+// Any port will do, since a tunnel may use another.
+bool names_loopback(std::string_view host) {
+  const size_t before_port = host.find_last_not_of("0123456789");
+  if (before_port != std::string_view::npos && host[before_port] == ':') host = host.substr(0, before_port);
+  return host == kLoopback || host == "localhost" || host == "[::1]";
+}
+
+Handled admit(const Request& request, Response& response, const std::string& prefix,
+              const std::string& origin) {
+  const bool foreign = request.has_header("Origin") && request.get_header_value("Origin") != origin;
+  if (foreign || !names_loopback(request.get_header_value("Host")) ||
+      !starts_with_secret(request.path, prefix)) {
+    response.status = 403;
+    return Handled::Handled;
+  }
+  response.set_header("Access-Control-Allow-Origin", origin);
+  response.set_header("Cache-Control", "no-store");
+  response.set_header("X-Content-Type-Options", "nosniff");
+  if (request.method != "OPTIONS") return Handled::Unhandled;
+  response.status = 204;
+  response.set_header("Access-Control-Allow-Methods", "GET, POST");
+  response.set_header("Access-Control-Allow-Headers", "Content-Type");
+  response.set_header("Access-Control-Allow-Private-Network", "true");
+  return Handled::Handled;
+}
+
+httplib::Server::Handler answer_with(SymbolServer& symbols,
+                                     std::string (SymbolServer::*method)(const std::string&)) {
+  return [&symbols, method](const Request& request, Response& response) {
+    try {
+      response.set_content((symbols.*method)(request.body), kJson);
+    } catch (const Error& error) {
+      response.set_content(error_reply(error.what()), kJson);  // the viewer reads it only with status 200
+    }
+  };
+}
+
+}  // namespace
+
+HttpServer::HttpServer(const std::string& profile_json, SymbolServer& symbols,
+                       const std::string& viewer_origin, int port)
+    : prefix_("/" + new_secret()), server_(std::make_unique<httplib::Server>()), port_(port) {
+  server_->set_pre_routing_handler([this, viewer_origin](const Request& request, Response& response) {
+    return admit(request, response, prefix_, viewer_origin);
+  });
+  server_->Get(prefix_ + "/profile\\.json", [&profile_json](const Request& /*request*/, Response& response) {
+    response.set_content_provider(
+        profile_json.size(), kJson, [&](size_t offset, size_t size, httplib::DataSink& sink) {
+          return offset < profile_json.size() &&
+                 sink.write(profile_json.data() + offset, std::min(size, profile_json.size() - offset));
+        });
+  });
+  server_->Post(prefix_ + "/symbolicate/v5", answer_with(symbols, &SymbolServer::symbolicate));
+  server_->Post(prefix_ + "/source/v1", answer_with(symbols, &SymbolServer::source));
+  server_->Post(prefix_ + "/asm/v1", answer_with(symbols, &SymbolServer::assembly));
+  server_->set_payload_max_length(kMaxRequestSize);
+  // The unread body of a refused request must not be taken for the next request.
+  server_->set_keep_alive_max_count(1);
+  server_->set_keep_alive_timeout(1);
+  server_->set_write_timeout(60);  // a large profile through a slow tunnel
+  // The library's default, SO_REUSEPORT, would let two servers share a port and each other's requests.
+  server_->set_socket_options([](int socket) {
+    const int on = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+  });
+
+  if (port == 0) port_ = server_->bind_to_any_port(kLoopback);
+  if (port == 0 ? port_ < 0 : !server_->bind_to_port(kLoopback, port)) {
+    fail_errno("cannot listen on {}:{}", kLoopback, port);
+  }
+  listener_ = std::thread([this] { server_->listen_after_bind(); });
+  while (!server_->is_running()) std::this_thread::yield();  // until then, `stop` would do nothing
+}
+
+HttpServer::~HttpServer() {
+  server_->stop();
+  listener_.join();
+}
+
+std::string HttpServer::symbols_url() const {
+  return fmt::format("http://{}:{}{}", kLoopback, port_, prefix_);
+}
+
+std::string HttpServer::profile_url() const { return symbols_url() + kProfilePath; }
+
+}  // namespace gyre::view

@@ -1,0 +1,212 @@
+#include "profiler/view/symbol_server.h"
+
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "platform/error.h"
+#include "platform/text.h"
+#include "platform/x86_64/disassembler.h"
+#include "profiler/symbols/regular_file.h"
+#include "profiler/view/json_values.h"
+#include "profiler/view/source_files.h"
+
+namespace gyre::view {
+namespace {
+
+constexpr uint64_t kMaxListingBytes = 4 << 20;
+constexpr uint64_t kLongestInstruction = 15;
+
+class Reply : public rapidjson::Writer<rapidjson::StringBuffer> {
+ public:
+  Reply() {
+    Reset(buffer_);
+    StartObject();
+  }
+
+  void text(std::string_view value) { String(value.data(), value.size()); }
+  void field(const char* key, std::string_view value) {
+    Key(key);
+    text(value);
+  }
+  void number(const char* key, uint64_t value) {
+    Key(key);
+    Uint64(value);
+  }
+  void hex(const char* key, uint64_t value) { field(key, fmt::format("{:#x}", value)); }
+  void start_array(const char* key) {
+    Key(key);
+    StartArray();
+  }
+  void frame_fields(const NamedFrame& frame) {
+    field("function", frame.function);
+    if (!frame.file.empty()) field("file", frame.file);
+    if (frame.line != 0) number("line", frame.line);
+  }
+  std::string finish() {
+    EndObject();
+    return {buffer_.GetString(), buffer_.GetSize()};
+  }
+
+ private:
+  rapidjson::StringBuffer buffer_;
+};
+
+const Value* parse(const std::string& request, rapidjson::Document& document) {
+  if (document.Parse<rapidjson::kParseIterativeFlag>(request.c_str()).HasParseError() ||
+      !document.IsObject()) {
+    fail("the request is not a JSON object");
+  }
+  return &document;
+}
+
+std::string key_of(const Value* name, const Value* id) { return fmt::format("{}/{}", text(name), text(id)); }
+
+std::string key_of(const Value* pair) { return key_of(element(pair, 0), element(pair, 1)); }
+
+void write_names(Reply& reply, const std::vector<NamedFrame>& chain) {
+  reply.frame_fields(chain.front());
+  if (chain.size() == 1) return;
+  reply.start_array("inlines");
+  for (size_t depth = chain.size() - 1; depth > 0; --depth) {
+    reply.StartObject();
+    reply.frame_fields(chain[depth]);
+    reply.EndObject();
+  }
+  reply.EndArray();
+}
+
+std::shared_ptr<symbols::ObjectFile> open_unchanged(const Library& library, time_t recorded) {
+  UniqueFd file = symbols::open_regular_file(library.path);
+  struct stat status {};
+  if (library.build_id.empty() && (fstat(file.get(), &status) != 0 || status.st_mtime > recorded))
+    return nullptr;
+  auto binary = file ? symbols::ObjectFile::open(std::move(file), library.path) : symbols::ObjectFile::vdso();
+  return binary && binary->build_id() == library.build_id ? binary : nullptr;
+}
+
+}  // namespace
+
+const SymbolServer::Code& SymbolServer::code_of(const Library& library) {
+  const std::lock_guard lock(mutex_);
+  const auto [known, added] = code_.try_emplace(&library);
+  Code& code = known->second;
+  if (!added) return code;
+  code.binary = open_unchanged(library, profile_.recorded);
+  const uint64_t base = code.binary ? code.binary->first_address() : 0;
+  const NamedFrame* previous = nullptr;
+  Function function = {};
+  for (const auto& [offset, chain] : library.frames) {
+    const auto bounds = code.binary ? code.binary->function_at(base + offset) : std::nullopt;
+    if (bounds) {
+      function = {bounds->start - base, bounds->size()};
+    } else if (previous == nullptr || previous->function != chain.front().function || function.size != 0) {
+      function = {offset, 0};
+    }
+    code.functions[offset] = function;
+    previous = &chain.front();
+  }
+  return code;
+}
+
+std::string SymbolServer::symbolicate(const std::string& request) {
+  rapidjson::Document document;
+  Reply reply;
+  const auto write_frame = [&](const Value* module, uint64_t offset, uint64_t index) {
+    reply.number("frame", index);
+    reply.field("module", text(element(module, 0)));
+    reply.hex("module_offset", offset);
+    const auto library = profile_.libraries.find(key_of(module));
+    if (library == profile_.libraries.end() || !library->second.frames.contains(offset)) return;
+    const Function function = code_of(library->second).functions.at(offset);
+    reply.hex("function_offset", offset - function.start);
+    if (function.size != 0) reply.hex("function_size", function.size);
+    write_names(reply, library->second.frames.at(offset));
+  };
+  reply.start_array("results");
+  for (const Value& job : elements(member(parse(request, document), "jobs"))) {
+    const Value* modules = member(&job, "memoryMap");
+    reply.StartObject();
+    reply.Key("found_modules");
+    reply.StartObject();
+    for (const Value& module : elements(modules)) {
+      reply.text(key_of(&module));
+      reply.Bool(profile_.libraries.contains(key_of(&module)));
+    }
+    reply.EndObject();
+    reply.start_array("stacks");
+    for (const Value& stack : elements(member(&job, "stacks"))) {
+      reply.StartArray();
+      uint64_t index = 0;
+      for (const Value& frame : elements(&stack)) {
+        reply.StartObject();
+        write_frame(element(modules, natural(element(&frame, 0))), natural(element(&frame, 1)).value_or(0),
+                    index++);
+        reply.EndObject();
+      }
+      reply.EndArray();
+    }
+    reply.EndArray();
+    reply.EndObject();
+  }
+  reply.EndArray();
+  return reply.finish();
+}
+
+std::string SymbolServer::source(const std::string& request) {
+  rapidjson::Document document;
+  const std::string path(text(member(parse(request, document), "file")));
+  if (!profile_.source_files.contains(path)) fail("the profile does not name that file");
+  const SourceFile file = read_source_file(path, source_directories_);
+  if (file.modified > profile_.recorded) {
+    fmt::print(stderr, "gyre: {} is newer than the profile, so its lines may have moved\n", printable(path));
+  }
+  Reply reply;
+  reply.field("file", path);
+  reply.field("source", file.text);
+  return reply.finish();
+}
+
+std::string SymbolServer::assembly(const std::string& request) {
+  rapidjson::Document document;
+  const Value* query = parse(request, document);
+  const auto library = profile_.libraries.find(key_of(member(query, "debugName"), member(query, "debugId")));
+  if (library == profile_.libraries.end()) fail("the profile does not name that library");
+  const Code& code = code_of(library->second);
+  if (!code.binary) fail("{} is gone or has been rebuilt since it was profiled", library->second.path);
+  const uint64_t start = hexadecimal(member(query, "startAddress")).value_or(UINT64_MAX);
+  uint64_t size = 0;
+  for (const auto& [offset, function] : code.functions) {
+    if (function.start == start)
+      size = function.size != 0 ? function.size : offset - start + kLongestInstruction;
+  }
+  if (size == 0) fail("no function of the profile begins at that address");
+  const uint64_t address = code.binary->first_address() + start;
+  const std::string bytes = code.binary->read(address, std::min(size, kMaxListingBytes));
+  if (bytes.empty()) fail("{} has changed since gyre view started", library->second.path);
+
+  Reply reply;
+  reply.hex("startAddress", start);
+  reply.hex("size", bytes.size());
+  reply.field("arch", kArchitecture);
+  reply.start_array("instructions");
+  // The viewer shows offsets, so the targets of jumps must be offsets too.
+  for (const Instruction& instruction : disassemble(bytes, start)) {
+    reply.StartArray();
+    reply.Uint64(instruction.address - start);
+    reply.text(instruction.text);
+    reply.EndArray();
+  }
+  reply.EndArray();
+  return reply.finish();
+}
+
+std::string error_reply(const std::string& message) {
+  Reply reply;
+  reply.field("error", valid_utf8(message));
+  return reply.finish();
+}
+
+}  // namespace gyre::view

@@ -1,0 +1,76 @@
+#include "profiler/view/view.h"
+
+#include <absl/strings/str_replace.h>
+#include <malloc.h>
+
+#include <csignal>
+
+#include "platform/error.h"
+#include "platform/text.h"
+#include "profiler/view/browser.h"
+#include "profiler/view/http_server.h"
+
+namespace gyre::view {
+namespace {
+
+// Holds back the signals that end the session, for this thread and those that it starts.
+class EndSignals {
+ public:
+  EndSignals() {
+    sigemptyset(&signals_);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+      struct sigaction action {};
+      sigaction(signal, nullptr, &action);
+      if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals_, signal);  // nohup
+    }
+    pthread_sigmask(SIG_BLOCK, &signals_, &previous_);
+  }
+  EndSignals(const EndSignals&) = delete;
+  EndSignals& operator=(const EndSignals&) = delete;
+  ~EndSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+  // After this, a second signal has its usual effect.
+  void wait() const {
+    int signal = 0;
+    sigwait(&signals_, &signal);
+    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
+  }
+
+ private:
+  sigset_t signals_{};
+  sigset_t previous_{};
+};
+
+std::string origin_of(const std::string& url) {
+  if (!url.starts_with("https://") && !url.starts_with("http://")) {
+    fail("--viewer takes an http or https URL, not '{}'", printable(url));
+  }
+  return url.substr(0, url.find('/', url.find("//") + 2));
+}
+
+// Enough for the server's own URLs.
+std::string escaped(const std::string& url) { return absl::StrReplaceAll(url, {{":", "%3A"}, {"/", "%2F"}}); }
+
+}  // namespace
+
+void view_profile(const std::string& path, const ViewOptions& options) {
+  const std::string origin = origin_of(options.viewer);
+  const AddressForm profile = read_address_form(path);
+  malloc_trim(0);  // the parsed form was several times the size of what is kept
+  SymbolServer symbols(profile, options.source_directories);
+  const EndSignals end;
+  const HttpServer server(profile.json, symbols, origin, options.port);
+
+  const std::string url =
+      fmt::format("{}{}from-url/{}?symbolServer={}", options.viewer, options.viewer.ends_with('/') ? "" : "/",
+                  escaped(server.profile_url()), escaped(server.symbols_url()));
+  fmt::print("Serving {} until Ctrl-C. The viewer is at\n  {}\n", printable(path), url);
+  if (!options.open_browser || !open_in_browser(url)) {
+    fmt::print("If your browser is on another machine, first run this there:\n  {}\n",
+               tunnel_command(server.port()));
+  }
+  std::fflush(stdout);
+  end.wait();
+}
+
+}  // namespace gyre::view
