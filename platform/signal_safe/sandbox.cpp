@@ -112,6 +112,21 @@ uint32_t verdict(std::span<const sock_filter> filter, const seccomp_data& call) 
   return SECCOMP_RET_KILL_PROCESS;
 }
 
+// As signed numbers, the actions go from the strictest up.
+int32_t strictest_action(long number, const cpu::SyscallArguments& arguments) {
+  seccomp_data call{
+      static_cast<int>(number), cpu::kAuditArchitecture, reinterpret_cast<uintptr_t>(&verdict), {}};
+  std::copy(arguments.begin(), arguments.end(), call.args);
+  auto strictest = static_cast<int32_t>(overflowed ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ALLOW);
+  for (const Filter& filter : std::span(filters, std::min(filter_count.load(), kMaxFilters))) {
+    const uint32_t length = filter.length;
+    if (length == 0) continue;
+    const uint32_t action = verdict({instructions + filter.first, length}, call) & SECCOMP_RET_ACTION_FULL;
+    strictest = std::min(strictest, static_cast<int32_t>(action));
+  }
+  return strictest;
+}
+
 }  // namespace
 
 int remember(std::span<const sock_filter> filter) {
@@ -143,18 +158,11 @@ void withdraw(int filter) {
 }
 
 bool filters_allow(long number, const cpu::SyscallArguments& arguments) {
-  seccomp_data call{
-      static_cast<int>(number), cpu::kAuditArchitecture, reinterpret_cast<uintptr_t>(&filters_allow), {}};
-  std::copy(arguments.begin(), arguments.end(), call.args);
-  const int count = std::min(filter_count.load(), kMaxFilters);
-  for (int i = 0; i < count; ++i) {
-    const uint32_t length = filters[i].length;
-    if (length == 0) continue;
-    const uint32_t action =
-        verdict({instructions + filters[i].first, length}, call) & SECCOMP_RET_ACTION_FULL;
-    if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG) return false;
-  }
-  return !overflowed;
+  return strictest_action(number, arguments) >= static_cast<int32_t>(SECCOMP_RET_LOG);
+}
+
+bool survives(long number, const cpu::SyscallArguments& arguments) {
+  return strictest_action(number, arguments) >= static_cast<int32_t>(SECCOMP_RET_ERRNO);
 }
 
 }  // namespace gyre::sandbox

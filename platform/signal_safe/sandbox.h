@@ -20,6 +20,8 @@ int remember_strict_mode();
 void withdraw(int filter);
 
 bool filters_allow(long number, const cpu::SyscallArguments& arguments);
+// Whether the call would at worst fail with an error.
+bool survives(long number, const cpu::SyscallArguments& arguments);
 
 inline bool allows(long number, const cpu::SyscallArguments& arguments = {}) {
   return !active.load(std::memory_order_acquire) || filters_allow(number, arguments);

@@ -13,11 +13,12 @@ enum class EventKind : uint8_t {
   kThreadEnd,
   kJitAdd,  // value: the address; size; text: the name, a null, and the tier
   kJitRetire,
+  kExec,  // value: 1 before it tries to run another program, and 0 if that fails
   kSignal,  // value: the number of the start or stop signal that came
   kStart,
-  kStop,
   kReset,
   // These are answered in the channel's replies, under the ticket in `value`.
+  kStop,
   kDump,      // text: the path
   kExit,      // the first process is about to end: write the file
   kLeave,     // it is about to run a program without gyre: write the file, and go on

@@ -1,0 +1,199 @@
+#include "profiler/agent/connection.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/signal_mask.h"
+#include "platform/signal_safe/syscall.h"
+
+namespace gyre::agent {
+
+constinit Connection connection;
+
+namespace {
+
+using buffer::Channel;
+
+// A program that has used up its descriptors may still fork. The child has one thread, which sees none of
+// this.
+class ScopedSpareDescriptors {
+ public:
+  ScopedSpareDescriptors() {
+    raised_ = sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit_) == 0;
+    const rlimit widest{limit_.rlim_max, limit_.rlim_max};
+    raised_ = raised_ && sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, &widest, nullptr) == 0;
+  }
+  ~ScopedSpareDescriptors() {
+    if (raised_) sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit_, nullptr);
+  }
+
+ private:
+  rlimit limit_{};
+  bool raised_;
+};
+
+// Once the collector is gone, anyone could take the name of its socket.
+bool is_our_collector(int socket, const buffer::Invitation& invitation, pid_t& pid) {
+  constexpr uid_t kUnmappedUser = 65534;  // how a user namespace shows a user from outside it
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (sys::call(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
+  pid = peer.pid;
+  const bool same_process = peer.pid == invitation.collector_pid || peer.pid == 0;
+  return peer.uid == invitation.collector_uid ||
+         (same_process && (peer.uid == kUnmappedUser || peer.uid == 0));
+}
+
+bool send_hello(int socket, const buffer::Invitation& invitation, int memory) {
+  // With the executable in hand, the collector can name its functions even if it is deleted at once.
+  const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  const int descriptors[] = {memory, executable.get()};
+  const size_t size = executable ? sizeof descriptors : sizeof memory;
+
+  buffer::Hello hello{.secret = invitation.secret, .time = clock::now(), .own_pid = connection.pid};
+  iovec contents{&hello, sizeof hello};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptors)] = {};
+  msghdr message{nullptr, 0, &contents, 1, control, CMSG_SPACE(size), 0};
+  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  rights->cmsg_len = CMSG_LEN(size);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), descriptors, size);
+  return sys::call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
+}
+
+char* map_new_channel(int memory, size_t size) {
+  // Past the limit on file sizes, ftruncate would kill the process.
+  rlimit limit{};
+  if (sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 && limit.rlim_cur < size)
+    return nullptr;
+  if (sys::call(SYS_ftruncate, memory, size) != 0 ||
+      sys::call(SYS_fcntl, memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return nullptr;
+  }
+  sys::call(SYS_fchmod, memory, 0600);
+  char* mapping = sys::map(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory);
+  if (mapping != nullptr) sys::call(SYS_madvise, mapping, size, MADV_DONTDUMP);
+  return mapping;
+}
+
+// Returns 0 or -errno.
+long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState state) {
+  const buffer::ChannelName name = buffer::channel_name(invitation.name);
+  const buffer::CollectorAddress address(name);
+  const sys::Descriptor socket(
+      sys::call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) return socket.get();
+  const sys::Descriptor memory(sys::call(SYS_memfd_create, name.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!memory) return memory.get();
+  const size_t size = Channel::size_for(invitation.ring_bytes);
+  char* mapping = map_new_channel(memory.get(), size);
+  if (mapping == nullptr) return -ENOMEM;
+
+  const Channel channel(mapping, invitation.ring_bytes);
+  channel.header().state = state;
+  channel.header().heartbeat = clock::now();
+  if (connection.open) channel.header().modules.copy_from(connection.channel.header().modules);
+  pid_t collector = 0;
+  if (sys::call(SYS_connect, socket.get(), address.get(), address.size) != 0 ||
+      !is_our_collector(socket.get(), invitation, collector) ||
+      !send_hello(socket.get(), invitation, memory.get())) {
+    sys::call(SYS_munmap, mapping, size);
+    return -ECONNREFUSED;
+  }
+  if (collector != 0) sys::call(SYS_prctl, PR_SET_PTRACER, collector, 0, 0, 0);  // for Yama
+  disconnect();
+  connection.invitation = invitation;
+  connection.channel = channel;
+  connection.open.store(true, std::memory_order_release);
+  return 0;
+}
+
+struct stat first_standard_error;
+
+}  // namespace
+
+bool connect(const buffer::Invitation& invitation, buffer::RecordingState state) {
+  connection.pid = sys::process_id();
+  const long result = try_to_connect(invitation, state);
+  if (result != -EMFILE) return result == 0;
+  const ScopedSpareDescriptors spare;
+  return try_to_connect(invitation, state) == 0;
+}
+
+void disconnect() {
+  if (!connection.open.exchange(false)) return;
+  // A write may be under way, in another thread or beneath a signal handler, so the addresses stay mapped.
+  sys::map(&connection.channel.header(), Channel::size_for(connection.invitation.ring_bytes),
+           PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
+}
+
+bool is_vfork_child() {
+  const pid_t pid = sys::process_id();
+  return pid > 0 && pid != connection.pid;
+}
+
+bool is_first_process() {
+  return connection.open && connection.pid == connection.invitation.first_pid && !is_vfork_child();
+}
+
+bool post(buffer::Event event) {
+  event.time = clock::now();
+  return connection.open.load(std::memory_order_acquire) && connection.channel.ledger().post(event);
+}
+
+bool post_now(buffer::Event event) {
+  if (!post(event)) return false;
+  // Only a collector that has just shown life is sure to own its pid still.
+  const buffer::ChannelHeader& header = connection.channel.header();
+  const pid_t collector = header.doorbell;
+  if (collector > 0 && clock::now() - header.heartbeat < clock::kSecond)
+    sys::call(SYS_kill, collector, SIGURG);
+  return true;
+}
+
+int request(buffer::Event event, int64_t patience) {
+  constexpr int64_t kLongestSilence = 3 * clock::kSecond;
+  static std::atomic<uint32_t> tickets;
+  const uint32_t ticket = tickets.fetch_add(1) % 0xffffff + 1;
+  event.value = ticket;
+  if (!post_now(event)) return ETIMEDOUT;
+
+  buffer::ChannelHeader& header = connection.channel.header();
+  std::atomic<uint32_t>& reply = header.replies[ticket % std::size(header.replies)];
+  const int64_t start = clock::now();
+  for (int64_t now = start; now - start < patience; now = clock::now()) {
+    const uint32_t answer = reply.load(std::memory_order_acquire);
+    if (answer >> 8 == ticket) return static_cast<int>(answer & 0xff);
+    const pid_t collector = header.doorbell;
+    if (collector > 0 && sys::call(SYS_kill, collector, 0) == -ESRCH) break;
+    if (now - std::max(header.heartbeat.load(), start - clock::kSecond) > kLongestSilence) break;
+    const timespec nap = clock::to_timespec(50 * clock::kMillisecond);
+    sys::call(SYS_futex, &reply, FUTEX_WAIT, answer, &nap);
+  }
+  const uint32_t answer = reply.load(std::memory_order_acquire);
+  return answer >> 8 == ticket ? static_cast<int>(answer & 0xff) : ETIMEDOUT;
+}
+
+void remember_standard_error() { sys::call(SYS_fstat, 2, &first_standard_error); }
+
+void say(std::string_view text) {
+  struct stat current {};
+  if (sys::call(SYS_fstat, 2, &current) != 0 || current.st_ino != first_standard_error.st_ino ||
+      current.st_dev != first_standard_error.st_dev) {
+    return;
+  }
+  const ScopedSignalBlock block;
+  if (sys::call(SYS_write, 2, text.data(), text.size()) == -EPIPE) {
+    const SignalMask broken_pipe = signal_bit(SIGPIPE);
+    const timespec no_wait{};
+    sys::call(SYS_rt_sigtimedwait, &broken_pipe, nullptr, &no_wait, sizeof broken_pipe);
+  }
+}
+
+}  // namespace gyre::agent

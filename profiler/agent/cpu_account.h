@@ -1,0 +1,97 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "profiler/buffer/profile_entry.h"
+
+namespace gyre::agent {
+
+// Shares a thread's CPU time out among its samples, so that they add up to its CPU clock.
+//
+// The perf clock fires once an interval, but only in user mode, so each of its samples stands for
+// one interval. The CPU time that those leave unexplained was spent in the kernel, and goes to the
+// next tick of the CPU timer that finds the thread there. Without a perf clock, every tick takes
+// all that is unexplained.
+class CpuAccount {
+ public:
+  struct Share {
+    buffer::SampleKind kind;
+    int64_t duration;  // no sample if it is not positive
+  };
+
+  struct Tick {
+    int64_t cpu_time;   // negative if the process may not ask
+    int64_t user_time;  // as the kernel counts it, in whole ticks
+    bool follows_system_call;
+  };
+
+  // `step` is the CPU time between two signals of the timer.
+  void start(int64_t interval, int64_t step, int64_t cpu_time, int64_t user_time) {
+    *this = {};
+    interval_ = interval;
+    step_ = step;
+    explained_ = last_cpu_time_ = cpu_time;
+    last_user_time_ = user_time;
+  }
+
+  Share on_perf_clock() {
+    has_perf_ = true;
+    user_time_without_perf_ = 0;
+    explained_ += interval_;
+    return {buffer::SampleKind::kPerfClock, interval_};
+  }
+
+  // `faulted()` tells whether the thread has had page faults since it was last asked.
+  template <class Faulted>
+  Share on_timer(const Tick& tick, Faulted faulted) {
+    using enum buffer::SampleKind;
+    const buffer::SampleKind plain = tick.follows_system_call ? kSystemCall : kCpuTimer;
+    if (tick.cpu_time < 0) return {plain, perf_is_alive(step_) && plain == kCpuTimer ? 0 : step_};
+
+    const int64_t user_time = tick.user_time - std::exchange(last_user_time_, tick.user_time);
+    // The two clocks drift a little, and what the perf clock skipped long ago says nothing of this place.
+    const int64_t since_last_tick = tick.cpu_time - std::exchange(last_cpu_time_, tick.cpu_time);
+    explained_ =
+        std::clamp(explained_, tick.cpu_time - since_last_tick - 5 * step_, tick.cpu_time + 2 * interval_);
+    const int64_t unexplained = tick.cpu_time - explained_;
+    const bool had_perf = has_perf_;
+    const bool has_perf = perf_is_alive(user_time);
+
+    // Each tick in user mode brings a signal, unless the signal is blocked.
+    if (user_time > 5 * step_ && unexplained > 5 * step_) return take(kNotSampled, unexplained);
+    // A thread's last part of a step goes unseen, so its first counts in full.
+    if (!had_perf && !std::exchange(has_ticked_, true)) {
+      explained_ = tick.cpu_time;
+      return {plain, std::max(unexplained, step_)};
+    }
+    if (tick.follows_system_call) return take(kSystemCall, unexplained);
+    if (user_time < since_last_tick / 2 && unexplained > 0 && faulted()) return take(kPageFault, unexplained);
+    return take(kCpuTimer, has_perf ? 0 : unexplained);
+  }
+
+ private:
+  bool perf_is_alive(int64_t user_time) {
+    user_time_without_perf_ += user_time;
+    // A thread that is mostly in the kernel can have a few ticks in user mode with no perf signal between.
+    if (user_time_without_perf_ > 3 * step_) has_perf_ = false;
+    return has_perf_;
+  }
+
+  Share take(buffer::SampleKind kind, int64_t duration) {
+    explained_ += std::max<int64_t>(duration, 0);
+    return {kind, duration};
+  }
+
+  int64_t interval_;
+  int64_t step_;
+  int64_t explained_;  // the CPU time given to samples, or written off
+  int64_t last_cpu_time_;
+  int64_t last_user_time_;
+  int64_t user_time_without_perf_;
+  bool has_perf_;
+  bool has_ticked_;
+};
+
+}  // namespace gyre::agent

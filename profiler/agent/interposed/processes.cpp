@@ -1,0 +1,181 @@
+// The ways to run another program, to fork without handlers, and to leave.
+#include <alloca.h>
+
+#include <algorithm>
+#include <cstdarg>
+
+#include "profiler/agent/connection.h"
+#include "profiler/agent/environment.h"
+#include "profiler/agent/exit.h"
+#include "profiler/agent/next.h"
+#include "profiler/agent/sandboxing.h"
+#include "profiler/agent/signal_actions.h"
+#include "profiler/agent/stack_capture.h"
+#include "profiler/agent/startup.h"
+
+using namespace gyre::agent;
+using gyre::buffer::Invitation;
+
+namespace {
+
+using Strings = char* const*;
+
+bool preloads_gyre(Strings environment) {
+  Strings preload = find_variable(environment, "LD_PRELOAD");
+  return preload != nullptr && std::strstr(*preload, "libgyre") != nullptr;
+}
+
+// Calls `run(environment)` with what the new program should inherit. If it will have gyre, it must find
+// this collector and not start a second, and must stay quiet under a sandbox that would kill it.
+template <class Run>
+int run_program(Strings environment, Run run) {
+  const ScopedTrueSignalState true_state;
+  if (!connection.open || !preloads_gyre(environment)) return run(environment);
+  Strings inherited = find_variable(environment, Invitation::kVariable);
+  const bool is_safe = sandbox_spares_new_agent();
+  if (inherited != nullptr && is_safe) return run(environment);
+
+  if (!is_safe) ++connection.channel.header().children_not_sampled;
+  const size_t count = count_variables(environment);
+  auto** changed = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
+  std::fill_n(std::copy_n(environment, count, changed), 2, nullptr);
+  gyre::buffer::EnvironmentEntry entry = to_environment(connection.invitation);
+  changed[inherited != nullptr ? inherited - environment : count] =
+      is_safe ? entry.data() : const_cast<char*>(Invitation::kNone.data());
+  return run(changed);
+}
+
+template <class Run>
+int replace_program(Strings environment, Run run) {
+  if (!preloads_gyre(environment)) wait_for_file_before_leaving();
+  const bool tells = !is_vfork_child();
+  if (tells) post({.kind = gyre::buffer::EventKind::kExec, .value = 1});
+  const int result = run_program(environment, run);
+  if (tells) post({.kind = gyre::buffer::EventKind::kExec, .value = 0});
+  return result;
+}
+
+int run_path(const char* path, Strings arguments, Strings environment) {
+  return replace_program(environment,
+                         [&](Strings inherited) { return next::execve(path, arguments, inherited); });
+}
+
+int run_from_search_path(const char* name, Strings arguments, Strings environment) {
+  return replace_program(environment,
+                         [&](Strings inherited) { return next::execvpe(name, arguments, inherited); });
+}
+
+// The execl family. With `has_environment`, one follows the null that ends the list.
+int run_listed(decltype(run_path) run, const char* name, const char* first, va_list rest,
+               bool has_environment) {
+  va_list counting;
+  va_copy(counting, rest);
+  size_t count = 1;
+  while (va_arg(counting, char*) != nullptr) ++count;
+  va_end(counting);
+  auto** arguments = static_cast<char**>(alloca((count + 1) * sizeof(char*)));
+  arguments[0] = const_cast<char*>(first);
+  for (size_t i = 1; i <= count; ++i) arguments[i] = va_arg(rest, char*);
+  return run(name, arguments, has_environment ? va_arg(rest, Strings) : environ);
+}
+
+}  // namespace
+
+GYRE_EXPORT int execve(const char* path, Strings arguments, Strings environment) noexcept {
+  return run_path(path, arguments, environment);
+}
+
+GYRE_EXPORT int execv(const char* path, Strings arguments) noexcept {
+  return run_path(path, arguments, environ);
+}
+
+GYRE_EXPORT int execvpe(const char* name, Strings arguments, Strings environment) noexcept {
+  return run_from_search_path(name, arguments, environment);
+}
+
+GYRE_EXPORT int execvp(const char* name, Strings arguments) noexcept {
+  return run_from_search_path(name, arguments, environ);
+}
+
+GYRE_EXPORT int execl(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = run_listed(run_path, path, first, rest, false);
+  va_end(rest);
+  return result;
+}
+
+GYRE_EXPORT int execle(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = run_listed(run_path, path, first, rest, true);
+  va_end(rest);
+  return result;
+}
+
+GYRE_EXPORT int execlp(const char* name, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = run_listed(run_from_search_path, name, first, rest, false);
+  va_end(rest);
+  return result;
+}
+
+GYRE_EXPORT int fexecve(int file, Strings arguments, Strings environment) noexcept {
+  return replace_program(environment,
+                         [&](Strings inherited) { return next::fexecve(file, arguments, inherited); });
+}
+
+GYRE_EXPORT int execveat(int directory, const char* path, Strings arguments, Strings environment,
+                         int flags) noexcept {
+  return replace_program(environment, [&](Strings inherited) {
+    return next::execveat(directory, path, arguments, inherited, flags);
+  });
+}
+
+GYRE_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+                            const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
+  return run_program(environment, [&](Strings inherited) {
+    return next::posix_spawn(pid, path, actions, attributes, arguments, inherited);
+  });
+}
+
+GYRE_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
+                             const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
+  return run_program(environment, [&](Strings inherited) {
+    return next::posix_spawnp(pid, name, actions, attributes, arguments, inherited);
+  });
+}
+
+GYRE_EXPORT pid_t _Fork() noexcept {
+  const pid_t child = next::_Fork();
+  if (child == 0 && connection.pid != 0) after_fork();
+  return child;
+}
+
+GYRE_EXPORT void _exit(int status) {
+  wait_for_file_at_exit();
+  next::_exit(status);
+  __builtin_unreachable();
+}
+
+GYRE_EXPORT void _Exit(int status) noexcept { _exit(status); }
+
+// A library's constructor may call this before gyre's has run.
+GYRE_EXPORT int on_exit(void (*handler)(int, void*), void* argument) noexcept {
+  register_exit_handler();
+  return next::on_exit(handler, argument);
+}
+
+// dlopen is left alone: it looks at its caller's RUNPATH.
+GYRE_EXPORT int dlclose(void* library) noexcept {
+  const int result = next::dlclose(library);
+  forget_unloaded_modules();
+  return result;
+}
+
+// Every program refers to this, so a linker that drops unneeded libraries keeps -lgyre.
+GYRE_EXPORT int __libc_start_main(void* main, int count, char** arguments, void* init, void* fini,
+                                  void* loader_fini, void* stack) {
+  return next::__libc_start_main(main, count, arguments, init, fini, loader_fini, stack);
+}

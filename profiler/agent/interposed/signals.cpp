@@ -1,0 +1,150 @@
+// libc's signal functions, as they must be for the program not to see the signals that gyre borrows.
+#include "profiler/agent/next.h"
+#include "profiler/agent/sampler.h"
+#include "profiler/agent/signal_actions.h"
+#include "profiler/agent/signal_masks.h"
+#include "profiler/agent/signal_stacks.h"
+
+using namespace gyre::agent;
+
+namespace {
+
+int with_errno(int error) {
+  if (error == 0) return 0;
+  errno = error;
+  return -1;
+}
+
+sighandler_t set_handler(int number, sighandler_t handler, int flags) {
+  struct sigaction action {};
+  struct sigaction previous {};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  if (handler == SIG_ERR) errno = EINVAL;
+  return handler != SIG_ERR && change_programs_action(number, &action, &previous) == 0 ? previous.sa_handler
+                                                                                       : SIG_ERR;
+}
+
+// Returns whether the signal was blocked before, or -1.
+int change_one_signal(int how, int number) {
+  sigset_t one{};
+  sigset_t previous{};
+  if (sigaddset(&one, number) != 0 || with_errno(change_programs_mask(how, &one, &previous)) != 0) return -1;
+  return sigismember(&previous, number);
+}
+
+int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
+  siginfo_t taken;
+  int number = 0;
+  do {
+    number = next::sigtimedwait(set, &taken, timeout);
+  } while (number == kClockSignal && is_clock_signal(taken));
+  if (number > 0 && info != nullptr) *info = taken;
+  stop_holding_programs_signal();
+  return number;
+}
+
+}  // namespace
+
+GYRE_EXPORT int sigaction(int number, const struct sigaction* action, struct sigaction* previous) noexcept {
+  return change_programs_action(number, action, previous);
+}
+
+GYRE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
+  if (is_borrowed(number)) return set_handler(number, handler, SA_RESTART);
+  // libc's own knows what siginterrupt() has asked for, but it would return gyre's stub.
+  struct sigaction previous {};
+  if (change_programs_action(number, nullptr, &previous) != 0 || next::signal(number, handler) == SIG_ERR)
+    return SIG_ERR;
+  return previous.sa_handler;
+}
+
+GYRE_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept
+    __attribute__((alias("signal"), leaf));
+
+// What signal() means in a program compiled for strict ISO C.
+GYRE_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
+  return set_handler(number, handler, static_cast<int>(SA_RESETHAND | SA_NODEFER));
+}
+
+GYRE_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) noexcept
+    __attribute__((alias("__sysv_signal")));
+
+GYRE_EXPORT int sigignore(int number) noexcept { return set_handler(number, SIG_IGN, 0) == SIG_ERR ? -1 : 0; }
+
+GYRE_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
+  struct sigaction previous {};
+  if (change_programs_action(number, nullptr, &previous) != 0) return SIG_ERR;
+  if (handler != SIG_HOLD && set_handler(number, handler, 0) == SIG_ERR) return SIG_ERR;
+  const int was_blocked = change_one_signal(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, number);
+  return was_blocked < 0 ? SIG_ERR : was_blocked != 0 ? SIG_HOLD : previous.sa_handler;
+}
+
+GYRE_EXPORT int sighold(int number) noexcept { return std::min(change_one_signal(SIG_BLOCK, number), 0); }
+
+GYRE_EXPORT int sigrelse(int number) noexcept { return std::min(change_one_signal(SIG_UNBLOCK, number), 0); }
+
+GYRE_EXPORT int pthread_sigmask(int how, const sigset_t* set, sigset_t* previous) noexcept {
+  return change_programs_mask(how, set, previous);
+}
+
+GYRE_EXPORT int sigprocmask(int how, const sigset_t* set, sigset_t* previous) noexcept {
+  return with_errno(change_programs_mask(how, set, previous));
+}
+
+GYRE_EXPORT int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {
+  ThreadState* thread = own_thread_state();
+  if (thread == nullptr || !thread->own.settled) return next::sigaltstack(stack, previous);
+  return with_errno(static_cast<int>(-change_programs_signal_stack(*thread, stack, previous)));
+}
+
+GYRE_EXPORT int sigtimedwait(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
+  return wait_for_signal(set, info, timeout);
+}
+
+GYRE_EXPORT int sigwaitinfo(const sigset_t* set, siginfo_t* info) {
+  return wait_for_signal(set, info, nullptr);
+}
+
+GYRE_EXPORT int sigwait(const sigset_t* set, int* number) {
+  int taken = 0;
+  do {
+    taken = wait_for_signal(set, nullptr, nullptr);
+  } while (taken < 0 && errno == EINTR);
+  if (taken < 0) return errno;
+  *number = taken;
+  return 0;
+}
+
+GYRE_EXPORT int sigsuspend(const sigset_t* mask) {
+  const ScopedTemporaryMask temporary(mask);
+  return next::sigsuspend(mask);
+}
+
+GYRE_EXPORT int ppoll(pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+  const ScopedTemporaryMask temporary(mask);
+  return next::ppoll(descriptors, count, timeout, mask);
+}
+
+GYRE_EXPORT int __ppoll_chk(pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask,
+                            size_t room) {
+  const ScopedTemporaryMask temporary(mask);
+  return next::__ppoll_chk(descriptors, count, timeout, mask, room);
+}
+
+GYRE_EXPORT int pselect(int count, fd_set* reads, fd_set* writes, fd_set* errors, const timespec* timeout,
+                        const sigset_t* mask) {
+  const ScopedTemporaryMask temporary(mask);
+  return next::pselect(count, reads, writes, errors, timeout, mask);
+}
+
+GYRE_EXPORT int epoll_pwait(int epoll, epoll_event* events, int room, int timeout, const sigset_t* mask) {
+  const ScopedTemporaryMask temporary(mask);
+  return next::epoll_pwait(epoll, events, room, timeout, mask);
+}
+
+GYRE_EXPORT int epoll_pwait2(int epoll, epoll_event* events, int room, const timespec* timeout,
+                             const sigset_t* mask) {
+  const ScopedTemporaryMask temporary(mask);
+  return next::epoll_pwait2(epoll, events, room, timeout, mask);
+}

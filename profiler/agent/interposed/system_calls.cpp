@@ -1,0 +1,78 @@
+// prctl() and syscall(), through which a program enters a sandbox, names a thread or forks unseen.
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/exit.h"
+#include "profiler/agent/next.h"
+#include "profiler/agent/sandboxing.h"
+#include "profiler/agent/startup.h"
+#include "profiler/agent/threads.h"
+
+using namespace gyre::agent;
+using Arguments = gyre::cpu::SyscallArguments;
+
+namespace {
+
+long forward(long number, const Arguments& a) {
+  return next::syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+long enter_sandbox(long number, const Arguments& arguments, bool is_strict) {
+  const auto* filter = is_strict ? nullptr : reinterpret_cast<const sock_fprog*>(arguments[2]);
+  if (!is_strict && filter == nullptr) return forward(number, arguments);
+  const SandboxEntry entry(filter);
+  const long result = forward(number, arguments);
+  if (result < 0) entry.cancel();
+  return result;
+}
+
+long control_process(const Arguments& arguments) {
+  const auto option = static_cast<int>(arguments[0]);
+  if (option == PR_SET_SECCOMP)
+    return enter_sandbox(SYS_prctl, arguments, arguments[1] == SECCOMP_MODE_STRICT);
+  if (option == PR_SET_TSC && arguments[1] == PR_TSC_SIGSEGV) gyre::clock::become_coarse();
+  const long result = forward(SYS_prctl, arguments);
+  if (option == PR_SET_NAME && result == 0)
+    announce_thread_name(gyre::sys::thread_id(), reinterpret_cast<const char*>(arguments[1]));
+  return result;
+}
+
+bool is_plain_fork(long number, const Arguments& arguments) {
+  return number == SYS_fork ||
+         (number == SYS_clone && (arguments[0] & (CLONE_VM | CLONE_SETTLS | CLONE_FILES)) == 0 &&
+          arguments[1] == 0);
+}
+
+[[gnu::noinline]] long watch(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e) {
+  const Arguments arguments{a, b, c, d, e};
+  if (number == SYS_prctl) return control_process(arguments);
+  if (number == SYS_seccomp && static_cast<unsigned>(a) <= SECCOMP_SET_MODE_FILTER) {
+    return enter_sandbox(number, arguments, static_cast<unsigned>(a) == SECCOMP_SET_MODE_STRICT);
+  }
+  if (number == SYS_exit_group) wait_for_file_at_exit();
+  const long result = forward(number, arguments);
+  if (result == 0 && is_plain_fork(number, arguments) && connection.pid != 0) after_fork();
+  return result;
+}
+
+}  // namespace
+
+// Defined with fixed parameters, which the ABI passes alike, so that all other calls are tail calls: a
+// vfork child or a thread on a new stack could not return through a frame of gyre's.
+GYRE_EXPORT long gyre_syscall(long, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t,
+                              uint64_t) __asm__("syscall");
+GYRE_EXPORT long gyre_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
+                              uint64_t f) {
+  if (number == SYS_prctl || number == SYS_seccomp || number == SYS_exit_group ||
+      is_plain_fork(number, {a, b})) {
+    return watch(number, a, b, c, d, e);
+  }
+  return next::syscall(number, a, b, c, d, e, f);
+}
+
+GYRE_EXPORT int gyre_prctl(int, uint64_t, uint64_t, uint64_t, uint64_t) __asm__("prctl");
+GYRE_EXPORT int gyre_prctl(int option, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
+  return static_cast<int>(watch(SYS_prctl, option, a, b, c, d));
+}

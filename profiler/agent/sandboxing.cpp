@@ -1,0 +1,47 @@
+#include "profiler/agent/sandboxing.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/syscall.h"
+#include "profiler/agent/signal_actions.h"
+
+namespace gyre::agent {
+
+SandboxEntry::SandboxEntry(const sock_fprog* filter) {
+  // Libraries probe for seccomp with pointers that are meant to fail.
+  if (filter != nullptr &&
+      (sys::probe_page(sys::to_word(filter)) == 0 || filter->len == 0 || filter->len > BPF_MAXINSNS ||
+       sys::probe_page(sys::to_word(filter->filter)) == 0)) {
+    return;
+  }
+  remembered_ =
+      filter == nullptr ? sandbox::remember_strict_mode() : sandbox::remember({filter->filter, filter->len});
+  // The vDSO may fall back on the system call, and strict mode forbids reading the time stamp counter.
+  if (!sandbox::allows(SYS_clock_gettime, {CLOCK_MONOTONIC})) clock::become_coarse();
+  if (!sandbox::allows(SYS_rt_sigreturn)) {
+    // The filter is not in force yet, and this needs calls that it may forbid.
+    sandbox::withdraw(remembered_);
+    give_up_clock_signal();
+    remembered_ = sandbox::remember({filter->filter, filter->len});
+  }
+}
+
+void SandboxEntry::cancel() const {
+  if (remembered_ >= 0) sandbox::withdraw(remembered_);
+}
+
+bool sandbox_spares_new_agent() {
+  constexpr long kCalls[] = {
+      SYS_clock_getres, SYS_clock_gettime,  SYS_connect,      SYS_fchmod,    SYS_fcntl,       SYS_ftruncate,
+      SYS_futex,        SYS_getcwd,         SYS_getpid,       SYS_getrusage, SYS_getsockopt,  SYS_gettid,
+      SYS_kill,         SYS_madvise,        SYS_memfd_create, SYS_prctl,     SYS_pread64,     SYS_prlimit64,
+      SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sendmsg,   SYS_sigaltstack, SYS_tgkill,
+      SYS_timer_create, SYS_timer_delete,   SYS_timer_settime};
+  return sandbox::survives(SYS_socket, {AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK}) &&
+         std::ranges::all_of(kCalls, [](long call) { return sandbox::survives(call, {}); });
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,212 @@
+#include "profiler/agent/signal_actions.h"
+
+#include "platform/x86_64/signal_frame.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/control.h"
+#include "profiler/agent/exit.h"
+#include "profiler/agent/next.h"
+#include "profiler/agent/sampler.h"
+#include "profiler/agent/signal_masks.h"
+#include "profiler/agent/signal_stacks.h"
+
+namespace gyre::agent {
+namespace {
+
+bool has_handler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+// A disposition that a handler can read while another thread sets it. The function and its flags share
+// a word: an address has 48 bits, and the flags use only their lowest and highest bytes.
+class StoredAction {
+ public:
+  void store(const struct sigaction& action) {
+    const auto flags = static_cast<uint64_t>(static_cast<uint32_t>(action.sa_flags));
+    mask_ = mask_of(action.sa_mask) & ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP));
+    word_ = sys::to_word(action.sa_handler) << 16 | flags >> 24 << 8 | (flags & 0xff);
+  }
+
+  struct sigaction load() const {
+    const uint64_t word = word_;
+    struct sigaction action {};
+    action.sa_handler = reinterpret_cast<sighandler_t>(word >> 16);
+    action.sa_flags = static_cast<int>((word & 0xff00) << 16 | (word & 0xff));
+    store_mask(action.sa_mask, mask_);
+    return action;
+  }
+
+ private:
+  std::atomic<uint64_t> word_;
+  std::atomic<SignalMask> mask_;
+};
+
+StoredAction programs_actions[NSIG];
+std::atomic<SignalMask> borrowed;
+
+// Enters the program's handler on the stack that the kernel would have chosen without gyre's.
+[[noreturn]] void enter_handler(int signal, siginfo_t* info, ucontext_t* context,
+                                const struct sigaction& action, const SignalMask* mask) {
+  cpu::SignalFrame frame(info, context);
+  const uintptr_t sp = cpu::stack_pointer(*context);
+  const bool just_came_to_our_stack =
+      context->uc_stack.ss_size == ThreadState::kSignalStackSize && !is_on_stack(context->uc_stack, sp);
+  if (just_came_to_our_stack) {
+    const stack_t programs = interrupted_thread_state(*context)->own.programs_signal_stack;
+    const auto bottom = reinterpret_cast<uintptr_t>(programs.ss_sp);
+    if (is_on_stack(programs, sp)) {
+      frame.move_below(sp - cpu::kRedZone, bottom);
+    } else if ((action.sa_flags & SA_ONSTACK) == 0) {
+      frame.move_below(sp - cpu::kRedZone, 0);
+    } else if (programs.ss_size != 0) {
+      frame.move_below(bottom + programs.ss_size, bottom);
+    }
+    // Otherwise it stays here: Go, for one, asks the kernel for the signal stack and expects to be on it.
+  }
+  frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), mask);
+}
+
+void on_programs_signal(int signal, siginfo_t* info, void* context) {
+  const struct sigaction action = programs_actions[signal].load();
+  if (!has_handler(action)) return;
+  if (!cpu::SignalFrame::made_for(__builtin_frame_address(0), context))
+    return action.sa_sigaction(signal, info, context);
+  enter_handler(signal, info, static_cast<ucontext_t*>(context), action, nullptr);
+}
+
+// Out of line, to keep the frame of the common case small.
+[[gnu::noinline]] void pass_to_program(int signal, siginfo_t* info, ucontext_t* context, bool from_kernel) {
+  ThreadState* thread = is_vfork_child() ? nullptr : interrupted_thread_state(*context);
+  const SignalMask interrupted_mask = mask_of(context->uc_sigmask);
+  if (signal == kClockSignal && thread != nullptr &&
+      blocks_clock_signal(thread->own.mask, interrupted_mask)) {
+    return hold_programs_signal(*thread, *info, *context);
+  }
+  const struct sigaction action = programs_actions[signal].load();
+  if (!has_handler(action)) return;
+  if ((action.sa_flags & SA_RESETHAND) != 0) {
+    struct sigaction reset = action;
+    reset.sa_handler = SIG_DFL;
+    programs_actions[signal].store(reset);
+  }
+  if (!from_kernel) return action.sa_sigaction(signal, info, context);
+  const SignalMask mask = interrupted_mask | mask_of(action.sa_mask) |
+                          ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
+  enter_handler(signal, info, context, action, &mask);
+}
+
+void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
+  auto* context = static_cast<ucontext_t*>(raw_context);
+  // A handler installed behind gyre's back may call the one that it replaced, with anything.
+  if (info == nullptr || context == nullptr) return;
+  if (signal == kClockSignal) {
+    rest_if_exiting();
+    if (is_clock_signal(*info)) return on_clock_signal(*info, *context);
+  }
+  on_control_signal(signal);
+  pass_to_program(signal, info, context, cpu::SignalFrame::made_for(__builtin_frame_address(0), context));
+}
+
+int install_own_handler(int signal, const struct sigaction& programs) {
+  struct sigaction own {};
+  own.sa_sigaction = on_borrowed_signal;
+  // The clocks interrupt no call, so SA_RESTART matters only to the program's own signals.
+  own.sa_flags =
+      SA_SIGINFO | SA_ONSTACK | (has_handler(programs) ? programs.sa_flags & SA_RESTART : SA_RESTART);
+  store_mask(own.sa_mask, kAllSignals);  // cancellation too
+  return next::sigaction(signal, &own, nullptr);
+}
+
+int change_borrowed_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
+  const struct sigaction before = programs_actions[signal].load();
+  if (wanted != nullptr) {
+    if (install_own_handler(signal, *wanted) != 0) return -1;
+    programs_actions[signal].store(*wanted);
+  }
+  if (previous != nullptr) *previous = before;
+  return 0;
+}
+
+}  // namespace
+
+bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
+
+int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
+  if (borrowed == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
+  const bool is_ours = wanted != nullptr && (wanted->sa_sigaction == on_programs_signal ||
+                                             wanted->sa_sigaction == on_borrowed_signal);
+  const bool needs_stub = wanted != nullptr && has_handler(*wanted) && (wanted->sa_flags & SA_ONSTACK) != 0;
+  // A vfork child has dispositions of its own, but not a table of its own.
+  const bool remembers = (is_borrowed(signal) || needs_stub) && !is_ours && !is_vfork_child();
+  if (remembers && is_borrowed(signal)) return change_borrowed_action(signal, wanted, previous);
+
+  const struct sigaction before = programs_actions[signal].load();
+  struct sigaction stub {};
+  if (remembers) {
+    programs_actions[signal].store(*wanted);
+    stub = *wanted;
+    stub.sa_sigaction = on_programs_signal;
+  }
+  if (next::sigaction(signal, remembers ? &stub : wanted, previous) != 0) return -1;
+  if (previous != nullptr && previous->sa_sigaction == on_programs_signal)
+    previous->sa_sigaction = before.sa_sigaction;
+  if (previous != nullptr && previous->sa_sigaction == on_borrowed_signal) *previous = before;
+  return 0;
+}
+
+void borrow_signals() {
+  const bool is_first_time = borrowed == 0;
+  const buffer::Invitation& invitation = connection.invitation;
+  for (const int signal : {kClockSignal, int{invitation.start_signal}, int{invitation.stop_signal}}) {
+    struct sigaction programs {};
+    if (signal == 0 || next::sigaction(signal, nullptr, &programs) != 0 ||
+        programs.sa_sigaction == on_borrowed_signal)
+      continue;
+    if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
+    borrowed |= signal_bit(signal);
+    install_own_handler(signal, programs);
+  }
+  // Handlers that were installed before gyre came need the stub too.
+  for (int signal = 1; is_first_time && signal < 32; ++signal) {
+    struct sigaction programs {};
+    if (!is_borrowed(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs) &&
+        (programs.sa_flags & SA_ONSTACK) != 0) {
+      change_programs_action(signal, &programs, nullptr);
+    }
+  }
+}
+
+void give_up_clock_signal() {
+  if (!is_borrowed(kClockSignal)) return;
+  for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    if (thread->tid > 0) delete_timer(*thread);
+  }
+  const struct sigaction programs = programs_actions[kClockSignal].load();
+  borrowed &= ~signal_bit(kClockSignal);
+  next::sigaction(kClockSignal, &programs, nullptr);
+}
+
+ScopedTrueSignalState::ScopedTrueSignalState() {
+  if (const ThreadState* thread = this_thread; thread != nullptr && thread->own.mask.blocks_clock_signal) {
+    const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
+    blocked_ = (real & signal_bit(kClockSignal)) == 0 && blocks_clock_signal(thread->own.mask, real);
+    if (blocked_) change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));
+  }
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (!is_borrowed(signal)) continue;
+    const struct sigaction programs = programs_actions[signal].load();
+    struct sigaction real {};
+    if (programs.sa_handler == SIG_IGN && next::sigaction(signal, nullptr, &real) == 0 &&
+        real.sa_sigaction == on_borrowed_signal && next::sigaction(signal, &programs, nullptr) == 0) {
+      ignored_ |= signal_bit(signal);
+    }
+  }
+}
+
+ScopedTrueSignalState::~ScopedTrueSignalState() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if ((ignored_ & signal_bit(signal)) != 0) install_own_handler(signal, programs_actions[signal].load());
+  }
+  if (blocked_) change_signal_mask(SIG_UNBLOCK, signal_bit(kClockSignal));
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <csignal>
+
+// gyre's handler stays installed for the signals that it borrows: the clock signal, and those that
+// start and stop the recording. What the program sets for them is remembered, read back, and carried
+// out for the signals that are the program's own.
+//
+// The program's handlers that ask for the alternate stack are entered through a stub, which moves
+// their frame from gyre's signal stack to the program's.
+namespace gyre::agent {
+
+void borrow_signals();
+bool is_borrowed(int signal);
+
+// sigaction() as the program sees it.
+int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous);
+
+// Silences both clocks in every thread for good, for a sandbox that forbids returning from a handler.
+void give_up_clock_signal();
+
+// Around exec and spawn: shows the kernel what the program believes, for the new program to inherit.
+class ScopedTrueSignalState {
+ public:
+  ScopedTrueSignalState();
+  ScopedTrueSignalState(const ScopedTrueSignalState&) = delete;
+  ScopedTrueSignalState& operator=(const ScopedTrueSignalState&) = delete;
+  ~ScopedTrueSignalState();
+
+ private:
+  bool blocked_ = false;
+  unsigned long ignored_ = 0;
+};
+
+}  // namespace gyre::agent

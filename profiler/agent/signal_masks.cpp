@@ -1,0 +1,121 @@
+#include "profiler/agent/signal_masks.h"
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/next.h"
+#include "profiler/agent/sampler.h"
+
+namespace gyre::agent {
+namespace {
+
+constexpr SignalMask kClockBit = signal_bit(kClockSignal);
+// glibc keeps 32 and 33 for itself.
+constexpr SignalMask kBlockable =
+    ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
+
+void note_block(MaskView& view, SignalMask wanted) {
+  view.blocked_with_it = wanted & kBlockable & ~kClockBit;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  view.blocks_clock_signal = (wanted & kClockBit) != 0;
+}
+
+SignalMask combine(int how, SignalMask current, SignalMask set) {
+  return how == SIG_BLOCK ? current | set : how == SIG_UNBLOCK ? current & ~set : set;
+}
+
+// Drops the signals that the clocks sent before they stopped. Returns whether one of the program's was among
+// them.
+bool discard_clock_signals(siginfo_t& programs) {
+  const timespec no_wait{};
+  while (sys::call(SYS_rt_sigtimedwait, &kClockBit, &programs, &no_wait, sizeof kClockBit) == kClockSignal) {
+    if (!is_clock_signal(programs)) return true;
+  }
+  return false;
+}
+
+void queue_again(const ThreadState& thread, const siginfo_t& info) {
+  // The kernel lets a thread send any siginfo to its own id. The second form then goes to the whole process.
+  if (info.si_code == SI_TKILL) {
+    sys::call(SYS_rt_tgsigqueueinfo, connection.pid, thread.tid.load(), kClockSignal, &info);
+  } else {
+    sys::call(SYS_rt_sigqueueinfo, thread.tid.load(), kClockSignal, &info);
+  }
+}
+
+}  // namespace
+
+bool blocks_clock_signal(const MaskView& view, SignalMask real) {
+  // siglongjmp, a handler's return and bare system calls change the mask unseen. If they have opened
+  // the signals that were blocked along with this one, they meant to open it too.
+  return view.blocks_clock_signal && (view.blocked_with_it & ~real) == 0;
+}
+
+void take_over_mask(ThreadState& thread) {
+  const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
+  if ((real & kClockBit) == 0) return;
+  note_block(thread.own.mask, real);
+  change_signal_mask(SIG_UNBLOCK, kClockBit);
+}
+
+int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
+  const bool names_clock_signal = set != nullptr && (mask_of(*set) & kClockBit) != 0;
+  const bool is_valid = set == nullptr || how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
+  ThreadState* thread = this_thread;
+  if (thread == nullptr || !is_valid || (!names_clock_signal && !thread->own.mask.blocks_clock_signal)) {
+    return next::pthread_sigmask(how, set, previous);
+  }
+  MaskView& view = thread->own.mask;
+  const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
+  const SignalMask seen = real | (blocks_clock_signal(view, real) ? kClockBit : 0);
+  if (set != nullptr) {
+    sigset_t wanted = *set;
+    store_mask(wanted, combine(how, seen, mask_of(*set)));
+    // A block that the kernel made, as on entry to a handler, is the kernel's to lift.
+    const bool stays_real = (real & mask_of(wanted) & kClockBit) != 0 && !view.holds_programs_signal;
+    const bool is_ours = !stays_real && own_thread_state() == thread;
+    const bool was_held = is_ours && std::exchange(view.holds_programs_signal, false);
+    if (is_ours) {
+      note_block(view, mask_of(wanted));
+      store_mask(wanted, mask_of(wanted) & ~kClockBit);
+    }
+    if (const int error = next::pthread_sigmask(SIG_SETMASK, &wanted, nullptr); error != 0) return error;
+    if (was_held) follow_recording_state(*thread);
+  }
+  if (previous != nullptr) store_mask(*previous, seen);
+  return 0;
+}
+
+void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context) {
+  // A clock's signal would now wait beside the program's, and could be read from a signalfd.
+  pause_timer(thread);
+  if (!std::exchange(thread.own.perf_dropped, true)) {
+    request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
+            200 * clock::kMillisecond);
+  }
+  siginfo_t second{};
+  const bool has_second = discard_clock_signals(second);
+  thread.own.mask.holds_programs_signal = true;
+  store_mask(context.uc_sigmask, mask_of(context.uc_sigmask) | kClockBit);
+  queue_again(thread, info);
+  if (has_second) queue_again(thread, second);
+}
+
+void stop_holding_programs_signal() {
+  if (this_thread == nullptr || !this_thread->own.mask.holds_programs_signal) return;
+  const sigset_t nothing{};
+  change_programs_mask(SIG_BLOCK, &nothing, nullptr);
+}
+
+ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t* mask) {
+  ThreadState* thread = this_thread;
+  if (mask == nullptr || thread == nullptr || (mask_of(*mask) & kClockBit) != 0) return;
+  lifted_ = std::exchange(thread->own.mask.blocks_clock_signal, false) ? thread : nullptr;
+}
+
+ScopedTemporaryMask::~ScopedTemporaryMask() {
+  if (lifted_ == nullptr) return;
+  lifted_->own.mask.blocks_clock_signal = true;
+  stop_holding_programs_signal();
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "profiler/agent/thread_state.h"
+
+// When the program blocks the clock signal, gyre only notes that, and the signal stays open. The
+// program reads its mask back as it set it. If a SIGURG of the program's own then comes, it is queued
+// again and the signal really blocked, with the thread's clocks off, until the program takes it.
+namespace gyre::agent {
+
+// At a thread's start: turns a real block of the clock signal into a noted one.
+void take_over_mask(ThreadState& thread);
+
+// Whether the program takes the clock signal to be blocked, given the thread's real mask.
+bool blocks_clock_signal(const MaskView& view, SignalMask real);
+
+// pthread_sigmask() as the program sees it.
+int change_programs_mask(int how, const sigset_t* set, sigset_t* previous);
+
+// In the handler, for a SIGURG of the program's that it has blocked.
+void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context);
+// Opens the signal again if it was held. If it is still pending, it is simply held anew.
+void stop_holding_programs_signal();
+
+// For the length of a call such as sigsuspend or ppoll, which has a mask of its own.
+class ScopedTemporaryMask {
+ public:
+  explicit ScopedTemporaryMask(const sigset_t* mask);
+  ScopedTemporaryMask(const ScopedTemporaryMask&) = delete;
+  ScopedTemporaryMask& operator=(const ScopedTemporaryMask&) = delete;
+  ~ScopedTemporaryMask();
+
+ private:
+  ThreadState* lifted_ = nullptr;
+};
+
+}  // namespace gyre::agent

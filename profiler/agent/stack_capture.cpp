@@ -1,0 +1,44 @@
+#include "profiler/agent/stack_capture.h"
+
+#include <climits>
+
+#include "platform/signal_safe/unwinder.h"
+#include "profiler/agent/connection.h"
+
+namespace gyre::agent {
+namespace {
+
+// Runs in the unwinder's turn: one thread at a time, on a roomy stack.
+uint16_t name_module(const LoadedModule& module, const char* name) {
+  if (!connection.open.load(std::memory_order_acquire)) return 0;
+  std::string_view path(name, strnlen(name, PATH_MAX));
+  char absolute[2 * PATH_MAX];
+  if (path.find('/') != path.npos && path[0] != '/') {
+    if (const long size = sys::call(SYS_getcwd, absolute, PATH_MAX); size > 0) {
+      absolute[size - 1] = '/';
+      path = {absolute, std::copy(path.begin(), path.end(), absolute + size)};
+    }
+  }
+  return connection.channel.header().modules.add(module, path);
+}
+
+RuleCache::Bucket rules[8192];
+constinit LocalAddressSpace address_space(name_module);
+constinit Unwinder unwinder(address_space, rules);
+
+}  // namespace
+
+std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
+                                                    const cpu::Registers& registers, bool in_handler,
+                                                    buffer::ProfileEntry* out) {
+  LocalStack stack(thread.own.stack, in_handler);
+  buffer::StackEncoder encoder(out, &thread.labels);
+  return encoder.finish(unwinder.walk(registers, stack, encoder));
+}
+
+void forget_unloaded_modules() {
+  unwinder.forget_rules();
+  if (connection.open.load(std::memory_order_acquire)) ++connection.channel.header().modules_unloaded;
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "profiler/agent/thread_state.h"
+
+namespace gyre::agent {
+
+// Walks the calling thread's stack from `registers`, and writes it to `out` with the thread's labels.
+std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
+                                                    const cpu::Registers& registers, bool in_handler,
+                                                    buffer::ProfileEntry* out);
+
+// Call when a library may have been unloaded.
+void forget_unloaded_modules();
+
+}  // namespace gyre::agent

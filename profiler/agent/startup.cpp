@@ -1,0 +1,95 @@
+#include "profiler/agent/startup.h"
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/agent/api.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/environment.h"
+#include "profiler/agent/exit.h"
+#include "profiler/agent/launcher.h"
+#include "profiler/agent/next.h"
+#include "profiler/agent/signal_actions.h"
+#include "profiler/agent/threads.h"
+
+namespace gyre::agent {
+namespace {
+
+using buffer::Invitation;
+using buffer::RecordingState;
+
+// The process that starts a collector passes the invitation on to its children, or tells them not to try.
+bool find_invitation(Invitation& invitation) {
+  if (char* const* entry = find_variable(environ, Invitation::kVariable)) {
+    return buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation) &&
+           (invitation.follows_children != 0 || sys::process_id() == invitation.first_pid);
+  }
+  static buffer::EnvironmentEntry entry;
+  remember_standard_error();
+  const bool launched = launch_collector(invitation);
+  entry = buffer::to_environment(invitation);
+  add_variable(launched ? entry.data() : Invitation::kNone.data());
+  return launched;
+}
+
+void set_up_once() {
+  static bool done = false;
+  if (std::exchange(done, true)) return;
+  clock::tick();
+  if (!cpu::load_libunwind() && is_first_process()) {
+    say("gyre: cannot load libunwind-x86_64.so.8 (package libunwind8); only frame pointers are followed\n");
+  }
+  prepare_for_threads();
+  pthread_atfork(nullptr, nullptr, after_fork);
+  bind_api();
+}
+
+[[gnu::constructor]] void on_load() { start(); }
+
+}  // namespace
+
+void start() {
+  static std::atomic<bool> started;
+  if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
+  const int saved_errno = errno;
+  next::find_all();
+  if (Invitation invitation;
+      find_invitation(invitation) && join(invitation) && invitation.waits_at_exit != 0) {
+    register_exit_handler();
+  }
+  errno = saved_errno;
+}
+
+bool join(const Invitation& invitation) {
+  const bool is_first = sys::process_id() == invitation.first_pid;
+  if (is_first) remember_standard_error();
+  // A child cannot know whether the recording has been started. What it records too early is ignored.
+  if (!connect(invitation, is_first && invitation.starts_recording == 0 ? RecordingState::kStopped
+                                                                        : RecordingState::kRecording)) {
+    if (is_first) say("gyre: cannot share a buffer with the collector; the program runs unprofiled\n");
+    return false;
+  }
+  set_up_once();
+  borrow_signals();
+  if (own_thread_state() != nullptr) return adopt_thread(sys::thread_id());
+  if (ThreadState* thread = reserve_thread_state()) {
+    thread->own.is_pthread = true;
+    begin_thread(*thread);
+  }
+  return true;
+}
+
+void after_fork() {
+  const ScopedSignalBlock block;
+  const RecordingState state = recording_state();
+  const Invitation invitation = connection.invitation;
+  Unwinder::after_fork();
+  connection.pid = sys::process_id();
+  if (state == RecordingState::kEnded || invitation.follows_children == 0) {
+    disconnect();
+  } else if (!connect(invitation, state)) {
+    ++connection.channel.header().children_not_sampled;  // still the parent's
+    disconnect();
+  }
+  keep_only_this_thread(this_thread);
+}
+
+}  // namespace gyre::agent

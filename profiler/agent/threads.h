@@ -1,0 +1,32 @@
+#pragma once
+
+#include <pthread.h>
+
+#include "profiler/agent/thread_state.h"
+
+// The life of a profiled thread.
+namespace gyre::agent {
+
+void prepare_for_threads();
+
+// Makes `thread`, fresh from reserve_thread_state, the calling thread's, and starts its clock.
+void begin_thread(ThreadState& thread);
+void end_thread(ThreadState& thread);
+
+// The calling thread's state, which is made if the thread began without gyre's knowing. May be null.
+ThreadState* ensure_thread();
+
+// Starts the clock of a thread that was there before gyre. Its first signal lands on its own stack.
+bool adopt_thread(pid_t tid);
+
+// What only the thread itself can set up. In a handler, `context` is what it will return to.
+void settle_thread(ThreadState& thread, ucontext_t* context);
+
+// In the child of a fork: forgets the other threads, and carries on with this one under its new id.
+void keep_only_this_thread(ThreadState* thread);
+
+// Tells the collector that a thread has a new name.
+void announce_thread_name(pid_t tid, const char* name);
+pid_t thread_id_of(pthread_t thread);
+
+}  // namespace gyre::agent
