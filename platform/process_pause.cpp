@@ -133,7 +133,8 @@ bool ProcessPause::advance(const std::function<bool(const TracedThread&)>& wante
   const size_t released = std::erase_if(
       threads_, [&](const auto& entry) { return entry.second.stopped && wanted(*entry.second.stopped); });
   if (released == 0) return false;
-  usleep(kNapUs);
+  // On a busy machine they may need longer to get a CPU at all.
+  usleep(kNapUs << std::min(advances_++ / 8, 6));
   pause_all(0);
   return true;
 }

@@ -10,8 +10,6 @@ namespace gyre {
 
 // The registers of a thread that ptrace has stopped.
 struct TracedRegisters {
-  // How far below the stack pointer a function that calls no other may keep data.
-  static constexpr uint64_t kRedZone = 128;
   using Vectors = user_fpregs_struct;
 
   user_regs_struct raw{};

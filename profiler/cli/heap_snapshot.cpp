@@ -1,0 +1,44 @@
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "platform/error.h"
+#include "platform/output_file.h"
+#include "platform/text.h"
+#include "profiler/cli/command.h"
+#include "profiler/heap/formats/heap_file.h"
+#include "profiler/heap/native/capture.h"
+#include "profiler/heap/views/table.h"
+
+namespace gyre::cli {
+namespace {
+
+int run(const Arguments& arguments) {
+  const int pid = parse_pid(arguments.operands[0]);
+  const std::string path = arguments.value("output").value_or(fmt::format("gyre-{}.heapsnapshot", pid));
+  if (access(path.c_str(), F_OK) != 0) const OutputFile trial(path);  // a bad path should cost no pause
+  const heap::Capture capture = heap::capture_heap(pid, {.restart_waits = arguments.has("restart-waits")});
+  heap::write_heap_file(capture.graph, path);
+
+  for (const std::string& warning : capture.warnings) fmt::print(stderr, "gyre: {}\n", warning);
+  fmt::print(stderr, "gyre: wrote {}: {}, {}; {} leaked, {}; the process was paused for {:.0f} ms{}\n",
+             printable(path), heap::count_text(capture.blocks, "block"), heap::size_text(capture.bytes),
+             capture.leaked_blocks, heap::size_text(capture.leaked_bytes),
+             capture.longest_pause_seconds * 1000,
+             capture.pauses > 1 ? fmt::format(" at most, {} times", capture.pauses) : "");
+  return 0;
+}
+
+const Registration kSnapshot({
+    .name = "heap snapshot",
+    .summary = "Take a snapshot of the heap of a running process",
+    .operands = {"PID", "The process, which need not have loaded gyre", 1, 1},
+    .options = {{"output", 'o', "FILE", "The file to write (default: gyre-PID.heapsnapshot); .gz compresses"},
+                {"restart-waits", 0, "",
+                 "Also read the registers of threads in a long timed wait, which begins again"}},
+    .examples = {"gyre heap snapshot 4711 -o app.heapsnapshot"},
+    .run = run,
+});
+
+}  // namespace
+}  // namespace gyre::cli

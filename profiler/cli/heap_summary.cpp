@@ -1,0 +1,53 @@
+#include "platform/error.h"
+#include "platform/text.h"
+#include "profiler/cli/heap_files.h"
+#include "profiler/heap/views/object_view.h"
+#include "profiler/heap/views/summary_view.h"
+
+namespace gyre::cli {
+namespace {
+
+heap::SummaryOptions summary_options(const Arguments& arguments) {
+  const std::string size_text = arguments.value("min-size").value_or("0");
+  const auto min_size = parse_size(size_text);
+  if (!min_size) fail("--min-size takes a size such as 512K, not '{}'", printable(size_text));
+  return {.sort = arguments.value("sort").value_or("retained"),
+          .filter = arguments.value("filter").value_or(""),
+          .min_size = *min_size,
+          .leaked_only = arguments.has("leaked")};
+}
+
+int run(const Arguments& arguments) {
+  const auto view = view_options(arguments);
+  const auto summary = summary_options(arguments);
+  const auto id = object_id(arguments);
+  const heap::Snapshot snapshot = read_snapshot(arguments, 0);
+  if (id) return print_view(heap::object_view(snapshot, heap::node_with_id(snapshot.graph, *id), view));
+  if (const auto name = arguments.value("class"))
+    return print_view(heap::instances_view(snapshot, *name, view));
+  return print_view(heap::summary_view(snapshot, summary, view));
+}
+
+const Registration kSummary({
+    .name = "heap summary",
+    .summary = "Show how much memory each class takes up and keeps alive",
+    .operands = {"FILE", "A heap snapshot of gyre, Node, Chrome, Julia, Avian or Mono", 1, 1},
+    .options = with_view_options({
+        {"sort",
+         0,
+         "COLUMN",
+         "Order the classes by this (default: retained)",
+         {"retained", "reachable", "depth2", "shallow", "count", "name"}},
+        {"filter", 0, "TEXT", "Only classes whose name has this in it"},
+        {"min-size", 0, "SIZE", "Only classes that retain this much"},
+        {"leaked", 0, "", "Only classes with leaked instances"},
+        {"class", 0, "NAME", "List the instances of a class"},
+        {"object", 0, "ID", "Show what an object holds and is held by"},
+    }),
+    .examples = {"gyre heap summary app.heapsnapshot",
+                 "gyre heap summary app.heapsnapshot --class shop::Session"},
+    .run = run,
+});
+
+}  // namespace
+}  // namespace gyre::cli

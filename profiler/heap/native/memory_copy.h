@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "platform/proc.h"
+#include "profiler/symbols/range_map.h"
+
+namespace gyre::heap {
+
+using symbols::AddressRange;
+
+inline constexpr uint64_t kWord = sizeof(uint64_t);
+inline constexpr uint64_t kPage = 4096;
+
+constexpr uint64_t align_up(uint64_t value, uint64_t alignment) {
+  return (value + alignment - 1) / alignment * alignment;
+}
+
+// Memory that belongs to no file: the heaps, the stacks, and what the program maps for itself.
+inline bool is_anonymous(const proc::Mapping& mapping) { return mapping.inode == 0 && !mapping.shared; }
+
+// The pages that another process has written to, as they were at one moment. Only those can hold a pointer
+// into its heap. All others read as zero here, and are never touched there.
+class MemoryCopy {
+ public:
+  MemoryCopy() = default;
+  MemoryCopy(const MemoryCopy&) = delete;
+  MemoryCopy& operator=(const MemoryCopy&) = delete;
+  ~MemoryCopy();
+
+  // Makes room for a copy, which takes longer than the copy does and needs no pause. Throws an Error if
+  // the machine cannot spare that much memory.
+  void prepare(pid_t tid, const std::vector<proc::Mapping>& mappings);
+  void take(pid_t tid, const std::vector<proc::Mapping>& mappings);
+
+  uint64_t bytes() const { return used_; }
+  bool has(uint64_t address) const { return run_at(address) != nullptr; }
+
+  // The aligned word that holds `address`.
+  uint64_t word(uint64_t address) const {
+    const Run* run = run_at(address);
+    return run == nullptr ? 0 : run->words[(address - run->range.start) / kWord];
+  }
+
+  // Calls `visit(address, value)` for the copied words in `range` whose address is a multiple of `stride`.
+  template <class Visit>
+  void for_each_word(AddressRange range, Visit visit, uint64_t stride = kWord) const {
+    for (const Run* run = first_run_after(range.start); run != runs_end() && run->range.start < range.end;
+         ++run) {
+      const uint64_t end = std::min(range.end, run->range.end);
+      for (uint64_t at = align_up(std::max(range.start, run->range.start), stride); at + kWord <= end;
+           at += stride) {
+        visit(at, run->words[(at - run->range.start) / kWord]);
+      }
+    }
+  }
+
+ private:
+  struct Run {
+    AddressRange range;
+    uint64_t* words = nullptr;
+  };
+
+  static std::vector<Run> written_runs(pid_t tid, const std::vector<proc::Mapping>& mappings);
+  void reserve(uint64_t bytes);
+
+  const Run* runs_end() const { return runs_.data() + runs_.size(); }
+  // The first that ends after `address`.
+  const Run* first_run_after(uint64_t address) const {
+    if (recent_ != nullptr && recent_->range.contains(address)) return recent_;
+    const Run* run = std::partition_point(runs_.data(), runs_end(),
+                                          [&](const Run& each) { return each.range.end <= address; });
+    if (run != runs_end()) recent_ = run;
+    return run;
+  }
+  const Run* run_at(uint64_t address) const {
+    const Run* run = first_run_after(address);
+    return run != runs_end() && run->range.contains(address) ? run : nullptr;
+  }
+
+  std::vector<Run> runs_;
+  mutable const Run* recent_ = nullptr;
+  char* pool_ = nullptr;
+  uint64_t capacity_ = 0;
+  uint64_t used_ = 0;
+};
+
+}  // namespace gyre::heap

@@ -1,0 +1,177 @@
+#include "profiler/heap/native/modules.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <cstring>
+
+#include "profiler/symbols/debug_files.h"
+#include "profiler/symbols/regular_file.h"
+
+namespace gyre::heap {
+namespace {
+
+using symbols::Bytes;
+using symbols::ElfFile;
+
+// Enough for the headers and the build id, which tell one file from another.
+constexpr size_t kComparedBytes = 1024;
+
+template <class T>
+bool read_value(pid_t tid, uint64_t address, T& value) {
+  return proc::read_memory(tid, address, {reinterpret_cast<char*>(&value), sizeof value}) == sizeof value;
+}
+
+std::vector<std::pair<uint64_t, ino_t>> code_of(const std::vector<proc::Mapping>& mappings) {
+  std::vector<std::pair<uint64_t, ino_t>> code;
+  for (const proc::Mapping& mapping : mappings) {
+    if (mapping.executable && mapping.inode != 0) code.emplace_back(mapping.start, mapping.inode);
+  }
+  return code;
+}
+
+struct SymbolSection {
+  Bytes symbols;
+  Bytes names;
+};
+
+SymbolSection read_symbols(const ElfFile& file, std::string_view section_name) {
+  const Elf64_Shdr* table = file.section(section_name);
+  if (table == nullptr || table->sh_link >= file.sections().size()) return {};
+  return {file.read_section(table), file.read_section(&file.sections()[table->sh_link])};
+}
+
+std::string root_of(pid_t tid) { return fmt::format("/proc/{}/root", tid); }
+
+}  // namespace
+
+std::unique_ptr<Module> Module::describe(pid_t tid, const proc::Mapping& first) {
+  std::array<char, kComparedBytes> start{};
+  Elf64_Ehdr header;
+  if (!read_value(tid, first.start, start)) return nullptr;
+  std::memcpy(&header, start.data(), sizeof header);
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+    return nullptr;
+
+  std::unique_ptr<Module> module(new Module);
+  AddressRange extent{UINT64_MAX, 0};
+  for (int i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment;
+    if (!read_value(tid, first.start + header.e_phoff + i * sizeof segment, segment)) return nullptr;
+    if (segment.p_type == PT_TLS) {
+      module->thread_local_size_ = align_up(segment.p_memsz, std::max<uint64_t>(segment.p_align, 1));
+    }
+    if (segment.p_type != PT_LOAD) continue;
+    extent = {std::min(extent.start, segment.p_vaddr / kPage * kPage),
+              std::max(extent.end, segment.p_vaddr + segment.p_memsz)};
+  }
+  if (extent.end <= extent.start) return nullptr;
+  module->tid_ = tid;
+  module->path_ = first.path;
+  module->name_ = first.path.substr(first.path.rfind('/') + 1);
+  module->bias_ = first.start - extent.start;
+  module->range_ = {first.start, first.start + extent.size()};
+  module->open_file(first, {start.data(), start.size()});
+  return module;
+}
+
+void Module::open_file(const proc::Mapping& first, std::string_view first_bytes) {
+  const std::string program = fmt::format("/proc/{}/exe", tid_);
+  const std::string mapped = fmt::format("/proc/{}/map_files/{:x}-{:x}", tid_, first.start, first.end);
+  for (const std::string& path : {program, root_of(tid_) + path_, path_, mapped}) {
+    UniqueFd file = symbols::open_regular_file(path);
+    std::string bytes(first_bytes.size(), 0);
+    if (!file || !symbols::read_at(file.get(), 0, bytes) || bytes != first_bytes) continue;
+    is_program_ = path == program;
+    file_ = ElfFile::open(std::move(file));
+    return;
+  }
+}
+
+bool Module::exports_function(std::string_view symbol) const {
+  if (!file_) return false;
+  const SymbolSection table = read_symbols(*file_, ".dynsym");
+  return std::ranges::any_of(table.symbols.as<Elf64_Sym>(), [&](const Elf64_Sym& each) {
+    return each.st_shndx != SHN_UNDEF && table.names.string_at(each.st_name) == symbol;
+  });
+}
+
+void Module::read_variables() {
+  if (symbol_names_) return;
+  SymbolSection table;
+  if (file_) {
+    const bool stripped = file_->section(".symtab") == nullptr;
+    const auto debug_file = stripped ? symbols::find_debug_file(*file_, path_, root_of(tid_)) : nullptr;
+    table = read_symbols(debug_file ? *debug_file : *file_, ".symtab");
+    if (table.symbols.empty()) table = read_symbols(*file_, ".dynsym");
+  }
+  symbol_names_ = std::move(table.names);
+  for (const Elf64_Sym& symbol : table.symbols.as<Elf64_Sym>()) {
+    if (symbol.st_shndx == SHN_UNDEF) continue;
+    const char* name = symbol_names_->string_at(symbol.st_name);
+    const AddressRange range{symbol.st_value, symbol.st_value + symbol.st_size};
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    if (type == STT_OBJECT) variables_.add({range.start + bias_, range.end + bias_}, name);
+    if (type == STT_TLS) thread_locals_.add(range, name);
+  }
+  variables_.sort();
+  thread_locals_.sort();
+}
+
+std::optional<Module::Variable> Module::variable_at(uint64_t address) {
+  read_variables();
+  const auto* entry = variables_.find(address);
+  return entry == nullptr ? std::nullopt : std::optional(Variable{entry->value, entry->range});
+}
+
+std::optional<Module::Variable> Module::thread_local_at(uint64_t offset) {
+  read_variables();
+  const auto* entry = thread_locals_.find(offset);
+  return entry == nullptr ? std::nullopt : std::optional(Variable{entry->value, entry->range});
+}
+
+std::string Module::place_name(uint64_t address) const {
+  return fmt::format("{}+{:#x}", name_, address - bias_);
+}
+
+std::string Module::function_at(uint64_t address) {
+  if (!functions_ && file_) {
+    UniqueFd copy(fcntl(file_->descriptor(), F_DUPFD_CLOEXEC, 0));
+    functions_ = symbols::ObjectFile::open(std::move(copy), path_, root_of(tid_));
+  }
+  return functions_ ? functions_->resolve(address - bias_).front().function : place_name(address);
+}
+
+size_t Module::read_constant(uint64_t address, std::span<char> buffer) const {
+  if (!file_) return proc::read_memory(tid_, address, buffer);
+  const Bytes bytes = file_->read_address(address - bias_, buffer.size());
+  return bytes.view().copy(buffer.data(), buffer.size());
+}
+
+Modules::Modules(pid_t tid, const std::vector<proc::Mapping>& mappings) : code_(code_of(mappings)) {
+  // A module's code follows its first mapping. A file that is merely mapped, as by a debugger, has none.
+  const auto code_follows = [&](const proc::Mapping* mapping) {
+    for (const ino_t inode = mapping->inode; mapping->inode == inode; ++mapping) {
+      if (mapping->executable) return true;
+      if (mapping == &mappings.back() || (mapping[1].offset == 0 && mapping->end - mapping->start > kPage))
+        break;
+    }
+    return false;
+  };
+  for (const proc::Mapping& mapping : mappings) {
+    if (mapping.offset != 0 || mapping.inode == 0 || find(mapping.start) != nullptr) continue;
+    if (!code_follows(&mapping)) continue;
+    if (auto module = Module::describe(tid, mapping)) modules_.push_back(std::move(module));
+  }
+}
+
+bool Modules::match(const std::vector<proc::Mapping>& mappings) const { return code_ == code_of(mappings); }
+
+Module* Modules::find(uint64_t address) const {
+  const auto found =
+      std::ranges::upper_bound(modules_, address, {}, [](const auto& each) { return each->range().end; });
+  return found != modules_.end() && (*found)->range().contains(address) ? found->get() : nullptr;
+}
+
+}  // namespace gyre::heap

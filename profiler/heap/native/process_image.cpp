@@ -1,0 +1,114 @@
+#include "profiler/heap/native/process_image.h"
+
+#include <sys/syscall.h>
+
+#include <chrono>
+
+#include "platform/error.h"
+#include "platform/remote_unwinder.h"
+
+namespace gyre::heap {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// After this long the copy is made anyway, and the walk's own checks decide.
+constexpr auto kLongestWaitForMalloc = std::chrono::milliseconds(400);
+// A lock may be held for long by a thread that changes nothing, as in fork.
+constexpr int kMostWaitsForLocks = 16;
+
+// A thread through which the process's memory can be read. The first may have ended before the others.
+pid_t reachable_thread(pid_t pid) {
+  int error = ESRCH;
+  for (const pid_t tid : proc::threads(pid)) {
+    char byte = 0;
+    proc::read_memory(tid, 0, {&byte, 1});
+    if (errno == EFAULT) return tid;
+    if (errno != ESRCH) error = errno;
+  }
+  fail_to_trace(pid, pid, error);
+}
+
+bool changes_mappings(int64_t call) {
+  return call == SYS_mmap || call == SYS_munmap || call == SYS_mremap || call == SYS_brk ||
+         call == SYS_mprotect;
+}
+
+ThreadState state_of(pid_t pid, pid_t tid, const PausedThread& thread, RemoteUnwinder& unwinder) {
+  ThreadState state;
+  state.tid = tid;
+  state.name = proc::read(pid, tid, "comm").value_or("?\n");
+  state.name.pop_back();
+  state.lowest_live = thread.sp();
+  const BlockedCall& call = thread.asleep_in;
+  auto start = cpu::Registers::of_system_call(call.pc, call.sp, call.arguments);
+  if (thread.stopped) {
+    const TracedRegisters& registers = thread.stopped->registers();
+    start = cpu::Registers::of_frame(registers.pc(), registers.sp(), registers.frame_pointer(), true);
+    state.thread_pointer = registers.thread_pointer();
+    state.registers = registers.general();
+    // In a system call, the vector registers and the red zone hold only leftovers.
+    if (registers.system_call() < 0) {
+      const auto vectors = thread.stopped->vector_registers();
+      state.registers.insert(state.registers.end(), vectors.begin(), vectors.end());
+      state.lowest_live -= cpu::kRedZone;
+    }
+  } else {
+    state.registers.assign(call.arguments.begin(), call.arguments.end());
+  }
+  std::vector<StackFrame> frames;
+  state.frames_complete = unwinder.walk(tid, start, frames);
+  for (const StackFrame& frame : frames) state.frames.push_back({frame.sp, frame.address});
+  return state;
+}
+
+}  // namespace
+
+ProcessImage::ProcessImage(pid_t pid)
+    : mappings(proc::mappings(pid)),
+      modules(reachable_thread(pid), mappings),
+      allocator(glibc::find_allocator(reachable_thread(pid), mappings, modules)),
+      pid_(pid) {}
+
+// A thread's own cache, and all of malloc while there is one thread, change without a lock. So the threads
+// that are caught in malloc's code go on, a little at a time, while the others stay where they are.
+void ProcessImage::leave_malloc(ProcessPause& pause) const {
+  if (!allocator) return;
+  const auto in_malloc = [&](const TracedThread& thread) {
+    const TracedRegisters& registers = thread.registers();
+    return allocator->code.contains(registers.pc()) || changes_mappings(registers.system_call());
+  };
+  const auto is_awake = [](const TracedThread& thread) { return thread.registers().system_call() < 0; };
+  const auto deadline = Clock::now() + kLongestWaitForMalloc;
+  for (int lock_waits = 0; Clock::now() < deadline;) {
+    if (pause.advance(in_malloc)) continue;
+    if (!glibc::is_any_arena_locked(pause.threads().begin()->first, allocator->main_arena)) return;
+    if (++lock_waits > kMostWaitsForLocks || !pause.advance(is_awake)) return;
+  }
+}
+
+void ProcessImage::take(StopEffect tolerated, const RecordSource& record_source) {
+  memory.prepare(reachable_thread(pid_), proc::mappings(pid_));
+  RemoteUnwinder unwinder(pid_);
+  const auto start = Clock::now();
+  {
+    ProcessPause pause(pid_, tolerated);
+    leave_malloc(pause);
+    const pid_t tid = pause.threads().begin()->first;
+    mappings = proc::mappings(pid_);
+    if (!modules.match(mappings)) {
+      modules = Modules(tid, mappings);
+      allocator = glibc::find_allocator(tid, mappings, modules);
+    }
+    memory.take(tid, mappings);
+    threads.clear();
+    for (const auto& [each, thread] : pause.threads())
+      threads.push_back(state_of(pid_, each, thread, unwinder));
+    if (record_source) record = record_source();
+    undisturbed = pause.undisturbed();
+    reachable_thread(pid_);  // or it was killed, and the copy has holes
+  }
+  pause_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace gyre::heap

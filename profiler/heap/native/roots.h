@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "profiler/heap/native/blocks.h"
+#include "profiler/heap/native/thread_memory.h"
+
+namespace gyre::heap {
+
+// Where two chains are equally short, the one from the earlier kind is shown.
+enum class RootKind { kGlobal, kThreadLocal, kStack, kRegisters, kOtherMemory };
+inline constexpr std::string_view kRootKindNames[] = {"(globals)", "(thread-local data)", "(stacks)",
+                                                      "(registers)", "(other memory)"};
+
+// A variable, a frame or a mapping that points to blocks.
+struct Root {
+  struct Pointer {
+    uint32_t index;  // of the word in the root
+    uint32_t block;
+  };
+
+  RootKind kind;
+  std::string name;    // "g_sessions", or "thread 812 (worker): serve(int)"
+  std::string holder;  // the same without what changes from run to run, for the names of blocks
+  std::vector<Pointer> pointers = {};
+};
+
+// Scans all memory outside the heap. Left out are the dead parts of stacks, and what belongs to gyre.
+std::vector<Root> find_roots(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
+                             const Modules& modules, const std::vector<ThreadMemory>& threads,
+                             const Heap& heap);
+
+}  // namespace gyre::heap

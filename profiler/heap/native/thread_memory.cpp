@@ -1,0 +1,103 @@
+#include "profiler/heap/native/thread_memory.h"
+
+#include <map>
+
+// On x86-64 a thread's pointer is its control block, which ends its stack's mapping. Thread-local variables
+// lie just below. The block begins with its own address, the table of modules' variables, and itself again.
+namespace gyre::heap {
+namespace {
+
+constexpr uint64_t kControlBlockAlignment = 64;
+constexpr uint64_t kControlBlockSize = 2304;
+// From a control block to the end of the stack that holds it, with any alignment.
+constexpr uint64_t kFurthestStackEnd = 2 * kPage;
+// What glibc keeps for the variables of libraries that are loaded later, at most.
+constexpr uint64_t kSpareLocals = 16 << 10;
+constexpr uint64_t kMostModules = 1 << 16;
+
+// The start and size of the stack that glibc notes in a control block. Their place differs by version. The
+// first thread has no start, and an address in its stack for a size.
+std::optional<AddressRange> noted_stack(const MemoryCopy& memory, uint64_t block, AddressRange first_stack) {
+  for (uint64_t field = block; field < block + kControlBlockSize; field += kWord) {
+    const uint64_t start = memory.word(field);
+    const uint64_t size = memory.word(field + kWord);
+    if (start >= kPage && start < block && size < start && start + size - block - 1 < kFurthestStackEnd &&
+        start + size > block + kControlBlockSize / 2) {
+      return AddressRange{start, start + size};
+    }
+  }
+  for (uint64_t field = block; field < block + kControlBlockSize; field += kWord) {
+    if (memory.word(field) == 0 && first_stack.contains(memory.word(field + kWord))) return first_stack;
+  }
+  return std::nullopt;
+}
+
+// The table has its length before it, and an entry of two words for each module.
+uint64_t lowest_local(const MemoryCopy& memory, uint64_t block, uint64_t floor) {
+  const uint64_t table = memory.word(block + kWord);
+  uint64_t lowest = block;
+  for (uint64_t module = std::min(memory.word(table - 2 * kWord), kMostModules); module > 0; --module) {
+    const uint64_t variables = memory.word(table + module * 2 * kWord);
+    if (variables >= floor) lowest = std::min(lowest, variables);
+  }
+  return lowest;
+}
+
+std::map<uint64_t, ThreadMemory> find_control_blocks(const MemoryCopy& memory, AddressRange first_stack,
+                                                     uint64_t most_locals) {
+  std::map<uint64_t, ThreadMemory> found;
+  const auto try_block = [&](uint64_t block, uint64_t value) {
+    if (value != block || memory.word(block + 2 * kWord) != block) return;
+    if (const uint64_t table = memory.word(block + kWord); table == block || !memory.has(table)) return;
+    const auto stack = noted_stack(memory, block, first_stack);
+    if (!stack) return;
+    ThreadMemory thread{nullptr, block, *stack, {}};
+    if (stack->contains(block)) {
+      thread.locals = {lowest_local(memory, block, std::max(stack->start, block - most_locals)), stack->end};
+      thread.stack.end = thread.locals.start;
+    } else {
+      thread.locals = {lowest_local(memory, block, block - most_locals), block + kControlBlockSize};
+    }
+    found[block] = thread;
+  };
+  memory.for_each_word({0, UINT64_MAX}, try_block, kControlBlockAlignment);
+  return found;
+}
+
+}  // namespace
+
+std::vector<ThreadMemory> locate_threads(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
+                                         const Modules& modules, const std::vector<ThreadState>& states) {
+  const auto first = std::ranges::find(mappings, "[stack]", &proc::Mapping::path);
+  const AddressRange first_stack =
+      first == mappings.end() ? AddressRange() : AddressRange{first->start, first->end};
+  uint64_t most_locals = kSpareLocals;
+  for (const auto& module : modules.all()) most_locals += module->thread_local_size();
+  auto by_block = find_control_blocks(memory, first_stack, most_locals);
+
+  std::vector<ThreadMemory> threads;
+  bool all_known = true;
+  for (const ThreadState& state : states) {
+    const auto own = state.thread_pointer != 0 ? by_block.find(state.thread_pointer)
+                                               : std::ranges::find_if(by_block, [&](const auto& entry) {
+                                                   return entry.second.stack.contains(state.lowest_live);
+                                                 });
+    if (own == by_block.end()) {
+      threads.push_back(
+          {&state, 0, first_stack.contains(state.lowest_live) ? first_stack : AddressRange(), {}});
+      all_known = all_known && state.thread_pointer != 0;
+      continue;
+    }
+    threads.push_back(own->second);
+    threads.back().state = &state;
+    by_block.erase(own);
+  }
+  // A thread that sleeps on a coroutine's stack may own any of the others.
+  if (!all_known) return threads;
+  for (const auto& [block, ended] : by_block) {
+    if (ended.stack.start != first_stack.start) threads.push_back(ended);
+  }
+  return threads;
+}
+
+}  // namespace gyre::heap

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "profiler/heap/native/modules.h"
+
+namespace gyre::heap {
+
+// A thread, as the pause found it.
+struct ThreadState {
+  struct Frame {
+    uint64_t sp;
+    uint64_t code;
+  };
+
+  pid_t tid = 0;
+  std::string name;
+  uint64_t lowest_live = 0;     // its stack pointer, less what a leaf function may use below that
+  uint64_t thread_pointer = 0;  // 0 if it was not stopped
+  std::vector<uint64_t> registers;
+  std::vector<Frame> frames;  // innermost first
+  bool frames_complete = false;
+};
+
+// Where a thread keeps its things. What is not known is empty.
+struct ThreadMemory {
+  const ThreadState* state = nullptr;  // null for one that has ended, whose stack glibc keeps for the next
+  uint64_t control_block = 0;          // glibc's `struct pthread`
+  AddressRange stack;                  // all of it, live or not
+  AddressRange locals;                 // thread-local variables, and the control block above them
+};
+
+std::vector<ThreadMemory> locate_threads(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
+                                         const Modules& modules, const std::vector<ThreadState>& states);
+
+}  // namespace gyre::heap

@@ -1,0 +1,125 @@
+#include "profiler/heap/views/object_view.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "platform/text.h"
+#include "profiler/heap/dominators.h"
+#include "profiler/heap/views/chain_view.h"
+#include "profiler/heap/views/table.h"
+
+namespace gyre::heap {
+namespace {
+
+constexpr size_t kRowsInText = 25;
+
+// An object, and the edge between it and the one that is being looked at, if any.
+struct Row {
+  uint32_t node;
+  uint32_t edge = kNone;
+};
+
+class ObjectLists {
+ public:
+  ObjectLists(const Snapshot& snapshot, const ViewOptions& view)
+      : tree(snapshot.graph), snapshot_(snapshot), graph_(snapshot.graph), most_(view.rows(kRowsInText)) {}
+
+  void add_members(JsonText& json, uint32_t node) const {
+    json.number("id", graph_.node_id[node]);
+    json.text("class", display_name(graph_, snapshot_.classes, node));
+    json.text("name", graph_.name_of(node));
+    json.number("shallow", graph_.node_size[node]);
+    json.number("retained", tree.retained[node]);
+    json.flag("leaked", snapshot_.paths.leaked[node]);
+  }
+
+  void add_list(JsonText& json, const char* key, const std::vector<Row>& rows) const {
+    json.array(key, [&] {
+      for (const Row& row : biggest(rows)) {
+        json.item([&] {
+          add_members(json, row.node);
+          if (row.edge == kNone) return;
+          json.text("edge", edge_label(graph_, row.edge));
+          json.flag("weak", is_weak(row));
+        });
+      }
+    });
+  }
+
+  std::string table(const std::vector<Row>& rows) const {
+    if (rows.empty()) return "";
+    Table table({"retained", "shallow", "id", "object"});
+    for (const Row& row : biggest(rows)) {
+      std::string object = snapshot_.describe(row.node);
+      if (snapshot_.paths.leaked[row.node]) object += " (leaked)";
+      if (row.edge != kNone)
+        object += fmt::format(", {}via {}", is_weak(row) ? "weakly " : "", edge_label(graph_, row.edge));
+      table.add({size_text(tree.retained[row.node]), size_text(graph_.node_size[row.node]),
+                 std::to_string(graph_.node_id[row.node]), object});
+    }
+    if (rows.size() <= most_) return table.text();
+    return fmt::format("{}... and {} more; --top shows them\n", table.text(), rows.size() - most_);
+  }
+
+  const DominatorTree tree;
+
+ private:
+  bool is_weak(const Row& row) const { return graph_.edge_type[row.edge] == EdgeType::kWeak; }
+
+  std::vector<Row> biggest(std::vector<Row> rows) const {
+    std::ranges::stable_sort(rows, std::greater(), [&](const Row& row) { return tree.retained[row.node]; });
+    rows.resize(std::min(rows.size(), most_));
+    return rows;
+  }
+
+  const Snapshot& snapshot_;
+  const Graph& graph_;
+  size_t most_;
+};
+
+}  // namespace
+
+std::string instances_view(const Snapshot& snapshot, const std::string& class_name, const ViewOptions& view) {
+  std::vector<Row> rows;
+  for (const uint32_t node : snapshot.objects_named(class_name)) rows.push_back({node});
+  const ObjectLists lists(snapshot, view);
+  if (!view.json) {
+    return fmt::format("{} of {}\n\n{}", count_text(rows.size(), "instance"), printable(class_name),
+                       lists.table(rows));
+  }
+  JsonText json;
+  json.text("class", class_name);
+  json.number("count", rows.size());
+  lists.add_list(json, "instances", rows);
+  return json.finish();
+}
+
+std::string object_view(const Snapshot& snapshot, uint32_t node, const ViewOptions& view) {
+  const Graph& graph = snapshot.graph;
+  std::vector<Row> holds;
+  std::vector<Row> held_by;
+  for (const uint32_t edge : graph.edges_of(node)) holds.push_back({graph.edge_target[edge], edge});
+  for (const uint32_t owner : graph.nodes()) {
+    for (const uint32_t edge : graph.edges_of(owner)) {
+      if (graph.edge_target[edge] == node) held_by.push_back({owner, edge});
+    }
+  }
+  const ObjectLists lists(snapshot, view);
+  const uint32_t dominator = lists.tree.dominator[node];
+  if (!view.json) {
+    return fmt::format("{}{}\nDominated by {} @{}\n\nHeld by {}\n{}\nHolds {}\n{}", lists.table({{node}}),
+                       stack_text(graph, node), printable(snapshot.describe(dominator)),
+                       graph.node_id[dominator], count_text(held_by.size(), "reference"),
+                       lists.table(held_by), count_text(holds.size(), "reference"), lists.table(holds));
+  }
+  JsonText json;
+  lists.add_members(json, node);
+  json.number("dominator", graph.node_id[dominator]);
+  add_stack(json, graph, node);
+  lists.add_list(json, "held_by", held_by);
+  lists.add_list(json, "holds", holds);
+  return json.finish();
+}
+
+}  // namespace gyre::heap

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profiler/heap/classes.h"
+#include "profiler/heap/shortest_paths.h"
+
+// The views turn a snapshot into what a `gyre heap` command prints, as text or as JSON.
+namespace gyre::heap {
+
+// A graph, with what every view needs of it.
+struct Snapshot {
+  explicit Snapshot(Graph read, Grouping grouping = Grouping::kByClass);
+
+  // The instances of a class or, if there is no such class, the nodes of that name, such as a function's.
+  // Throws an Error if there are none of either.
+  std::vector<uint32_t> objects_named(const std::string& name) const;
+
+  // A node's class, and its name if that says more.
+  std::string describe(uint32_t node) const;
+
+  const Graph graph;
+  const Classes classes;
+  const ShortestPaths paths;
+};
+
+struct ViewOptions {
+  bool json = false;
+  std::optional<size_t> top;  // the most rows to show; each view has a default for text and one for JSON
+
+  size_t rows(size_t in_text, size_t in_json = SIZE_MAX) const {
+    return top.value_or(json ? in_json : in_text);
+  }
+};
+
+}  // namespace gyre::heap

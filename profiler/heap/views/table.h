@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gyre::heap {
+
+// "512 B", "3.9 KiB", "1.2 GiB".
+std::string size_text(uint64_t bytes);
+// "1 object", "3 objects".
+std::string count_text(uint64_t count, std::string_view thing);
+
+// Columns of figures, aligned to the right, and a last one of names, which are made safe for a terminal.
+class Table {
+ public:
+  explicit Table(std::vector<std::string> headings) : rows_{std::move(headings)} {}
+
+  void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+  std::string text() const;
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace gyre::heap
