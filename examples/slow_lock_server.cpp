@@ -1,9 +1,11 @@
 // A threaded server with a fault for a profiler to find: four workers, yet hardly faster than one.
 //
 // In the profile, the workers spend most of their time blocked in Catalog::price_of. Follow the one
-// that is running at that moment: it sorts the whole catalog while it holds the lock.
+// that is running at that moment: it sorts the whole catalog while it holds the lock. The marker chart
+// shows the same: a slow "browse" always lies beside another worker's "rank best sellers".
 //
 // usage: slow_lock_server [REQUESTS_PER_CLIENT]
+#include <gyre/gyre.h>
 #include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -48,6 +50,7 @@ class Catalog {
 
  private:
   [[gnu::noinline]] void rank_best_sellers() {
+    const gyre::Span span("rank best sellers");
     ranking_ = sales_;
     std::ranges::sort(ranking_, std::greater());
   }
@@ -65,6 +68,7 @@ class Catalog {
 }
 
 [[gnu::noinline]] size_t handle(Catalog& catalog, const Request& request) {
+  const gyre::Span span(request.is_purchase ? "purchase" : "browse");
   const long price = catalog.price_of(request.product);
   if (request.is_purchase) catalog.record_sale(request.product);
   return render_page(request.product, price);

@@ -1,3 +1,3 @@
 gyre_add_library(gyre_host_trial gyre_test_support)
 target_compile_options(gyre_host_trial PRIVATE -O0)
-add_dependencies(gyre_host_trial hosts gyre)
+add_dependencies(gyre_host_trial hosts gyre gyre_agent)
