@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -19,6 +19,9 @@ class Bytes {
   Bytes& operator=(Bytes&& other) noexcept;
   ~Bytes();
 
+  // A view of the file, which changes with it. Read it under a MappingGuard.
+  static Bytes map(int file, uint64_t offset, size_t size);
+
   char* data() const { return data_; }
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -31,8 +34,11 @@ class Bytes {
   }
 
  private:
+  bool reserve_pages(size_t size);
+
   char* data_ = nullptr;
   size_t size_ = 0;
+  std::span<char> pages_;  // empty if it is from the heap
 };
 
 // The T at `offset`, if all of it is there.

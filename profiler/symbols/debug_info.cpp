@@ -29,8 +29,10 @@ std::vector<SourceFrame> DebugInfo::frames_at(uint64_t address) {
                                  ? position_in(functions[i + 1], DW_AT_call_file, DW_AT_call_line)
                                  : position_at(place->unit, address);
     Position definition = functions.empty() ? Position() : definition_of(functions[i]);
-    if (definition.file.empty() && i == 0 && symbol)
-      definition = position_at(place->unit, symbol->range.start);
+    if (definition.line == 0 && i == 0 && symbol) {  // assembly and Go do not say where a function begins
+      const Position entry = position_at(place->unit, symbol->range.start);
+      if (definition.file.empty() || definition.file == entry.file) definition = entry;
+    }
     if (definition.file.empty()) definition = {running.file, 0};
     std::string name = functions.empty() ? ""
                        : i == 0          ? real_function_name(functions[0], symbol)
@@ -66,7 +68,7 @@ std::string DebugInfo::inlined_function_name(Dwarf_Die call) {
   std::string known = function_name(symbol->name);
   const bool same = is_mangled(symbol->name)
                         ? known.find(plain.substr(0, plain.find('<'))) != std::string::npos
-                        : plain.ends_with(known);
+                        : plain.ends_with(known) || known.ends_with("::" + std::string(plain));
   return same ? known : name;
 }
 

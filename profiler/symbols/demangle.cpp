@@ -41,6 +41,11 @@ bool remove_clone_suffix(std::string_view& symbol) {
 bool is_mangled(std::string_view symbol) { return symbol.starts_with("_Z") || symbol.starts_with("_R"); }
 
 std::string demangle(const std::string& symbol) {
+  constexpr std::string_view kFortranModule = "_MOD_";  // "__geometry_MOD_area"
+  if (const size_t mark = symbol.find(kFortranModule, 3);
+      mark != std::string::npos && symbol.starts_with("__")) {
+    return symbol.substr(2, mark - 2) + "::" + symbol.substr(mark + kFortranModule.size());
+  }
   if (!is_mangled(symbol) || symbol.size() > kMaxSymbolLength) return symbol;
   try {
     std::string name;

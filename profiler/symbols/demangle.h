@@ -5,7 +5,7 @@
 
 namespace gyre::symbols {
 
-// A C++ or Rust symbol as its author would write it; any other name as it is.
+// A C++, Rust or Fortran symbol as its author would write it; any other name as it is.
 std::string demangle(const std::string& symbol);
 
 // The function that a symbol is a part or a copy of: demangled, without its @VERSION, and without

@@ -40,14 +40,14 @@ std::string join(const std::string& directory, const std::string& path) {
 }  // namespace
 
 std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& elf, const std::string& root) {
-  auto file = copy_of(elf);
+  auto file = from_sections(elf, true);
   if (!file) return nullptr;
-  if (const auto shared = find_shared_debug_file(elf, root)) file->shared_ = copy_of(*shared);
+  if (const auto shared = find_shared_debug_file(elf, root)) file->shared_ = from_sections(*shared, false);
   if (file->shared_) dwarf_setalt(file->get(), file->shared_->get());
   return file;
 }
 
-std::unique_ptr<DwarfFile> DwarfFile::copy_of(const ElfFile& elf) {
+std::unique_ptr<DwarfFile> DwarfFile::from_sections(const ElfFile& elf, bool may_map) {
   static const bool libelf_ready = elf_version(EV_CURRENT) != EV_NONE;
   if (!libelf_ready || !has_dwarf(elf)) return nullptr;
   auto file = std::make_unique<DwarfFile>();
@@ -61,7 +61,10 @@ std::unique_ptr<DwarfFile> DwarfFile::copy_of(const ElfFile& elf) {
   header->e_ident[EI_DATA] = ELFDATA2LSB;
   for (const std::string name : kSections) {
     const Elf64_Shdr* section = elf.section("." + name);
-    Bytes contents = elf.read_section(section != nullptr ? section : elf.section(".z" + name));
+    Bytes contents = elf.map_large_section(may_map ? section : nullptr);
+    file->mapped_ |= !contents.empty();
+    if (contents.empty())
+      contents = elf.read_section(section != nullptr ? section : elf.section(".z" + name));
     if (!contents.empty() && !file->add_section("." + name, SHT_PROGBITS, std::move(contents)))
       return nullptr;
   }

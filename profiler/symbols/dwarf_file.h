@@ -11,24 +11,27 @@
 
 namespace gyre::symbols {
 
-// libdw's handle on a copy of just those sections that name code.
+// libdw's handle on just those sections that name code.
 //
-// Given the file itself, libdw would map it, inflate every section (variable locations and macros
-// too) with zlib, and open whatever the file refers to without checking that it matches.
+// Given the file itself, libdw would inflate every section (variable locations and macros too) with
+// zlib, and open whatever the file refers to without checking that it matches.
 class DwarfFile {
  public:
   // Null if there is no usable DWARF. Keeps no descriptor, and no reference to `elf`.
   static std::unique_ptr<DwarfFile> open(const ElfFile& elf, const std::string& root);
 
   Dwarf* get() const { return dwarf_.get(); }
+  // Whether some section is a view of the file. Others are copies, which outlast any change to it.
+  bool is_mapped() const { return mapped_; }
 
   // The entry that has a unit's functions: `unit` itself or, with split DWARF, its twin in a .dwo file.
   Dwarf_Die full_unit(Dwarf_Die unit) const;
 
  private:
-  static std::unique_ptr<DwarfFile> copy_of(const ElfFile& elf);
+  static std::unique_ptr<DwarfFile> from_sections(const ElfFile& elf, bool may_map);
   bool add_section(const std::string& name, uint32_t type, Bytes contents);
 
+  bool mapped_ = false;
   std::string directory_;
   std::unique_ptr<DwarfFile> shared_;
   std::string section_names_ = std::string(1, '\0');

@@ -15,6 +15,7 @@ namespace {
 constexpr uint32_t kZstdCompression = 2;  // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
 constexpr uint64_t kMaxExpansion = 1032;  // the most that deflate can do
 constexpr uint64_t kMaxHeaderTable = 1 << 20;
+constexpr uint64_t kLargeSection = 8 << 20;
 constexpr uint64_t kPageSize = 4096;
 
 Bytes decompress(uint32_t method, std::string_view packed, uint64_t size) {
@@ -150,7 +151,7 @@ uint64_t ElfFile::dynamic_value(int64_t tag) const {
 }
 
 Bytes ElfFile::read(uint64_t offset, uint64_t size) const {
-  if (offset > size_ || size > size_ - offset || size == 0) return {};
+  if (size == 0 || !holds(offset, size)) return {};
   Bytes bytes(size);
   if (!file_) {
     std::copy_n(image_.data() + offset, bytes.size(), bytes.data());
@@ -180,6 +181,12 @@ Bytes ElfFile::read_section(const Elf64_Shdr* section) const {
     return size ? decompress(ELFCOMPRESS_ZLIB, stored.view().substr(12), be64toh(*size)) : Bytes();
   }
   return stored;
+}
+
+Bytes ElfFile::map_large_section(const Elf64_Shdr* section) const {
+  const bool suits = file_ && section != nullptr && (section->sh_flags & SHF_COMPRESSED) == 0 &&
+                     section->sh_size >= kLargeSection && holds(section->sh_offset, section->sh_size);
+  return suits ? Bytes::map(file_.get(), section->sh_offset, section->sh_size) : Bytes();
 }
 
 }  // namespace gyre::symbols

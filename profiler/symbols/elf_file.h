@@ -16,9 +16,8 @@ namespace gyre::symbols {
 
 // The headers of a 64-bit ELF file, and checked reads of the rest.
 //
-// Parts are copied out, never mapped: a file that is cut short under a mapping kills its reader, and
-// one that is overwritten changes under it. Every read gives the bytes of the file as it was when
-// it was opened, or nothing.
+// The file may be cut short or overwritten at any moment. Every read gives a copy of its bytes as they
+// were when it was opened, or nothing.
 class ElfFile {
  public:
   // These return null for anything but ELF.
@@ -46,15 +45,19 @@ class ElfFile {
   // Decompressed if need be. Empty for null.
   Bytes read_section(const Elf64_Shdr* section) const;
 
+  // For a section too large to copy; empty for any other. Check `unchanged` after using it.
+  Bytes map_large_section(const Elf64_Shdr* section) const;
+  bool unchanged() const;
+
  private:
   ElfFile() = default;
 
   std::span<const Elf64_Phdr> segments() const { return segments_.as<Elf64_Phdr>(); }
   const Elf64_Phdr* loaded_segment(uint64_t address) const;
+  bool holds(uint64_t offset, uint64_t size) const { return offset <= size_ && size <= size_ - offset; }
   bool read_headers();
   void read_section_headers(const Elf64_Ehdr& header);
   void find_build_id(uint64_t offset, uint64_t size, uint64_t alignment);
-  bool unchanged() const;
 
   UniqueFd file_;
   std::vector<char> image_;

@@ -8,6 +8,7 @@
 #include "profiler/symbols/debug_files.h"
 #include "profiler/symbols/debug_info.h"
 #include "profiler/symbols/demangle.h"
+#include "profiler/symbols/mapping_guard.h"
 #include "profiler/symbols/plt.h"
 
 namespace gyre::symbols {
@@ -23,11 +24,12 @@ struct Tables {
         symbols(elf, debug_file.get(), unwind_table),
         plt(elf, symbols) {}
 
-  std::unique_ptr<ElfFile> debug_file;  // until its DWARF has been read
+  std::unique_ptr<ElfFile> debug_file;  // closed once its DWARF has been copied
   UnwindTable unwind_table;
   SymbolTable symbols;
   Plt plt;
   bool dwarf_read = false;
+  const ElfFile* mapped_file = nullptr;  // if `debug_info` reads straight from it
   std::optional<DebugInfo> debug_info;
 };
 
@@ -42,14 +44,28 @@ struct ObjectFile::Contents {
     return *loaded;
   }
 
-  std::optional<DebugInfo>& debug_info() {
+  void read_dwarf() {
     Tables& all = tables();
-    if (!std::exchange(all.dwarf_read, true)) {
-      auto dwarf = DwarfFile::open(all.debug_file ? *all.debug_file : *elf, root);
-      if (dwarf) all.debug_info.emplace(std::move(dwarf), *elf, all.symbols);
-      all.debug_file.reset();
+    const MappingGuard guard;
+    const ElfFile& source = all.debug_file ? *all.debug_file : *elf;
+    if (auto dwarf = DwarfFile::open(source, root)) {
+      if (dwarf->is_mapped()) all.mapped_file = &source;
+      all.debug_info.emplace(std::move(dwarf), *elf, all.symbols);
     }
-    return all.debug_info;
+    if (all.mapped_file == nullptr) all.debug_file.reset();
+  }
+
+  std::vector<SourceFrame> frames_from_dwarf(uint64_t address) {
+    Tables& all = tables();
+    if (!std::exchange(all.dwarf_read, true)) read_dwarf();
+    const auto usable = [&] {
+      if (all.mapped_file != nullptr && !all.mapped_file->unchanged()) all.debug_info.reset();
+      return all.debug_info.has_value();
+    };
+    if (!usable()) return {};
+    const MappingGuard guard;
+    std::vector<SourceFrame> frames = all.debug_info->frames_at(address);
+    return usable() ? std::move(frames) : std::vector<SourceFrame>();
   }
 
   const std::unique_ptr<ElfFile> elf;
@@ -98,8 +114,7 @@ std::string ObjectFile::read(uint64_t address, uint64_t size) const {
 std::vector<SourceFrame> ObjectFile::resolve(uint64_t address) {
   Tables& tables = contents_->tables();
   if (auto stub = tables.plt.name_at(address)) return {{.function = *std::move(stub), .file = ""}};
-  std::vector<SourceFrame> frames;
-  if (auto& debug_info = contents_->debug_info()) frames = debug_info->frames_at(address);
+  std::vector<SourceFrame> frames = contents_->frames_from_dwarf(address);
   if (frames.empty()) frames.emplace_back();
   SourceFrame& real = frames.front();
   if (!real.function.empty()) return frames;

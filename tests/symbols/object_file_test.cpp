@@ -10,8 +10,11 @@
 #include <random>
 #include <span>
 
+#include "profiler/symbols/bytes.h"
 #include "profiler/symbols/demangle.h"
+#include "profiler/symbols/mapping_guard.h"
 #include "profiler/symbols/range_map.h"
+#include "profiler/symbols/regular_file.h"
 #include "tests/symbols/subject.h"
 
 namespace gyre::test {
@@ -240,6 +243,30 @@ TEST(ChangedFiles, GiveTheOldNamesOrNoneWhenRewrittenInPlace) {
   }
 }
 
+TEST(ChangedFiles, FallBackOnTheirSymbolsIfTheirDwarfWasTooLargeToCopy) {
+  const Subject subject(
+      "echo '.section .debug_line; .skip 9000000' | as --noexecstack -o pad.o && g++ -O2 -g", "pad.o");
+  expect_all_frames(subject);
+  const auto object = open_object(subject.path);
+  object->resolve(subject["main"]);
+  EXPECT_THAT(read_file("/proc/self/maps"), testing::HasSubstr(subject.path));
+  subject.shell(": > app");
+  EXPECT_THAT(names_at(*object, subject["inlined"]), ElementsAre(kTotal));
+}
+
+TEST(ChangedFiles, ReadAsZerosOnlyUnderTheGuardWhenCutShort) {
+  const TempDir directory;
+  const std::string path = directory.write("file", std::string(20000, 'x'));
+  const auto bytes = symbols::Bytes::map(symbols::open_regular_file(path).get(), 100, 19000);
+  EXPECT_EQ(bytes.view(), std::string(19000, 'x'));
+  ASSERT_EQ(truncate(path.c_str(), 0), 0);
+  {
+    const symbols::MappingGuard guard;
+    EXPECT_EQ(bytes.view()[0], '\0');
+  }
+  EXPECT_EXIT(std::exit(bytes.view().back()), testing::KilledBySignal(SIGBUS), "");
+}
+
 TEST(DamagedFiles, NeitherCrashNorHang) {
   const Subject subject;
   const std::string whole = read_file(subject.path);
@@ -365,6 +392,7 @@ TEST(FunctionNames, AreAsTheAuthorWroteThem) {
            {"_ZN42_$LT$app..Id$u20$as$u20$core..fmt..Foo$GT$3fmt17h0123456789abcdefE",
             "<app::Id as core::fmt::Foo>::fmt"},
            {"_RNvNtCs1234_3app3net4send", "app::net::send"},
+           {"__geometry_MOD_area", "geometry::area"},
            {"_Znot_mangled", "_Znot_mangled"},
            {"i", "i"}}) {
     EXPECT_EQ(symbols::function_name(symbol), name);

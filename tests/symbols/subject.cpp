@@ -26,9 +26,9 @@ uint64_t address_of(const std::string& path, const std::string& symbol) {
   return std::stoull(table.substr(table.rfind('\n', end) + 1, 16), nullptr, 16);
 }
 
-Subject::Subject(const std::string& compiler) {
+Subject::Subject(const std::string& compiler, const std::string& more_files) {
   directory.copy(source_path("tests/symbols/programs/sites.cpp"));
-  shell(compiler + " sites.cpp -o app");
+  shell(compiler + " sites.cpp -o app " + more_files);
   std::istringstream lines(output_of({path}));
   std::string tag;
   for (Site site = {0, {0, 0, 0}};

@@ -26,7 +26,7 @@ struct Subject {
     std::vector<uint32_t> lines;  // outermost first
   };
 
-  explicit Subject(const std::string& compiler = "g++ -O2 -g");
+  explicit Subject(const std::string& compiler = "g++ -O2 -g", const std::string& more_files = "");
 
   void shell(const std::string& command) const;
   // Moves the debug information and the symbols to "app.debug".
