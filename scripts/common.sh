@@ -7,7 +7,7 @@ build=$root/build
 build_packages=(
   g++ cmake ninja-build pkg-config
   libabsl-dev libcapstone-dev libcli11-dev libcpp-httplib-dev libdeflate-dev libdw-dev libelf-dev libfmt-dev
-  libiberty-dev libprotozero-dev libunwind-dev libunwind8 libzstd-dev rapidjson-dev zlib1g-dev
+  libiberty-dev liblzma-dev libprotozero-dev libunwind-dev libunwind8 libzstd-dev rapidjson-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
 test_packages=(

@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 #include <libdeflate.h>
+#include <lzma.h>
 
 #include <algorithm>
 #include <vector>
@@ -95,6 +96,19 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& 
   }
   search.try_debuginfod();
   return search.take();
+}
+
+std::unique_ptr<ElfFile> embedded_symbol_file(const ElfFile& elf) {
+  const Bytes packed = elf.read_section(elf.section(".gnu_debugdata"));
+  if (packed.empty()) return nullptr;
+  uint64_t memory_limit = 256 << 20;
+  const Bytes plain(memory_limit);  // only the pages that are written take memory
+  size_t read = 0;
+  size_t written = 0;
+  const lzma_ret result =
+      lzma_stream_buffer_decode(&memory_limit, 0, nullptr, packed.as<uint8_t>().data(), &read, packed.size(),
+                                reinterpret_cast<uint8_t*>(plain.data()), &written, plain.size());
+  return result == LZMA_OK ? ElfFile::from_image({plain.data(), plain.data() + written}) : nullptr;
 }
 
 std::unique_ptr<ElfFile> find_shared_debug_file(const ElfFile& debug_file, const std::string& root) {

@@ -14,6 +14,9 @@ bool has_dwarf(const ElfFile& elf);
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path,
                                          const std::string& root);
 
+// The symbols that Fedora and its kin keep, compressed, in their stripped binaries (MiniDebugInfo).
+std::unique_ptr<ElfFile> embedded_symbol_file(const ElfFile& elf);
+
 // The file into which `dwz` has moved what `debug_file` shares with others.
 std::unique_ptr<ElfFile> find_shared_debug_file(const ElfFile& debug_file, const std::string& root);
 

@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "profiler/symbols/debug_files.h"
+
 namespace gyre::symbols {
 namespace {
 
@@ -37,10 +39,12 @@ SymbolTable::SymbolTable(const ElfFile& elf, const ElfFile* debug_file, const Un
     : unwind_table_(unwind_table) {
   if (debug_file != nullptr) add_section(*debug_file, ".symtab");
   if (entries_.empty()) add_section(elf, ".symtab");
+  if (const auto embedded = entries_.empty() ? embedded_symbol_file(elf) : nullptr)
+    add_section(*embedded, ".symtab");
   has_local_symbols_ = std::ranges::count(entries_, STB_LOCAL, &Entry::binding) > 0;
   if (elf.section(".dynsym") == nullptr) {
     add_dynamic_segment(elf);
-  } else if (!has_local_symbols_) {
+  } else {
     add_section(elf, ".dynsym");
   }
   std::ranges::sort(entries_, {}, &Entry::start);

@@ -97,6 +97,16 @@ TEST(Symbols, ComeFromTheSymbolTableAloneWithoutDwarf) {
   EXPECT_EQ(object->resolve(subject["main"]).front().file, "");
 }
 
+TEST(Symbols, ComeFromMiniDebugInfo) {
+  const Subject subject("g++ -O2 -rdynamic");
+  subject.shell(
+      "objcopy --only-keep-debug -wN '*total*' app mini && xz mini && strip app && objcopy --add-section "
+      ".gnu_debugdata=mini.xz app");
+  const auto object = open_object(subject.path);
+  EXPECT_THAT(names_at(*object, subject["static"]), ElementsAre(kCheckout));
+  EXPECT_THAT(names_at(*object, subject["method"]), ElementsAre(kTotal));
+}
+
 TEST(Symbols, StrippedCodeIsGroupedByFunctionAndBorrowsNoName) {
   const Subject subject("g++ -O2 -rdynamic");
   const std::string table = output_of({"nm", subject.path});
