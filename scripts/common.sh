@@ -13,7 +13,7 @@ build_packages=(
 test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
   chromium debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
-  valgrind xz-utils
+  time valgrind xz-utils
   bash-completion clang dpkg-dev dwz file git libc6-dbg man-db zsh
   libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4
 )
