@@ -14,6 +14,9 @@ namespace {
 
 using json::PackedTable;
 
+constexpr std::string_view kProcessedFormat =
+    "in Firefox Profiler's processed format (which its Download button and samply write)";
+
 [[noreturn]] void refuse_kind(const std::string& path, std::string_view kind) {
   fail("{} is {}, not a Gecko profile", path, kind);
 }
@@ -47,6 +50,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   bool Key(const char* text, unsigned size, bool /*copy*/) {
     if (place() == kCaptured) return capture_.Key(text, size, true);
     key_.assign(text, size);
+    if (place() == kThread && key_ == "funcTable") refuse_kind(input_.path(), kProcessedFormat);
     if (places_.size() == 2 && !kind_by_key(key_).empty()) refuse_kind(input_.path(), kind_by_key(key_));
     return true;
   }
@@ -173,8 +177,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     } else if (key_ == "sources") {
       process().sources = sources_from(capture_);
     } else if (is_processed_format(capture_)) {
-      refuse_kind(input_.path(),
-                  "in Firefox Profiler's processed format (which its Download button and samply write)");
+      refuse_kind(input_.path(), kProcessedFormat);
     } else {
       process().meta = meta_from(capture_);
     }

@@ -1,6 +1,31 @@
 #include "profiler/report/call_tree.h"
 
+#include <absl/container/flat_hash_set.h>
+
 namespace gyre::report {
+
+// Finds a node by its parent and its function. It keeps only indexes, since a tree may have millions.
+class CallTree::Children {
+ public:
+  Children(const std::vector<Node>& nodes, size_t expected) : indexes_(0, Key{&nodes}, Key{&nodes}) {
+    indexes_.reserve(expected);
+  }
+  // The first node that is like this one, which may be itself.
+  uint32_t first_like(uint32_t node) { return *indexes_.insert(node).first; }
+
+ private:
+  struct Key {
+    const std::vector<Node>* nodes;
+
+    std::pair<uint32_t, uint32_t> of(uint32_t node) const {
+      return {(*nodes)[node].parent, (*nodes)[node].function};
+    }
+    size_t operator()(uint32_t node) const { return absl::HashOf(of(node)); }
+    bool operator()(uint32_t one, uint32_t other) const { return of(one) == of(other); }
+  };
+
+  absl::flat_hash_set<uint32_t, Key, Key> indexes_;
+};
 
 CallTree::CallTree(const Profile& profile, Grouping grouping,
                    std::initializer_list<const std::vector<Weight>*> sets)
@@ -13,7 +38,8 @@ CallTree::CallTree(const Profile& profile, Grouping grouping,
     const auto own = static_cast<uint32_t>(grouped_.size());
     grouped_.push_back(grouping.by_name ? by_name.try_emplace(function.name, own).first->second : own);
   }
-  Children children;
+  nodes_.reserve(profile.stacks.size() + profile.threads.size() + 2);
+  Children children(nodes_, profile.stacks.size());
   for (const gecko::Thread& thread : profile.threads) {
     if (grouping.by_thread && threads_by_name.try_emplace(thread.name, function_count()).second)
       thread_names_.push_back({.name = thread.name});
@@ -43,12 +69,15 @@ std::string_view CallTree::category(uint32_t function) const {
 }
 
 uint32_t CallTree::child(uint32_t parent, uint32_t function, Children& children) {
-  const auto [entry, added] = children.try_emplace({parent, function}, nodes_.size());
-  if (added) {
-    nodes_.push_back({.parent = parent, .function = function, .next_sibling = nodes_[parent].first_child});
-    nodes_[parent].first_child = entry->second;
+  const auto added = static_cast<uint32_t>(nodes_.size());
+  nodes_.push_back({.parent = parent, .function = function, .next_sibling = nodes_[parent].first_child});
+  const uint32_t node = children.first_like(added);
+  if (node == added) {
+    nodes_[parent].first_child = node;
+  } else {
+    nodes_.pop_back();
   }
-  return entry->second;
+  return node;
 }
 
 uint32_t CallTree::find(uint32_t root, uint32_t stack) const {

@@ -46,7 +46,7 @@ class CallTree {
   Values function_total(const Values& total) const;
 
  private:
-  using Children = absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t>;
+  class Children;
 
   uint32_t child(uint32_t parent, uint32_t function, Children& children);
   void add(const Weight& weight, Children& children);

@@ -41,7 +41,7 @@ class Encoder {
  public:
   explicit Encoder(const Profile& profile)
       : profile_(profile),
-        location_of_stack_(profile.stacks.size()),
+        steps_(profile.stacks.size()),
         function_written_(profile.functions.size()),
         mapping_of_library_(profile.libraries.size()) {
     string("");
@@ -63,8 +63,7 @@ class Encoder {
 
   void add_sample(uint32_t thread_index, uint32_t stack, std::span<const int64_t> values) {
     std::vector<uint32_t> locations;
-    for (; stack != kNone; stack = profile_.stacks[outermost(stack)].prefix)
-      locations.push_back(location(stack));
+    for (; stack != kNone; stack = steps_[stack].caller) locations.push_back(location(stack));
     pbf_writer sample(out_, kSample);
     sample.add_packed_uint32(kSampleLocations, locations.begin(), locations.end());
     sample.add_packed_int64(kSampleValues, values.begin(), values.end());
@@ -84,6 +83,12 @@ class Encoder {
   }
 
  private:
+  // The innermost location of a stack, and the stack that called it.
+  struct Step {
+    uint32_t location = 0;
+    uint32_t caller = kNone;
+  };
+
   int64_t string(std::string_view text) {
     return strings_.try_emplace(std::string(text), strings_.size()).first->second;
   }
@@ -103,7 +108,7 @@ class Encoder {
   }
 
   uint32_t location(uint32_t stack) {
-    if (location_of_stack_[stack] != 0) return location_of_stack_[stack];
+    if (steps_[stack].location != 0) return steps_[stack].location;
     std::vector<uint32_t> frames{profile_.stacks[stack].frame};
     for (uint32_t inner = stack, outer = outermost(stack); inner != outer;) {
       inner = profile_.stacks[inner].prefix;
@@ -111,7 +116,8 @@ class Encoder {
     }
     const auto [entry, added] = locations_.try_emplace(frames, locations_.size() + 1);
     if (added) write_location(entry->second, frames);
-    return location_of_stack_[stack] = entry->second;
+    steps_[stack] = {entry->second, profile_.stacks[outermost(stack)].prefix};
+    return entry->second;
   }
 
   void write_location(uint32_t id, const std::vector<uint32_t>& frames) {
@@ -163,7 +169,7 @@ class Encoder {
   pbf_writer out_{bytes_};
   absl::flat_hash_map<std::string, int64_t> strings_;
   absl::flat_hash_map<std::vector<uint32_t>, uint32_t> locations_;  // by frames, innermost first
-  std::vector<uint32_t> location_of_stack_;
+  std::vector<Step> steps_;                                         // by stack
   std::vector<bool> function_written_;
   std::vector<uint32_t> mapping_of_library_;
   uint32_t mappings_ = 0;

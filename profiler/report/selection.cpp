@@ -206,6 +206,7 @@ void Selection::for_each_allocation(const Metric& metric,
 
 std::vector<Weight> Selection::weigh(const Metric& metric) const {
   std::vector<Weight> weights;
+  weights.reserve(profile_.stacks.size());
   // Most stacks belong to one thread, and need no hashing.
   std::vector<uint32_t> first_of_stack(profile_.stacks.size(), kNone);
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> of_other_threads;
