@@ -1,0 +1,2 @@
+gyre_add_benchmark(report_bench gyre_json gyre_test_support)
+add_dependencies(report_bench gyre)
