@@ -24,6 +24,14 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     file.reset(mkostemp(temporary_.data(), O_CLOEXEC));
     if (file) fchmod(file.get(), 0600);  // whatever the umask
   }
+  open_stream(std::move(file));
+}
+
+OutputFile::OutputFile(UniqueFd file, std::string name) : path_(std::move(name)) {
+  open_stream(std::move(file));
+}
+
+void OutputFile::open_stream(UniqueFd file) {
   if (!file) fail_errno("cannot write {}", path_);
   // Level 3 is zlib's last fast one; "T" writes the bytes as they are.
   stream_ = gzdopen(file.release(), path_.ends_with(".gz") ? "wb3" : "wbT");

@@ -15,6 +15,8 @@ namespace gyre {
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
+  // Writes in place to a file that is open already.
+  OutputFile(UniqueFd file, std::string name);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -23,6 +25,8 @@ class OutputFile {
   void commit();
 
  private:
+  void open_stream(UniqueFd file);
+
   std::string path_;
   std::string target_;     // path_ with links followed
   std::string temporary_;  // empty when writing in place, and once committed

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <rapidjson/writer.h>
+
+#include <cmath>
+#include <concepts>
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "platform/output_file.h"
+#include "platform/text.h"
+
+namespace gyre::gecko {
+
+// Nanoseconds, which the format has as milliseconds.
+struct Milliseconds {
+  int64_t nanoseconds;
+};
+
+// Streams the objects and tables of a Gecko profile to a file. Text may be any bytes, and numbers any
+// value: what JSON cannot hold becomes U+FFFD and null.
+class Writer {
+ public:
+  explicit Writer(OutputFile& file) : stream_{file}, json_(stream_) {}
+
+  template <class Members>
+  void object(Members members) {
+    json_.StartObject();
+    members();
+    json_.EndObject();
+  }
+
+  template <class Elements>
+  void array(Elements elements) {
+    json_.StartArray();
+    elements();
+    json_.EndArray();
+  }
+
+  Writer& key(std::string_view name) {
+    value(name);
+    return *this;
+  }
+
+  template <class T>
+  void member(std::string_view name, const T& content) {
+    key(name).value(content);
+  }
+
+  // {"schema": {column: position}, "data": [rows]}
+  template <class Rows>
+  void table(std::initializer_list<std::string_view> columns, Rows rows) {
+    object([&] {
+      key("schema").object([&] {
+        int position = 0;
+        for (const std::string_view column : columns) member(column, position++);
+      });
+      key("data").array(rows);
+    });
+  }
+
+  template <class... Cells>
+  void row(const Cells&... cells) {
+    array([&] { (value(cells), ...); });
+  }
+
+  void value(std::nullptr_t) { json_.Null(); }
+  void value(bool truth) { json_.Bool(truth); }
+  void value(std::integral auto number) { json_.Int64(static_cast<int64_t>(number)); }
+  void value(double number) { std::isfinite(number) ? json_.Double(number) : json_.Null(); }
+  void value(const char* text) { value(std::string_view(text)); }
+  void value(std::string_view text) {
+    const std::string valid = valid_utf8(text);
+    json_.String(valid.data(), valid.size());
+  }
+
+  // To the microsecond. Most of a profile is such numbers, so they take no detour through a double.
+  void value(Milliseconds time) {
+    char digits[32];
+    const int64_t microseconds = std::abs(time.nanoseconds) / 1000;
+    char* end = digits;
+    if (time.nanoseconds < 0) *end++ = '-';
+    end = rapidjson::internal::i64toa(microseconds / 1000, end);
+    char* point = end;
+    end = rapidjson::internal::i64toa(1000 + microseconds % 1000, point);
+    *point = '.';
+    json_.RawValue(digits, end - digits, rapidjson::kNumberType);
+  }
+
+  template <class T>
+  void value(const std::optional<T>& content) {
+    content ? value(*content) : value(nullptr);
+  }
+
+ private:
+  // The writer flushes it when the outermost object ends.
+  struct Stream {
+    using Ch = char;
+
+    void Put(char byte) {
+      if (size == buffer.size()) Flush();
+      buffer[size++] = byte;
+    }
+    void Flush() { file.write({buffer.data(), std::exchange(size, 0)}); }
+
+    OutputFile& file;
+    std::vector<char> buffer = std::vector<char>(1 << 16);
+    size_t size = 0;
+  };
+
+  Stream stream_;
+  rapidjson::Writer<Stream> json_;
+};
+
+}  // namespace gyre::gecko

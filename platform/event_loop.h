@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "platform/unique_fd.h"
+
+namespace gyre {
+
+using Task = std::function<void()>;
+
+// Calls back when descriptors are readable, and runs tasks for other threads.
+class EventLoop {
+ public:
+  EventLoop();
+
+  void watch(int descriptor, Task on_readable);
+  // Call before closing the descriptor. A callback may do so for its own.
+  void forget(int descriptor);
+
+  // From any thread. After `close`, tasks are destroyed without being run.
+  void post(Task task);
+  void close();
+
+  // Waits for at most `timeout` nanoseconds, and runs what is due.
+  void run_once(int64_t timeout);
+
+ private:
+  void run_posted();
+
+  UniqueFd epoll_;
+  UniqueFd wakeup_;
+  std::unordered_map<int, Task> watchers_;
+  std::mutex mutex_;
+  std::deque<Task> posted_;
+  bool closed_ = false;
+};
+
+// A thread that runs tasks in order. Its destructor waits only for the one that has begun.
+class Worker {
+ public:
+  Worker() = default;
+  ~Worker();
+
+  void submit(Task task);
+
+ private:
+  void run();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Task> tasks_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gyre
