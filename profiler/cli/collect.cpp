@@ -1,0 +1,71 @@
+// The collector's own process, which libgyre.so and `gyre record` start.
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "platform/error.h"
+#include "profiler/cli/command.h"
+#include "profiler/collector/collector.h"
+
+namespace gyre::cli {
+namespace {
+
+using collector::kOwnerDescriptor;
+using collector::Owner;
+
+// It has inherited whatever the program had.
+void start_afresh() {
+  setsid();
+  closefrom(kOwnerDescriptor + 1);
+  fcntl(kOwnerDescriptor, F_SETFD, FD_CLOEXEC);
+  UniqueFd null;
+  do {
+    null.release();
+    null.reset(open("/dev/null", O_RDWR));
+  } while (null && null.get() <= STDERR_FILENO);
+
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::min<rlim_t>(files.rlim_max, 1 << 16);
+  setrlimit(RLIMIT_NOFILE, &files);
+
+  // The few that it wants come through a signalfd. A full disk or a closed pipe is then just an error.
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  for (const int signal : {SIGCHLD, SIGURG, SIGTERM, SIGINT}) std::signal(signal, SIG_DFL);
+}
+
+int run(const Arguments& arguments) {
+  if (peer_credentials(kOwnerDescriptor).pid == 0)
+    fail("`gyre collect` is started by libgyre.so or `gyre record`, and not by hand");
+  start_afresh();
+  const auto purpose = arguments.value("for");
+  const Owner owner = !purpose ? Owner::kLibrary : *purpose == "attach" ? Owner::kAttach : Owner::kRecord;
+  std::optional<collector::Collector> collector;
+  try {
+    for (const std::string& warning : collector::unknown_variable_warnings())
+      fmt::print(stderr, "gyre: {}\n", warning);
+    collector.emplace(parse_pid(arguments.operands[0]), owner);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "gyre: {}{}\n", error.what(),
+               owner == Owner::kLibrary ? "; the program runs unprofiled" : "");
+    send_message(kOwnerDescriptor, {&collector::kFailed, 1});
+    return 2;
+  }
+  collector->run();
+  // A thread may still be reading symbols that nobody needs.
+  std::quick_exit(0);
+}
+
+const Registration kCollect({
+    .name = "collect",
+    .summary = "",
+    .operands = {"PID", "The first process", 1, 1},
+    .options = {{"for", 0, "COMMAND", "The command that started it", {"record", "attach"}}},
+    .run = run,
+});
+
+}  // namespace
+}  // namespace gyre::cli

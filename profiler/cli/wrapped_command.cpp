@@ -1,0 +1,160 @@
+#include "profiler/cli/wrapped_command.h"
+
+#include <absl/strings/str_split.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include "platform/error.h"
+#include "platform/text.h"
+#include "platform/unix_socket.h"
+
+namespace gyre::cli {
+namespace {
+
+void prepend(const char* variable, const std::string& item) {
+  const char* old = std::getenv(variable);
+  setenv(variable, (old == nullptr || *old == '\0' ? item : item + ":" + old).c_str(), 1);
+}
+
+void preload(const std::string& library) {
+  // LD_PRELOAD is split at spaces, and the search path is not.
+  if (library.find(' ') == std::string::npos) return prepend("LD_PRELOAD", library);
+  prepend("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')));
+  prepend("LD_PRELOAD", library.substr(library.rfind('/') + 1));
+}
+
+[[noreturn]] void wait_and_run(int go, const std::string& path, const std::vector<std::string>& arguments,
+                               const std::string& library) {
+  std::optional<Message> variable = receive_message(go);
+  if (!variable || variable->bytes.empty()) _exit(2);
+  putenv(variable->bytes.data());
+  preload(library);
+  std::vector<char*> words;
+  words.reserve(arguments.size() + 1);
+  for (const std::string& argument : arguments) words.push_back(const_cast<char*>(argument.c_str()));
+  words.push_back(nullptr);
+  execvp(path.c_str(), words.data());
+  fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(path), std::strerror(errno));
+  _exit(126);
+}
+
+// All but faults, and those by which the shell stops and continues a job.
+sigset_t forwarded_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT})
+    sigdelset(&signals, signal);
+  return signals;
+}
+
+std::string interpreter_of(const UniqueFd& file, const Elf64_Ehdr& header) {
+  Elf64_Phdr segment;
+  for (int i = 0; i < header.e_phnum; ++i) {
+    if (pread(file.get(), &segment, sizeof segment, header.e_phoff + i * sizeof segment) != sizeof segment)
+      break;
+    char path[256] = {};
+    if (segment.p_type == PT_INTERP && pread(file.get(), path, sizeof path - 1, segment.p_offset) > 0)
+      return path;
+  }
+  return "";
+}
+
+}  // namespace
+
+WrappedCommand::WrappedCommand(const std::string& path, const std::vector<std::string>& arguments,
+                               const std::string& library) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) fail_errno("cannot start {}", path);
+  go_.reset(ends[0]);
+  const UniqueFd theirs(ends[1]);
+  pid_ = fork();
+  if (pid_ < 0) fail_errno("cannot start {}", path);
+  if (pid_ == 0) {
+    go_.reset();
+    wait_and_run(theirs.get(), path, arguments, library);
+  }
+  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, there is no status to wait for
+}
+
+int WrappedCommand::run(const std::string& variable, bool keeps_output) {
+  const sigset_t signals = forwarded_signals();
+  sigprocmask(SIG_BLOCK, &signals, &original_mask_);
+  send_message(go_.get(), variable);
+  // The command alone decides when its input and output close.
+  const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  dup2(null.get(), STDIN_FILENO);
+  if (!keeps_output) dup2(null.get(), STDOUT_FILENO);
+
+  int status = 0;
+  while (waitpid(pid_, &status, WNOHANG) == 0) {
+    siginfo_t info{};
+    const int signal = sigwaitinfo(&signals, &info);
+    // The terminal's signals reach the command by themselves.
+    if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL && info.si_pid != pid_)
+      kill(pid_, signal);
+  }
+  // What was meant for the command must not cut the summary short, but a new Ctrl-C may.
+  const timespec no_wait{};
+  while (sigtimedwait(&signals, nullptr, &no_wait) > 0) continue;
+  sigaddset(&original_mask_, SIGPIPE);
+  sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+  return status;
+}
+
+void WrappedCommand::exit_like(int wait_status) {
+  if (WIFEXITED(wait_status)) std::exit(WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(signal);
+  std::exit(128 + signal);
+}
+
+std::string find_program(const std::string& name) {
+  const auto can_run = [](const std::string& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0) return false;
+    errno = EACCES;
+    return S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+  };
+  if (name.find('/') != std::string::npos) return can_run(name) ? name : "";
+  const char* search_path = std::getenv("PATH");
+  for (const auto directory : absl::StrSplit(search_path != nullptr ? search_path : "/bin:/usr/bin", ':')) {
+    std::string path = (directory.empty() ? "." : std::string(directory)) + "/" + name;
+    if (can_run(path)) return path;
+  }
+  errno = ENOENT;
+  return "";
+}
+
+std::string why_not_preloadable(const std::string& path) {
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  stat(path.c_str(), &status);
+  Elf64_Ehdr header{};
+  const bool is_elf = pread(file.get(), &header, sizeof header, 0) == sizeof header &&
+                      std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
+  if (file && !is_elf) return "";  // a script, whose mode bits mean nothing
+  if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "it is setuid";
+  if ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) return "it is setgid";
+  if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0)
+    return "it has file capabilities";
+  if (!is_elf) return "";
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) return "it is a 32-bit program";
+  const std::string interpreter = interpreter_of(file, header);
+  if (interpreter.find("musl") != std::string::npos)
+    fail("{} uses musl, and libgyre.so needs glibc", printable(path));
+  return interpreter.empty() && path.find("/ld-linux") == std::string::npos ? "it is statically linked" : "";
+}
+
+}  // namespace gyre::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "platform/unique_fd.h"
+
+namespace gyre::cli {
+
+// The command of `gyre record`. It has its pid from the start, and runs once it is let go.
+class WrappedCommand {
+ public:
+  WrappedCommand(const std::string& path, const std::vector<std::string>& arguments,
+                 const std::string& library);
+
+  pid_t pid() const { return pid_; }
+
+  // Runs it with one more variable, passes signals on to it, and returns its wait status.
+  int run(const std::string& variable, bool keeps_output);
+
+  // Ends this process as the command ended.
+  [[noreturn]] static void exit_like(int wait_status);
+
+ private:
+  UniqueFd go_;
+  pid_t pid_;
+  sigset_t original_mask_{};
+};
+
+// Searches PATH as the shell does. Empty, with errno set, if there is nothing to run.
+std::string find_program(const std::string& name);
+
+// Why the loader will not preload a library into the program, or empty. Throws an Error if trying would break
+// it.
+std::string why_not_preloadable(const std::string& path);
+
+}  // namespace gyre::cli

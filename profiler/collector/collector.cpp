@@ -1,0 +1,211 @@
+#include "profiler/collector/collector.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "platform/error.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/text.h"
+
+namespace gyre::collector {
+namespace {
+
+using clock::kMillisecond;
+
+// A child that was started just before its parent ended needs a moment to load the library and call.
+constexpr int64_t kLinger = 300 * kMillisecond;
+
+buffer::Invitation invite(const Settings& settings, pid_t first_pid, Owner owner, int perf_descriptor) {
+  const auto signal_of = [](const Trigger& trigger) { return static_cast<uint8_t>(trigger.signal); };
+  buffer::Invitation invitation{
+      .perf_descriptor = perf_descriptor,
+      .collector_pid = getpid(),
+      .collector_uid = geteuid(),
+      .first_pid = first_pid,
+      .start_signal = signal_of(settings.start),
+      .stop_signal = signal_of(settings.stop),
+      .follows_children = settings.children,
+      .waits_at_exit = owner == Owner::kLibrary,
+      .starts_recording = settings.start.kind == Trigger::kAfter && settings.start.delay == 0,
+      .ring_bytes = settings.ring_bytes,
+      .interval = settings.interval,
+      .allocation_distance = settings.allocation_distance};
+  if (getentropy(&invitation.name, sizeof invitation.name) != 0 ||
+      getentropy(&invitation.secret, sizeof invitation.secret) != 0) {
+    fail_errno("cannot make a secret");
+  }
+  return invitation;
+}
+
+}  // namespace
+
+Collector::Collector(pid_t first_pid, Owner owner)
+    : first_pid_(first_pid),
+      owner_(owner),
+      settings_(read_settings()),
+      notes_([this](const std::string& text) { say(text); }),
+      recorder_(settings_, notes_),
+      recording_(settings_, recorder_, loop_, first_pid, [this](const std::string& text) { say(text); }),
+      invitation_(invite(settings_, first_pid, owner, recorder_.perf_clocks().signal_descriptor())),
+      entrance_(
+          invitation_,
+          {[this](pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+             join(pid, hello, std::move(descriptors));
+           },
+           [this](const std::string& request, const Entrance::Client& client) { serve(request, client); }}) {
+  if (!settings_.listen_address.empty()) {
+    listener_.emplace(settings_.listen_address, [this](report::PprofKind kind, int64_t from, int64_t to) {
+      return scrape(kind, from, to);
+    });
+    // With port 0 there is no other way to know it.
+    if (settings_.listen_address == "0" || settings_.listen_address.ends_with(":0")) {
+      program_stderr_.write(fmt::format("gyre: listening on {}/debug/pprof/\n", listener_->url()));
+    }
+  }
+  // SIGURG is a process's doorbell.
+  sigset_t wanted;
+  sigemptyset(&wanted);
+  for (const int signal : {SIGURG, SIGTERM, SIGINT}) sigaddset(&wanted, signal);
+  signals_.reset(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+  loop_.watch(signals_.get(), [this] {
+    signalfd_siginfo signal{};
+    if (read(signals_.get(), &signal, sizeof signal) == sizeof signal && signal.ssi_signo != SIGURG) finish();
+    next_turn_ = 0;
+  });
+  loop_.watch(entrance_.descriptor(), [this] { next_turn_ = 0; });
+  watch_process(first_pid);
+}
+
+void Collector::run() {
+  // Set-up takes a while under `gyre record -p`, whose recording starts when the process joins.
+  if (owner_ != Owner::kAttach) recording_.keep_schedule(clock::now());
+  owner_link_ = std::make_shared<UniqueFd>(kOwnerDescriptor);
+  leave_program();
+  send_message(kOwnerDescriptor, {reinterpret_cast<const char*>(&invitation_), sizeof invitation_});
+  if (owner_ == Owner::kLibrary) owner_link_ = nullptr;
+  if (owner_ == Owner::kAttach) {
+    loop_.watch(kOwnerDescriptor, [this] {
+      loop_.forget(kOwnerDescriptor);
+      finish();
+    });
+  }
+  for (int64_t now = clock::now(); !is_finished(now); now = clock::now()) {
+    if (now >= next_turn_) turn();
+    loop_.run_once(next_turn_ - clock::now());
+  }
+  loop_.close();
+  listener_.reset();
+}
+
+void Collector::leave_program() {
+  const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    null ? dup2(null.get(), stream) : close(stream);
+  if (chdir("/") != 0) say("cannot leave the program's directory");
+}
+
+void Collector::turn() {
+  entrance_.admit(clock::now());
+  for (const Request& request : recorder_.poll()) handle(request);
+  end_dead_processes();
+  const int64_t now = clock::now();
+  const bool keeps_schedule =
+      !is_finishing_ && !alive_.empty() && (owner_ != Owner::kAttach || !recorder_.processes().empty());
+  const int64_t due = keeps_schedule ? recording_.keep_schedule(now) : INT64_MAX;
+  if (owner_ == Owner::kAttach && settings_.stop.kind == Trigger::kAfter && recording_.has_started() &&
+      !recording_.is_recording())
+    finish();
+  if (now >= next_keepalive_) {
+    next_keepalive_ = now + 500 * kMillisecond;
+    for (const Entrance::Client& client : awaiting_reply_) send_message(client->get(), {&kStillWorking, 1});
+  }
+  next_turn_ = std::min(due, now + (entrance_.is_empty() ? recorder_.poll_period() : 2 * kMillisecond));
+}
+
+bool Collector::is_finished(int64_t now) const {
+  return !recording_.is_writing() && (is_finishing_ || (alive_.empty() && now > last_death_ + kLinger));
+}
+
+// `gyre record` has the notes in its summary. A line that cannot be delivered is left for the first process's
+// exit.
+void Collector::say(const std::string& text) {
+  const std::string line = fmt::format("gyre: {}\n", printable(text));
+  if (owner_ == Owner::kLibrary && !program_stderr_.write(line)) undelivered_ += line;
+}
+
+void Collector::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+  try {
+    recorder_.add_process(pid, hello, std::move(descriptors));
+  } catch (const Error&) {
+    return recorder_.history().add_loss(Loss::kProcessesNotSampled, 1, clock::now());
+  }
+  file_is_current_ = false;
+  watch_process(pid);
+}
+
+void Collector::watch_process(pid_t pid) {
+  if (alive_.contains(pid)) return;
+  const int pidfd = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+  alive_[pid].reset(pidfd);
+  loop_.watch(pidfd, [this, pid, pidfd] {
+    loop_.forget(pidfd);
+    dead_.push_back(pid);
+    next_turn_ = 0;
+  });
+}
+
+void Collector::end_dead_processes() {
+  for (const auto& [pid, pidfd] : alive_) {
+    if (!pidfd && kill(pid, 0) != 0 && errno == ESRCH) dead_.push_back(pid);
+  }
+  if (dead_.empty()) return;
+  bool first_ends = false;
+  for (const pid_t pid : std::exchange(dead_, {})) {
+    recorder_.end_process(pid);
+    alive_.erase(pid);
+    first_ends |= pid == first_pid_ && !std::exchange(first_has_ended_, true);
+  }
+  last_death_ = clock::now();
+  if (!first_ends && !alive_.empty()) return;
+  for (const Request& request : recorder_.poll()) handle(request);  // their last words
+  if (!file_is_current_) recording_.write_so_far();
+  file_is_current_ = alive_.empty();
+  if (first_ends) report_to_owner();
+}
+
+void Collector::finish() {
+  if (std::exchange(is_finishing_, true)) return;
+  recorder_.poll();
+  if (!file_is_current_) recording_.stop(clock::now());
+  recorder_.set_state(buffer::RecordingState::kEnded, clock::now());
+  report_to_owner();
+}
+
+void Collector::report_to_owner() {
+  if (owner_link_ == nullptr) return;
+  loop_.forget(kOwnerDescriptor);
+  recording_.when_written([this, reply = promise_reply(std::exchange(owner_link_, nullptr))] {
+    std::string text = recording_.last_report();
+    if (text.empty()) text = "gyre: no file was written, as the recording was never started\n";
+    if (!alive_.empty() && !is_finishing_ && recording_.is_recording()) {
+      text +=
+          fmt::format("  {} of its processes still run: the file is written again when the last one ends\n",
+                      alive_.size());
+    }
+    reply(kOk, text + '\0' + recording_.last_path(), -1);
+  });
+}
+
+std::function<void(char, const std::string&, int)> Collector::promise_reply(const Entrance::Client& client) {
+  awaiting_reply_.push_back(client);
+  return [this, client](char status, const std::string& text, int descriptor) {
+    send_message(client->get(), status + text, descriptor);
+    std::erase(awaiting_reply_, client);
+  };
+}
+
+}  // namespace gyre::collector

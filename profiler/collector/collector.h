@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+
+#include "profiler/collector/control.h"
+#include "profiler/collector/entrance.h"
+#include "profiler/collector/program_stderr.h"
+#include "profiler/collector/recording.h"
+#include "profiler/listen/listener.h"
+
+namespace gyre::collector {
+
+// The process that serves one recording of a tree of processes, from the first's start to the last's end.
+//
+// The file is written when the first process ends. If others are still there, it is written again when
+// the last of them does.
+class Collector {
+ public:
+  // Throws an Error for a bad setting, or an output that cannot be written.
+  Collector(pid_t first_pid, Owner owner);
+
+  // Sends the invitation to the owner, lets go of the program's descriptors, and serves to the end.
+  void run();
+
+ private:
+  void leave_program();
+  void turn();
+  bool is_finished(int64_t now) const;
+  void say(const std::string& text);
+
+  void join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
+  void watch_process(pid_t pid);
+  void end_dead_processes();
+  void finish();
+  void report_to_owner();
+
+  void handle(const Request& request);
+  void handle_signal(const Request& request);
+  void handle_dump(const Request& request);
+  void serve(const std::string& request, const Entrance::Client& client);
+  std::string scrape(report::PprofKind kind, int64_t from, int64_t to);
+  // Until the returned function is called with the reply, the client is told that one is on its way.
+  std::function<void(char status, const std::string& text, int descriptor)> promise_reply(
+      const Entrance::Client& client);
+
+  const pid_t first_pid_;
+  const Owner owner_;
+  Entrance::Client owner_link_;
+  const ProgramStderr program_stderr_;
+  const Settings settings_;
+  EventLoop loop_;
+  Notes notes_;
+  Recorder recorder_;
+  Recording recording_;
+  const buffer::Invitation invitation_;
+  Entrance entrance_;
+  std::optional<listen::Listener> listener_;
+  UniqueFd signals_;
+
+  std::map<pid_t, UniqueFd> alive_;  // with a pidfd, where the system has them
+  std::vector<pid_t> dead_;
+  std::vector<Entrance::Client> awaiting_reply_;
+  std::string undelivered_;
+  bool first_has_ended_ = false;
+  bool file_is_current_ = false;  // nothing has been recorded since it was written
+  bool is_finishing_ = false;
+  int64_t last_death_ = 0;
+  int64_t next_turn_ = 0;
+  int64_t next_keepalive_ = 0;
+  struct {
+    int64_t time = 0;
+    pid_t pid = 0;
+  } last_signal_;
+};
+
+}  // namespace gyre::collector

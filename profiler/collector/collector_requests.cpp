@@ -1,0 +1,113 @@
+// The collector's answers: to the profiled processes, to the gyre command, and to scrapers.
+#include <filesystem>
+#include <future>
+
+#include "platform/error.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/text.h"
+#include "profiler/collector/collector.h"
+#include "profiler/collector/status.h"
+
+namespace gyre::collector {
+
+using buffer::EventKind;
+
+void Collector::handle(const Request& request) {
+  const auto reply = [this, request] {
+    buffer::ChannelHeader& header = request.process->channel.header();
+    header.notice_size = std::exchange(undelivered_, "").copy(header.notice, sizeof header.notice);
+    request.process->reply(request.value, 0);
+  };
+  if (is_finishing_) return recording_.when_written(reply);
+  switch (request.kind) {
+    case EventKind::kStart:
+      return recording_.start(request.time);
+    case EventKind::kReset:
+      return recording_.reset(request.time);
+    case EventKind::kStop:
+      recording_.stop(request.time);
+      return request.process->reply(request.value, 0);
+    case EventKind::kSignal:
+      return handle_signal(request);
+    case EventKind::kDump:
+      return handle_dump(request);
+    case EventKind::kExit:
+      request.process->info->end = request.time;
+      request.process->is_leaving = true;
+      [[fallthrough]];
+    case EventKind::kLeave:
+      recording_.write_so_far();
+      file_is_current_ = request.kind == EventKind::kExit && alive_.size() == 1;
+      return recording_.when_written(reply);
+    default:
+      return;
+  }
+}
+
+void Collector::handle_signal(const Request& request) {
+  // A signal to a process group reaches several of the processes, and means one thing.
+  constexpr int64_t kSameSending = 50 * clock::kMillisecond;
+  if (request.process->pid() != last_signal_.pid && std::abs(request.time - last_signal_.time) < kSameSending)
+    return;
+  last_signal_ = {request.time, request.process->pid()};
+  const Trigger& awaited = recording_.is_recording() ? settings_.stop : settings_.start;
+  if (request.value != static_cast<uint64_t>(awaited.signal)) return;
+  recording_.is_recording() ? recording_.stop(request.time) : recording_.start(request.time);
+}
+
+void Collector::handle_dump(const Request& request) {
+  const pid_t pid = request.process->pid();
+  const std::string status = proc::read(pid, "status").value_or("");
+  const auto uids = proc::numbers(proc::field(status, "Uid").value_or(""));
+  const auto gids = proc::numbers(proc::field(status, "Gid").value_or(""));
+  const bool is_absolute = request.text.starts_with('/');
+  std::error_code unreadable;
+  const auto base = std::filesystem::read_symlink(
+      fmt::format("/proc/{}/{}", pid, is_absolute ? "root" : "cwd"), unreadable);
+  if (uids.empty() || gids.empty() || (unreadable && !is_absolute))
+    return request.process->reply(request.value, EPERM);
+  const std::string path =
+      unreadable || (is_absolute && base == "/") ? request.text : base.string() + "/" + request.text;
+  recording_.dump(path, uids.back(), gids.back(), [request](const Recording::Outcome& outcome) {
+    request.process->reply(request.value, outcome.error.empty() ? 0 : EIO);
+  });
+}
+
+void Collector::serve(const std::string& request, const Entrance::Client& client) {
+  for (const Request& earlier : recorder_.poll()) handle(earlier);
+  const auto reply = promise_reply(client);
+  const auto pass_on = [reply](const Recording::Outcome& outcome) {
+    outcome.error.empty() ? reply(kOk, outcome.path, outcome.memory.get())
+                          : reply(kFailed, outcome.error, -1);
+  };
+  if (is_finishing_) return reply(kFailed, "the recording has ended", -1);
+  if (request == "status" || request == "status json") {
+    reply(kOk, describe_status(settings_, recorder_, recording_, request != "status"), -1);
+  } else if (request == "start") {
+    const bool was_recording = recording_.is_recording();
+    recording_.start(clock::now());
+    reply(kOk, was_recording ? "it was recording already" : "recording", -1);
+  } else if (request == "stop") {
+    recording_.is_recording() ? recording_.stop(clock::now(), pass_on) : reply(kOk, "", -1);
+  } else if (request == "dump") {
+    recording_.dump("", geteuid(), getegid(), pass_on);
+  } else {
+    reply(kFailed,
+          fmt::format("the collector does not know the request '{}'", printable(request.substr(0, 64))), -1);
+  }
+}
+
+// On one of the listener's threads.
+std::string Collector::scrape(report::PprofKind kind, int64_t from, int64_t to) {
+  auto taken = std::make_shared<std::packaged_task<std::pair<Snapshot, RecordingFacts>()>>([this, from, to] {
+    if (!recording_.is_recording()) fail("nothing is being recorded; start it with `gyre start`");
+    for (const Request& request : recorder_.poll()) handle(request);
+    return std::pair(recording_.snapshot_of(from, to), recording_.facts());
+  });
+  auto result = taken->get_future();
+  loop_.post([taken = std::move(taken)] { (*taken)(); });
+  const auto [snapshot, facts] = result.get();
+  return report::gecko_to_pprof(path_of_descriptor(write_profile_to_memory(snapshot, facts)), kind);
+}
+
+}  // namespace gyre::collector

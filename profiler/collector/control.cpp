@@ -1,0 +1,103 @@
+#include "profiler/collector/control.h"
+
+#include <poll.h>
+#include <spawn.h>
+
+#include <filesystem>
+
+#include "platform/error.h"
+#include "platform/proc.h"
+#include "platform/progress.h"
+
+namespace gyre::collector {
+
+std::optional<buffer::ChannelName> collector_of(pid_t pid) {
+  constexpr std::string_view kPrefix = "/memfd:";
+  buffer::ChannelName name{};
+  for (const proc::Mapping& mapping : proc::mappings(pid)) {
+    if (!mapping.path.starts_with("/memfd:gyre-") || mapping.path.size() != kPrefix.size() + name.size() - 1)
+      continue;
+    mapping.path.copy(name.data(), name.size() - 1, kPrefix.size());
+    return name;
+  }
+  return std::nullopt;
+}
+
+Message ask_collector(pid_t pid, const std::string& request) {
+  if (!proc::read(pid, "maps")) {
+    if (errno == ENOENT) fail("there is no process {}", pid);
+    fail("process {} belongs to another user, or may not be read: run gyre as that user or as root", pid);
+  }
+  const auto name = collector_of(pid);
+  if (!name) fail("process {} does not have libgyre.so: preload it, or use `gyre record -p {}`", pid, pid);
+  const buffer::CollectorAddress address(*name);
+  const UniqueFd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (connect(socket.get(), address.get(), address.size) != 0) {
+    fail(
+        "the collector of process {} has ended, or is in another network namespace: `gyre record -p {}` "
+        "starts a new one",
+        pid, pid);
+  }
+  const uid_t owner = peer_credentials(socket.get()).uid;
+  if (owner != geteuid() && owner != 0 && geteuid() != 0)
+    fail("the recording of process {} belongs to another user", pid);
+  send_message(socket.get(), request);
+  return await_reply(socket.get());
+}
+
+Message await_reply(int socket) {
+  constexpr int kLongestSilenceMilliseconds = 5000;
+  Progress progress("writing the profile");
+  for (pollfd reply{socket, POLLIN, 0};; progress.update(0, 0)) {
+    if (poll(&reply, 1, kLongestSilenceMilliseconds) == 0)
+      fail("the collector does not answer; the profile may be missing");
+    auto message = receive_message(socket);
+    if (!message || message->bytes == std::string(1, kStillWorking)) continue;
+    if (message->bytes.empty()) fail("the collector is gone; the profile may be missing");
+    const bool failed = message->bytes.front() != kOk;
+    message->bytes.erase(0, 1);
+    if (failed) fail("{}", message->bytes);
+    return std::move(*message);
+  }
+}
+
+std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    fail_errno("cannot start the collector");
+  OwnedCollector collector{UniqueFd(ends[0]), {}};
+  UniqueFd theirs(ends[1]);
+
+  std::vector<char*> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
+  const std::string pid = std::to_string(first_pid);
+  const char* arguments[] = {
+      "gyre", "collect", pid.c_str(), "--for", owner == Owner::kAttach ? "attach" : "record", nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), kOwnerDescriptor);
+  errno = posix_spawn(nullptr, std::filesystem::read_symlink("/proc/self/exe").c_str(), &actions, nullptr,
+                      const_cast<char**>(arguments), environment.data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (errno != 0) fail_errno("cannot start the collector");
+  theirs.reset();
+
+  const ssize_t size = recv(collector.link.get(), &collector.invitation, sizeof collector.invitation, 0);
+  if (size == 1) return std::nullopt;
+  if (size != sizeof collector.invitation) fail("the collector ended at its start");
+  return collector;
+}
+
+std::string library_path() {
+  const std::filesystem::path directory = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const std::filesystem::path usual = directory.parent_path() / "lib/libgyre.so";
+  for (const std::filesystem::path& path : {usual, directory / "libgyre.so"}) {
+    if (std::filesystem::exists(path)) return path;
+  }
+  fail("cannot find {}: gyre needs the library that was installed with it", usual.string());
+}
+
+}  // namespace gyre::collector

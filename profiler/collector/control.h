@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "platform/unix_socket.h"
+#include "profiler/buffer/invitation.h"
+
+// How the gyre command talks to a collector: a word, and a reply that begins with kOk or kFailed.
+namespace gyre::collector {
+
+constexpr char kOk = '+';
+constexpr char kFailed = '-';
+constexpr char kStillWorking = '.';  // sent twice a second while a reply is being made
+
+// Who has started a collector.
+enum class Owner { kLibrary, kRecord, kAttach };
+// The descriptor on which a new collector finds its owner.
+constexpr int kOwnerDescriptor = 3;
+
+// The name of the collector that a process is connected to, or empty.
+std::optional<buffer::ChannelName> collector_of(pid_t pid);
+
+// Sends `request` to that collector. Throws an Error if there is none, or if it refuses.
+Message ask_collector(pid_t pid, const std::string& request);
+
+// Waits for a reply, and returns it without its first byte. Throws an Error for a failure, or after some
+// seconds of silence.
+Message await_reply(int socket);
+
+// A collector that this process has started, in a session of its own, so that it outlives the process group.
+struct OwnedCollector {
+  UniqueFd link;  // its summary comes here. After an attach, shutting this down ends the recording
+  buffer::Invitation invitation;
+};
+
+// The collector reads its settings from the environment. Empty if it refuses, having said why.
+std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner);
+
+// The libgyre.so that was installed or built beside this program.
+std::string library_path();
+
+}  // namespace gyre::collector

@@ -1,0 +1,27 @@
+#include "profiler/collector/history/code.h"
+
+#include <fmt/core.h>
+
+namespace gyre::collector {
+
+Module::Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file)
+    : identity_(std::move(identity)),
+      name_(identity_.path.substr(identity_.path.rfind('/') + 1)),
+      file_(std::move(file)) {}
+
+const std::vector<symbols::SourceFrame>& Module::functions_at(uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  std::vector<symbols::SourceFrame>& functions = functions_[offset];
+  if (functions.empty() && file_ != nullptr) functions = file_->resolve(file_->first_address() + offset);
+  if (functions.empty()) functions.push_back({fmt::format("{}+{:#x}", name_, offset), "", 0, 0, false});
+  return functions;
+}
+
+std::optional<std::string> Module::system_call_before(uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  const auto [known, is_new] = system_calls_.try_emplace(offset);
+  if (is_new && file_ != nullptr) known->second = file_->system_call_before(file_->first_address() + offset);
+  return known->second;
+}
+
+}  // namespace gyre::collector

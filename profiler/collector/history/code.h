@@ -1,0 +1,63 @@
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profiler/symbols/jit_symbols.h"
+#include "profiler/symbols/object_file.h"
+
+// The code that samples point into. The collector's threads share these.
+namespace gyre::collector {
+
+// An executable or library, one for all the processes that load it. Offsets count from its ELF header.
+class Module {
+ public:
+  struct Identity {
+    std::string path;
+    std::string build_id;
+    uint64_t size = 0;
+    bool is_program = false;
+  };
+
+  // `file` is null if it could not be opened. Then each address stands for itself.
+  Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file);
+
+  const Identity& identity() const { return identity_; }
+  const std::string& name() const { return name_; }
+  bool has_file() const { return file_ != nullptr; }
+
+  // Outermost first, and never empty. The first call may take long: it reads the debug information.
+  const std::vector<symbols::SourceFrame>& functions_at(uint64_t offset);
+  std::optional<std::string> system_call_before(uint64_t offset);
+
+ private:
+  const Identity identity_;
+  const std::string name_;
+  const std::shared_ptr<symbols::ObjectFile> file_;
+  std::mutex mutex_;
+  absl::node_hash_map<uint64_t, std::vector<symbols::SourceFrame>> functions_;
+  absl::node_hash_map<uint64_t, std::optional<std::string>> system_calls_;
+};
+
+// A process's generated code. It is named only when a file is written, since runtimes tell of it late.
+class GeneratedCode {
+ public:
+  GeneratedCode(int pid, int own_pid, int64_t start_time) : symbols_(pid, own_pid, start_time) {}
+
+  template <class Use>
+  auto with_symbols(Use use) {
+    const std::lock_guard lock(mutex_);
+    return use(symbols_);
+  }
+
+ private:
+  std::mutex mutex_;
+  symbols::JitSymbols symbols_;
+};
+
+}  // namespace gyre::collector

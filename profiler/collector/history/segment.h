@@ -1,0 +1,182 @@
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+#include <sys/types.h>
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "profiler/buffer/marker_store.h"
+#include "profiler/collector/history/code.h"
+#include "profiler/collector/history/interner.h"
+
+namespace gyre::collector {
+
+// One program that one process runs.
+struct ProcessInfo {
+  uint64_t serial = 0;  // in order of arrival
+  pid_t pid = 0;
+  std::string name;
+  int64_t start = 0;
+  int64_t end = 0;  // 0 while it runs
+  bool replaced = false;
+  std::shared_ptr<GeneratedCode> generated_code;
+};
+
+struct ThreadInfo {
+  uint64_t serial = 0;
+  pid_t tid = 0;
+  std::string name;
+  int64_t start = 0;
+  int64_t end = 0;
+  bool is_main = false;
+  std::shared_ptr<ProcessInfo> process;
+};
+
+enum class WaitKind : uint8_t { kOther, kLock, kInputOutput, kSleep };
+
+struct Frame {
+  enum Kind : uint8_t {
+    kNative,      // owner: a module; value: the offset in it
+    kLoose,       // value: an address in no module
+    kLabel,       // owner: the name's string; value: the category's string << 32 | the line
+    kSystemCall,  // owner, value: as kNative, just after the instruction; owner is kNone if there is no
+                  // module
+    kPageFault,
+    kWait,  // owner: a WaitKind; value: the system call's number, or -1
+    kFramesCut,
+    kUnwindingFailed,
+    kNotSampled,
+  };
+
+  Kind kind;
+  uint32_t owner = 0;
+  uint64_t value = 0;
+
+  bool operator==(const Frame&) const = default;
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const Frame& frame) {
+    return Hash::combine(std::move(hash), frame.value, uint64_t{frame.owner} << 8 | frame.kind);
+  }
+};
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+// A stack is the index of its innermost node: the stack of its caller, or kNone, and a frame.
+using StackNode = std::pair<uint32_t, uint32_t>;
+
+// A stretch of a thread's time that ends at `time`. The streamer cuts it into rows of one interval.
+struct Span {
+  enum Kind : uint8_t { kUser, kKernel, kWait, kWaitForEvents };
+
+  int64_t time;
+  int64_t duration;
+  uint32_t stack;
+  uint32_t frame_number : 30;
+  Kind kind : 2;
+
+  bool is_wait() const { return kind >= kWait; }
+};
+
+struct StoredField {
+  buffer::FieldType type;
+  uint32_t key;
+  uint32_t text;
+  double number;
+};
+
+struct StoredMarker {
+  int64_t start;
+  int64_t time;
+  uint32_t name;
+  uint32_t stack;
+  uint32_t first_field;
+  uint8_t field_count;
+  buffer::MarkerKind kind;
+};
+
+// A time in which an event loop had no heartbeat.
+struct Stall {
+  int64_t start;
+  int64_t end;
+};
+
+struct Level {
+  enum Kind : uint8_t { kRss, kUss, kEnergy };
+
+  int64_t time;
+  uint64_t value;  // bytes, or microjoules so far
+  Kind kind;
+};
+
+struct Loss {
+  enum Cause : uint8_t {
+    kRingLapped,
+    kMarkersLost,
+    kStackCut,
+    kUnwindFailed,
+    kThreadsNotSampled,
+    kProcessesNotSampled,
+    kHistoryTrimmed,
+    kWaitsThinned,
+    kCauses,
+  };
+
+  int64_t time;
+  uint64_t count;
+  Cause cause;
+};
+
+using LossCounts = std::array<uint64_t, Loss::kCauses>;
+
+// What one thread did in one segment. A process's counters are in its main thread's.
+struct Track {
+  std::shared_ptr<ThreadInfo> thread;
+  std::vector<Span> spans;
+  std::vector<StoredMarker> markers;
+  std::vector<Stall> stalls;
+  std::vector<Level> levels;
+};
+
+// A slice of the history with tables of its own, so that dropping it frees all that only it needed.
+// Once frozen it never changes, and may be read from any thread.
+class Segment {
+ public:
+  Segment(uint64_t serial, int64_t start) : serial(serial), start(start) {}
+
+  uint32_t intern(const std::string& text);
+  uint32_t push(uint32_t stack, const Frame& frame) { return stacks.intern({stack, frames.intern(frame)}); }
+  Track& track(const std::shared_ptr<ThreadInfo>& thread);
+
+  // Appends to one of a track's lists, or to one of this segment's own, and counts the memory.
+  template <class Item>
+  void append(std::vector<Item>& list, const Item& item) {
+    const size_t before = list.capacity();
+    list.push_back(item);
+    owned_bytes_ += (list.capacity() - before) * sizeof item;
+  }
+
+  size_t bytes() const {
+    return owned_bytes_ + frames.bytes() + stacks.bytes() + strings.bytes() + modules.bytes();
+  }
+  void freeze(int64_t now);
+
+  const uint64_t serial;
+  const int64_t start;
+  int64_t end = 0;
+  Interner<std::string> strings;
+  Interner<std::shared_ptr<Module>> modules;
+  Interner<Frame> frames;
+  Interner<StackNode> stacks;
+  std::vector<StoredField> fields;
+  std::vector<Loss> losses;
+  absl::node_hash_map<uint64_t, Track> tracks;  // by ThreadInfo::serial
+
+ private:
+  size_t owned_bytes_ = sizeof(Segment);
+};
+
+}  // namespace gyre::collector

@@ -1,0 +1,329 @@
+#include "profiler/collector/recorder.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/collector/sources/census.h"
+
+namespace gyre::collector {
+namespace {
+
+using buffer::EventKind;
+using buffer::RecordingState;
+using buffer::RecordKind;
+using clock::kMillisecond;
+
+// After unshare, /proc can be that of another pid namespace, where the same numbers are strangers.
+bool proc_is_of_this_namespace() {
+  std::error_code missing;
+  return std::filesystem::read_symlink("/proc/self", missing) == std::to_string(getpid());
+}
+
+void add_generated_code(LiveProcess& process, const buffer::Event& event, int64_t time) {
+  const size_t split = std::min(event.text.find('\0'), event.text.size());
+  symbols::JitFunction function;
+  function.name = event.text.substr(0, split);
+  function.tier = event.text.substr(std::min(split + 1, event.text.size()));
+  process.generated_code().with_symbols([&](symbols::JitSymbols& symbols) {
+    event.kind == EventKind::kJitAdd ? symbols.add(event.value, event.size, function, time)
+                                     : symbols.retire(event.value, time);
+  });
+}
+
+}  // namespace
+
+Recorder::Recorder(const Settings& settings, Notes& notes)
+    : settings_(settings),
+      notes_(notes),
+      history_(settings.history_bytes, settings.history_duration, clock::now()),
+      // The CPU timer alone is enough for an interval of a tick or more.
+      uses_perf_(settings.clock == ClockChoice::kPerf ||
+                 (settings.clock == ClockChoice::kAuto && settings.interval < clock::tick())),
+      can_read_proc_(proc_is_of_this_namespace()) {
+  if (!can_read_proc_)
+    notes_.add("proc", "waits and counters are not recorded: /proc is missing, or of another pid namespace");
+  if (settings.clock == ClockChoice::kPerf && perf_clocks_.refusal()) {
+    notes_.add("perf", fmt::format("GYRE_CLOCK=perf is refused ({}); the CPU timer is used",
+                                   *perf_clocks_.refusal()));
+    uses_perf_ = false;
+  }
+}
+
+void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+  auto process = std::make_shared<LiveProcess>(settings_, module_cache_, pid, hello, std::move(descriptors));
+  if (const auto earlier = processes_.find(pid); earlier != processes_.end()) {
+    earlier->second->info->replaced = true;
+    retire(earlier->second, process->info->start);
+  }
+  process->channel.header().doorbell = process->own_pid == pid ? getpid() : 0;
+  // The process may have started the recording itself, and its request is still in the ledger.
+  drain(process);
+  const auto starts = [&](const Request& request) { return request.kind == EventKind::kStart; };
+  if (std::ranges::none_of(requests_, starts)) process->channel.header().state = state_;
+  history_.current().track(process->main_thread().info);
+  processes_[pid] = std::move(process);
+  last_change_ = clock::now();
+}
+
+void Recorder::end_process(pid_t pid) {
+  const auto process = processes_.find(pid);
+  if (process == processes_.end()) return;
+  // It ran a program that did not join.
+  if (process->second->is_leaving && process->second->info->end == 0)
+    history_.add_loss(Loss::kProcessesNotSampled, 1, clock::now());
+  retire(process->second, clock::now());
+  processes_.erase(process);
+  module_cache_.forget_unused();
+}
+
+void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time) {
+  drain(process);
+  process->ring_reader.give_up_on_holes();
+  count_losses(*process, clock::now());
+  if (process->info->end == 0) process->info->end = time;
+  for (auto& [tid, thread] : process->threads) {
+    if (thread.info->end == 0) thread.info->end = process->info->end;
+  }
+  retire_ended_threads(*process);
+  if (process->info->generated_code)
+    process->generated_code().with_symbols([&](symbols::JitSymbols& symbols) { symbols.poll(clock::now()); });
+}
+
+void Recorder::set_state(RecordingState state, int64_t time) {
+  state_ = state;
+  recording_since_ = last_change_ = time;
+  for (const auto& [pid, process] : processes_) {
+    process->channel.header().state = state;
+    process->next_census = 0;
+    process->rss = process->uss = {};
+    for (auto& [tid, thread] : process->threads) {
+      thread.perf_clock = nullptr;
+      thread.perf_was_tried = thread.is_counted_as_lost = false;
+      thread.cpu_time_at_census = -1;
+      thread.wait = {};
+      if (state == RecordingState::kRecording) continue;
+      thread.has_run = false;
+      thread.open_spans.clear();
+    }
+  }
+}
+
+// The ledger comes first: a thread's start is in it before its samples are in the ring.
+void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
+  const buffer::Channel& channel = process->channel;
+  channel.ledger().drain(process->ledger_reader,
+                         [&](const buffer::Event& event) { apply(process, event, clock::now()); });
+  const uint64_t before = process->ring_reader.position();
+  int64_t now = clock::now();
+  unsigned records = 0;
+  process->ring_reader.drain([&](const buffer::Record& record) {
+    if (records++ % 1024 == 0) {
+      channel.header().heartbeat = now = clock::now();
+      if (history_.current_is_full(now)) history_.seal(now);
+    }
+    decoder_.decode(*process, record, now);
+  });
+  if (const uint64_t words = process->ring_reader.position() - before; words > 0) {
+    const double fill = static_cast<double>(words) / channel.buffer().ring().capacity();
+    time_to_fill_ring_ = std::min<int64_t>(time_to_fill_ring_, std::min(1e15, (now - last_poll_) / fill));
+  }
+  channel.header().heartbeat = now;
+  count_losses(*process, now);
+}
+
+void Recorder::apply(const std::shared_ptr<LiveProcess>& process, const buffer::Event& event, int64_t now) {
+  const int64_t time = process->plausible(event.time, now);
+  const auto thread = [&]() -> LiveThread& { return process->thread(static_cast<pid_t>(event.tid), time); };
+  switch (event.kind) {
+    case EventKind::kThreadStart:
+      thread().has_clock = true;
+      thread().label_stack = event.value;
+      thread().info->start = std::min(thread().info->start, time);
+      thread().info->end = 0;
+      // Its creator may have named it before it ran. A thread that was there before gyre sends no name.
+      if (!thread().is_named && !event.text.empty()) process->rename(thread(), std::string(event.text));
+      if (event.text.empty()) read_thread_name(*process, thread());
+      history_.current().track(thread().info);
+      last_change_ = now;
+      break;
+    case EventKind::kThreadEnd:
+      thread().info->end = time;
+      [[fallthrough]];
+    case EventKind::kThreadName:
+      thread().is_named = true;
+      if (!event.text.empty()) process->rename(thread(), std::string(event.text));
+      break;
+    case EventKind::kJitAdd:
+    case EventKind::kJitRetire:
+      add_generated_code(*process, event, time);
+      break;
+    case EventKind::kExec:
+      process->is_leaving = event.value != 0;
+      for (auto& [tid, other] : process->threads) {
+        waits_.flush(*process, other, time);
+        other.wait.is_blocked = false;
+      }
+      break;
+    case EventKind::kDropPerf:
+      thread().perf_is_barred = true;
+      thread().perf_clock = nullptr;
+      process->reply(event.value, 0);
+      break;
+    default:
+      requests_.push_back({process, event.kind, time, event.value, std::string(event.text)});
+  }
+}
+
+void Recorder::count_losses(LiveProcess& process, int64_t now) {
+  const auto add = [&](Loss::Cause cause, auto& counted, auto total) {
+    constexpr uint64_t kBelievable = uint64_t{1} << 40;
+    if (total <= counted || total > kBelievable) return false;
+    history_.add_loss(cause, total - std::exchange(counted, total),
+                      std::max(process.info->start, std::min(now, last_poll_)));
+    return true;
+  };
+  add(Loss::kProcessesNotSampled, process.children_lost,
+      process.channel.header().children_not_sampled.load());
+  add(Loss::kRingLapped, process.samples_lost, process.ring_reader.lost(RecordKind::kSample));
+  if (add(Loss::kMarkersLost, process.markers_lost, process.ring_reader.lost(RecordKind::kMarker))) {
+    for (auto& [tid, thread] : process.threads)
+      thread.open_spans.clear();  // their ends may be among the lost
+  }
+}
+
+void Recorder::retire_ended_threads(LiveProcess& process) {
+  absl::erase_if(process.threads, [&](auto& entry) {
+    LiveThread& thread = entry.second;
+    if (thread.info->end == 0) return false;
+    waits_.flush(process, thread, thread.info->end);
+    thread.wait = {};
+    Segment& segment = history_.current();
+    for (const Snapshot::OpenSpan& span : std::exchange(thread.open_spans, {})) {
+      segment.append(segment.track(thread.info).markers,
+                     {span.start, thread.info->end, segment.intern(span.name), kNone, 0, 0,
+                      buffer::MarkerKind::kSpanBegin});
+    }
+    return !thread.info->is_main;  // which carries the counters
+  });
+}
+
+// Only threads that run get one, so that idle and short-lived threads cost nothing.
+void Recorder::start_perf_clocks(LiveProcess& process) {
+  for (auto& [tid, thread] : process.threads) {
+    if (!uses_perf_) return;
+    if (!thread.has_run || thread.perf_is_barred || thread.info->end != 0 ||
+        std::exchange(thread.perf_was_tried, true))
+      continue;
+    thread.perf_clock = perf_clocks_.start(process.pid(), thread.info->tid, settings_.interval, SIGURG);
+    uses_perf_ = !perf_clocks_.refusal();
+  }
+}
+
+void Recorder::watch(LiveProcess& process, int64_t now) {
+  process.channel.header().state = state_;
+  if (!process.is_leaving) start_perf_clocks(process);
+  if (process.info->generated_code) {
+    process.generated_code().with_symbols([&](symbols::JitSymbols& symbols) { symbols.poll(now); });
+  }
+  if (!can_read_proc_) return;
+  take_census(process, history_, settings_.interval, now);
+  if (settings_.waits && waits_.poll(process, recording_since_, now, false)) last_change_ = now;
+  counters_.poll(process, process.info->serial == first_serial_, now);
+}
+
+std::vector<Request> Recorder::poll() {
+  const int64_t start = clock::now();
+  time_to_fill_ring_ = INT64_MAX;
+  first_serial_ = UINT64_MAX;
+  for (const auto& [pid, process] : processes_) {
+    drain(process);
+    retire_ended_threads(*process);
+    first_serial_ = std::min(first_serial_, process->info->serial);
+  }
+  const int64_t cpu_time = clock::thread_cpu_time();
+  for (const auto& [pid, process] : processes_) {
+    const int64_t now = clock::now();
+    if (now >= process->next_file_check && !process->is_leaving) {
+      process->files.hold_mapped_files();
+      process->next_file_check =
+          now + std::clamp(now - process->info->start, 20 * kMillisecond, 10 * clock::kSecond);
+    }
+    if (is_recording()) watch(*process, now);
+  }
+  poll_cost_ = (3 * poll_cost_ + clock::thread_cpu_time() - cpu_time) / 4;
+  last_poll_ = start;
+  if (history_.current_is_full(start)) seal();
+  if (start >= next_naming_) name_new_addresses();
+  return std::exchange(requests_, {});
+}
+
+// A wake-up is most of a poll's cost. So polls come often only while there are waits to time.
+int64_t Recorder::poll_period() const {
+  if (!is_recording()) return 100 * kMillisecond;
+  const int64_t quiet = last_poll_ - last_change_;
+  const int64_t wanted = quiet > 500 * kMillisecond
+                             ? 20 * kMillisecond
+                             : std::clamp(30 * poll_cost_, 4 * kMillisecond, 50 * kMillisecond);
+  // The jitter keeps polls from falling into step with a program's own period.
+  const int64_t jittered = wanted * (96 + (last_poll_ >> 4) % 64) / 128;
+  return std::min(jittered, time_to_fill_ring_ / 4);
+}
+
+// Reading debug information is the slow part of writing a file, so it is done while the program runs.
+void Recorder::name_new_addresses() {
+  next_naming_ = last_poll_ + 50 * kMillisecond;
+  RecordDecoder::NewAddresses addresses = decoder_.take_new_addresses();
+  if (addresses.empty()) return;
+  namer_.submit([addresses = std::move(addresses)] {
+    for (const auto& [module, offset] : addresses) module->functions_at(offset);
+  });
+}
+
+int64_t Recorder::seal() {
+  const int64_t now = clock::now();
+  for (const auto& [pid, process] : processes_) {
+    if (is_recording() && settings_.waits && can_read_proc_)
+      waits_.poll(*process, recording_since_, now, true);
+    for (auto& [tid, thread] : process->threads) {
+      waits_.flush(*process, thread, process->info->end != 0 ? process->info->end : now);
+      history_.current().track(thread.info);
+    }
+    if (process->info->generated_code) {
+      process->generated_code().with_symbols([&](symbols::JitSymbols& symbols) {
+        symbols.forget_before(history_.oldest_time() - 60 * clock::kSecond);
+      });
+    }
+  }
+  history_.seal(now);
+  return now;
+}
+
+Snapshot Recorder::snapshot(const Window& window) const {
+  Snapshot snapshot = history_.snapshot(window);
+  for (Snapshot::Process& process : snapshot.processes) {
+    std::erase_if(process.threads, [&](const Snapshot::Thread& thread) {
+      return !thread.info.is_main && !settings_.wants_thread(thread.info.name);
+    });
+    const auto live = processes_.find(process.info.pid);
+    if (live == processes_.end()) continue;
+    absl::flat_hash_map<uint64_t, const LiveThread*> by_serial;
+    for (const auto& [tid, thread] : live->second->threads) by_serial[thread.info->serial] = &thread;
+    for (Snapshot::Thread& thread : process.threads) {
+      if (const LiveThread* found = by_serial[thread.info.serial]) thread.open_spans = found->open_spans;
+    }
+  }
+  return snapshot;
+}
+
+RecordingFacts Recorder::facts() const {
+  return {.command = "",
+          .clock = uses_perf_ ? "perf" : "timer",
+          .interval = uses_perf_ ? settings_.interval : std::max(settings_.interval, clock::tick()),
+          .requested_interval = settings_.interval,
+          .notes = notes_.all()};
+}
+
+}  // namespace gyre::collector

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+
+#include "platform/event_loop.h"
+#include "profiler/collector/sources/counters.h"
+#include "profiler/collector/sources/wait_sampler.h"
+#include "profiler/collector/streamer/profile_streamer.h"
+
+namespace gyre::collector {
+
+// Something that a process has asked for.
+struct Request {
+  std::shared_ptr<LiveProcess> process;
+  buffer::EventKind kind;
+  int64_t time;
+  uint64_t value;
+  std::string text;
+};
+
+// Keeps the history up to date with all the processes of a recording.
+class Recorder {
+ public:
+  Recorder(const Settings& settings, Notes& notes);
+
+  // Throws an Error if the descriptors are not a channel. A process's earlier program ends here.
+  void add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
+  void end_process(pid_t pid);
+  const std::map<pid_t, std::shared_ptr<LiveProcess>>& processes() const { return processes_; }
+
+  // Tells every process, and takes the perf clocks away unless it is kRecording.
+  void set_state(buffer::RecordingState state, int64_t time);
+  bool is_recording() const { return state_ == buffer::RecordingState::kRecording; }
+
+  // Drains every ring, and looks at waits and counters. All that a process wrote before a request is
+  // in the history by the time that the request is returned.
+  std::vector<Request> poll();
+  // How long the next poll can wait.
+  int64_t poll_period() const;
+
+  // Ends the current segment, with all waits up to now in it. Returns the time.
+  int64_t seal();
+  // Of what has been sealed.
+  Snapshot snapshot(const Window& window) const;
+  RecordingFacts facts() const;
+
+  History& history() { return history_; }
+  PerfClocks& perf_clocks() { return perf_clocks_; }
+
+ private:
+  void drain(const std::shared_ptr<LiveProcess>& process);
+  void apply(const std::shared_ptr<LiveProcess>& process, const buffer::Event& event, int64_t now);
+  void count_losses(LiveProcess& process, int64_t now);
+  void watch(LiveProcess& process, int64_t now);
+  void start_perf_clocks(LiveProcess& process);
+  void retire_ended_threads(LiveProcess& process);
+  void retire(const std::shared_ptr<LiveProcess>& process, int64_t time);
+  void name_new_addresses();
+
+  const Settings& settings_;
+  Notes& notes_;
+  History history_;
+  RecordDecoder decoder_{history_};
+  WaitSampler waits_{history_, decoder_, notes_};
+  Counters counters_{settings_, decoder_, notes_};
+  PerfClocks perf_clocks_;
+  ModuleCache module_cache_;
+  std::map<pid_t, std::shared_ptr<LiveProcess>> processes_;
+  std::vector<Request> requests_;
+
+  buffer::RecordingState state_ = buffer::RecordingState::kStopped;
+  int64_t recording_since_ = 0;
+  bool uses_perf_;
+  bool can_read_proc_;
+  int64_t last_change_ = 0;  // when a thread last began, or went into or out of a wait
+  int64_t poll_cost_ = 0;
+  int64_t time_to_fill_ring_ = INT64_MAX;
+  int64_t last_poll_ = 0;
+  uint64_t first_serial_ = 0;  // of the oldest process that is left
+  int64_t next_naming_ = 0;
+  Worker namer_;
+};
+
+}  // namespace gyre::collector

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "profiler/collector/output.h"
+#include "profiler/collector/recorder.h"
+
+namespace gyre::collector {
+
+// When to record, and the files that come of it. It runs on the collector's thread. Files are written by
+// another, so that draining never waits for a disk.
+class Recording {
+ public:
+  struct Outcome {
+    std::string error;  // empty on success
+    std::string path = {};
+    UniqueFd memory = {};
+  };
+  using Done = std::function<void(const Outcome&)>;
+
+  Recording(const Settings& settings, Recorder& recorder, EventLoop& loop, pid_t first_pid,
+            std::function<void(const std::string&)> say);
+
+  // Each does nothing if the recording is not in the state that it needs.
+  void start(int64_t time);
+  void stop(int64_t time, Done done = {});
+  void reset(int64_t time);
+  // Writes the file as it stands. The recording goes on, and a later write replaces it.
+  void write_so_far(Done done = {});
+
+  // To a path as the given user, or to memory if the path is empty.
+  void dump(const std::string& path, uid_t uid, gid_t gid, Done done);
+  Snapshot snapshot_of(int64_t from, int64_t to);
+  RecordingFacts facts() const;
+
+  // Does what is due by the clock, and returns when the next thing will be.
+  int64_t keep_schedule(int64_t now);
+  // Calls back once all that was to be written so far is.
+  void when_written(Task task);
+
+  bool is_recording() const { return recorder_.is_recording(); }
+  bool is_writing() const { return writes_under_way_ > 0; }
+  bool has_started() const { return has_started_; }
+  int64_t start_time() const { return window_.from; }
+  int files_named() const { return names_.count(); }
+  // What `gyre record` ends with: the last file's summary, or its error.
+  const std::string& last_report() const { return last_report_; }
+  const std::string& last_path() const { return last_path_; }
+
+ private:
+  void write_window(int64_t to, Done done);
+  void in_background(std::function<Outcome()> work, Done done);
+  void rotate();
+  void drop_unneeded(int64_t now);
+
+  const Settings& settings_;
+  Recorder& recorder_;
+  EventLoop& loop_;
+  pid_t first_pid_;
+  std::function<void(const std::string&)> say_;
+  OutputNames names_;
+  std::string command_;
+
+  Window window_;
+  std::string window_path_;  // empty until the window has been written once
+  bool has_started_ = false;
+  int64_t start_at_ = INT64_MAX;
+  int64_t stop_at_ = INT64_MAX;
+  int64_t rotate_at_ = INT64_MAX;
+  int64_t tidy_at_ = 0;
+  int writes_under_way_ = 0;
+  std::string last_error_;
+  std::string last_report_;
+  std::string last_path_;
+  Worker writer_;
+};
+
+}  // namespace gyre::collector

@@ -1,0 +1,65 @@
+#include "profiler/collector/status.h"
+
+#include <fmt/core.h>
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
+
+#include <variant>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/text.h"
+
+namespace gyre::collector {
+namespace {
+
+using Value = std::variant<std::string, int64_t, double>;
+using Fields = std::vector<std::pair<const char*, Value>>;
+
+Fields status_fields(const Settings& settings, Recorder& recorder, const Recording& recording) {
+  const RecordingFacts facts = recording.facts();
+  int64_t threads = 0;
+  for (const auto& [pid, process] : recorder.processes()) threads += std::ssize(process->threads);
+  const int64_t milliseconds =
+      recording.is_recording() ? (clock::now() - recording.start_time()) / clock::kMillisecond : 0;
+  return {{"state", recording.is_recording() ? "recording" : "stopped"},
+          {"seconds", milliseconds / 1e3},
+          {"clock", facts.clock},
+          {"interval_ms", facts.interval / 1e6},
+          {"processes", std::ssize(recorder.processes())},
+          {"threads", threads},
+          {"history_bytes", static_cast<int64_t>(recorder.history().bytes())},
+          {"files_written", int64_t{recording.files_named()}},
+          {"output", settings.output},
+          {"collector_pid", int64_t{getpid()}}};
+}
+
+std::string to_json(const Fields& fields) {
+  rapidjson::StringBuffer text;
+  rapidjson::Writer json(text);
+  json.StartObject();
+  for (const auto& [key, value] : fields) {
+    json.Key(key);
+    if (const auto* words = std::get_if<std::string>(&value)) json.String(valid_utf8(*words).c_str());
+    if (const auto* count = std::get_if<int64_t>(&value)) json.Int64(*count);
+    if (const auto* number = std::get_if<double>(&value)) json.Double(*number);
+  }
+  json.EndObject();
+  return std::string(text.GetString()) + "\n";
+}
+
+}  // namespace
+
+std::string describe_status(const Settings& settings, Recorder& recorder, const Recording& recording,
+                            bool as_json) {
+  const Fields fields = status_fields(settings, recorder, recording);
+  if (as_json) return to_json(fields);
+  std::string text;
+  for (const auto& [key, value] : fields) {
+    text += fmt::format(
+        "{:<15}{}\n", key,
+        printable(std::visit([](const auto& content) { return fmt::format("{}", content); }, value)));
+  }
+  return text;
+}
+
+}  // namespace gyre::collector

@@ -1,0 +1,124 @@
+#include "profiler/collector/streamer/summary.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "platform/text.h"
+#include "profiler/collector/streamer/thread_tables.h"
+
+namespace gyre::collector {
+namespace {
+
+constexpr size_t kHottest = 5;
+constexpr double kBusyShare = 0.02;
+
+std::string count_of(uint64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::string describe_losses(const LossCounts& losses) {
+  std::string text;
+  for (int cause = 0; cause < Loss::kCauses; ++cause) {
+    if (losses[cause] == 0) continue;
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", losses[cause],
+                        name_of(static_cast<Loss::Cause>(cause)).phrase);
+  }
+  return fmt::format("  lost: {}\n", text.empty() ? "nothing" : text);
+}
+
+std::string describe_hottest(const Summary& summary) {
+  std::vector<std::pair<int64_t, std::pair<std::string, std::string>>> functions;
+  functions.reserve(summary.self_time.size());
+  for (const auto& [function, time] : summary.self_time) functions.emplace_back(-time, function);
+  std::ranges::sort(functions);
+  functions.resize(std::min(functions.size(), kHottest));
+  std::string text;
+  for (const auto& [time, function] : functions) {
+    constexpr size_t kLongestName = 120;
+    const std::string name = function.first.size() > kLongestName
+                                 ? function.first.substr(0, kLongestName) + "..."
+                                 : function.first;
+    text += fmt::format("  {:5.1f}%  {}  ({})\n", -100.0 * time / summary.cpu_time, printable(name),
+                        printable(function.second));
+  }
+  return text;
+}
+
+std::string describe_unnamed(const Summary& summary) {
+  std::string text;
+  for (const auto& [library, time] : summary.unnamed_time) {
+    const double share = static_cast<double>(time) / summary.cpu_time;
+    if (share >= kBusyShare)
+      text += fmt::format("{}{} ({:.0f}%)", text.empty() ? "" : ", ", printable(library), 100 * share);
+  }
+  return text.empty()
+             ? ""
+             : fmt::format("  no symbols for {}: install their debug packages, or set DEBUGINFOD_URLS\n",
+                           text);
+}
+
+std::string shell_word(const std::string& path) {
+  const auto is_plain = [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || std::strchr("/._-+", byte) != nullptr;
+  };
+  if (std::ranges::all_of(path, is_plain)) return path;
+  std::string word = "'";
+  for (const char byte : printable(path)) word += byte == '\'' ? std::string("'\\''") : std::string(1, byte);
+  return word + "'";
+}
+
+}  // namespace
+
+void Summary::add_self_time(const Segment& segment, uint32_t stack, int64_t duration) {
+  const Frame& leaf = segment.frames[segment.stacks[stack].second];
+  if (leaf.kind == Frame::kLabel && segment.stacks[stack].first != kNone) {
+    return add_self_time(segment, segment.stacks[stack].first, duration);
+  }
+  if (leaf.kind == Frame::kNative) {
+    Module& module = *segment.modules[leaf.owner];
+    const symbols::SourceFrame& function = module.functions_at(leaf.value).front();
+    self_time[{function.function, module.name()}] += duration;
+    if (!function.named) unnamed_time[module.name()] += duration;
+  } else if (leaf.kind == Frame::kSystemCall || leaf.kind == Frame::kPageFault) {
+    self_time[{kernel_function(segment, leaf), "kernel"}] += duration;
+  } else {
+    self_time[leaf.kind == Frame::kLoose ? std::pair("generated code", "JIT")
+                                         : std::pair("not known", "no stack")] += duration;
+  }
+}
+
+const LossName& name_of(Loss::Cause cause) {
+  static constexpr LossName kNames[Loss::kCauses] = {
+      {"ringLapped", "samples, as the ring lapped (raise GYRE_BUFFER)"},
+      {"markersLost", "markers, as the ring lapped (raise GYRE_BUFFER)"},
+      {"stackCut", "stacks cut in the middle, being too deep"},
+      {"unwindFailed", "stacks where unwinding failed before the root"},
+      {"threadsNotSampled", "threads not sampled"},
+      {"processesNotSampled", "processes not sampled"},
+      {"historyTrimmed", "samples older than GYRE_HISTORY keeps"},
+      {"waitsThinned", "rows of long waits, thinned to keep the file loadable"},
+  };
+  return kNames[cause];
+}
+
+std::string describe(const Summary& summary, const std::string& path, const std::string& clock,
+                     const std::vector<std::string>& notes) {
+  std::string text = fmt::format(
+      "gyre: wrote {}\n  {} samples in {:.2f} s of CPU time and {} of waits, from {} in {}\n",
+      printable(path), summary.running_rows, summary.cpu_time / 1e9, summary.waiting_rows,
+      count_of(summary.threads, "thread", "threads"), count_of(summary.processes, "process", "processes"));
+  if (summary.user_time > 0) {
+    text += fmt::format("  real rate: {:.0f} Hz, on the {} clock\n",
+                        1e9 * summary.user_stacks / summary.user_time, clock);
+  }
+  text += describe_losses(summary.losses);
+  for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
+  text += describe_hottest(summary) + describe_unnamed(summary);
+  if (path.ends_with(".pb.gz"))
+    return text + fmt::format("  open it with: go tool pprof {}\n", shell_word(path));
+  return text + fmt::format("  open it with: gyre view {}   (or load it at https://profiler.firefox.com)\n",
+                            shell_word(path));
+}
+
+}  // namespace gyre::collector
