@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
+if(NOT CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  include(cmake/header_only.cmake)
+  return()
+endif()
 project(gyre VERSION 0.1.0 DESCRIPTION "A sampling profiler for unmodified Linux programs" LANGUAGES C CXX ASM)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -21,6 +25,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(platform)
 gyre_add_subdirectories(json profiler/* examples)
+include(cmake/packaging.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -8,3 +8,13 @@ endforeach()
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(gyre PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GYRE_BIN_DIR})
 install(TARGETS gyre RUNTIME DESTINATION bin)
+
+# The command writes its own manual page and completion, from the table that its parser is made from.
+add_custom_command(TARGET gyre POST_BUILD
+  COMMAND gyre manual gyre.1.gz
+  COMMAND gyre completion bash gyre.bash
+  COMMAND gyre completion zsh _gyre
+  BYPRODUCTS gyre.1.gz gyre.bash _gyre)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gyre.1.gz DESTINATION share/man/man1)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gyre.bash DESTINATION share/bash-completion/completions RENAME gyre)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_gyre DESTINATION share/zsh/vendor-completions)

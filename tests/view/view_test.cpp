@@ -21,7 +21,7 @@ using testing::StartsWith;
 
 const Strings kNoDisplay = {"DISPLAY=", "WAYLAND_DISPLAY=", "BROWSER="};
 
-// A running `gyre view`.
+// A running `gyre view`, or `gyre record --view`.
 struct Viewer {
   explicit Viewer(const Strings& arguments, const Strings& env = kNoDisplay)
       : process(command(arguments), {.env = env}) {
@@ -34,7 +34,8 @@ struct Viewer {
   }
 
   static Strings command(Strings arguments) {
-    arguments.insert(arguments.begin(), {gyre_path(), "view"});
+    if (arguments.front() != "record") arguments.insert(arguments.begin(), "view");
+    arguments.insert(arguments.begin(), gyre_path());
     return arguments;
   }
 
@@ -137,6 +138,27 @@ TEST_F(View, ShowsTimeBySourceLineAndByInstruction) {
                     has_line(2, 3, "inside caf\uFFFD helper")));
   EXPECT_THAT(annotate(profiler, viewer, "work", "asm"),
               AllOf(has_line(3, 5, "nop"), has_line(2, 3, "nop"), HasSubstr(" ret")));
+}
+
+TEST_F(View, ShowsARecordingsHotLineInsideAnInlinedCall) {
+  directory_.write("hot.c", R"(#include <time.h>
+static inline __attribute__((always_inline)) void spin(void) {
+  for (volatile int i = 0; i < 1000000; ++i) {}
+}
+int main(void) {
+  while (clock() < CLOCKS_PER_SEC / 2)
+    spin();
+})");
+  for (const char* placement : {"-pie", "-no-pie"}) {
+    output_of({"cc", "-O1", "-g", placement, "hot.c", "-o", "hot"}, {.cwd = directory_.path()});
+    Viewer viewer({"record", "--view", "-o", directory_ / "hot.json.gz", "--", directory_ / "hot"});
+    const FirefoxProfiler profiler(viewer.url, viewer.server);
+    EXPECT_THAT(annotate(profiler, viewer, "spin", "all"),
+                AllOf(ContainsRegex(R"( [0-9]{2,} +[0-9]{2,} +for \(volatile)"),
+                      ContainsRegex(R"( [0-9]{2,} +spin\(\);)"), HasSubstr("cmp eax, 0xf423f")));
+    viewer.process.signal(SIGINT);
+    EXPECT_EQ(viewer.process.finish().status, 0);
+  }
 }
 
 TEST_F(View, KeepsEveryFrameWhenTheBinaryHasBeenRebuiltOrDeleted) {
