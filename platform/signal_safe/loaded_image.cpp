@@ -18,6 +18,25 @@ uintptr_t bias_of(uintptr_t header) {
   return header;
 }
 
+// The symbols of a bucket lie together, and the last has the low bit of its chain word set.
+struct GnuHashTable {
+  explicit GnuHashTable(uintptr_t address) {
+    const auto* words = reinterpret_cast<const uint32_t*>(address);
+    first_hashed = words[1];
+    buckets = {words + 4 + 2 * size_t{words[2]}, words[0]};
+  }
+
+  uint32_t end_of_chain(uint32_t symbol) const {
+    if (symbol < first_hashed) return first_hashed;
+    const uint32_t* chains = buckets.data() + buckets.size();
+    while ((chains[symbol - first_hashed] & 1) == 0) ++symbol;
+    return symbol + 1;
+  }
+
+  uint32_t first_hashed;
+  std::span<const uint32_t> buckets;
+};
+
 }  // namespace
 
 LoadedImage::LoadedImage(uintptr_t header) : LoadedImage(bias_of(header), segments_of(header)) {}
@@ -46,23 +65,31 @@ uintptr_t LoadedImage::address(int64_t tag) const {
 
 uint32_t LoadedImage::symbol_count() const {
   if (const auto* hash = reinterpret_cast<const uint32_t*>(address(DT_HASH))) return hash[1];
-  const auto* hash = reinterpret_cast<const uint32_t*>(address(DT_GNU_HASH));
-  if (hash == nullptr) return 0;
+  if (address(DT_GNU_HASH) == 0) return 0;
+  const GnuHashTable table(address(DT_GNU_HASH));
   // The last symbol ends the chain of the bucket that starts last.
-  const uint32_t first_hashed = hash[1];
-  const uint32_t* buckets = hash + 4 + 2 * hash[2];
-  const uint32_t* chains = buckets + hash[0];
-  uint32_t last = *std::max_element(buckets, chains);
-  if (last < first_hashed) return first_hashed;
-  while ((chains[last - first_hashed] & 1) == 0) ++last;
-  return last + 1;
+  return table.end_of_chain(*std::ranges::max_element(table.buckets));
+}
+
+std::span<const Elf64_Sym> LoadedImage::symbols_hashed_like(const char* name) const {
+  if (address(DT_GNU_HASH) == 0) return symbols();
+  const GnuHashTable table(address(DT_GNU_HASH));
+  uint32_t hash = 5381;
+  for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
+  const uint32_t first = table.buckets[hash % table.buckets.size()];
+  if (first == 0) return {};
+  return {symbols_ + first, symbols_ + table.end_of_chain(first)};
 }
 
 void* LoadedImage::find(const char* wanted) const {
-  for (const Elf64_Sym& symbol : std::span(symbols_, symbol_count())) {
-    if (symbol.st_shndx != SHN_UNDEF && std::strcmp(name(symbol), wanted) == 0) {
-      return reinterpret_cast<void*>(bias_ + symbol.st_value);
-    }
+  constexpr Elf64_Half kOldVersion = 0x8000;
+  const auto* versions = reinterpret_cast<const Elf64_Half*>(address(DT_VERSYM));
+  for (const Elf64_Sym& symbol : symbols_hashed_like(wanted)) {
+    if (symbol.st_shndx == SHN_UNDEF || std::strcmp(name(symbol), wanted) != 0) continue;
+    if (versions != nullptr && (versions[&symbol - symbols_] & kOldVersion) != 0) continue;
+    auto* definition = reinterpret_cast<void*>(bias_ + symbol.st_value);
+    const bool is_chooser = ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
+    return is_chooser ? reinterpret_cast<void* (*)()>(definition)() : definition;
   }
   return nullptr;
 }

@@ -17,10 +17,17 @@ class LoadedImage {
   uintptr_t bias() const { return bias_; }
   std::span<const Elf64_Phdr> segments() const { return segments_; }
 
-  // A symbol that the image defines, or null. It searches every symbol, so it suits small images.
+  const Elf64_Dyn* dynamic_section() const { return dynamic_; }
+
+  // The default version of a symbol that the image defines, or null.
   void* find(const char* name) const;
+  std::span<const Elf64_Sym> symbols() const { return {symbols_, symbol_count()}; }
+  // A few symbols, among which are all definitions of `name`.
+  std::span<const Elf64_Sym> symbols_hashed_like(const char* name) const;
 
   std::span<const Elf64_Rela> data_relocations() const { return table<Elf64_Rela>(DT_RELA, DT_RELASZ); }
+  // So many of those name no symbol, and come first.
+  size_t leading_relative_count() const { return value(DT_RELACOUNT); }
   std::span<const Elf64_Rela> call_relocations() const { return table<Elf64_Rela>(DT_JMPREL, DT_PLTRELSZ); }
   std::span<const uint64_t> packed_relocations() const { return table<uint64_t>(kPacked, kPackedSize); }
   const Elf64_Sym& symbol(const Elf64_Rela& relocation) const {

@@ -15,6 +15,8 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "profiler/agent/rebinding.h"
+
 // Defines one of libc's functions in its place.
 #define GYRE_EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -64,7 +66,7 @@ class Function {
   // Only a call that comes before the library's constructor has to look the function up.
   Signature* find() {
     void* address = address_.load(std::memory_order_relaxed);
-    if (address == nullptr) address_.store(address = dlsym(RTLD_NEXT, name_), std::memory_order_relaxed);
+    if (address == nullptr) address_.store(address = find_next_definition(name_), std::memory_order_relaxed);
     return reinterpret_cast<Signature*>(address);
   }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+// A library that is loaded after libc hides none of its functions. These put its wrappers in force all the
+// same. They take the loader's lock on its list of modules, so they are not for signal handlers.
+namespace gyre::agent {
+
+// Whether this library is behind libc in the loader's order: attached, opened with dlopen, or needed only
+// by another library.
+bool is_behind_libc();
+
+// The definition that a wrapper of `name` forwards to, wherever this library stands, or null. The
+// executable's own does not count, just as a preloaded library cannot hide it. Ask before rebinding `name`.
+void* find_next_definition(const char* name);
+
+struct Rebinding {
+  const char* name;
+  void* original;  // from find_next_definition; null is ignored
+  void* replacement;
+};
+
+// Makes all modules but this library use each replacement in place of its original, for good.
+//
+// Slots that are bound to the original are rewritten, RELRO or not. So is the original's entry in its
+// module's symbol table, from which the loader binds lazy slots and the modules that come later. Slots
+// that are bound to some other definition, and pointers that the program has copied, stay as they are.
+//
+// Other threads may run meanwhile, and see the changes one at a time. A slot that one of them is binding at
+// that very moment can be missed; another call catches it.
+void rebind(std::span<const Rebinding> rebindings);
+
+}  // namespace gyre::agent
