@@ -43,6 +43,17 @@ class StoredAction {
 StoredAction programs_actions[NSIG];
 std::atomic<SignalMask> borrowed;
 
+// Go asks the kernel itself for the signal stack, and must find its handlers on it, so there they stay.
+// It is known by the way in which it takes SIGURG.
+std::atomic<bool> has_go_runtime;
+
+bool is_like_go(const struct sigaction& action) {
+  constexpr int kFlags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  constexpr SignalMask kNeverBlocked =
+      signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33);
+  return (action.sa_flags & kFlags) == kFlags && (mask_of(action.sa_mask) | kNeverBlocked) == kAllSignals;
+}
+
 // Enters the program's handler on the stack that the kernel would have chosen without gyre's.
 [[noreturn]] void enter_handler(int signal, siginfo_t* info, ucontext_t* context,
                                 const struct sigaction& action, const SignalMask* mask) {
@@ -50,17 +61,16 @@ std::atomic<SignalMask> borrowed;
   const uintptr_t sp = cpu::stack_pointer(*context);
   const bool just_came_to_our_stack =
       context->uc_stack.ss_size == ThreadState::kSignalStackSize && !is_on_stack(context->uc_stack, sp);
-  if (just_came_to_our_stack) {
+  if (just_came_to_our_stack && !has_go_runtime) {
     const stack_t programs = interrupted_thread_state(*context)->own.programs_signal_stack;
     const auto bottom = reinterpret_cast<uintptr_t>(programs.ss_sp);
     if (is_on_stack(programs, sp)) {
       frame.move_below(sp - cpu::kRedZone, bottom);
-    } else if ((action.sa_flags & SA_ONSTACK) == 0) {
-      frame.move_below(sp - cpu::kRedZone, 0);
-    } else if (programs.ss_size != 0) {
+    } else if ((action.sa_flags & SA_ONSTACK) != 0 && programs.ss_size != 0) {
       frame.move_below(bottom + programs.ss_size, bottom);
+    } else {
+      frame.move_below(sp - cpu::kRedZone, 0);
     }
-    // Otherwise it stays here: Go, for one, asks the kernel for the signal stack and expects to be on it.
   }
   frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), mask);
 }
@@ -88,6 +98,7 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
     reset.sa_handler = SIG_DFL;
     programs_actions[signal].store(reset);
   }
+  if (thread != nullptr) ++thread->own.mask.signals_handled;
   if (!from_kernel) return action.sa_sigaction(signal, info, context);
   const SignalMask mask = interrupted_mask | mask_of(action.sa_mask) |
                           ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
@@ -137,6 +148,7 @@ int change_programs_action(int signal, const struct sigaction* wanted, struct si
   const bool needs_stub = wanted != nullptr && has_handler(*wanted) && (wanted->sa_flags & SA_ONSTACK) != 0;
   // A vfork child has dispositions of its own, but not a table of its own.
   const bool remembers = (is_borrowed(signal) || needs_stub) && !is_ours && !is_vfork_child();
+  if (remembers && needs_stub && signal == SIGURG && is_like_go(*wanted)) has_go_runtime = true;
   if (remembers && is_borrowed(signal)) return change_borrowed_action(signal, wanted, previous);
 
   const struct sigaction before = programs_actions[signal].load();
@@ -186,7 +198,7 @@ void give_up_clock_signal() {
 }
 
 ScopedTrueSignalState::ScopedTrueSignalState() {
-  if (const ThreadState* thread = this_thread; thread != nullptr && thread->own.mask.blocks_clock_signal) {
+  if (const ThreadState* thread = this_thread; thread != nullptr && is_noted_for_caller(thread->own.mask)) {
     const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
     blocked_ = (real & signal_bit(kClockSignal)) == 0 && blocks_clock_signal(thread->own.mask, real);
     if (blocked_) change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));

@@ -13,6 +13,10 @@ constexpr SignalMask kClockBit = signal_bit(kClockSignal);
 constexpr SignalMask kBlockable =
     ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
 
+std::atomic<unsigned> detours;
+
+unsigned signals_handled() { return this_thread != nullptr ? this_thread->own.mask.signals_handled : 0; }
+
 void note_block(MaskView& view, SignalMask wanted) {
   view.blocked_with_it = wanted & kBlockable & ~kClockBit;
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -50,6 +54,11 @@ bool blocks_clock_signal(const MaskView& view, SignalMask real) {
   return view.blocks_clock_signal && (view.blocked_with_it & ~real) == 0;
 }
 
+bool is_noted_for_caller(const MaskView& view) {
+  return view.blocks_clock_signal &&
+         (view.does_not_apply_to == 0 || view.does_not_apply_to != sys::thread_id());
+}
+
 void take_over_mask(ThreadState& thread) {
   const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
   if ((real & kClockBit) == 0) return;
@@ -66,13 +75,16 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
   }
   MaskView& view = thread->own.mask;
   const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
-  const SignalMask seen = real | (blocks_clock_signal(view, real) ? kClockBit : 0);
+  const SignalMask seen =
+      real | (is_noted_for_caller(view) && blocks_clock_signal(view, real) ? kClockBit : 0);
   if (set != nullptr) {
     sigset_t wanted = *set;
     store_mask(wanted, combine(how, seen, mask_of(*set)));
     // A block that the kernel made, as on entry to a handler, is the kernel's to lift.
     const bool stays_real = (real & mask_of(wanted) & kClockBit) != 0 && !view.holds_programs_signal;
-    const bool is_ours = !stays_real && own_thread_state() == thread;
+    const bool is_owner = own_thread_state() == thread;
+    view.does_not_apply_to = is_owner ? 0 : sys::thread_id();
+    const bool is_ours = is_owner && !stays_real;
     const bool was_held = is_ours && std::exchange(view.holds_programs_signal, false);
     if (is_ours) {
       note_block(view, mask_of(wanted));
@@ -86,6 +98,7 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
 }
 
 void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context) {
+  if (info.si_code != SI_TKILL) ++detours;
   // A clock's signal would now wait beside the program's, and could be read from a signalfd.
   pause_timer(thread);
   if (!std::exchange(thread.own.perf_dropped, true)) {
@@ -104,6 +117,13 @@ void stop_holding_programs_signal() {
   if (this_thread == nullptr || !this_thread->own.mask.holds_programs_signal) return;
   const sigset_t nothing{};
   change_programs_mask(SIG_BLOCK, &nothing, nullptr);
+}
+
+SignalDetour::SignalDetour()
+    : detours_(detours.load(std::memory_order_relaxed)), signals_handled_(signals_handled()) {}
+
+bool SignalDetour::explains(int result) const {
+  return result < 0 && errno == EINTR && detours != detours_ && signals_handled() == signals_handled_;
 }
 
 ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t* mask) {

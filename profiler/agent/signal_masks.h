@@ -13,6 +13,8 @@ void take_over_mask(ThreadState& thread);
 // Whether the program takes the clock signal to be blocked, given the thread's real mask.
 bool blocks_clock_signal(const MaskView& view, SignalMask real);
 
+bool is_noted_for_caller(const MaskView& view);
+
 // pthread_sigmask() as the program sees it.
 int change_programs_mask(int how, const sigset_t* set, sigset_t* previous);
 
@@ -20,6 +22,18 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous);
 void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context);
 // Opens the signal again if it was held. If it is still pending, it is simply held anew.
 void stop_holding_programs_signal();
+
+// A SIGURG for the whole process wakes a thread that waits for it, but a running thread that has it
+// blocked may take it first and queue it again. Tells whether that is why a wait has just failed.
+class SignalDetour {
+ public:
+  SignalDetour();
+  bool explains(int result) const;
+
+ private:
+  unsigned detours_;
+  unsigned signals_handled_;
+};
 
 // For the length of a call such as sigsuspend or ppoll, which has a mask of its own.
 class ScopedTemporaryMask {

@@ -15,6 +15,8 @@ struct MaskView {
   bool blocks_clock_signal;
   SignalMask blocked_with_it;
   bool holds_programs_signal;  // it is really blocked, to keep the program's own copy pending
+  pid_t does_not_apply_to;     // a vfork child that shares this view, and has set a mask of its own since
+  unsigned signals_handled;
 };
 
 // All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal

@@ -33,11 +33,21 @@ int change_one_signal(int how, int number) {
   return sigismember(&previous, number);
 }
 
+// For the calls that the kernel does not restart by itself when no handler has run.
+template <class Wait>
+int wait_past_detours(const sigset_t* mask, Wait wait) {
+  for (;;) {
+    const SignalDetour detour;
+    const int result = wait();
+    if (mask == nullptr || !detour.explains(result)) return result;
+  }
+}
+
 int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
   siginfo_t taken;
   int number = 0;
   do {
-    number = next::sigtimedwait(set, &taken, timeout);
+    number = wait_past_detours(set, [&] { return next::sigtimedwait(set, &taken, timeout); });
   } while (number == kClockSignal && is_clock_signal(taken));
   if (number > 0 && info != nullptr) *info = taken;
   stop_holding_programs_signal();
@@ -140,11 +150,11 @@ GYRE_EXPORT int pselect(int count, fd_set* reads, fd_set* writes, fd_set* errors
 
 GYRE_EXPORT int epoll_pwait(int epoll, epoll_event* events, int room, int timeout, const sigset_t* mask) {
   const ScopedTemporaryMask temporary(mask);
-  return next::epoll_pwait(epoll, events, room, timeout, mask);
+  return wait_past_detours(mask, [&] { return next::epoll_pwait(epoll, events, room, timeout, mask); });
 }
 
 GYRE_EXPORT int epoll_pwait2(int epoll, epoll_event* events, int room, const timespec* timeout,
                              const sigset_t* mask) {
   const ScopedTemporaryMask temporary(mask);
-  return next::epoll_pwait2(epoll, events, room, timeout, mask);
+  return wait_past_detours(mask, [&] { return next::epoll_pwait2(epoll, events, room, timeout, mask); });
 }
