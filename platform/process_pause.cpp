@@ -20,6 +20,7 @@ constexpr uint64_t kProofOfComputingNs = 2'000'000;
 constexpr int64_t kWatchNs = 100'000'000;
 constexpr int64_t kGiveUpNs = 10'000'000'000;
 constexpr useconds_t kNapUs = 30;
+constexpr int kMostStalls = 7;
 
 int64_t now_ns() {
   timespec now{};
@@ -105,18 +106,18 @@ ProcessPause::Step ProcessPause::approach(pid_t tid, Approach& approach, int64_t
   if (!thread.stopped) {
     const Status status = status_of(pid_, tid);
     if (status.state == 'Z' || status.state == 'X') return Step::kGone;
-    const bool watching = now_ns() - approach.since_ns < watch_ns;
+    const int64_t watched_ns = now_ns() - approach.since_ns;
     if (const auto call = blocked_call(pid_, tid)) {
       if (call->pc == 0) return Step::kGone;  // a worker of io_uring, which runs none of the program
       const bool deaf = status.state == 'D';  // it would not hear the interrupt
-      if (deaf && watching) return Step::kWaiting;
+      if (deaf && watched_ns < kWatchNs) return Step::kWaiting;
       if (deaf || effect_of_stop(tid, *call) > tolerated_) {
         if (status_of(pid_, tid).switches != status.switches) return Step::kWaiting;
         thread.asleep_in = *call;
         thread.switches = status.switches;
         return Step::kPaused;
       }
-    } else if (watching) {
+    } else if (watched_ns < watch_ns) {
       const uint64_t cpu_time = cpu_time_ns(pid_, tid);
       if (!approach.first_cpu_time_ns) approach.first_cpu_time_ns = cpu_time;
       if (cpu_time - *approach.first_cpu_time_ns < kProofOfComputingNs) return Step::kWaiting;
@@ -130,12 +131,22 @@ ProcessPause::Step ProcessPause::approach(pid_t tid, Approach& approach, int64_t
 }
 
 bool ProcessPause::advance(const std::function<bool(const TracedThread&)>& wanted) {
-  const size_t released = std::erase_if(
-      threads_, [&](const auto& entry) { return entry.second.stopped && wanted(*entry.second.stopped); });
-  if (released == 0) return false;
-  // On a busy machine they may need longer to get a CPU at all.
-  usleep(kNapUs << std::min(advances_++ / 8, 6));
+  std::map<pid_t, std::vector<uint64_t>> released;
+  std::erase_if(threads_, [&](const auto& entry) {
+    const auto& [tid, thread] = entry;
+    return thread.stopped && wanted(*thread.stopped) &&
+           released.emplace(tid, thread.stopped->registers().general()).second;
+  });
+  if (released.empty()) return false;
+  usleep(kNapUs << stalls_);
   pause_all(0);
+  // On a busy machine they may need longer to get a CPU at all.
+  const bool stalled = std::ranges::any_of(threads_, [&](const auto& entry) {
+    const auto before = released.find(entry.first);
+    const auto& stopped = entry.second.stopped;
+    return before != released.end() && stopped && stopped->registers().general() == before->second;
+  });
+  stalls_ = std::clamp(stalls_ + (stalled ? 1 : -1), 0, kMostStalls);
   return true;
 }
 

@@ -54,7 +54,7 @@ class ProcessPause {
 
   pid_t pid_;
   StopEffect tolerated_;
-  int advances_ = 0;
+  int stalls_ = 0;  // each doubles the moment that `advance` gives
   std::unique_ptr<BlockedSignals> blocked_signals_;
   std::map<pid_t, PausedThread> threads_;
 };

@@ -45,8 +45,10 @@ struct Heap {
   Blocks blocks;
   // The allocator's own memory, where what lies outside the blocks is stale and no root.
   std::vector<AddressRange> territory;
-  // Whether a block's last word is also where glibc's header of the next one begins.
-  bool shares_last_word = false;
+  // Where glibc keeps its bins. Empty under another allocator.
+  std::vector<AddressRange> arenas;
+  // For each block, whether it is known to hold no references. May be empty.
+  std::vector<bool> opaque = {};
 };
 
 // The allocator's records contradict each other: they are damaged, or were caught in the middle of a change.

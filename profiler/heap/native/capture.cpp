@@ -9,7 +9,9 @@
 namespace gyre::heap {
 namespace {
 
-constexpr int kMostPauses = 10;
+constexpr int kMostPauses = 12;
+// After this many, the copy is made even with a thread in malloc, and the walk's own checks decide.
+constexpr int kMostPausesForMalloc = 6;
 // After this many, a copy will do during which a thread that must not be stopped has run.
 constexpr int kMostPausesForSleepers = 3;
 
@@ -38,7 +40,7 @@ Heap heap_of_record(const ProcessImage& image, const BlockRecord& record) {
   std::vector<Block> blocks;
   blocks.reserve(record.blocks.size());
   for (const BlockRecord::Entry& entry : record.blocks) blocks.push_back({entry.address, entry.size});
-  Heap heap{Blocks(std::move(blocks)), {}};
+  Heap heap{Blocks(std::move(blocks)), {}, {}};
   for (const Block& block : heap.blocks.all()) {
     if (!heap.territory.empty() && heap.territory.back().contains(block.address)) continue;
     const proc::Mapping* mapping = proc::find_mapping(image.mappings, block.address);
@@ -76,7 +78,7 @@ void describe(const ProcessImage& image, const std::vector<ThreadMemory>& thread
   Vtables vtables(image.memory, image.modules);
   const auto roots = find_roots(image.memory, image.mappings, image.modules, threads, heap);
   const Graph& graph = capture.graph =
-      build_native_graph(image.memory, heap.blocks, roots, vtables, image.record ? &*image.record : nullptr);
+      build_native_graph(image.memory, heap, roots, vtables, image.record ? &*image.record : nullptr);
   const ShortestPaths paths(graph, strong_edges(graph));
   capture.blocks = heap.blocks.size();
   for (const uint32_t node : graph.nodes()) {
@@ -108,13 +110,15 @@ Capture capture_heap(pid_t pid, const CaptureOptions& options) {
 
   Capture capture;
   StopEffect tolerated = options.restart_waits ? StopEffect::kLateTimeout : StopEffect::kNone;
+  int disturbed = 0;
   for (std::string last_problem;;) {
-    image.take(tolerated, options.record);
+    const bool taken = image.take(tolerated, options.record, capture.pauses + 1 >= kMostPausesForMalloc);
     ++capture.pauses;
     capture.longest_pause_seconds = std::max(capture.longest_pause_seconds, image.pause_seconds);
+    if (!taken) continue;
     if (!image.undisturbed) {
       tolerated = StopEffect::kLateTimeout;  // a thread that wakes this often has not been waiting for long
-      if (capture.pauses < kMostPausesForSleepers) continue;
+      if (++disturbed < kMostPausesForSleepers) continue;
     }
     const auto threads = locate_threads(image.memory, image.mappings, image.modules, image.threads);
     try {

@@ -1,6 +1,7 @@
 #include "profiler/heap/native/glibc_heap.h"
 
 #include "profiler/heap/native/glibc_chunks.h"
+#include "profiler/heap/native/glibc_leftovers.h"
 #include "profiler/heap/native/glibc_tcache.h"
 
 namespace gyre::heap::glibc {
@@ -68,8 +69,11 @@ Heap walk_heap(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappi
   for (const uint32_t index : Indices{0, blocks.size()}) {
     if (!unused[index]) live.push_back(blocks[index]);
   }
-  chunks.segments.push_back({main.address, main.end()});
-  return {Blocks(std::move(live)), std::move(chunks.segments), true};
+  Heap heap{Blocks(std::move(live)), std::move(chunks.segments), {}};
+  for (const Arena& arena : arenas) heap.arenas.push_back({arena.address, arena.end()});
+  heap.territory.push_back(heap.arenas.front());  // the others lie in their heaps
+  heap.opaque = find_stdio_buffers(memory, heap, allocator.module);
+  return heap;
 }
 
 }  // namespace gyre::heap::glibc

@@ -1,6 +1,7 @@
 #include "profiler/heap/native/native_graph.h"
 
 #include "profiler/heap/graph_builder.h"
+#include "profiler/heap/native/glibc_leftovers.h"
 #include "profiler/heap/shortest_paths.h"
 
 namespace gyre::heap {
@@ -14,13 +15,31 @@ constexpr uint64_t kFieldBytes = 512;
 // V8's format nests a level for each frame, and JSON readers limit that.
 constexpr size_t kMostFrames = 128;
 
+// The type of an edge that may be a number.
+constexpr EdgeType kDoubtful = EdgeType::kHidden;
+
+// The heap of a program that is not position-independent lies so low that many a number points into it.
+bool may_be_number(uint64_t value, const Block& target) {
+  return value <= UINT32_MAX && value != target.address;
+}
+
 uint32_t node_of(uint32_t block) { return block + 1; }
 
 bool has_class(const Graph& graph, uint32_t node) {
   return graph.node_type[node] == static_cast<uint32_t>(NodeType::kObject);
 }
 
-void add_blocks(const MemoryCopy& memory, const Blocks& blocks, Vtables& vtables, GraphBuilder& builder) {
+// An object is held by a pointer to itself, perhaps with a tag in its low bits, or to an aligned member.
+void add_doubtful_edge(GraphBuilder& builder, const Blocks& blocks, uint32_t owner, uint32_t index,
+                       uint64_t value) {
+  const uint32_t block = blocks.find(value);
+  const bool is_stray = value % kWord != 0 && value - blocks[block].address >= kWord;
+  if (is_stray && has_class(builder.graph(), node_of(block))) return;
+  builder.add_edge(owner, kDoubtful, index, node_of(block));
+}
+
+void add_blocks(const MemoryCopy& memory, const Heap& heap, Vtables& vtables, GraphBuilder& builder) {
+  const Blocks& blocks = heap.blocks;
   for (const Block& block : blocks.all()) {
     const std::string name = vtables.class_of(block);
     builder.add_node(name.empty() ? NodeType::kNative : NodeType::kObject,
@@ -31,20 +50,28 @@ void add_blocks(const MemoryCopy& memory, const Blocks& blocks, Vtables& vtables
     field_names.push_back(builder.intern(fmt::format("+{}", offset)));
   }
   for (const uint32_t owner : Indices{0, blocks.size()}) {
+    if (!heap.opaque.empty() && heap.opaque[owner]) continue;
     const auto [start, size] = blocks[owner];
     const size_t fields = has_class(builder.graph(), node_of(owner)) ? field_names.size() : 0;
     memory.for_each_word({start, start + size}, [&, start = start](uint64_t address, uint64_t value) {
       const uint32_t target = blocks.find(value);
       if (target == kNone || target == owner) return;
+      if (glibc::is_leftover_link(memory, heap, blocks[owner], address, blocks[target])) return;
       const auto index = static_cast<uint32_t>((address - start) / kWord);
-      builder.add_edge(node_of(owner), index < fields ? EdgeType::kProperty : EdgeType::kElement,
-                       index < fields ? field_names[index] : index, node_of(target));
+      if (may_be_number(value, blocks[target])) {
+        add_doubtful_edge(builder, blocks, node_of(owner), index, value);
+      } else if (index < fields) {
+        builder.add_edge(node_of(owner), EdgeType::kProperty, field_names[index], node_of(target));
+      } else {
+        builder.add_edge(node_of(owner), EdgeType::kElement, index, node_of(target));
+      }
     });
   }
 }
 
 // Returns the string that each root gives to the blocks that it holds.
-absl::flat_hash_map<uint32_t, uint32_t> add_roots(const std::vector<Root>& roots, GraphBuilder& builder) {
+absl::flat_hash_map<uint32_t, uint32_t> add_roots(const std::vector<Root>& roots, const Blocks& blocks,
+                                                  GraphBuilder& builder) {
   std::vector<uint32_t> groups;
   for (const std::string_view name : kRootKindNames)
     groups.push_back(builder.add_group(GraphBuilder::kRoot, name));
@@ -52,10 +79,31 @@ absl::flat_hash_map<uint32_t, uint32_t> add_roots(const std::vector<Root>& roots
   for (const Root& root : roots) {
     const uint32_t node = builder.add_group(groups[static_cast<size_t>(root.kind)], root.name);
     holders[node] = builder.intern(root.holder);
-    for (const auto& [index, block] : root.pointers)
-      builder.add_edge(node, EdgeType::kElement, index, node_of(block));
+    for (const auto& [index, value] : root.pointers) {
+      const uint32_t block = blocks.find(value);
+      if (may_be_number(value, blocks[block])) {
+        add_doubtful_edge(builder, blocks, node, index, value);
+      } else {
+        builder.add_edge(node, EdgeType::kElement, index, node_of(block));
+      }
+    }
   }
   return holders;
+}
+
+// A doubtful edge holds only what nothing else does, so that it cuts no real chain short.
+void weaken_doubtful_edges(Graph& graph) {
+  if (std::ranges::count(graph.edge_type, kDoubtful) == 0) return;
+  EdgeSet certain(graph.edge_count());
+  for (const uint32_t edge : Indices{0, graph.edge_count()})
+    certain[edge] = graph.edge_type[edge] != kDoubtful;
+  const ShortestPaths paths(graph, certain);
+  const uint32_t name = graph.strings.add("a pointer or a number");
+  for (const uint32_t edge : Indices{0, graph.edge_count()}) {
+    if (certain[edge] || paths.leaked[graph.edge_target[edge]]) continue;
+    graph.edge_type[edge] = EdgeType::kWeak;
+    graph.edge_name[edge] = name;
+  }
 }
 
 void name_by_holders(const absl::flat_hash_map<uint32_t, uint32_t>& root_holders, Graph& graph) {
@@ -107,13 +155,14 @@ void add_stacks(const Blocks& blocks, const BlockRecord& record, GraphBuilder& b
 
 }  // namespace
 
-Graph build_native_graph(const MemoryCopy& memory, const Blocks& blocks, const std::vector<Root>& roots,
+Graph build_native_graph(const MemoryCopy& memory, const Heap& heap, const std::vector<Root>& roots,
                          Vtables& vtables, const BlockRecord* record) {
   GraphBuilder builder;
-  add_blocks(memory, blocks, vtables, builder);
-  const auto root_holders = add_roots(roots, builder);
-  if (record != nullptr && record->functions_of) add_stacks(blocks, *record, builder);
+  add_blocks(memory, heap, vtables, builder);
+  const auto root_holders = add_roots(roots, heap.blocks, builder);
+  if (record != nullptr && record->functions_of) add_stacks(heap.blocks, *record, builder);
   Graph graph = builder.finish();
+  weaken_doubtful_edges(graph);
   name_by_holders(root_holders, graph);
   return graph;
 }

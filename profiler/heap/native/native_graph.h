@@ -8,7 +8,7 @@ namespace gyre::heap {
 
 // Every aligned word that points into another block is an edge. A block is named by its vtable, or else by
 // its size and its nearest named holder. The graph has no byte of the heap, and no address.
-Graph build_native_graph(const MemoryCopy& memory, const Blocks& blocks, const std::vector<Root>& roots,
+Graph build_native_graph(const MemoryCopy& memory, const Heap& heap, const std::vector<Root>& roots,
                          Vtables& vtables, const BlockRecord* record);
 
 }  // namespace gyre::heap

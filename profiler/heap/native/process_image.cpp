@@ -12,7 +12,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// After this long the copy is made anyway, and the walk's own checks decide.
 constexpr auto kLongestWaitForMalloc = std::chrono::milliseconds(400);
 // A lock may be held for long by a thread that changes nothing, as in fork.
 constexpr int kMostWaitsForLocks = 16;
@@ -29,9 +28,9 @@ pid_t reachable_thread(pid_t pid) {
   fail_to_trace(pid, pid, error);
 }
 
+// After these, malloc has yet to note what it got. It accounts for a munmap beforehand.
 bool changes_mappings(int64_t call) {
-  return call == SYS_mmap || call == SYS_munmap || call == SYS_mremap || call == SYS_brk ||
-         call == SYS_mprotect;
+  return call == SYS_mmap || call == SYS_mremap || call == SYS_brk || call == SYS_mprotect;
 }
 
 ThreadState state_of(pid_t pid, pid_t tid, const PausedThread& thread, RemoteUnwinder& unwinder) {
@@ -72,8 +71,8 @@ ProcessImage::ProcessImage(pid_t pid)
 
 // A thread's own cache, and all of malloc while there is one thread, change without a lock. So the threads
 // that are caught in malloc's code go on, a little at a time, while the others stay where they are.
-void ProcessImage::leave_malloc(ProcessPause& pause) const {
-  if (!allocator) return;
+bool ProcessImage::leave_malloc(ProcessPause& pause) const {
+  if (!allocator) return true;
   const auto in_malloc = [&](const TracedThread& thread) {
     const TracedRegisters& registers = thread.registers();
     return allocator->code.contains(registers.pc()) || changes_mappings(registers.system_call());
@@ -82,33 +81,38 @@ void ProcessImage::leave_malloc(ProcessPause& pause) const {
   const auto deadline = Clock::now() + kLongestWaitForMalloc;
   for (int lock_waits = 0; Clock::now() < deadline;) {
     if (pause.advance(in_malloc)) continue;
-    if (!glibc::is_any_arena_locked(pause.threads().begin()->first, allocator->main_arena)) return;
-    if (++lock_waits > kMostWaitsForLocks || !pause.advance(is_awake)) return;
+    if (!glibc::is_any_arena_locked(pause.threads().begin()->first, allocator->main_arena)) return true;
+    if (++lock_waits > kMostWaitsForLocks || !pause.advance(is_awake)) return true;
   }
+  return false;
 }
 
-void ProcessImage::take(StopEffect tolerated, const RecordSource& record_source) {
+void ProcessImage::copy(const ProcessPause& pause, RemoteUnwinder& unwinder) {
+  const pid_t reader = pause.threads().begin()->first;
+  mappings = proc::mappings(pid_);
+  if (!modules.match(mappings)) {
+    modules = Modules(reader, mappings);
+    allocator = glibc::find_allocator(reader, mappings, modules);
+  }
+  memory.take(reader, mappings);
+  threads.clear();
+  for (const auto& [tid, thread] : pause.threads()) threads.push_back(state_of(pid_, tid, thread, unwinder));
+}
+
+bool ProcessImage::take(StopEffect tolerated, const RecordSource& record_source, bool insist) {
   memory.prepare(reachable_thread(pid_), proc::mappings(pid_));
   RemoteUnwinder unwinder(pid_);
   const auto start = Clock::now();
-  {
-    ProcessPause pause(pid_, tolerated);
-    leave_malloc(pause);
-    const pid_t tid = pause.threads().begin()->first;
-    mappings = proc::mappings(pid_);
-    if (!modules.match(mappings)) {
-      modules = Modules(tid, mappings);
-      allocator = glibc::find_allocator(tid, mappings, modules);
-    }
-    memory.take(tid, mappings);
-    threads.clear();
-    for (const auto& [each, thread] : pause.threads())
-      threads.push_back(state_of(pid_, each, thread, unwinder));
+  ProcessPause pause(pid_, tolerated);
+  const bool taken = leave_malloc(pause) || insist;
+  if (taken) {
+    copy(pause, unwinder);
     if (record_source) record = record_source();
     undisturbed = pause.undisturbed();
     reachable_thread(pid_);  // or it was killed, and the copy has holes
   }
   pause_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  return taken;
 }
 
 }  // namespace gyre::heap

@@ -8,6 +8,10 @@
 #include "profiler/heap/native/glibc_arena.h"
 #include "profiler/heap/native/thread_memory.h"
 
+namespace gyre {
+class RemoteUnwinder;
+}
+
 namespace gyre::heap {
 
 // All that a snapshot needs of a process, taken in one pause. The rest is worked out after it has resumed.
@@ -16,8 +20,9 @@ class ProcessImage {
   // Does what needs no pause. Throws an Error if the process is out of reach.
   explicit ProcessImage(pid_t pid);
 
-  // Pauses the process, waits until no thread is inside malloc, copies, and lets it go.
-  void take(StopEffect tolerated, const RecordSource& record_source);
+  // Pauses the process, waits until no thread is inside malloc, copies, and lets it go. If a thread stays
+  // in malloc for long, it returns false with no copy, unless told to `insist`.
+  bool take(StopEffect tolerated, const RecordSource& record_source, bool insist);
 
   std::vector<proc::Mapping> mappings;
   Modules modules;
@@ -31,7 +36,8 @@ class ProcessImage {
   bool undisturbed = true;
 
  private:
-  void leave_malloc(ProcessPause& pause) const;
+  bool leave_malloc(ProcessPause& pause) const;
+  void copy(const ProcessPause& pause, RemoteUnwinder& unwinder);
 
   pid_t pid_;
 };

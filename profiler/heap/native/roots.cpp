@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "profiler/heap/native/glibc_leftovers.h"
 #include "profiler/symbols/demangle.h"
 
 namespace gyre::heap {
@@ -32,9 +33,8 @@ class RootFinder {
     scan_stack(*thread.state, thread.stack);
     const std::vector<uint64_t>& registers = thread.state->registers;
     for (size_t i = 0; i < registers.size(); ++i) {
-      const uint32_t block = block_held_by_thread(registers[i]);
-      if (block == kNone) continue;
-      add(RootKind::kRegisters, thread_name(thread.state) + ": registers", "a register", i, block);
+      if (!is_held_by_thread(registers[i])) continue;
+      add(RootKind::kRegisters, thread_name(thread.state) + ": registers", "a register", i, registers[i]);
     }
   }
 
@@ -43,10 +43,10 @@ class RootFinder {
     std::ranges::sort(claimed_, {}, &AddressRange::start);
     uint64_t start = 0;
     const auto scan_until = [&](uint64_t end) {
-      for_each_pointer({start, end}, [&](uint64_t address, uint32_t block) {
+      for_each_pointer({start, end}, [&](uint64_t address, uint64_t value) {
         if (heap_.blocks.find(address) != kNone) return;  // an allocator's pool may be a global
-        if (Module* module = modules_.find(address)) return add_global(*module, address, block);
-        add_other(*proc::find_mapping(mappings, address), address, block);
+        if (Module* module = modules_.find(address)) return add_global(*module, address, value);
+        add_other(*proc::find_mapping(mappings, address), address, value);
       });
     };
     for (const AddressRange& range : claimed_) {
@@ -65,35 +65,32 @@ class RootFinder {
   template <class Visit>
   void for_each_pointer(AddressRange range, Visit visit) const {
     memory_.for_each_word(range, [&](uint64_t address, uint64_t value) {
-      if (const uint32_t block = heap_.blocks.find(value); block != kNone) visit(address, block);
+      if (heap_.blocks.find(value) != kNone) visit(address, value);
     });
   }
 
-  // malloc leaves the addresses of its chunks in registers and on stacks. They point to the last word of the
-  // block before, by which a thread hardly ever holds one.
-  uint32_t block_held_by_thread(uint64_t value) const {
+  bool is_held_by_thread(uint64_t value) const {
     const uint32_t block = heap_.blocks.find(value);
-    if (block == kNone || !heap_.shares_last_word) return block;
-    return value + kWord == heap_.blocks[block].address + heap_.blocks[block].size ? kNone : block;
+    return block != kNone && !glibc::is_chunk_address(heap_, heap_.blocks[block], value);
   }
 
   void add(RootKind kind, const std::string& name, const std::string& holder, uint64_t index,
-           uint32_t block) {
+           uint64_t value) {
     const auto [entry, added] = index_of_root_.try_emplace({kind, name}, roots_.size());
     if (added) roots_.push_back({kind, name, holder});
     last_root_ = entry->second;
-    add_to_last_root(index, block);
+    add_to_last_root(index, value);
   }
 
-  void add_to_last_root(uint64_t index, uint32_t block) {
-    roots_[last_root_].pointers.push_back({static_cast<uint32_t>(index), block});
+  void add_to_last_root(uint64_t index, uint64_t value) {
+    roots_[last_root_].pointers.push_back({static_cast<uint32_t>(index), value});
   }
 
   void scan_locals(const ThreadMemory& thread) {
     const auto program =
         std::ranges::find_if(modules_.all(), [](const auto& each) { return each->is_program(); });
     const uint64_t first = thread.state == nullptr ? thread.control_block : thread.locals.start;
-    for_each_pointer({first, thread.locals.end}, [&](uint64_t address, uint32_t block) {
+    for_each_pointer({first, thread.locals.end}, [&](uint64_t address, uint64_t value) {
       // The program's own variables end where the control block begins.
       std::optional<Module::Variable> variable;
       if (program != modules_.all().end()) {
@@ -101,8 +98,8 @@ class RootFinder {
             (*program)->thread_local_at(address - thread.control_block + (*program)->thread_local_size());
       }
       const std::string holder = variable ? variable_name(variable->symbol) : "thread-local data";
-      add(RootKind::kThreadLocal, thread_name(thread.state) + ": " + holder, holder,
-          (address - first) / kWord, block);
+      add(thread.state == nullptr ? RootKind::kOtherMemory : RootKind::kThreadLocal,
+          thread_name(thread.state) + ": " + holder, holder, (address - first) / kWord, value);
     });
   }
 
@@ -114,14 +111,14 @@ class RootFinder {
       const bool innermost = &frame == thread.frames.data();
       if (stack.contains(frame.sp)) frames[innermost ? stack.start : frame.sp] = &frame;
     }
-    for_each_pointer(stack, [&](uint64_t address, uint32_t block) {
-      if (block_held_by_thread(memory_.word(address)) == kNone) return;
+    for_each_pointer(stack, [&](uint64_t address, uint64_t value) {
+      if (!is_held_by_thread(value)) return;
       const auto above = frames.upper_bound(address);
       const bool known = above != frames.begin() && (above != frames.end() || thread.frames_complete);
       const std::string& function = function_at(known ? std::prev(above)->second->code : 0);
       const uint64_t start = known ? std::prev(above)->first : stack.start;
       add(RootKind::kStack, thread_name(&thread) + ": " + function, function, (address - start) / kWord,
-          block);
+          value);
     });
   }
 
@@ -131,26 +128,26 @@ class RootFinder {
     return entry->second;
   }
 
-  void add_global(Module& module, uint64_t address, uint32_t block) {
+  void add_global(Module& module, uint64_t address, uint64_t value) {
     if (module.is_gyre()) return;
     if (const auto variable = module.variable_at(address)) {
       const uint64_t index = (address - variable->range.start) / kWord;
       unnamed_row_ = 0;
       if (std::exchange(last_global_, variable->range.start) == variable->range.start) {
-        return add_to_last_root(index, block);
+        return add_to_last_root(index, value);
       }
       const std::string name = variable_name(variable->symbol);
-      return add(RootKind::kGlobal, name, name, index, block);
+      return add(RootKind::kGlobal, name, name, index, value);
     }
     unnamed_row_ = address - std::exchange(last_unnamed_, address) <= kWidestTableRow ? unnamed_row_ + 1 : 1;
-    if (unnamed_row_ > kLongestUnnamedRow) return add_to_last_root((address - last_global_) / kWord, block);
+    if (unnamed_row_ > kLongestUnnamedRow) return add_to_last_root((address - last_global_) / kWord, value);
     last_global_ = address;
-    add(RootKind::kGlobal, module.place_name(address), module.place_name(address), 0, block);
+    add(RootKind::kGlobal, module.place_name(address), module.place_name(address), 0, value);
   }
 
-  void add_other(const proc::Mapping& mapping, uint64_t address, uint32_t block) {
+  void add_other(const proc::Mapping& mapping, uint64_t address, uint64_t value) {
     const std::string name = mapping.path.empty() ? "anonymous memory" : mapping.path;
-    add(RootKind::kOtherMemory, name, name, (address - mapping.start) / kWord, block);
+    add(RootKind::kOtherMemory, name, name, (address - mapping.start) / kWord, value);
     last_global_ = 0;
     unnamed_row_ = 0;
   }

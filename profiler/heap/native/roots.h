@@ -17,7 +17,7 @@ inline constexpr std::string_view kRootKindNames[] = {"(globals)", "(thread-loca
 struct Root {
   struct Pointer {
     uint32_t index;  // of the word in the root
-    uint32_t block;
+    uint64_t value;
   };
 
   RootKind kind;
