@@ -1,0 +1,22 @@
+add_custom_target(heap_programs)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# heap_program(NAME SOURCE FLAG...)
+function(heap_program name source)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_link_options(${name} PRIVATE ${ARGN})
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  add_dependencies(heap_programs ${name})
+endfunction()
+
+set(hoard ${PROJECT_SOURCE_DIR}/tests/workloads/hoard.cpp)
+heap_program(hoard_unoptimised ${hoard} -O0 -no-pie)
+heap_program(hoard_without_rtti ${hoard} -O3 -fno-rtti)
+heap_program(hoard_static_stripped ${hoard} -Os -static -s)
+heap_program(heap_shapes heap_shapes.cpp -O1)
+heap_program(heap_waits heap_waits.cpp -O1)
+
+add_library(bump_malloc MODULE bump_malloc.c)
+target_compile_options(bump_malloc PRIVATE -fno-builtin)
+add_dependencies(heap_programs bump_malloc)
