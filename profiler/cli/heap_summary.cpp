@@ -7,6 +7,9 @@
 namespace gyre::cli {
 namespace {
 
+// Newer Julia makes a node type of each of its own types, and has thousands.
+constexpr size_t kMostTypesOfV8 = 50;
+
 heap::SummaryOptions summary_options(const Arguments& arguments) {
   const std::string size_text = arguments.value("min-size").value_or("0");
   const auto min_size = parse_size(size_text);
@@ -22,6 +25,10 @@ int run(const Arguments& arguments) {
   const auto summary = summary_options(arguments);
   const auto id = object_id(arguments);
   const heap::Snapshot snapshot = read_snapshot(arguments, 0);
+  if (snapshot.graph.type_names.size() > kMostTypesOfV8 && !arguments.has("by-name") && !view.json) {
+    fmt::print(stderr,
+               "gyre: Julia may give an object the wrong node type; --by-name goes by names instead\n");
+  }
   if (id) return print_view(heap::object_view(snapshot, heap::node_with_id(snapshot.graph, *id), view));
   if (const auto name = arguments.value("class"))
     return print_view(heap::instances_view(snapshot, *name, view));

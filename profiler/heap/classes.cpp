@@ -10,10 +10,14 @@ namespace {
 
 bool is_named_by_itself(const std::string& type, Grouping grouping) {
   if (grouping == Grouping::kByClass) return type == "object" || type == "native";
-  return !type.ends_with("string") && type != "String" && type != "jl_sym_t";
+  return !is_named_by_contents(type);
 }
 
 }  // namespace
+
+bool is_named_by_contents(const std::string& type) {
+  return type.ends_with("string") || type == "String" || type == "jl_sym_t" || type == "jl_datatype_t";
+}
 
 Classes::Classes(const Graph& graph, Grouping grouping) : class_of_(graph.node_count(), kNone) {
   absl::flat_hash_map<std::string, uint32_t> index_of_name;  // Julia repeats its strings

@@ -10,8 +10,11 @@ namespace gyre::heap {
 
 enum class Grouping {
   kByClass,  // the name of an `object` or `native` node, and otherwise its type in brackets: "(string)"
-  kByName,   // the name of every node but strings: newer Julia gives each of its types a node type
+  kByName,   // every node's name, unless that is its contents
 };
+
+// Whether nodes of a type are named by what they say: strings, and Julia's symbols and types.
+bool is_named_by_contents(const std::string& type);
 
 // The class of every node. Synthetic nodes have none.
 class Classes {

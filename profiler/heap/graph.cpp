@@ -21,6 +21,7 @@ bool is_synthetic(const Graph& graph, uint32_t node) {
 
 std::string edge_label(const Graph& graph, uint32_t edge) {
   const uint32_t name = graph.edge_name[edge];
+  if (name == kNone) return "[?]";  // Julia writes -1 where it does not know the index
   return is_numbered(graph.edge_type[edge]) ? fmt::format("[{}]", name) : std::string(graph.strings[name]);
 }
 

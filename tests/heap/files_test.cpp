@@ -196,6 +196,14 @@ TEST(HeapFile, NamesStayText) {
   EXPECT_EQ(text_of(heap_json({"summary", file})["classes"][0]["name"]), "a\x1b[2J\"\xef\xbf\xbd");
 }
 
+TEST(HeapFile, ANodeOfAnotherTypeIsFoundByItsName) {
+  const TempDir dir;
+  const std::string file = dir.write("julia", replaced(kTiny, "object", "jl_array_t"));
+  EXPECT_EQ(column_of(heap_json({"summary", file}), "count")["(jl_array_t)"], 1);
+  EXPECT_EQ(column_of(heap_json({"summary", file, "--by-name"}), "count")["Thing"], 1);
+  EXPECT_EQ(heap_json({"paths", file, "--class", "Thing"})["chains"].Size(), 1);
+}
+
 TEST(HeapFile, AvianWordsMayBeOfFourBytes) {
   EXPECT_EQ(
       column_of(heap_json({"summary", sample("avian.dump"), "--word-size", "4"}), "shallow")["shop/Treasure"],

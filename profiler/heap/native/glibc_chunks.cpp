@@ -107,7 +107,8 @@ void search_segments(const MemoryCopy& memory, AddressRange range, uint64_t stri
 
 }  // namespace
 
-// The fields, in order: the mmapped bytes, their peak, the first break, the number of a cache's bins.
+// The fields, in order: four of 32 bits that begin with the number of mmapped blocks and its limit, then the
+// mmapped bytes, their peak, the first break, and the number of a cache's bins.
 Totals read_totals(const MemoryCopy& memory, const Allocator& allocator) {
   const Arena& arena = allocator.main_arena;
   const uint64_t top = memory.word(arena.top);
@@ -126,8 +127,8 @@ Totals read_totals(const MemoryCopy& memory, const Allocator& allocator) {
     // Where the value itself says little, the default limit on mappings must be there too.
     const bool certain = (system_memory != 0 && is_contiguous(memory, arena)) ||
                          static_cast<uint32_t>(memory.word(address - 4 * kWord)) == kDefaultMostMappings;
-    if (certain && (mmapped | peak) % kPage == 0 && peak < kEndOfMemory && cache_bins - 1 < 128) {
-      totals = {value, mmapped};
+    if (certain && (mmapped | peak) % kAlignment == 0 && peak < kEndOfMemory && cache_bins - 1 < 128) {
+      totals = {value, memory.word(address - 5 * kWord) >> 32, mmapped, arena.fast_bins().size() == 0};
     }
   });
   if (!totals) throw InconsistentHeap("the main arena's size does not match where it begins and ends");

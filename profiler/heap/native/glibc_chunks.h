@@ -18,7 +18,9 @@ struct Chunks {
 // From the main arena's `malloc_par`.
 struct Totals {
   uint64_t first_break = 0;  // where the main arena's memory begins
+  uint64_t mmapped_blocks = 0;
   uint64_t mmapped_bytes = 0;
+  bool bytes_drift = false;  // 2.43 counts a header too many at each mremap
 };
 
 Totals read_totals(const MemoryCopy& memory, const Allocator& allocator);

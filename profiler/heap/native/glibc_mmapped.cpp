@@ -6,6 +6,7 @@ namespace gyre::heap::glibc {
 namespace {
 
 constexpr uint64_t kDefaultThreshold = 128 << 10;
+constexpr uint64_t kLargestMovedAlignment = 16 << 20;
 
 struct Mapped {
   AddressRange range;
@@ -33,11 +34,14 @@ std::optional<Mapped> mapping_at(const MemoryCopy& memory, uint64_t base) {
   if (!outer) return std::nullopt;
   for (uint64_t alignment = 2 * kAlignment; alignment < outer->range.size(); alignment *= 2) {
     const uint64_t nearest = align_up(base + kHeader, alignment) - kHeader - base;
-    if (auto inner = chunk_at(memory, base, nearest < kSmallestChunk ? nearest + alignment : nearest))
-      return inner;
+    if (auto inner = chunk_at(memory, base, nearest)) return inner;
+    // Up to 2.42 it leaves room for a whole chunk.
+    if (nearest >= kSmallestChunk) continue;
+    if (auto inner = chunk_at(memory, base, nearest + alignment)) return inner;
   }
   // mremap keeps the offset, but not an alignment above a page.
-  for (uint64_t offset = kPage - kHeader; offset < outer->range.size(); offset += kPage) {
+  for (uint64_t offset = kPage - kHeader; offset < std::min(outer->range.size(), kLargestMovedAlignment);
+       offset += kPage) {
     if (auto inner = chunk_at(memory, base, offset)) return inner;
   }
   return outer;
@@ -87,11 +91,16 @@ uint64_t total_of(const std::vector<Mapped>& found) {
   return total;
 }
 
+bool add_up(const std::vector<Mapped>& found, const Totals& totals) {
+  if (!totals.bytes_drift) return total_of(found) == totals.mmapped_bytes;
+  return found.size() == totals.mmapped_blocks && total_of(found) <= totals.mmapped_bytes;
+}
+
 }  // namespace
 
 void find_mmapped_blocks(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
                          const Totals& totals, Chunks& chunks) {
-  if (totals.mmapped_bytes == 0) return;
+  if (totals.mmapped_bytes == 0 || (totals.bytes_drift && totals.mmapped_blocks == 0)) return;
   const std::vector<AddressRange> ground = free_ground(mappings, chunks.segments);
   const auto is_edge = [&](uint64_t address) {
     const proc::Mapping* mapping = proc::find_mapping(mappings, address);
@@ -106,9 +115,9 @@ void find_mmapped_blocks(const MemoryCopy& memory, const std::vector<proc::Mappi
   };
   std::vector<Mapped> found = scan(memory, ground, any);
   const uint64_t first_total = total_of(found);
-  if (first_total != totals.mmapped_bytes) found = scan(memory, ground, large);
-  if (total_of(found) != totals.mmapped_bytes) found = scan(memory, ground, flush);
-  if (total_of(found) != totals.mmapped_bytes) {
+  if (!add_up(found, totals)) found = scan(memory, ground, large);
+  if (!add_up(found, totals)) found = scan(memory, ground, flush);
+  if (!add_up(found, totals)) {
     throw InconsistentHeap("malloc has mapped {} bytes for large blocks, but {} were found",
                            totals.mmapped_bytes, first_total);
   }

@@ -52,6 +52,15 @@ std::optional<std::vector<uint32_t>> entries_of(const MemoryCopy& memory, const 
   return entries;
 }
 
+// Whether a block that a thread-local variable points to is a cache, though it may be empty or damaged. Up to
+// 2.41 the first block of all is one. Since then its counters begin alike, and most are never changed.
+bool seems_a_cache(const MemoryCopy& memory, const Block& block, uint64_t first_block) {
+  const Layout& layout = *layout_for(block);
+  if (!layout.counts_room) return block.address == first_block;
+  const uint64_t last_counters = memory.word(block.address + layout.heads_offset() - kWord);
+  return last_counters != 0 && last_counters == (last_counters & 0xffff) * 0x0001'0001'0001'0001;
+}
+
 // How far below its control block a thread keeps the pointer to its cache.
 std::optional<uint64_t> find_cache_variable(const MemoryCopy& memory, const Blocks& blocks,
                                             const std::vector<ThreadMemory>& threads,
@@ -89,8 +98,9 @@ void mark_cached_blocks(const MemoryCopy& memory, const Blocks& blocks,
   auto distance =
       find_cache_variable(memory, blocks, threads, [&](uint32_t index) { return is_cache[index]; });
   if (!distance) {
-    distance = find_cache_variable(memory, blocks, threads,
-                                   [&](uint32_t index) { return blocks[index].address == first_block; });
+    distance = find_cache_variable(memory, blocks, threads, [&](uint32_t index) {
+      return seems_a_cache(memory, blocks[index], first_block);
+    });
   }
   if (!distance) return;
   for (const ThreadMemory& thread : threads) {

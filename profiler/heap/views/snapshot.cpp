@@ -31,10 +31,8 @@ std::vector<uint32_t> Snapshot::objects_named(const std::string& name) const {
   }
   std::vector<uint32_t> named;
   for (const uint32_t node : graph.nodes()) {
-    const std::string& type = graph.type_of(node);
-    const bool only_names_it =
-        type == "string" || type == "String" || type == "jl_sym_t" || type == "jl_datatype_t";
-    if (graph.name_of(node) == name && classes.of(node) != kNone && !only_names_it) named.push_back(node);
+    if (graph.name_of(node) != name || classes.of(node) == kNone) continue;
+    if (!is_named_by_contents(graph.type_of(node))) named.push_back(node);
   }
   if (named.empty())
     fail("no object is of the class '{}'{}", printable(name), similar_classes(classes, name));
