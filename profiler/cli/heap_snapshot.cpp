@@ -4,6 +4,7 @@
 
 #include "platform/error.h"
 #include "platform/output_file.h"
+#include "platform/shielded_child.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/heap/formats/heap_file.h"
@@ -37,7 +38,8 @@ const Registration kSnapshot({
                 {"restart-waits", 0, "",
                  "Also read the registers of threads in a long timed wait, which begins again"}},
     .examples = {"gyre heap snapshot 4711 -o app.heapsnapshot"},
-    .run = run,
+    // A tracer that is killed between stopping a thread and restarting its call would leave that call failed.
+    .run = [](const Arguments& arguments) { return run_in_shielded_child([&] { return run(arguments); }); },
 });
 
 }  // namespace

@@ -210,6 +210,20 @@ TEST_F(HeapCapture, TheProcessResumesWhenItsTracerIsKilled) {
   expect_unharmed(process);
 }
 
+TEST_F(HeapCapture, KillingGyreAtAnyMomentDisturbsNothing) {
+  Process process({program("heap_waits")});
+  process.await_out("ready");
+  for (int round = 0; round < 20; ++round) {
+    Process gyre({gyre_path(), "heap", "snapshot", std::to_string(process.pid()), "-o", file_});
+    while (gyre.running() && states_of(process.pid()).find('t') == std::string::npos) {
+    }
+    gyre.signal_group(SIGKILL);
+    gyre.finish();
+    ASSERT_TRUE(eventually([&] { return states_of(process.pid()).find('t') == std::string::npos; }));
+  }
+  expect_unharmed(process);
+}
+
 TEST_F(HeapCapture, WorksOnPythonAndGdbWhichGoOn) {
   Process python({"python3", "-c",
                   "import sys; kept = [bytes(7000) for _ in range(321)]; print('ready', flush=True);"

@@ -1,3 +1,5 @@
+#include <absl/container/flat_hash_map.h>
+
 #include "profiler/heap/native/glibc_chunks.h"
 
 // A block with a mapping of its own is known only by its header, at the start of a page. The kernel merges
@@ -11,6 +13,7 @@ constexpr uint64_t kLargestMovedAlignment = 16 << 20;
 struct Mapped {
   AddressRange range;
   Block block;
+  unsigned evidence = 0;
 };
 
 // The chunk `offset` bytes into a mapping at `base`, if there is one. Its first word holds that offset, and
@@ -70,61 +73,83 @@ std::vector<AddressRange> free_ground(const std::vector<proc::Mapping>& mappings
   return ground;
 }
 
-template <class Filter>
-std::vector<Mapped> scan(const MemoryCopy& memory, const std::vector<AddressRange>& ground, Filter accept) {
+// The program's own data may look like a header, so each candidate comes with what else speaks for it.
+enum Evidence : unsigned {
+  kLarge = 1,      // as large as glibc maps by default
+  kFlush = 2,      // it touches the edge of a mapping, or another candidate
+  kPointedTo = 4,  // some word of the process is its address
+};
+constexpr unsigned kDemands[] = {0, kLarge, kFlush, kLarge | kFlush, kPointedTo, kPointedTo | kFlush};
+
+std::vector<Mapped> find_candidates(const MemoryCopy& memory, const std::vector<AddressRange>& ground,
+                                    uint64_t largest) {
   std::vector<Mapped> found;
   for (const AddressRange& stretch : ground) {
     const auto try_page = [&](uint64_t page, uint64_t) {
-      if (!found.empty() && page < found.back().range.end) return;
       const auto mapped = mapping_at(memory, page);
-      const uint64_t last_end = found.empty() ? 0 : found.back().range.end;
-      if (mapped && mapped->range.end <= stretch.end && accept(*mapped, last_end)) found.push_back(*mapped);
+      if (mapped && mapped->range.end <= stretch.end && mapped->range.size() <= largest)
+        found.push_back(*mapped);
     };
     memory.for_each_word(stretch, try_page, kPage);
   }
   return found;
 }
 
-uint64_t total_of(const std::vector<Mapped>& found) {
-  uint64_t total = 0;
-  for (const Mapped& each : found) total += each.range.size();
-  return total;
+void weigh(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
+           std::vector<Mapped>& candidates) {
+  absl::flat_hash_map<uint64_t, int> edges;
+  absl::flat_hash_map<uint64_t, Mapped*> by_address;
+  for (const proc::Mapping& mapping : mappings) edges[mapping.start] = edges[mapping.end] = 1;
+  for (Mapped& each : candidates) {
+    ++edges[each.range.start];
+    ++edges[each.range.end];
+    by_address[each.block.address] = &each;
+  }
+  for (Mapped& each : candidates) {
+    if (each.range.size() >= kDefaultThreshold) each.evidence |= kLarge;
+    if (edges[each.range.start] > 1 || edges[each.range.end] > 1) each.evidence |= kFlush;
+  }
+  memory.for_each_word({0, UINT64_MAX}, [&](uint64_t, uint64_t value) {
+    if (const auto found = by_address.find(value); found != by_address.end())
+      found->second->evidence |= kPointedTo;
+  });
 }
 
-bool add_up(const std::vector<Mapped>& found, const Totals& totals) {
-  if (!totals.bytes_drift) return total_of(found) == totals.mmapped_bytes;
-  return found.size() == totals.mmapped_blocks && total_of(found) <= totals.mmapped_bytes;
+// The candidates that meet `demand` and lie inside no other, if they are what glibc has counted.
+std::optional<std::vector<Mapped>> choose(const std::vector<Mapped>& candidates, unsigned demand,
+                                          const Totals& totals) {
+  std::vector<Mapped> chosen;
+  uint64_t bytes = 0;
+  for (const Mapped& each : candidates) {
+    if ((each.evidence & demand) != demand) continue;
+    if (!chosen.empty() && each.range.start < chosen.back().range.end) continue;
+    chosen.push_back(each);
+    bytes += each.range.size();
+  }
+  const bool bytes_match = totals.bytes_drift ? bytes <= totals.mmapped_bytes : bytes == totals.mmapped_bytes;
+  if (!bytes_match || chosen.size() != totals.mmapped_blocks) return std::nullopt;
+  return chosen;
 }
 
 }  // namespace
 
 void find_mmapped_blocks(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
                          const Totals& totals, Chunks& chunks) {
-  if (totals.mmapped_bytes == 0 || (totals.bytes_drift && totals.mmapped_blocks == 0)) return;
-  const std::vector<AddressRange> ground = free_ground(mappings, chunks.segments);
-  const auto is_edge = [&](uint64_t address) {
-    const proc::Mapping* mapping = proc::find_mapping(mappings, address);
-    return mapping == nullptr || mapping->start == address;
-  };
-  // The program's own data may look like a header. If so, ask for more evidence.
-  const auto any = [](const Mapped&, uint64_t) { return true; };
-  const auto large = [](const Mapped& mapped, uint64_t) { return mapped.range.size() >= kDefaultThreshold; };
-  const auto flush = [&](const Mapped& mapped, uint64_t last_end) {
-    const auto [start, end] = mapped.range;
-    return start == last_end || is_edge(start) || is_edge(end) || mapping_at(memory, end);
-  };
-  std::vector<Mapped> found = scan(memory, ground, any);
-  const uint64_t first_total = total_of(found);
-  if (!add_up(found, totals)) found = scan(memory, ground, large);
-  if (!add_up(found, totals)) found = scan(memory, ground, flush);
-  if (!add_up(found, totals)) {
-    throw InconsistentHeap("malloc has mapped {} bytes for large blocks, but {} were found",
-                           totals.mmapped_bytes, first_total);
+  if (totals.mmapped_blocks == 0) return;
+  auto candidates = find_candidates(memory, free_ground(mappings, chunks.segments), totals.mmapped_bytes);
+  if (!choose(candidates, 0, totals)) weigh(memory, mappings, candidates);
+  for (const unsigned demand : kDemands) {
+    const auto chosen = choose(candidates, demand, totals);
+    if (!chosen) continue;
+    for (const Mapped& each : *chosen) {
+      chunks.used.push_back(each.block);
+      chunks.segments.push_back(each.range);
+    }
+    return;
   }
-  for (const Mapped& each : found) {
-    chunks.used.push_back(each.block);
-    chunks.segments.push_back(each.range);
-  }
+  throw InconsistentHeap(
+      "malloc has mapped {} bytes for {} large blocks, which the {} headers found do not match",
+      totals.mmapped_bytes, totals.mmapped_blocks, candidates.size());
 }
 
 }  // namespace gyre::heap::glibc

@@ -113,10 +113,11 @@ void mapped() {
     std::free(memalign(alignment, 400'000));
   }
   keep(std::calloc(1, size_t{1} << 30));
-  // The program's own data, which looks like the header of such a block.
+  // The program's own data, which looks like the headers of such blocks.
   auto* own = static_cast<size_t*>(
       mmap(nullptr, 64 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   own[3 * kPage / sizeof(size_t) + 1] = 2 * kPage + 2;
+  own[9 * kPage / sizeof(size_t) + 1] = 40 * kPage + 2;
   report_and_wait();
 }
 
