@@ -15,7 +15,7 @@ namespace gyre {
 namespace {
 
 // /proc does not say whether a running thread is in the middle of a write. One that is will soon block,
-// so a thread is stopped only once it has been seen to use this much CPU time, or the watch is over.
+// so a thread is stopped only once it has been seen to use this much CPU time on end, or the watch is over.
 constexpr uint64_t kProofOfComputingNs = 2'000'000;
 constexpr int64_t kWatchNs = 100'000'000;
 constexpr int64_t kGiveUpNs = 10'000'000'000;
@@ -66,7 +66,9 @@ class ProcessPause::BlockedSignals {
 // A thread on its way to standing still.
 struct ProcessPause::Approach {
   int64_t since_ns = now_ns();
-  std::optional<uint64_t> first_cpu_time_ns;
+  // As they were when it was first seen to run without blocking.
+  uint64_t switches = UINT64_MAX;
+  uint64_t cpu_time_ns = 0;
   PausedThread thread;
 };
 
@@ -119,8 +121,9 @@ ProcessPause::Step ProcessPause::approach(pid_t tid, Approach& approach, int64_t
       }
     } else if (watched_ns < watch_ns) {
       const uint64_t cpu_time = cpu_time_ns(pid_, tid);
-      if (!approach.first_cpu_time_ns) approach.first_cpu_time_ns = cpu_time;
-      if (cpu_time - *approach.first_cpu_time_ns < kProofOfComputingNs) return Step::kWaiting;
+      if (std::exchange(approach.switches, status.switches) != status.switches)
+        approach.cpu_time_ns = cpu_time;
+      if (cpu_time - approach.cpu_time_ns < kProofOfComputingNs) return Step::kWaiting;
     }
     thread.stopped = TracedThread::interrupt(pid_, tid);
     if (!thread.stopped) return Step::kGone;

@@ -6,7 +6,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 
 #include "platform/blocked_call.h"
 #include "platform/traced_thread.h"

@@ -174,7 +174,11 @@ DominatorTree::DominatorTree(const Graph& graph) {
   tree.grow_from(0);
   if (!tree.complete()) (is_from_v8(graph) ? add_leaks_as_devtools : add_leaks)(graph, followed, tree);
 
-  const auto of_vertex = LengauerTarjan(tree.parent).solve(Predecessors(graph, followed, tree));
+  const auto of_vertex = [&] {
+    const Predecessors predecessors(graph, followed, tree);
+    tree.vertex_of = std::vector<uint32_t>();  // the peak of memory is here
+    return LengauerTarjan(tree.parent).solve(predecessors);
+  }();
   order = std::move(tree.node_at);
   dominator.resize(graph.node_count());
   retained = graph.node_size;

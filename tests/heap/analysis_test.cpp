@@ -137,7 +137,7 @@ TEST(HeapChains, AreShortestOnRandomGraphs) {
     SCOPED_TRACE(seed);
     const Snapshot snapshot(random_graph(seed));
     const Graph& graph = snapshot.graph;
-    Chains chains(graph, snapshot.classes, snapshot.paths);
+    Chains chains(graph, snapshot.classes, snapshot.paths());
     Nodes near{0};
     for (size_t distance = 1, known = 0; std::exchange(known, near.size()) != near.size(); ++distance) {
       for (const uint32_t node : one_step_from(graph, near)) {
@@ -151,7 +151,7 @@ TEST(HeapChains, AreShortestOnRandomGraphs) {
         ASSERT_EQ(owner, node);
       }
     }
-    for (const uint32_t node : graph.nodes()) ASSERT_EQ(snapshot.paths.leaked[node], !near.contains(node));
+    for (const uint32_t node : graph.nodes()) ASSERT_EQ(snapshot.paths().leaked[node], !near.contains(node));
   }
 }
 
@@ -163,7 +163,7 @@ TEST(HeapChains, KeepBothEndsAndTheirTrueLengthWhereverTheyJoin) {
     leaves.emplace_back(sketch.add_list(depth, "Leaf", 1), depth + 1);
   }
   const Snapshot snapshot(sketch.builder.finish());
-  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths);
+  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths());
   for (const auto& [leaf, length] : leaves) {
     chains.merge({&leaf, 1});
     const std::vector<Step> steps = chains.steps(leaf);
@@ -183,7 +183,7 @@ TEST(HeapChains, OfOneShapeAreMergedWhateverTheIndex) {
   for (uint32_t i = 0; i < 5; ++i) sketch.builder.add_edge(array, EdgeType::kElement, i, sketch.add("Item"));
   sketch.add_list(array, "Item", 1);
   const Snapshot snapshot(sketch.builder.finish());
-  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths);
+  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths());
   const auto groups = chains.merge(snapshot.objects_named("Item"));
   ASSERT_EQ(groups.size(), 2);
   EXPECT_EQ(groups[0].count, 5);
@@ -199,7 +199,7 @@ TEST(HeapChains, OfALeakBeginAtWhatNothingElseHolds) {
   sketch.link(second, first);
   sketch.link(second, buffer);
   const Snapshot snapshot(sketch.builder.finish());
-  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths);
+  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths());
   EXPECT_EQ(chains.merge({&buffer, 1})[0].length, 3);
   EXPECT_EQ(chains.root(buffer), "(leaked)");
 }
@@ -217,7 +217,7 @@ TEST(HeapAnalyses, GoThroughAChainOfTenMillion) {
   EXPECT_EQ(class_sizes(snapshot.graph, snapshot.classes, DominatorTree(snapshot.graph))[links].retained,
             8 * kLength);
   EXPECT_EQ(reachable_sizes(snapshot.graph, snapshot.classes, {&links, 1})[0], 8 * (kLength + 100'000));
-  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths);
+  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths());
   chains.merge({&end, 1});
   EXPECT_EQ(chains.steps(end)[100].skipped, kLength - 200);
 }

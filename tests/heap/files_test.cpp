@@ -107,7 +107,7 @@ TEST_P(HeapSample, IsReadOrRefusedWhenFuzzedUnderAMemoryCap) {
     try {
       const heap::Snapshot snapshot(heap::read_heap_file(path));
       heap::summary_view(snapshot, {}, {});
-      heap::paths_view(snapshot, snapshot.paths.order, {});
+      heap::paths_view(snapshot, snapshot.paths().order, {});
       ++accepted;
     } catch (const Error& error) {
       ASSERT_THAT(error.what(), HasSubstr(path));

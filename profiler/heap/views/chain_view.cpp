@@ -75,7 +75,7 @@ void add_chain(JsonText& json, const Snapshot& snapshot, const Chains& chains, c
 }
 
 std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objects, const ViewOptions& view) {
-  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths);
+  Chains chains(snapshot.graph, snapshot.classes, snapshot.paths());
   const std::vector<ChainGroup> groups = chains.merge(objects);
   const auto shown =
       std::span(groups).first(std::min(groups.size(), view.rows(kChainsInText, kChainsInJson)));
@@ -93,7 +93,7 @@ std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objec
     text += fmt::format(
         "{}{}, {}, {} from {}\n{}", text.empty() ? "" : "\n", count_text(group.count, "object"),
         size_text(group.bytes), count_text(group.length, "step"),
-        snapshot.paths.leaked[group.example] ? "no root" : "a root", chain_text(snapshot, chains, group));
+        snapshot.paths().leaked[group.example] ? "no root" : "a root", chain_text(snapshot, chains, group));
   }
   if (shown.size() < groups.size()) {
     text += fmt::format("\n... and {}; --top shows them\n",

@@ -109,8 +109,8 @@ std::string diff_view(const Snapshot& before, const Snapshot& after, const ViewO
   std::vector<Growth> grown = grown_classes(before, after);
   const auto shown =
       std::span(grown).first(std::min(grown.size(), view.rows(kClassesInText, kClassesInJson)));
-  Chains old_chains(before.graph, before.classes, before.paths);
-  Chains chains(after.graph, after.classes, after.paths);
+  Chains old_chains(before.graph, before.classes, before.paths());
+  Chains chains(after.graph, after.classes, after.paths());
   for (Growth& growth : shown) find_holder(old_chains, chains, growth);
 
   if (view.json) {

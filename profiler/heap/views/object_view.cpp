@@ -31,7 +31,7 @@ class ObjectLists {
     json.text("name", graph_.name_of(node));
     json.number("shallow", graph_.node_size[node]);
     json.number("retained", tree.retained[node]);
-    json.flag("leaked", snapshot_.paths.leaked[node]);
+    json.flag("leaked", snapshot_.paths().leaked[node]);
   }
 
   void add_list(JsonText& json, const char* key, const std::vector<Row>& rows) const {
@@ -52,7 +52,7 @@ class ObjectLists {
     Table table({"retained", "shallow", "id", "object"});
     for (const Row& row : biggest(rows)) {
       std::string object = snapshot_.describe(row.node);
-      if (snapshot_.paths.leaked[row.node]) object += " (leaked)";
+      if (snapshot_.paths().leaked[row.node]) object += " (leaked)";
       if (row.edge != kNone)
         object += fmt::format(", {}via {}", is_weak(row) ? "weakly " : "", edge_label(graph_, row.edge));
       table.add({size_text(tree.retained[row.node]), size_text(graph_.node_size[row.node]),

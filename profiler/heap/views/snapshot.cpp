@@ -22,8 +22,12 @@ std::string similar_classes(const Classes& classes, const std::string& name) {
 
 }  // namespace
 
-Snapshot::Snapshot(Graph read, Grouping grouping)
-    : graph(std::move(read)), classes(graph, grouping), paths(graph, holding_edges(graph)) {}
+Snapshot::Snapshot(Graph read, Grouping grouping) : graph(std::move(read)), classes(graph, grouping) {}
+
+const ShortestPaths& Snapshot::paths() const {
+  if (!paths_) paths_.emplace(graph, holding_edges(graph));
+  return *paths_;
+}
 
 std::vector<uint32_t> Snapshot::objects_named(const std::string& name) const {
   if (const uint32_t index = classes.find(name); index != kNone) {

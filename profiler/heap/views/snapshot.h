@@ -11,7 +11,8 @@
 namespace gyre::heap {
 
 // A graph, with what every view needs of it.
-struct Snapshot {
+class Snapshot {
+ public:
   explicit Snapshot(Graph read, Grouping grouping = Grouping::kByClass);
 
   // The instances of a class or, if there is no such class, the nodes of that name, such as a function's.
@@ -21,9 +22,14 @@ struct Snapshot {
   // A node's class, and its name if that says more.
   std::string describe(uint32_t node) const;
 
+  // Found on first use, so that it need not be in memory while dominators are worked out.
+  const ShortestPaths& paths() const;
+
   const Graph graph;
   const Classes classes;
-  const ShortestPaths paths;
+
+ private:
+  mutable std::optional<ShortestPaths> paths_;
 };
 
 struct ViewOptions {

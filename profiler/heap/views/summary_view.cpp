@@ -106,7 +106,7 @@ class Summary {
     for (const uint32_t index : Indices{0, classes_.size()}) {
       Row row{sizes[index], index, {}, {}};
       for (const uint32_t node : classes_.instances(index)) {
-        if (snapshot_.paths.leaked[node])
+        if (snapshot_.paths().leaked[node])
           row.leaked = {row.leaked.count + 1, row.leaked.bytes + graph_.node_size[node]};
       }
       total_ = {total_.count + row.count, total_.bytes + row.shallow};
@@ -129,7 +129,7 @@ class Summary {
       const uint32_t above = tree.dominator[node];
       if (index == kNone ? above == 0 || !unfiltered : !chosen[index] || index == classes_.of(above))
         continue;
-      if (options_.leaked_only && !snapshot_.paths.leaked[node]) continue;
+      if (options_.leaked_only && !snapshot_.paths().leaked[node]) continue;
       retainers_.insert(std::ranges::upper_bound(retainers_, retained, std::greater(), &Retainer::retained),
                         {node, retained});
       retainers_.resize(std::min(retainers_.size(), kRetainers));

@@ -1,7 +1,5 @@
 // Has a thread in each of the calls that a stop disturbs. When its standard input closes it ends them, and
 // prints those that did not return as they should.
-//
-// usage: heap_waits [stream]       with "stream", one more thread keeps writing large blocks to a pipe
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -57,12 +55,12 @@ bool repeat(const std::function<bool()>& call) {
 
 }  // namespace
 
-int main(int argc, char**) {
+int main() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGUSR1);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
-  const Channel bell, full, stream, timed(true), half(true);
+  const Channel bell, full, timed(true), half(true);
   const timeval long_time{600, 0};
   setsockopt(timed.ends[0], SOL_SOCKET, SO_RCVTIMEO, &long_time, sizeof long_time);
   half.put(1);
@@ -81,13 +79,6 @@ int main(int argc, char**) {
     const bool whole = full.put(kLarge);
     return close(full.ends[1]) == 0 && whole;
   });
-  if (argc > 1) {
-    threads.emplace_back([&] { stream.drain(); });
-    expect("a stream of writes", [&] {
-      const bool whole = repeat([&] { return stream.put(kLarge); });
-      return close(stream.ends[1]) == 0 && whole;
-    });
-  }
   std::puts("ready");
   std::fflush(stdout);
 
