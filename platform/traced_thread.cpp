@@ -1,12 +1,15 @@
 #include "platform/traced_thread.h"
 
 #include <linux/capability.h>
+#include <linux/rseq.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 
@@ -99,7 +102,7 @@ std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
 }
 
 TracedThread::~TracedThread() {
-  if (wait(kPatienceAtDetachNs) != State::kStopped) return;
+  if (!stop(kPatienceAtDetachNs)) return;
   if (ptrace(PTRACE_DETACH, tid_, nullptr, nullptr) == 0) return;
   // It was killed while stopped. Its parent hears of that only once its tracer has.
   state_ = State::kRunning;
@@ -118,7 +121,7 @@ TracedThread::State TracedThread::poll() {
     waitid(P_PID, tid_, &event, WEXITED | WNOHANG | __WALL);
     return state_ = State::kGone;
   }
-  if (event.si_status >> 8 == PTRACE_EVENT_STOP) {
+  if (event.si_status >> 8 == PTRACE_EVENT_STOP || event.si_status == (SIGTRAP | 0x80)) {
     on_stop();
   } else {
     // A signal came first, and its stop has used up the interrupt.
@@ -146,11 +149,78 @@ void TracedThread::on_stop() {
   ptrace(PTRACE_SETREGS, tid_, nullptr, &registers_.raw);
 }
 
-void TracedThread::set_registers(const TracedRegisters& registers) {
-  if (ptrace(PTRACE_SETREGS, tid_, nullptr, &registers.raw) != 0) {
-    fail_errno("cannot set the registers of thread {}", tid_);
-  }
+bool TracedThread::set_registers(const TracedRegisters& registers) {
   registers_ = registers;
+  return ptrace(PTRACE_SETREGS, tid_, nullptr, &registers.raw) == 0;
+}
+
+uint64_t TracedThread::signal_mask() const {
+  uint64_t mask = 0;
+  ptrace(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask);
+  return mask;
+}
+
+bool TracedThread::set_signal_mask(uint64_t mask) const {
+  return ptrace(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) == 0;
+}
+
+bool TracedThread::is_in_restartable_sequence() const {
+  __ptrace_rseq_configuration area{};
+  uint64_t current = 0;
+  rseq_cs sequence{};
+  const auto read = [&](uint64_t address, auto& value) {
+    return proc::read_memory(tid_, address, {reinterpret_cast<char*>(&value), sizeof value}) == sizeof value;
+  };
+  return ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid_, sizeof area, &area) > 0 &&
+         read(area.rseq_abi_pointer + offsetof(rseq, rseq_cs), current) && read(current, sequence) &&
+         registers_.pc() - sequence.start_ip < sequence.post_commit_offset;
+}
+
+std::vector<std::vector<sock_filter>> TracedThread::seccomp_filters() const {
+  std::vector<std::vector<sock_filter>> filters;
+  for (;;) {
+    std::vector<sock_filter> filter(BPF_MAXINSNS);
+    const long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid_, filters.size(), filter.data());
+    if (length <= 0) return filters;
+    filters.emplace_back(filter.begin(), filter.begin() + length);
+  }
+}
+
+bool TracedThread::write_code(uint64_t address, std::span<const char> code) const {
+  std::vector<char> present(code.size());
+  if (proc::read_memory(tid_, address, present) == code.size() && std::ranges::equal(present, code))
+    return true;
+  for (size_t offset = 0; offset < code.size(); offset += sizeof(long)) {
+    long word = 0;
+    std::memcpy(&word, &code[offset], sizeof word);
+    if (ptrace(PTRACE_POKETEXT, tid_, address + offset, word) != 0) return false;
+  }
+  return true;
+}
+
+void TracedThread::resume() {
+  ptrace(awaited_call_ < 0 ? PTRACE_CONT : PTRACE_SYSCALL, tid_, nullptr, nullptr);
+  state_ = State::kRunning;
+}
+
+bool TracedThread::stop(int64_t timeout_ns) {
+  if (poll() == State::kRunning) ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  return wait(timeout_ns) == State::kStopped;
+}
+
+// Such a stop is marked, so that it does not turn into a SIGTRAP if the tracer dies.
+bool TracedThread::step_system_call(int64_t number, int64_t timeout_ns) {
+  ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD);
+  awaited_call_ = number;
+  do {
+    resume();
+  } while (wait(timeout_ns) == State::kStopped && registers_.system_call() != number);
+  awaited_call_ = -1;
+  if (state_ != State::kStopped) return false;
+  // From the call's entry to an ordinary stop after it, from which the kernel can restart another.
+  ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  resume();
+  return wait(timeout_ns) == State::kStopped;
 }
 
 std::vector<uint64_t> TracedThread::vector_registers() const {

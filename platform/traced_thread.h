@@ -1,9 +1,11 @@
 #pragma once
 
+#include <linux/filter.h>
 #include <sys/types.h>
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "platform/x86_64/traced_registers.h"
@@ -41,8 +43,25 @@ class TracedThread {
 
   // While it is stopped:
   const TracedRegisters& registers() const { return registers_; }
-  void set_registers(const TracedRegisters& registers);
   std::vector<uint64_t> vector_registers() const;
+  // The program's own, also during a call such as sigsuspend.
+  uint64_t signal_mask() const;
+  // Such a sequence relies on being begun again after any interruption.
+  bool is_in_restartable_sequence() const;
+  // Empty without CAP_SYS_ADMIN, or if this process has a filter itself.
+  std::vector<std::vector<sock_filter>> seccomp_filters() const;
+
+  // Each of these fails only if the thread has been killed, or the memory is out of reach.
+  bool set_registers(const TracedRegisters& registers);
+  bool set_signal_mask(uint64_t mask) const;
+  // To memory that the process itself may not write. `code` is whole words.
+  bool write_code(uint64_t address, std::span<const char> code) const;
+
+  // Lets it run, still traced.
+  void resume();
+  bool stop(int64_t timeout_ns);
+  // Lets it run until it has made that call, which must be one that never sleeps interruptibly.
+  bool step_system_call(int64_t number, int64_t timeout_ns);
 
  private:
   explicit TracedThread(pid_t tid) : tid_(tid) {}
@@ -50,6 +69,7 @@ class TracedThread {
 
   pid_t tid_;
   State state_ = State::kRunning;
+  int64_t awaited_call_ = -1;
   TracedRegisters registers_;
 };
 

@@ -1,5 +1,11 @@
 #include "platform/unix_socket.h"
 
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
 #include <cerrno>
 #include <cstring>
 
@@ -35,6 +41,36 @@ bool send_message(int socket, std::string_view bytes, int descriptor) {
     std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
   }
   return sendmsg(socket, &header, MSG_NOSIGNAL) == static_cast<ssize_t>(bytes.size());
+}
+
+UniqueFd socket_beside(pid_t pid) {
+  const auto make = [] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); };
+  const auto open_namespace = [pid](const char* kind) {
+    return UniqueFd(open(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), O_RDONLY | O_CLOEXEC));
+  };
+  const UniqueFd network = open_namespace("net");
+  struct stat theirs {};
+  struct stat ours {};
+  int ends[2];
+  if (fstat(network.get(), &theirs) != 0 || stat("/proc/self/ns/net", &ours) != 0 ||
+      theirs.st_ino == ours.st_ino || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    return UniqueFd(make());
+  }
+  const UniqueFd receiver(ends[0]);
+  UniqueFd sender(ends[1]);
+  const UniqueFd user = open_namespace("user");
+  const pid_t child = fork();
+  if (child == 0) {
+    // The owner of a user namespace has every right inside it.
+    const auto enter = [&] { return setns(network.get(), CLONE_NEWNET) == 0; };
+    if (enter() || (setns(user.get(), CLONE_NEWUSER) == 0 && enter()))
+      send_message(sender.get(), "s", make());
+    _exit(0);
+  }
+  sender.reset();
+  auto message = receive_message(receiver.get());
+  if (child > 0) waitpid(child, nullptr, 0);
+  return message && !message->descriptors.empty() ? std::move(message->descriptors[0]) : UniqueFd(make());
 }
 
 ucred peer_credentials(int socket) {

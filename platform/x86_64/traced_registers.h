@@ -6,6 +6,8 @@
 #include <cstring>
 #include <vector>
 
+#include "platform/x86_64/registers.h"
+
 namespace gyre {
 
 // The registers of a thread that ptrace has stopped.
@@ -22,11 +24,26 @@ struct TracedRegisters {
   // The system call that the thread is in or has just finished, or -1.
   int64_t system_call() const { return static_cast<int64_t>(raw.orig_rax); }
   int64_t system_call_result() const { return static_cast<int64_t>(raw.rax); }
+  std::array<uint64_t, 6> system_call_arguments() const {
+    return {raw.rdi, raw.rsi, raw.rdx, raw.r10, raw.r8, raw.r9};
+  }
+
+  // Whether the thread was asleep in that call, and goes back into it. The kernel's codes for that are
+  // 512 to 516.
+  bool is_interrupted_call() const {
+    return system_call() >= 0 && system_call_result() <= -512 && system_call_result() >= -516;
+  }
 
   // Has the kernel make the system call again, unless a signal handler of the program runs first.
   void restart_system_call() {
     constexpr int64_t kRestartUnlessHandled = 514;  // the kernel's ERESTARTNOHAND
     raw.rax = static_cast<uint64_t>(-kRestartUnlessHandled);
+  }
+
+  cpu::Registers for_unwinding() const {
+    return {{raw.rax, raw.rdx, raw.rcx, raw.rbx, raw.rsi, raw.rdi, raw.rbp, raw.rsp, raw.r8, raw.r9, raw.r10,
+             raw.r11, raw.r12, raw.r13, raw.r14, raw.r15, raw.rip},
+            true};
   }
 
   // The registers in which the program may keep a pointer.

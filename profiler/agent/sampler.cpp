@@ -130,9 +130,9 @@ void pause_timer(ThreadState& thread) {
   if (thread.own.timer_period != 0) set_timer(thread, 0, 0);
 }
 
-void resume_timer(ThreadState& thread) {
+void resume_timer(ThreadState& thread, int64_t delay) {
   thread.own.sampling = false;
-  set_timer(thread, is_recording() ? kSoon : kSlowPeriod, kSlowPeriod);
+  set_timer(thread, delay + (is_recording() ? kSoon : kSlowPeriod), kSlowPeriod);
 }
 
 void follow_recording_state(ThreadState& thread) {

@@ -19,7 +19,7 @@ bool create_timer(ThreadState& thread);
 void delete_timer(ThreadState& thread);
 void pause_timer(ThreadState& thread);
 // Makes the timer tick slowly. Its handler then starts sampling if the process is recording.
-void resume_timer(ThreadState& thread);
+void resume_timer(ThreadState& thread, int64_t delay = 0);
 
 // Sets the calling thread's timer to sample, tick slowly or rest, as the recording's state requires.
 void follow_recording_state(ThreadState& thread);

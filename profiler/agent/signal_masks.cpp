@@ -1,6 +1,7 @@
 #include "profiler/agent/signal_masks.h"
 
 #include "platform/signal_safe/clock.h"
+#include "profiler/agent/arrival.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sampler.h"
@@ -66,10 +67,22 @@ void take_over_mask(ThreadState& thread) {
   change_signal_mask(SIG_UNBLOCK, kClockBit);
 }
 
+SignalMask take_over_mask(ThreadState& thread, SignalMask mask) {
+  if ((mask & kClockBit) != 0) note_block(thread.own.mask, mask);
+  return mask & ~kClockBit;
+}
+
+bool drop_pending_clock_signals(const ThreadState& thread) {
+  siginfo_t programs{};
+  const bool is_pending = discard_clock_signals(programs);
+  if (is_pending) queue_again(thread, programs);
+  return is_pending;
+}
+
 int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
   const bool names_clock_signal = set != nullptr && (mask_of(*set) & kClockBit) != 0;
   const bool is_valid = set == nullptr || how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
-  ThreadState* thread = this_thread;
+  ThreadState* thread = this_thread == nullptr && names_clock_signal ? settle_if_adopted() : this_thread;
   if (thread == nullptr || !is_valid || (!names_clock_signal && !thread->own.mask.blocks_clock_signal)) {
     return next::pthread_sigmask(how, set, previous);
   }

@@ -9,6 +9,10 @@ namespace gyre::agent {
 
 // At a thread's start: turns a real block of the clock signal into a noted one.
 void take_over_mask(ThreadState& thread);
+// The same for a mask that is not in force yet. Returns the one to use in its place.
+SignalMask take_over_mask(ThreadState& thread, SignalMask mask);
+// While the signal is blocked. Returns whether one of the program's is pending, which it stays.
+bool drop_pending_clock_signals(const ThreadState& thread);
 
 // Whether the program takes the clock signal to be blocked, given the thread's real mask.
 bool blocks_clock_signal(const MaskView& view, SignalMask real);

@@ -2,6 +2,7 @@
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/api.h"
+#include "profiler/agent/arrival.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/environment.h"
 #include "profiler/agent/exit.h"
@@ -51,9 +52,9 @@ void start() {
   if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
   const int saved_errno = errno;
   next::find_all();
-  if (Invitation invitation;
-      find_invitation(invitation) && join(invitation) && invitation.waits_at_exit != 0) {
-    register_exit_handler();
+  if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
+    if (invitation.waits_at_exit != 0) register_exit_handler();
+    catch_up();
   }
   errno = saved_errno;
 }

@@ -1,5 +1,12 @@
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
 #include "platform/error.h"
+#include "platform/shielded_child.h"
 #include "platform/text.h"
+#include "profiler/attach/attach.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/wrapped_command.h"
 #include "profiler/collector/control.h"
@@ -19,6 +26,7 @@ std::vector<Option> record_options() {
                                    setting.default_value, setting.variable)});
   }
   options.push_back({"frequency", 'F', "HZ", "The interval as a rate, from 1 to 10000"});
+  options.push_back({"pid", 'p', "PID", "Attach to a running process, until --stop or Ctrl-C"});
   options.push_back({"view", 0, "", "Open the profile afterwards, as `gyre view` does"});
   return options;
 }
@@ -37,14 +45,16 @@ void export_settings(const Arguments& arguments) {
 }
 
 // Whatever has become of the collector, the command's status stands.
-void end_with_summary(const collector::OwnedCollector& collector, const Arguments& arguments) {
+bool end_with_summary(const collector::OwnedCollector& collector, const Arguments& arguments) {
   try {
     const std::string reply = collector::await_reply(collector.link.get()).bytes;
     const size_t split = reply.find('\0');  // the summary, and then the file's path
     std::fputs(reply.c_str(), stderr);
     if (arguments.has("view") && split + 1 < reply.size()) view::view_profile(reply.substr(split + 1));
+    return true;
   } catch (const Error& error) {
     std::fprintf(stderr, "gyre: %s\n", error.what());
+    return false;
   }
 }
 
@@ -68,20 +78,69 @@ int record_command(const Arguments& arguments) {
   WrappedCommand::exit_like(status);
 }
 
+void refuse_second_collector(pid_t pid) {
+  try {
+    collector::ask_collector(pid, "status");
+  } catch (const Error&) {
+    return;
+  }
+  fail("process {0} has a collector already: use `gyre start {0}`, `gyre stop {0}` or `gyre dump {0}`", pid);
+}
+
+// In a child, which lets go of the thread that it has borrowed even if this process is killed.
+bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigset_t& blocked) {
+  return run_in_shielded_child([&]() -> int {
+           sigprocmask(SIG_UNBLOCK, &blocked, nullptr);
+           try {
+             const attach::Outcome outcome = attach::attach(pid, invitation, collector::library_path());
+             fmt::print(stderr,
+                        "gyre: attached to process {} with a pause of {:.1f} ms; Ctrl-C ends the recording\n",
+                        pid, static_cast<double>(outcome.longest_pause) / 1e6);
+             _exit(0);
+           } catch (const std::exception& error) {
+             fmt::print(stderr, "gyre: {}\n", error.what());
+             _exit(kRefused);
+           }
+         }) == 0;
+}
+
+int record_process(pid_t pid, const Arguments& arguments) {
+  refuse_second_collector(pid);
+  const auto collector = collector::start_collector(pid, collector::Owner::kAttach);
+  if (!collector) return kRefused;
+  sigset_t ending;
+  sigemptyset(&ending);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&ending, signal);
+  sigprocmask(SIG_BLOCK, &ending, nullptr);
+  if (!attach_and_tell(pid, collector->invitation, ending)) return kRefused;
+
+  // The collector speaks when the time is up or the process has ended.
+  const UniqueFd signals(signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));
+  pollfd awaited[] = {{signals.get(), POLLIN, 0}, {collector->link.get(), POLLIN, 0}};
+  while (poll(awaited, std::size(awaited), -1) < 0 && errno == EINTR) continue;
+  for (signalfd_siginfo taken{}; read(signals.get(), &taken, sizeof taken) > 0;) continue;
+  shutdown(collector->link.get(), SHUT_WR);
+  sigprocmask(SIG_UNBLOCK, &ending, nullptr);
+  return end_with_summary(*collector, arguments) ? 0 : kRefused;
+}
+
 int run(const Arguments& arguments) {
-  if (arguments.operands.empty()) fail("record needs a command, as in: gyre record -- ./app");
+  const auto pid = arguments.value("pid");
+  if (pid && !arguments.operands.empty()) fail("give a command or --pid, not both");
+  if (!pid && arguments.operands.empty())
+    fail("record needs a command or a process, as in `gyre record -- ./app` or `gyre record -p 4100`");
   export_settings(arguments);
   collector::read_settings();
-  return record_command(arguments);
+  return pid ? record_process(parse_pid(*pid), arguments) : record_command(arguments);
 }
 
 const Registration kRecord({
     .name = "record",
-    .summary = "Run a command and profile it",
+    .summary = "Profile a command, or a process that is already running",
     .operands = {"COMMAND", "The program to run, and its arguments", 0, Operands::kMany},
     .options = record_options(),
     .examples = {"gyre record -- ./app --its-flag", "gyre record -o build.json.gz -- make -j8",
-                 "gyre record --start 10s -d 30s -F 250 -- ./server"},
+                 "gyre record --start 10s -d 30s -F 250 -- ./server", "gyre record -p 4100 -d 10s"},
     .run = run,
     .wraps_program = true,
 });

@@ -31,8 +31,12 @@ Message ask_collector(pid_t pid, const std::string& request) {
   const auto name = collector_of(pid);
   if (!name) fail("process {} does not have libgyre.so: preload it, or use `gyre record -p {}`", pid, pid);
   const buffer::CollectorAddress address(*name);
-  const UniqueFd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (connect(socket.get(), address.get(), address.size) != 0) {
+  UniqueFd socket;
+  const auto connects_beside = [&](pid_t process) {
+    socket = socket_beside(process);
+    return connect(socket.get(), address.get(), address.size) == 0;
+  };
+  if (!connects_beside(getpid()) && !connects_beside(pid)) {
     fail(
         "the collector of process {} has ended, or is in another network namespace: `gyre record -p {}` "
         "starts a new one",

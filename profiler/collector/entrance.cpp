@@ -16,7 +16,7 @@ constexpr int64_t kLongestWait = 5 * clock::kSecond;
 Entrance::Entrance(const buffer::Invitation& invitation, Handlers handlers)
     : secret_(invitation.secret),
       handlers_(std::move(handlers)),
-      socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+      socket_(socket_beside(invitation.first_pid)) {
   const buffer::CollectorAddress address(buffer::channel_name(invitation.name));
   if (bind(socket_.get(), address.get(), address.size) != 0 || listen(socket_.get(), SOMAXCONN) != 0) {
     fail_errno("cannot open the collector's socket");

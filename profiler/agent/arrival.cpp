@@ -1,0 +1,215 @@
+#include "profiler/agent/arrival.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <link.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/loaded_image.h"
+#include "profiler/agent/api.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/next.h"
+#include "profiler/agent/sampler.h"
+#include "profiler/agent/sandboxing.h"
+#include "profiler/agent/signal_masks.h"
+#include "profiler/agent/startup.h"
+#include "profiler/agent/threads.h"
+#include "profiler/buffer/arrival.h"
+
+namespace gyre::agent {
+namespace {
+
+using buffer::Arrival;
+using buffer::ArrivingThread;
+
+constexpr SignalMask kClockBit = signal_bit(kClockSignal);
+
+std::atomic<bool> has_adopted;
+
+dl_find_object own_object() {
+  dl_find_object self{};
+  _dl_find_object(reinterpret_cast<void*>(&own_object), &self);
+  return self;
+}
+
+// Those of the allocator cost time, and come into force only with a recording that wants them.
+bool is_always_wrapped(std::string_view name) {
+  return !name.starts_with("gyre_") && !name.starts_with("_Z") && name.find("alloc") == name.npos &&
+         name.find("free") == name.npos && name.find("memalign") == name.npos;
+}
+
+void put_wrappers_in_force() {
+  static Rebinding wrappers[128];
+  static size_t count = 0;
+  if (count == 0) {
+    const LoadedImage self(sys::to_word(own_object().dlfo_map_start));
+    for (const Elf64_Sym& symbol : self.symbols()) {
+      const char* name = self.name(symbol);
+      if (symbol.st_shndx != SHN_UNDEF && is_always_wrapped(name) && count < std::size(wrappers))
+        wrappers[count++] = {name, find_next_definition(name), self.find(name)};
+    }
+  }
+  rebind({wrappers, count});
+}
+
+// An adopted thread that ends before its first clock signal cannot give its state back itself.
+void forget_ended_threads() {
+  for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    pid_t tid = thread->tid;
+    if (tid > 0 && sys::call(SYS_tgkill, sys::process_id(), tid, 0) == -ESRCH &&
+        thread->tid.compare_exchange_strong(tid, ThreadState::kReserved)) {
+      delete_timer(*thread);
+      release_thread_state(*thread);
+    }
+  }
+}
+
+// Such a thread has a state, and has yet to put its id in it.
+bool is_any_thread_starting() {
+  for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    if (thread->tid == ThreadState::kReserved) return true;
+  }
+  return false;
+}
+
+void adopt_if_unknown(pid_t tid) {
+  has_adopted = true;
+  if (find_thread_state(tid) == nullptr && !is_any_thread_starting() && find_thread_state(tid) == nullptr)
+    adopt_thread(tid);
+}
+
+// A clock's signal would stay pending there, where the program could read it from a signalfd.
+bool really_blocks_clock_signal(int directory, const char* thread_name) {
+  constexpr std::string_view kKey = "\nSigBlk:\t";
+  const sys::Descriptor thread(sys::call(SYS_openat, directory, thread_name, O_PATH | O_CLOEXEC));
+  const sys::Descriptor file(sys::call(SYS_openat, thread.get(), "status", O_RDONLY | O_CLOEXEC));
+  char status[4096];
+  const long size = std::max(sys::call(SYS_read, file.get(), status, sizeof status), 0L);
+  const size_t key = std::string_view(status, size).find(kKey);
+  SignalMask mask = 0;
+  if (key != std::string_view::npos) std::from_chars(status + key + kKey.size(), status + size, mask, 16);
+  // With signal 32, it is glibc that blocks all for a moment, as in a thread that has not begun yet.
+  return (mask & kClockBit) != 0 && (mask & signal_bit(32)) == 0;
+}
+
+void adopt_listed_threads(std::span<const ArrivingThread> except = {}) {
+  const sys::Descriptor directory(sys::call(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC));
+  alignas(dirent64) char entries[2048];
+  for (long size = 0; (size = sys::call(SYS_getdents64, directory.get(), entries, sizeof entries)) > 0;) {
+    for (long offset = 0; offset < size;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(entries + offset);
+      offset += entry.d_reclen;
+      pid_t tid = 0;
+      std::from_chars(entry.d_name, entry.d_name + std::strlen(entry.d_name), tid);
+      if (tid > 0 && !std::ranges::binary_search(except, tid, {}, &ArrivingThread::own_id) &&
+          find_thread_state(tid) == nullptr && !really_blocks_clock_signal(directory.get(), entry.d_name)) {
+        adopt_if_unknown(tid);
+      }
+    }
+  }
+}
+
+// As the first clock signal would, and with no more than a handler may do.
+void settle_here(ThreadState& thread) {
+  if (thread.own.settled) return;
+  ucontext_t context{};
+  settle_thread(thread, &context);
+  if (context.uc_stack.ss_size != 0) sys::call(SYS_sigaltstack, &context.uc_stack, nullptr);
+}
+
+// The thread may be going back into a system call, which a clock signal would make fail.
+void prepare_return(ThreadState& thread, SignalMask& mask, bool has_joined) {
+  pause_timer(thread);
+  const bool programs_signal_waits = drop_pending_clock_signals(thread);
+  if (!has_joined) return;
+  settle_here(thread);
+  if ((mask & signal_bit(32)) == 0) {
+    if ((mask & kClockBit) != 0 && programs_signal_waits) thread.own.mask.holds_programs_signal = true;
+    const SignalMask opened = take_over_mask(thread, mask);
+    if (thread.own.mask.holds_programs_signal) return;
+    mask = opened;
+  }
+  resume_timer(thread, clock::kMillisecond);
+}
+
+// Debuggers and the collector know a module by this name, and that of a copy is of no use to them.
+void rename_library(const char* name) {
+  static char kept[PATH_MAX];
+  std::copy_n(name, strnlen(name, sizeof kept - 1), kept);
+  own_object().dlfo_link_map->l_name = kept;
+}
+
+template <class T>
+std::span<T> array_at(uint64_t address, uint64_t count) {
+  return {reinterpret_cast<T*>(address), count};
+}
+
+void take_in(const Arrival& arrival) {
+  if (arrival.library_name != 0) rename_library(reinterpret_cast<const char*>(arrival.library_name));
+  // Once the library is there, it sees new filters for itself.
+  if (!sandbox::active) {
+    for (const sock_fprog& filter : array_at<const sock_fprog>(arrival.filters, arrival.filter_count))
+      SandboxEntry{&filter};
+  }
+  if (arrival.libunwind_path != 0) cpu::load_libunwind(reinterpret_cast<const char*>(arrival.libunwind_path));
+}
+
+void arm_other_threads(const ThreadState* own, std::span<ArrivingThread> threads) {
+  for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    if (const pid_t tid = thread->tid; tid > 0 && thread != own) adopt_thread(tid);
+  }
+  for (ArrivingThread& thread : threads) {
+    if (find_thread_state(thread.own_id) != nullptr) {
+      thread.needs_visit = 0;
+    } else if (thread.needs_visit == 0) {
+      adopt_if_unknown(thread.own_id);
+    }
+  }
+  if (is_behind_libc()) put_wrappers_in_force();
+  adopt_listed_threads(threads);
+}
+
+ThreadState* adopt_self() { return adopt_thread(sys::thread_id()) ? own_thread_state() : nullptr; }
+
+}  // namespace
+
+bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kBorrowedMask; }
+
+void catch_up() {
+  if (!is_behind_libc()) return;
+  adopt_listed_threads();
+  put_wrappers_in_force();
+  adopt_listed_threads();
+}
+
+ThreadState* settle_if_adopted() {
+  if (!has_adopted.load(std::memory_order_relaxed)) return nullptr;
+  const ScopedSignalBlock block;
+  if (ThreadState* thread = find_thread_state(sys::thread_id())) settle_here(*thread);
+  return this_thread;
+}
+
+GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask) {
+  if (arrival->invitation.version != buffer::Invitation::kVersion) return Arrival::kOtherVersion;
+  take_in(*arrival);
+  forget_ended_threads();
+  // With a state in place, joining leaves this thread's mask alone, which is not the program's now.
+  ThreadState* own = adopt_self();
+  const bool has_joined = own != nullptr && join(arrival->invitation);
+  if (has_joined) {
+    bind_api();
+    arm_other_threads(own, array_at<ArrivingThread>(arrival->threads, arrival->thread_count));
+  }
+  if (own != nullptr) prepare_return(*own, *mask, has_joined);
+  return has_joined ? Arrival::kJoined : Arrival::kCannotConnect;
+}
+
+GYRE_EXPORT void gyre_settle(SignalMask* mask) {
+  if (ThreadState* own = adopt_self()) prepare_return(*own, *mask, true);
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "profiler/attach/delivery.h"
+#include "profiler/attach/seccomp.h"
+#include "profiler/attach/thread_survey.h"
+#include "profiler/buffer/arrival.h"
+
+namespace gyre::attach {
+
+// The files that the process needs, as they are named here.
+struct Libraries {
+  std::string gyre;
+  std::string unwind;
+};
+
+// The calls that load the library, unless the process has it already, and have it join a recording.
+class ArrivalScript {
+ public:
+  ArrivalScript(const Target& target, const Libraries& libraries, Delivery::Way way,
+                const buffer::Invitation& invitation, const Filters& filters,
+                const std::vector<SurveyedThread>& threads);
+
+  Script& script() { return script_; }
+
+  // After a run:
+  bool loader_was_busy() const { return script_.int_result(busy_) != 0; }
+  // Empty if the library could not be loaded.
+  std::optional<buffer::Arrival::Result> result() const;
+  std::string loader_error() const { return script_.text(error_); }
+  bool still_needs_visit(size_t thread) const;
+  uint64_t settle_function() const;
+
+ private:
+  Script::Word call_libc(std::string_view function, std::initializer_list<Script::Argument> arguments);
+  Script::Place add_arrival(const buffer::Invitation& invitation, const Filters& filters,
+                            const std::vector<SurveyedThread>& threads);
+  std::vector<Script::Word> lock_loader();
+  void unlock_loader(const std::vector<Script::Word>& failures);
+  Script::Word load_library(Script::Place arrival, const std::string& name);
+
+  const Target& target_;
+  Script script_;
+  std::optional<Delivery> gyre_;
+  std::optional<Delivery> unwind_;
+  Script::Place threads_{};
+  Script::Place error_{};
+  Script::Word busy_{};
+  Script::Word result_{};
+  Script::Word settle_function_{};
+};
+
+}  // namespace gyre::attach

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "profiler/buffer/invitation.h"
+
+// Loads libgyre.so into a running process. One of its threads is stopped at a safe moment and made to call
+// dlopen and the library; the others run on. See docs/attach.md.
+namespace gyre::attach {
+
+struct Outcome {
+  int64_t longest_pause = 0;  // of any one thread, in nanoseconds
+};
+
+// Has the process join the recording of `invitation`. Throws an Error that names the cause and the way out.
+Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library);
+
+}  // namespace gyre::attach

@@ -1,0 +1,140 @@
+#include "profiler/attach/safe_moment.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <set>
+
+#include "platform/x86_64/jumps.h"
+#include "profiler/buffer/arrival.h"
+
+namespace gyre::attach {
+namespace {
+
+bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+bool enters_allocator(std::string_view name) {
+  if (name.starts_with("__libc_")) name.remove_prefix(std::strlen("__libc_"));
+  return name == "free" || name == "cfree" ||
+         starts_with_any(name, {"malloc",        "calloc",       "realloc", "memalign", "posix_memalign",
+                                "aligned_alloc", "valloc",       "pvalloc", "mallinfo", "mallopt",
+                                "free_sized",    "free_aligned", "_Znw",    "_Zna",     "_Zdl",
+                                "_Zda",          "mallctl",      "rallocx", "xallocx",  "dallocx",
+                                "sdallocx",      "je_",          "tc_",     "mi_"});
+}
+
+// These hold the allocator's locks, the loader's, that on the list of threads or that on the fork handlers.
+bool takes_locks(std::string_view name) {
+  return name == "fork" || name == "abort" ||
+         starts_with_any(name, {"dl", "_dl_catch", "__register_atfork", "__cxa_finalize", "pthread_create",
+                                "pthread_detach", "pthread_exit", "pthread_tryjoin", "setuid", "setgid",
+                                "seteuid", "setegid", "setre", "setgroups"});
+}
+
+// These free the other thread's stack once they have waited for it.
+bool takes_locks_when_awake(std::string_view name) {
+  return starts_with_any(name, {"pthread_join", "pthread_timedjoin", "pthread_clockjoin"});
+}
+
+bool is_in(const std::vector<Range>& ranges, uint64_t address) {
+  return std::ranges::any_of(ranges, [&](const Range& range) { return range.contains(address); });
+}
+
+// Asleep for something else than one of libc's own locks, which use the plain futex operation.
+bool is_waiting(const TracedRegisters& registers) {
+  return registers.is_interrupted_call() &&
+         (registers.system_call() != SYS_futex ||
+          (registers.system_call_arguments()[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET);
+}
+
+}  // namespace
+
+SafeMoment::SafeMoment(const Target& target) : target_(target), unwinder_(target.pid()) {
+  for (const RemoteModule& module : target.modules()) {
+    if (&module == target.library() || !module.find("malloc")) continue;
+    guard(module, enters_allocator, allocator_);
+    // Its own threads come in by no exported function.
+    const std::string_view name = module.file_name();
+    if (name.starts_with("lib") && name.find("alloc") != name.npos) allocator_modules_.push_back(&module);
+  }
+  guard(target.libc(), takes_locks, locking_);
+  guard(target.libc(), takes_locks_when_awake, locking_awake_);
+  // For debuggers: a size, a count and an offset.
+  if (const auto field = target.libc().find("_thread_db_pthread_tid"))
+    tid_offset_ = read_value<std::array<uint32_t, 3>>(target.reader(), field->start)[2];
+}
+
+void SafeMoment::guard(const RemoteModule& module, bool (*is_entry)(std::string_view),
+                       std::vector<Range>& guarded) const {
+  const std::vector<uint64_t> starts = module.function_starts();
+  std::vector<Range> waiting;
+  for (const RemoteModule::Symbol& symbol : module.exported_functions()) {
+    // One that leads into libgyre.so by now is known by its wrapper's frame.
+    if (is_entry(symbol.name) && module.contains(symbol.place.start)) waiting.push_back(symbol.place);
+  }
+  for (std::set<uint64_t> seen; !waiting.empty();) {
+    const Range function = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(function.start).second) continue;
+    guarded.push_back(function);
+    const auto code = read_array<uint8_t>(target_.reader(), function.start, function.end - function.start);
+    for (const uint64_t destination : cpu::possible_jump_destinations(code, function.start)) {
+      const auto start = std::ranges::lower_bound(starts, destination);
+      if (starts.end() - start >= 2 && *start == destination) waiting.push_back({*start, start[1]});
+    }
+  }
+}
+
+// One that a bare clone() has made shares another's errno and allocator cache, or has none.
+bool SafeMoment::is_known_to_libc(const TracedThread& thread, pid_t own_id) const {
+  return tid_offset_ == 0 ||
+         read_value<pid_t>(thread.tid(), thread.registers().thread_pointer() + tid_offset_) == own_id;
+}
+
+bool SafeMoment::holds_loader_lock(pid_t tid, pid_t own_id) const {
+  return std::ranges::any_of(target_.loader_locks(), [&](uint64_t lock) {
+    return read_value<pthread_mutex_t>(tid, lock).__data.__owner == own_id;
+  });
+}
+
+std::string_view SafeMoment::obstacle_to_handler(const TracedThread& thread) const {
+  const uint64_t pc = thread.registers().pc();
+  if (target_.stub().contains(pc)) return "finishing a call that an earlier attach had interrupted";
+  if (thread.signal_mask() == buffer::kBorrowedMask) return "in use by another gyre";
+  if (thread.is_in_restartable_sequence()) return "in a restartable sequence";
+  const pid_t own_id = proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid());
+  return is_known_to_libc(thread, own_id) ? "" : "not one that glibc has made";
+}
+
+std::string_view SafeMoment::obstacle(const TracedThread& thread) {
+  if (const std::string_view found = obstacle_to_handler(thread); !found.empty()) return found;
+  if (holds_loader_lock(thread.tid(), proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid())))
+    return "holding the loader's lock";
+  std::vector<StackFrame> frames;
+  const bool is_whole = unwinder_.walk(thread.tid(), thread.registers().for_unwinding(), frames);
+  return obstacle_in(frames, is_whole, is_waiting(thread.registers()));
+}
+
+std::string_view SafeMoment::obstacle_in(const std::vector<StackFrame>& frames, bool is_whole,
+                                         bool is_waiting) const {
+  const RemoteModule* library = target_.library();
+  for (const StackFrame& frame : frames) {
+    const auto holds_frame = [&](const RemoteModule* module) { return module->contains(frame.address); };
+    if (holds_frame(&target_.loader())) return "in the dynamic loader";
+    if (is_in(allocator_, frame.address) || std::ranges::any_of(allocator_modules_, holds_frame))
+      return "in the allocator";
+    if (is_in(locking_, frame.address) || (!is_waiting && is_in(locking_awake_, frame.address)))
+      return "in a function of libc that holds a lock";
+    if (!is_waiting && library != nullptr && holds_frame(library) && &frame - frames.data() < 8)
+      return "in libgyre.so";
+  }
+  if (is_waiting) return "";
+  const auto in_libc = [&](const StackFrame& frame) { return target_.libc().contains(frame.address); };
+  if (frames.empty() || (!is_whole && in_libc(frames.back()))) return "on a stack that cannot be walked";
+  return std::ranges::all_of(frames, in_libc) ? "beginning or ending" : "";
+}
+
+}  // namespace gyre::attach

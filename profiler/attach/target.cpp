@@ -1,0 +1,166 @@
+#include "profiler/attach/target.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "platform/error.h"
+#include "platform/traced_thread.h"
+
+namespace gyre::attach {
+namespace {
+
+pid_t live_thread(pid_t pid) {
+  const auto status = proc::read(pid, "status");
+  if (!status) fail("there is no process {}", pid);
+  const auto group = proc::numbers(proc::field(*status, "Tgid").value_or(""));
+  if (!group.empty() && group[0] != static_cast<uint64_t>(pid))
+    fail("{} is a thread of process {}: give that id", pid, group[0]);
+  for (const pid_t tid : proc::threads(pid)) {
+    const char state = thread_state(pid, tid);
+    if (state == 'T') fail("process {} is stopped: let it go on first, with `kill -CONT {}`", pid, pid);
+    if (state == 't') fail_to_trace(pid, tid, EPERM);
+    if (state != 'Z' && state != 'X') return tid;
+  }
+  fail("process {} has ended", pid);
+}
+
+uint64_t auxiliary_value(const std::string& vector, uint64_t type) {
+  for (size_t offset = 0; offset + sizeof(Elf64_auxv_t) <= vector.size(); offset += sizeof(Elf64_auxv_t)) {
+    Elf64_auxv_t entry;
+    std::memcpy(&entry, vector.data() + offset, sizeof entry);
+    if (entry.a_type == type) return entry.a_un.a_val;
+  }
+  return 0;
+}
+
+[[noreturn]] void refuse_program(pid_t pid, std::string_view what) {
+  fail(
+      "process {} {}, so it cannot load libgyre.so: link it dynamically with glibc 2.35 or later, or use "
+      "perf",
+      pid, what);
+}
+
+}  // namespace
+
+char thread_state(pid_t pid, pid_t tid) {
+  const std::string stat = proc::read(pid, tid, "stat").value_or("");
+  const size_t name_end = stat.rfind(") ");
+  return name_end == std::string::npos ? 'X' : stat[name_end + 2];
+}
+
+std::optional<Target> Target::inspect(pid_t pid) {
+  Target target;
+  target.pid_ = pid;
+  const pid_t tid = target.reader_ = live_thread(pid);
+  const auto vector = proc::read(pid, tid, "auxv");
+  if (!vector && (errno == EACCES || errno == EPERM)) fail_to_trace(pid, tid, errno);
+  target.mappings_ = proc::mappings(pid);
+  if (!vector || target.mappings_.empty()) return std::nullopt;
+  if (char byte = 0; proc::read_memory(tid, target.mappings_[0].start, {&byte, 1}) == 0 && errno == EPERM)
+    fail_to_trace(pid, tid, EPERM);
+  if (target.mappings_.back().end <= UINT32_MAX) refuse_program(pid, "is a 32-bit program");
+  target.random_address_ = auxiliary_value(*vector, AT_RANDOM);
+  target.random_bytes_ = read_value<decltype(random_bytes_)>(tid, target.random_address_);
+  target.read_modules();
+
+  const auto executable = target.module_with(auxiliary_value(*vector, AT_ENTRY));
+  const uint64_t interpreter = auxiliary_value(*vector, AT_BASE);
+  // A program that was started as `ld.so PROGRAM` has the loader for its executable.
+  const auto loader = interpreter != 0 ? target.module_with(interpreter) : executable;
+  if (!loader || !target.is_current(tid)) return std::nullopt;
+  target.loader_ = *loader;
+  if (!target.loader().find("_rtld_global"))
+    refuse_program(pid, interpreter == 0 ? "is linked statically" : "uses musl, or another libc than glibc");
+
+  // Others may follow the first, in namespaces that dlmopen has made. Those are mapped lower.
+  const auto libc =
+      std::ranges::find_if(target.modules_.rbegin(), target.modules_.rend(), [](const auto& module) {
+        return module.file_name().starts_with("libc") && module.find("gnu_get_libc_version");
+      });
+  if (libc == target.modules_.rend()) return std::nullopt;
+  target.libc_ = target.modules_.rend() - libc - 1;
+  target.check_libc();
+  target.find_loader_locks();
+  target.place_stub(executable);
+  return target;
+}
+
+void Target::read_modules() {
+  for (auto first = mappings_.begin(); first != mappings_.end(); ++first) {
+    if (first->offset != 0 || !first->readable || first->shared || !first->path.starts_with('/')) continue;
+    // A file that the program has mapped to read it has no code.
+    const auto next_file = std::find_if(first + 1, mappings_.end(), [&](const proc::Mapping& mapping) {
+      return mapping.inode != 0 &&
+             (mapping.inode != first->inode || mapping.start - first->start > UINT32_MAX ||
+              (mapping.offset == 0 && !mapping.executable));
+    });
+    if (std::none_of(first, next_file, [](const proc::Mapping& mapping) { return mapping.executable; }))
+      continue;
+    if (!modules_.empty() && modules_.back().contains(first->start)) continue;
+    if (auto module = RemoteModule::at(reader_, *first)) modules_.push_back(std::move(*module));
+  }
+}
+
+std::optional<size_t> Target::module_with(uint64_t address) const {
+  const auto found =
+      std::ranges::find_if(modules_, [&](const auto& module) { return module.contains(address); });
+  return found == modules_.end() ? std::nullopt : std::optional<size_t>(found - modules_.begin());
+}
+
+void Target::check_libc() const {
+  if (!libc().find("_dl_find_object")) refuse_program(pid_, "has a glibc older than 2.35");
+}
+
+// They lie side by side in the loader's data: for loading, for the list of modules, and for thread-local
+// data.
+void Target::find_loader_locks() {
+  using Mutex = pthread_mutex_t;
+  const Range data = loader().find("_rtld_global").value_or(Range());
+  const auto bytes = read_array<char>(reader_, data.start, data.end - data.start);
+  const auto is_recursive_mutex = [](const Mutex& mutex) {
+    return mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+           static_cast<unsigned>(mutex.__data.__lock) <= 2 && mutex.__data.__list.__prev == nullptr &&
+           mutex.__data.__list.__next == nullptr;
+  };
+  std::array<Mutex, 3> locks{};
+  for (size_t offset = 0; offset + sizeof locks <= bytes.size(); offset += alignof(Mutex)) {
+    std::memcpy(locks.data(), &bytes[offset], sizeof locks);
+    if (!std::ranges::all_of(locks, is_recursive_mutex)) continue;
+    const uint64_t first = data.start + offset;
+    loader_locks_ = {first, first + 2 * sizeof(Mutex), first + sizeof(Mutex)};
+    return;
+  }
+}
+
+// In a module that is never unloaded, if there is room in one.
+void Target::place_stub(std::optional<size_t> executable) {
+  std::vector<size_t> choices = {loader_, libc_, executable.value_or(libc_)};
+  for (size_t i = modules_.size(); i-- > 0;) choices.push_back(i);
+  for (const size_t choice : choices) {
+    const Range room = modules_[choice].room_after_code();
+    if (room.end - room.start < cpu::CallStub::code().size()) continue;
+    stub_ = cpu::CallStub(room.end - cpu::CallStub::code().size());
+    return;
+  }
+  fail("process {} has no room for the code that loads libgyre.so: start it with `gyre record`", pid_);
+}
+
+const RemoteModule* Target::library() const {
+  const auto found = std::ranges::find_if(modules_, [](const RemoteModule& module) {
+    return module.file_name().find("libgyre") != std::string_view::npos && module.find("gyre_get_api");
+  });
+  return found == modules_.end() ? nullptr : &*found;
+}
+
+uint64_t Target::libc_function(std::string_view name) const {
+  const auto place = libc().find(name);
+  if (!place) fail("cannot find {} in the libc of process {}, which may have ended", name, pid_);
+  return place->start;
+}
+
+bool Target::is_current(pid_t tid) const {
+  return read_value<decltype(random_bytes_)>(tid, random_address_) == random_bytes_;
+}
+
+}  // namespace gyre::attach

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <linux/filter.h>
+
+#include <csignal>
+
+#include "platform/signal_safe/signal_mask.h"
+#include "profiler/buffer/invitation.h"
+
+// What `gyre record -p` hands to the library, through a thread that it has borrowed. Addresses are the
+// process's own, and last for the call.
+namespace gyre::buffer {
+
+// The mask of a borrowed thread. glibc's signal 33 stays open, since a thread that changes its user holds a
+// lock until all others have taken it. glibc lets no program block signal 32, so this mask also tells the
+// library's constructor who is loading it.
+constexpr SignalMask kBorrowedMask = ~(signal_bit(33) | signal_bit(SIGKILL) | signal_bit(SIGSTOP));
+
+struct ArrivingThread {
+  pid_t own_id;
+  // In: its first clock signal would be blocked, or might not fit on its stack, so it is to call
+  // kSettleFunction. Out: and the library does not know it yet.
+  uint32_t needs_visit;
+};
+
+struct Arrival {
+  enum Result : int32_t { kJoined, kOtherVersion, kCannotConnect };
+
+  Invitation invitation;  // first, since it begins with the version
+  uint64_t threads;       // ArrivingThread[]
+  uint64_t thread_count;
+  uint64_t filters;  // sock_fprog[]: the seccomp filters that are in force
+  uint64_t filter_count;
+  uint64_t library_name;    // where libgyre.so is outside, if it has been loaded from a copy; or 0
+  uint64_t libunwind_path;  // or 0
+};
+
+// Both may change the mask that the thread goes back to.
+// Arrival::Result (const Arrival*, SignalMask*), at a moment when the thread may allocate.
+constexpr char kArriveFunction[] = "gyre_arrive";
+// void (SignalMask*), at any moment.
+constexpr char kSettleFunction[] = "gyre_settle";
+
+}  // namespace gyre::buffer
