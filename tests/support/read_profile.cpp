@@ -144,7 +144,8 @@ Counter read_counter(const Json& json) {
 }
 
 ProcessTrack read_process(const Json& meta, const Json& json) {
-  if (json["meta"]["startTime"] != meta["startTime"]) fail("its processes are not on one clock");
+  if (json["meta"]["startTime"].GetDouble() != meta["startTime"].GetDouble())
+    fail("its processes are not on one clock");
   ProcessTrack process;
   for (const Json& thread : json["threads"].GetArray()) {
     process.pid = text_of(thread["pid"]);
@@ -166,7 +167,8 @@ ProcessTrack read_process(const Json& meta, const Json& json) {
 Profile read_profile(const std::string& path) try {
   const auto document = parse_json(read_file(path));
   const Json& meta = document["meta"];
-  if (meta["version"] != 36 || !meta["presymbolicated"].GetBool()) fail("it is not of the stated format");
+  if (meta["version"].GetInt() != 36 || !meta["presymbolicated"].GetBool())
+    fail("it is not of the stated format");
   Profile profile;
   profile.start_time = meta["startTime"].GetDouble();
   profile.interval = meta["interval"].GetDouble();
