@@ -26,5 +26,5 @@ function(gyre_make_signal_safe target)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility-inlines-hidden>
     -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=initial-exec
-    -fasynchronous-unwind-tables -ffunction-sections)
+    -fasynchronous-unwind-tables -ffunction-sections -fno-plt)
 endfunction()

@@ -33,8 +33,8 @@ OutputFile::OutputFile(UniqueFd file, std::string name) : path_(std::move(name))
 
 void OutputFile::open_stream(UniqueFd file) {
   if (!file) fail_errno("cannot write {}", path_);
-  // Level 3 is zlib's last fast one; "T" writes the bytes as they are.
-  stream_ = gzdopen(file.release(), path_.ends_with(".gz") ? "wb3" : "wbT");
+  // The fastest level, since the program may be waiting to exit; "T" writes the bytes as they are.
+  stream_ = gzdopen(file.release(), path_.ends_with(".gz") ? "wb1" : "wbT");
   gzbuffer(stream_, 1 << 16);
 }
 

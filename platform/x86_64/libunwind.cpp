@@ -165,7 +165,13 @@ int LibunwindFrame::find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_pr
 
 int LibunwindFrame::access_memory(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write,
                                   void* self) {
-  return write == 0 && static_cast<LibunwindFrame*>(self)->space_.read(address, *value) ? 0 : -UNW_EINVAL;
+  auto& frame = *static_cast<LibunwindFrame*>(self);
+  if (write != 0) return -UNW_EINVAL;
+  // libunwind asks for a word again for each byte of it.
+  if (address != frame.last_address_ && !frame.space_.read(address, frame.last_word_)) return -UNW_EINVAL;
+  frame.last_address_ = address;
+  *value = frame.last_word_;
+  return 0;
 }
 
 int LibunwindFrame::access_register(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write,

@@ -33,6 +33,8 @@ class LibunwindFrame {
   const LoadedModule& module_;
   Registers callee_{};
   uintptr_t function_start_ = 0;
+  uintptr_t last_address_ = Registers::kUnknown;
+  unw_word_t last_word_ = 0;
 };
 
 }  // namespace gyre::cpu

@@ -36,8 +36,8 @@ MarkerField text_field(std::string_view key, const char* text) {
   return {FieldType::kText, key, 0, cut_text(text, Marker::kMaxText)};
 }
 
-void write(const ThreadState& thread, int64_t time, const Marker& marker,
-           std::span<const buffer::ProfileEntry> stack = {}) {
+[[gnu::always_inline]] inline void write(const ThreadState& thread, int64_t time, const Marker& marker,
+                                         std::span<const buffer::ProfileEntry> stack = {}) {
   connection.channel.buffer().add_marker(thread.tid.load(std::memory_order_relaxed), time, marker, stack);
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "profiler/buffer/profile_entry.h"
 
@@ -39,9 +40,8 @@ class LabelStack {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     rows_[depth] = {label.anchor, label.line, static_cast<uint16_t>(offset),
                     static_cast<uint16_t>(label.name.size()), static_cast<uint16_t>(label.category.size())};
-    std::memcpy(text_ + offset, label.name.data(), label.name.size());
-    if (!label.category.empty())
-      std::memcpy(text_ + offset + label.name.size(), label.category.data(), label.category.size());
+    copy(label.name, text_ + offset);
+    copy(label.category, text_ + offset + label.name.size());
     std::atomic_signal_fence(std::memory_order_seq_cst);
     ready_.store(depth + 1, std::memory_order_relaxed);
   }
@@ -81,10 +81,15 @@ class LabelStack {
     uint32_t end() const { return offset + name_size + category_size; }
   };
 
+  [[gnu::always_inline]] static void copy(std::string_view text, char* out) {
+    for_each_word(
+        text, [&](uint64_t word) { std::memcpy(std::exchange(out, out + sizeof word), &word, sizeof word); });
+  }
+
   std::atomic<uint32_t> depth_;
   std::atomic<uint32_t> ready_;
   Row rows_[kMaxDepth];
-  char text_[kTextBytes];
+  char text_[kTextBytes + 8];  // copies go by whole words
 };
 
 }  // namespace gyre::buffer

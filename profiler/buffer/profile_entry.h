@@ -90,6 +90,24 @@ constexpr size_t dynamic_string_entries(size_t length) {
   return 1 + (length + kChunkBytes - 1) / kChunkBytes;
 }
 
+// Calls `use(word)` for each eight bytes of `bytes`, the last padded with zeros. Names are short, and for
+// them this is several times as fast as a call of memcpy.
+template <class Use>
+[[gnu::always_inline]] inline void for_each_word(std::string_view bytes, Use use) {
+  const auto load = [&]<class Part>(size_t offset, Part part) {
+    std::memcpy(&part, bytes.data() + offset, sizeof part);
+    return uint64_t{part};
+  };
+  const size_t size = bytes.size();
+  const size_t rest = size % 8;
+  for (size_t offset = 0; offset < size - rest; offset += 8) use(load(offset, uint64_t{}));
+  if (rest == 0) return;
+  if (size >= 8) return use(load(size - 8, uint64_t{}) >> (64 - 8 * rest));
+  if (size >= 4) return use(load(0, uint32_t{}) | load(size - 4, uint32_t{}) << 8 * (size - 4));
+  use(load(0, uint8_t{}) | load(size / 2, uint8_t{}) << 8 * (size / 2) |
+      load(size - 1, uint8_t{}) << 8 * (size - 1));
+}
+
 // The longest prefix of at most `limit` bytes that does not end inside a UTF-8 character.
 inline std::string_view cut_text(const char* text, size_t limit) {
   if (text == nullptr) return "";

@@ -78,16 +78,8 @@ class RecordRing {
     void put(ProfileEntry entry) { put(entry.word()); }
 
     // Takes words_for(bytes.size()) words.
-    void put_bytes(std::string_view bytes) {
-      uint64_t word = 0;
-      for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
-        std::memcpy(&word, bytes.data(), sizeof word);
-        put(word);
-      }
-      if (bytes.empty()) return;
-      word = 0;
-      for (size_t i = bytes.size(); i-- > 0;) word = word << 8 | static_cast<uint8_t>(bytes[i]);
-      put(word);
+    [[gnu::always_inline]] void put_bytes(std::string_view bytes) {
+      for_each_word(bytes, [&](uint64_t word) { put(word); });
     }
 
     void publish() {
@@ -138,6 +130,8 @@ class RecordRing {
     const uint64_t start = head_->position.fetch_add(words, std::memory_order_release);
     if (kind != RecordKind::kOther)
       head_->records[static_cast<size_t>(kind)].fetch_add(1, std::memory_order_release);
+    // The next atomic add waits for this record's stores, so have the lines ahead ready.
+    __builtin_prefetch(&words_[(start + kLookahead) & mask_], 1);
     return {*this, start, RecordHeader{tid, words, kind}.entry()};
   }
 
@@ -165,6 +159,8 @@ class RecordRing {
   }
 
  private:
+  static constexpr uint64_t kLookahead = 32;
+
   ProfileEntry at(uint64_t position) const {
     return ProfileEntry(words_[position & mask_].load(std::memory_order_relaxed));
   }

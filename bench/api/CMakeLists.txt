@@ -1,0 +1,1 @@
+gyre_add_benchmark(api_bench)

@@ -1,0 +1,89 @@
+#include "profiler/agent/cpu_account.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+namespace gyre::agent {
+namespace {
+
+using buffer::SampleKind;
+
+constexpr int64_t kInterval = 1'000;  // times here are in microseconds
+constexpr int64_t kTick = 4'000;
+
+enum class Doing { kComputing, kCalling, kFaulting, kComputingWithSignalBlocked };
+
+// A thread and its two clocks, a microsecond at a time.
+class SimulatedThread {
+ public:
+  explicit SimulatedThread(bool has_perf) : has_perf_(has_perf) { account_.start(kInterval, kTick, 0, 0); }
+
+  void run(Doing doing, int64_t duration) {
+    const bool in_user_mode = doing == Doing::kComputing || doing == Doing::kComputingWithSignalBlocked;
+    for (const int64_t end = now_ + duration; now_ < end;) {
+      ++now_;
+      if (now_ % kTick == 1'700) {
+        user_time_ += in_user_mode ? kTick : 0;
+        timer_is_due_ = true;
+      }
+      if (doing != Doing::kComputing) continue;
+      if (has_perf_ && now_ % kInterval == 0) add(account_.on_perf_clock());
+      deliver_timer(doing);
+    }
+    deliver_timer(doing);
+  }
+
+  double share(SampleKind kind) { return static_cast<double>(totals_[kind]) / now_; }
+
+ private:
+  void deliver_timer(Doing doing) {
+    if (!std::exchange(timer_is_due_, false)) return;
+    add(account_.on_timer({now_, user_time_, doing == Doing::kCalling},
+                          [&] { return doing == Doing::kFaulting; }));
+  }
+
+  void add(CpuAccount::Share share) { totals_[share.kind] += std::max<int64_t>(share.duration, 0); }
+
+  CpuAccount account_{};
+  bool has_perf_;
+  bool timer_is_due_ = false;
+  int64_t now_ = 0;
+  int64_t user_time_ = 0;
+  std::map<SampleKind, int64_t> totals_;
+};
+
+TEST(CpuAccount, SharesMatchTheClockWithEitherClock) {
+  for (const bool has_perf : {true, false}) {
+    SimulatedThread thread(has_perf);
+    std::mt19937 random(1);
+    for (int round = 0; round < 2000; ++round) {
+      thread.run(Doing::kComputing, 1 + random() % 6000);
+      thread.run(Doing::kCalling, 1 + random() % 3000);
+      thread.run(Doing::kFaulting, 1 + random() % 1000);
+    }
+    EXPECT_NEAR(thread.share(SampleKind::kPerfClock) + thread.share(SampleKind::kCpuTimer), 0.6, 0.03);
+    EXPECT_NEAR(thread.share(SampleKind::kSystemCall), 0.3, 0.03);
+    EXPECT_NEAR(thread.share(SampleKind::kPageFault), 0.1, 0.03);
+    EXPECT_EQ(thread.share(SampleKind::kNotSampled), 0);
+  }
+}
+
+TEST(CpuAccount, OneLongCallGetsAllItsTime) {
+  SimulatedThread thread(true);
+  thread.run(Doing::kComputing, 100'000);
+  thread.run(Doing::kCalling, 300'000);
+  EXPECT_NEAR(thread.share(SampleKind::kSystemCall), 0.75, 0.01);
+}
+
+TEST(CpuAccount, TimeWithTheSignalBlockedIsNotGivenToWhatComesNext) {
+  SimulatedThread thread(true);
+  thread.run(Doing::kComputing, 100'000);
+  thread.run(Doing::kComputingWithSignalBlocked, 200'000);
+  thread.run(Doing::kComputing, 100'000);
+  EXPECT_NEAR(thread.share(SampleKind::kNotSampled), 0.5, 0.01);
+}
+
+}  // namespace
+}  // namespace gyre::agent

@@ -1,0 +1,98 @@
+// What libgyre.so brings into a process. A name that is added here has to be safe where it is called.
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "tests/support/files.h"
+#include "tests/support/paths.h"
+#include "tests/support/process.h"
+
+namespace gyre::test {
+namespace {
+
+Strings lines_of(const std::string& text) {
+  Strings lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+Strings symbols(const std::string& which) {
+  return lines_of(
+      output_of({"nm", "--dynamic", which, "--just-symbols", "--without-symbol-versions", libgyre_path()}));
+}
+
+TEST(Library, ImportsOnlyWhatIsSafe) {
+  // clang-format off
+  const Strings allowed = {
+      // Safe anywhere.
+      "__environ", "environ", "__errno_location", "_dl_find_object", "getauxval", "memchr", "memcmp", "memcpy",
+      "memmove", "memset", "pthread_getcpuclockid", "pthread_self", "pthread_setspecific", "sigaddset",
+      "sigismember", "strcmp", "strlen", "strncmp", "strnlen", "strstr",
+      // When the library is loaded, or a thread is made.
+      "__register_atfork", "dl_iterate_phdr", "dlsym", "pthread_attr_getsigmask_np",
+      "pthread_attr_getstacksize", "pthread_attr_init", "pthread_key_create",
+      // The last steps of exit(), which the first process takes before it waits for the file.
+      "__cxa_finalize", "fcloseall",
+      // Weak, from the compiler's start files.
+      "_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__gmon_start__"};
+  // clang-format on
+  const Strings imports = symbols("--undefined-only");
+  EXPECT_THAT(imports, testing::Contains("_dl_find_object"));
+  EXPECT_THAT(imports, testing::Each(testing::AnyOfArray(allowed)));
+}
+
+TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
+  // clang-format off
+  const Strings expected = {
+      "gyre_get_api", "__libc_start_main",
+      // Signals.
+      "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",
+      "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask", "sigrelse",
+      "sigset", "sigsuspend", "sigtimedwait", "sigwait", "sigwaitinfo", "sysv_signal",
+      // Threads.
+      "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
+      // Processes, libraries and sandboxes.
+      "_Exit", "_Fork", "_exit", "dlclose", "execl", "execle", "execlp", "execv", "execve", "execveat", "execvp",
+      "execvpe", "fexecve", "on_exit", "posix_spawn", "posix_spawnp", "prctl", "syscall"};
+  // clang-format on
+  EXPECT_THAT(symbols("--defined-only"), testing::UnorderedElementsAreArray(expected));
+}
+
+TEST(Library, NeedsOnlyLibc) {
+  Strings needed = lines_of(output_of({"readelf", "--dynamic", libgyre_path()}));
+  std::erase_if(needed, [](const std::string& line) { return line.find("(NEEDED)") == std::string::npos; });
+  EXPECT_THAT(needed, testing::Contains(testing::HasSubstr("[libc.so.6]")));
+  EXPECT_THAT(needed, testing::Each(testing::AnyOf(testing::HasSubstr("[libc.so.6]"),
+                                                   testing::HasSubstr("[ld-linux"))));
+}
+
+// Checks every `#include "..."` of the sources under `directory`.
+void expect_includes(const std::string& directory, const Strings& allowed) {
+  size_t seen = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path(directory))) {
+    if (entry.path().extension() != ".cpp" && entry.path().extension() != ".h") continue;
+    for (const std::string& line : lines_of(read_file(entry.path()))) {
+      if (!line.starts_with("#include \"")) continue;
+      ++seen;
+      const auto permits = [&](const std::string& prefix) {
+        return line.starts_with("#include \"" + prefix);
+      };
+      EXPECT_TRUE(std::ranges::any_of(allowed, permits)) << entry.path() << ": " << line;
+    }
+  }
+  EXPECT_GT(seen, 0) << directory;
+}
+
+TEST(Layout, EachPartImportsOnlyWhatItMay) {
+  expect_includes("platform", {"platform/"});
+  expect_includes("json", {"platform/", "json/"});
+  expect_includes("platform/signal_safe", {"platform/signal_safe/", "platform/x86_64/"});
+  expect_includes("profiler/buffer", {"platform/signal_safe/", "profiler/buffer/"});
+  expect_includes("profiler/agent",
+                  {"platform/signal_safe/", "platform/x86_64/", "profiler/buffer/", "profiler/agent/"});
+}
+
+}  // namespace
+}  // namespace gyre::test
