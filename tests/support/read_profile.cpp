@@ -53,7 +53,8 @@ class ThreadReader {
   std::string string(const Json& index) const { return text_of(thread_["stringTable"][index.GetUint()]); }
 
   void split_location(Frame& frame) const {
-    const std::string& text = frame.name = frame.location;
+    const std::string& text = frame.location;
+    frame.name = text;
     if (const size_t in = text.rfind(" (in "); in != std::string::npos && text.ends_with(")")) {
       frame.name = text.substr(0, in);
       frame.library = text.substr(in + 5, text.size() - in - 6);
