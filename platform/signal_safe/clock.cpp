@@ -52,6 +52,8 @@ int64_t tick() {
 
 int64_t thread_cpu_time() { return read_cpu_clock(CLOCK_THREAD_CPUTIME_ID); }
 
+int64_t thread_ticked_time() { return read_cpu_clock(thread_cpu_clock(0) - 2); }
+
 int64_t thread_user_time() { return read_cpu_clock(thread_cpu_clock(0) - 1); }
 
 }  // namespace gyre::clock

@@ -29,9 +29,10 @@ constexpr clockid_t thread_cpu_clock(pid_t tid) {
   return static_cast<clockid_t>(~static_cast<uint32_t>(tid) << 3 | 6);
 }
 
-// The calling thread's CPU time, exactly; and the part of it in user mode, counted in ticks.
+// The calling thread's CPU time: exactly; as counted in whole ticks; and the part of that in user mode.
 // Negative if the process may not ask.
 int64_t thread_cpu_time();
+int64_t thread_ticked_time();
 int64_t thread_user_time();
 
 }  // namespace gyre::clock

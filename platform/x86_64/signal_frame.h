@@ -10,6 +10,16 @@
 
 namespace gyre::cpu {
 
+// The argument of the bare rt_sigaction call.
+struct KernelAction {
+  static constexpr uint64_t kHasRestorer = 0x04000000;
+
+  void (*handler)();
+  uint64_t flags;
+  void (*restorer)();
+  uint64_t mask;
+};
+
 // What the kernel pushes for a signal: a return address, the context, the siginfo and the vector
 // registers. sigreturn accepts it from anywhere, so it can be moved to another stack.
 class SignalFrame {

@@ -128,9 +128,14 @@ bool connect(const buffer::Invitation& invitation, buffer::RecordingState state)
 
 void disconnect() {
   if (!connection.open.exchange(false)) return;
-  // A write may be under way, in another thread or beneath a signal handler, so the addresses stay mapped.
-  sys::map(&connection.channel.header(), Channel::size_for(connection.invitation.ring_bytes),
-           PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
+  // A write may be under way, in another thread or beneath a signal handler, so the addresses stay mapped
+  // until the next time.
+  static std::span<char> abandoned;
+  if (!abandoned.empty()) sys::call(SYS_munmap, abandoned.data(), abandoned.size());
+  abandoned = {reinterpret_cast<char*>(&connection.channel.header()),
+               Channel::size_for(connection.invitation.ring_bytes)};
+  sys::map(abandoned.data(), abandoned.size(), PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
 }
 
 bool is_vfork_child() {

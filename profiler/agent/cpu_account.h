@@ -22,8 +22,9 @@ class CpuAccount {
   };
 
   struct Tick {
-    int64_t cpu_time;   // negative if the process may not ask
-    int64_t user_time;  // as the kernel counts it, in whole ticks
+    int64_t cpu_time;     // negative if the process may not ask
+    int64_t user_time;    // as the kernel counts it, in whole ticks
+    int64_t kernel_time;  // likewise; negative if it was not read
     bool follows_system_call;
   };
 
@@ -34,7 +35,10 @@ class CpuAccount {
     step_ = step;
     explained_ = last_cpu_time_ = cpu_time;
     last_user_time_ = user_time;
+    last_kernel_time_ = -1;
   }
+
+  bool needs_kernel_time() const { return !has_perf_; }
 
   Share on_perf_clock() {
     has_perf_ = true;
@@ -53,9 +57,10 @@ class CpuAccount {
     const int64_t user_time = tick.user_time - std::exchange(last_user_time_, tick.user_time);
     // The two clocks drift a little, and what the perf clock skipped long ago says nothing of this place.
     const int64_t since_last_tick = tick.cpu_time - std::exchange(last_cpu_time_, tick.cpu_time);
-    explained_ =
-        std::clamp(explained_, tick.cpu_time - since_last_tick - 5 * step_, tick.cpu_time + 2 * interval_);
+    explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - 5 * step_,
+                            tick.cpu_time + 2 * (has_perf_ ? interval_ : step_));
     const int64_t unexplained = tick.cpu_time - explained_;
+    const int64_t last_kernel_time = std::exchange(last_kernel_time_, tick.kernel_time);
     const bool had_perf = has_perf_;
     const bool has_perf = perf_is_alive(user_time);
 
@@ -66,7 +71,14 @@ class CpuAccount {
       explained_ = tick.cpu_time;
       return {plain, std::max(unexplained, step_)};
     }
-    if (tick.follows_system_call) return take(kSystemCall, unexplained);
+    if (tick.follows_system_call) {
+      // The signal comes at the call's end, after its tick. With no perf clock to claim the time in between
+      // for user mode, the call gets just the ticks that it had.
+      const bool counts_ticks =
+          !has_perf && interval_ < step_ && std::min(tick.kernel_time, last_kernel_time) >= 0;
+      const int64_t ticks = counts_ticks ? tick.kernel_time - last_kernel_time : 0;
+      return take(kSystemCall, ticks > 0 ? ticks : unexplained);
+    }
     if (user_time < since_last_tick / 2 && unexplained > 0 && faulted()) return take(kPageFault, unexplained);
     return take(kCpuTimer, has_perf ? 0 : unexplained);
   }
@@ -89,6 +101,7 @@ class CpuAccount {
   int64_t explained_;  // the CPU time given to samples, or written off
   int64_t last_cpu_time_;
   int64_t last_user_time_;
+  int64_t last_kernel_time_;
   int64_t user_time_without_perf_;
   bool has_perf_;
   bool has_ticked_;

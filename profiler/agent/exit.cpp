@@ -6,9 +6,10 @@
 #include <cstdio>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/x86_64/signal_frame.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
-#include "profiler/agent/sampler.h"
+#include "profiler/agent/thread_state.h"
 
 namespace gyre::agent {
 namespace {
@@ -17,7 +18,10 @@ constexpr int64_t kPatience = 30 * clock::kSecond;
 
 std::atomic<pid_t> exiting_process;
 
-bool waits_at_exit() { return connection.invitation.waits_at_exit != 0 && recording_state() != buffer::RecordingState::kEnded && is_first_process(); }
+bool waits_at_exit() {
+  return connection.invitation.waits_at_exit != 0 && recording_state() != buffer::RecordingState::kEnded &&
+         is_first_process();
+}
 
 void wait_for_file(buffer::EventKind kind) {
   const bool answered = request({kind}, kPatience) != ETIMEDOUT;
@@ -27,13 +31,22 @@ void wait_for_file(buffer::EventKind kind) {
   if (!answered) say("gyre: the collector is gone or does not answer; the profile may be missing\n");
 }
 
+[[noreturn]] void rest() {
+  for (;;) sys::call(SYS_futex, &exiting_process, FUTEX_WAIT_PRIVATE, exiting_process.load(), nullptr);
+}
+
 // Without gyre the other threads would be dead by now. Left running through the wait, they could use
-// what the program's destructors have just destroyed.
+// what the program's destructors have just destroyed. The signal is one that glibc keeps for itself,
+// so the program can neither block it nor wait for it.
 void stop_other_threads() {
+  constexpr int kSetIdSignal = 33;
+  const cpu::KernelAction action{rest, SA_ONSTACK | cpu::KernelAction::kHasRestorer, rest, kAllSignals};
   const pid_t self = sys::thread_id();
+  if (self < 0 || sys::call(SYS_rt_sigaction, kSetIdSignal, &action, nullptr, sizeof action.mask) != 0)
+    return;
   for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
     if (const pid_t tid = thread->tid; tid > 0 && tid != self)
-      sys::call(SYS_tgkill, connection.pid, tid, kClockSignal);
+      sys::call(SYS_tgkill, connection.pid, tid, kSetIdSignal);
   }
 }
 
@@ -56,19 +69,15 @@ void register_exit_handler() {
 void wait_for_file_at_exit() {
   if (!waits_at_exit()) return;
   change_signal_mask(SIG_SETMASK, kAllSignals);
-  if (exiting_process.exchange(connection.pid) == connection.pid) rest_if_exiting();
+  static thread_local constinit bool is_exiting_thread = false;
+  if (std::exchange(is_exiting_thread, true)) return;  // in a handler, where a sandbox forbids the mask
+  if (exiting_process.exchange(connection.pid) == connection.pid) rest();
   stop_other_threads();
   wait_for_file(buffer::EventKind::kExit);
 }
 
 void wait_for_file_before_leaving() {
   if (waits_at_exit()) wait_for_file(buffer::EventKind::kLeave);
-}
-
-void rest_if_exiting() {
-  const pid_t pid = exiting_process.load(std::memory_order_relaxed);
-  if (pid == 0 || pid != connection.pid || is_vfork_child()) return;
-  for (;;) sys::call(SYS_futex, &exiting_process, FUTEX_WAIT_PRIVATE, pid, nullptr);
 }
 
 }  // namespace gyre::agent

@@ -11,7 +11,4 @@ void wait_for_file_at_exit();
 // Before the first process runs a program without gyre.
 void wait_for_file_before_leaving();
 
-// In the clock signal's handler: never returns once the process has begun to wait.
-void rest_if_exiting();
-
 }  // namespace gyre::agent

@@ -24,6 +24,7 @@
 #define GYRE_NEXT_FUNCTIONS(X)                                                                       \
   X(__libc_start_main, int, (void*, int, char**, void*, void*, void*, void*))                        \
   X(__ppoll_chk, int, (pollfd*, nfds_t, const timespec*, const sigset_t*, size_t))                   \
+  X(__register_atfork, int, (void (*)(), void (*)(), void (*)(), void*))                             \
   X(_exit, void, (int))                                                                              \
   X(_Fork, pid_t, ())                                                                                \
   X(clone, int, (int (*)(void*), void*, int, void*, ...))                                            \

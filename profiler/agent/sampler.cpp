@@ -50,7 +50,10 @@ void follow(ThreadState& thread, RecordingState state) {
 }
 
 CpuAccount::Share on_timer(ThreadState& thread, const ucontext_t& context) {
-  const CpuAccount::Tick tick{clock::thread_cpu_time(), clock::thread_user_time(),
+  const int64_t user_time = clock::thread_user_time();
+  const int64_t kernel_time =
+      thread.own.account.needs_kernel_time() ? clock::thread_ticked_time() - user_time : -1;
+  const CpuAccount::Tick tick{clock::thread_cpu_time(), user_time, kernel_time,
                               cpu::follows_system_call(context)};
   return thread.own.account.on_timer(tick, [&] {
     rusage usage{};
@@ -89,6 +92,7 @@ bool is_clock_signal(const siginfo_t& info) {
 void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   ThreadState* thread = interrupted_thread_state(context);
   if (thread == nullptr) return;
+  if ((mask_of(context.uc_sigmask) & signal_bit(kClockSignal)) != 0) ++thread->own.mask.false_wakeups;
   if (!thread->own.settled) settle_thread(*thread, &context);
   const int64_t now = clock::now();
   RecordingState state = recording_state();

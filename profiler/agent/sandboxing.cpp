@@ -1,12 +1,15 @@
 #include "profiler/agent/sandboxing.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/syscall.h"
+#include "profiler/agent/environment.h"
 #include "profiler/agent/signal_actions.h"
+#include "profiler/buffer/invitation.h"
 
 namespace gyre::agent {
 
@@ -31,6 +34,13 @@ SandboxEntry::SandboxEntry(const sock_fprog* filter) {
 
 void SandboxEntry::cancel() const {
   if (remembered_ >= 0) sandbox::withdraw(remembered_);
+}
+
+// system() and popen() run their programs past gyre's wrappers, with the process's own environment.
+void SandboxEntry::confirm() {
+  char* const* invitation = find_variable(environ, buffer::Invitation::kVariable);
+  if (invitation != nullptr && !sandbox_spares_new_agent())
+    *const_cast<const char**>(invitation) = buffer::Invitation::kNone.data();
 }
 
 bool sandbox_spares_new_agent() {

@@ -11,6 +11,8 @@ class SandboxEntry {
   explicit SandboxEntry(const sock_fprog* filter);
   // Call if the kernel refused.
   void cancel() const;
+  // Call if it did not.
+  static void confirm();
 
  private:
   int remembered_ = -1;

@@ -1,9 +1,9 @@
 #include "profiler/agent/signal_actions.h"
 
+#include "platform/signal_safe/clock.h"
 #include "platform/x86_64/signal_frame.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
-#include "profiler/agent/exit.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_masks.h"
@@ -56,7 +56,7 @@ bool is_like_go(const struct sigaction& action) {
 
 // Enters the program's handler on the stack that the kernel would have chosen without gyre's.
 [[noreturn]] void enter_handler(int signal, siginfo_t* info, ucontext_t* context,
-                                const struct sigaction& action, const SignalMask* mask) {
+                                const struct sigaction& action) {
   cpu::SignalFrame frame(info, context);
   const uintptr_t sp = cpu::stack_pointer(*context);
   const bool just_came_to_our_stack =
@@ -72,7 +72,11 @@ bool is_like_go(const struct sigaction& action) {
       frame.move_below(sp - cpu::kRedZone, 0);
     }
   }
-  frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), mask);
+  const SignalMask mask = mask_of(context->uc_sigmask) | mask_of(action.sa_mask) |
+                          ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
+  const bool may_set_mask =
+      sandbox::allows(SYS_rt_sigprocmask, {SIG_SETMASK, sys::to_word(&mask), 0, sizeof mask});
+  frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), may_set_mask ? &mask : nullptr);
 }
 
 void on_programs_signal(int signal, siginfo_t* info, void* context) {
@@ -80,7 +84,7 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   if (!has_handler(action)) return;
   if (!cpu::SignalFrame::made_for(__builtin_frame_address(0), context))
     return action.sa_sigaction(signal, info, context);
-  enter_handler(signal, info, static_cast<ucontext_t*>(context), action, nullptr);
+  enter_handler(signal, info, static_cast<ucontext_t*>(context), action);
 }
 
 // Out of line, to keep the frame of the common case small.
@@ -100,21 +104,36 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   }
   if (thread != nullptr) ++thread->own.mask.signals_handled;
   if (!from_kernel) return action.sa_sigaction(signal, info, context);
-  const SignalMask mask = interrupted_mask | mask_of(action.sa_mask) |
-                          ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
-  enter_handler(signal, info, context, action, &mask);
+  enter_handler(signal, info, context, action);
+}
+
+// SIGURG does not queue, so one that Go sends to preempt a thread is lost if a clock's is pending, and Go
+// never sends that thread another. It ignores one too many, so it gets one now and then.
+[[gnu::noinline]] void repeat_preemption(siginfo_t* info, ucontext_t* context, bool from_kernel) {
+  constexpr int64_t kPeriod = 20 * clock::kMillisecond;
+  ThreadState* thread = interrupted_thread_state(*context);
+  const int64_t now = clock::now();
+  if (thread == nullptr || now - thread->own.last_preemption < kPeriod ||
+      blocks_clock_signal(thread->own.mask, mask_of(context->uc_sigmask))) {
+    return;
+  }
+  thread->own.last_preemption = now;
+  info->si_code = SI_TKILL;
+  pass_to_program(kClockSignal, info, context, from_kernel);
 }
 
 void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   // A handler installed behind gyre's back may call the one that it replaced, with anything.
   if (info == nullptr || context == nullptr) return;
-  if (signal == kClockSignal) {
-    rest_if_exiting();
-    if (is_clock_signal(*info)) return on_clock_signal(*info, *context);
+  const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
+  if (signal == kClockSignal && is_clock_signal(*info)) {
+    on_clock_signal(*info, *context);
+    if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
+    return;
   }
   on_control_signal(signal);
-  pass_to_program(signal, info, context, cpu::SignalFrame::made_for(__builtin_frame_address(0), context));
+  pass_to_program(signal, info, context, from_kernel);
 }
 
 int install_own_handler(int signal, const struct sigaction& programs) {
@@ -139,6 +158,8 @@ int change_borrowed_action(int signal, const struct sigaction* wanted, struct si
 
 }  // namespace
 
+bool moves_handlers_to_programs_stack() { return !has_go_runtime; }
+
 bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
 
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
@@ -157,10 +178,13 @@ int change_programs_action(int signal, const struct sigaction* wanted, struct si
     programs_actions[signal].store(*wanted);
     stub = *wanted;
     stub.sa_sigaction = on_programs_signal;
+    store_mask(stub.sa_mask, kAllSignals);  // or a second signal's handler would run on gyre's stack
   }
   if (next::sigaction(signal, remembers ? &stub : wanted, previous) != 0) return -1;
-  if (previous != nullptr && previous->sa_sigaction == on_programs_signal)
+  if (previous != nullptr && previous->sa_sigaction == on_programs_signal) {
     previous->sa_sigaction = before.sa_sigaction;
+    previous->sa_mask = before.sa_mask;
+  }
   if (previous != nullptr && previous->sa_sigaction == on_borrowed_signal) *previous = before;
   return 0;
 }
@@ -174,11 +198,12 @@ void borrow_signals() {
         programs.sa_sigaction == on_borrowed_signal)
       continue;
     if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
+    if (signal == SIGURG && is_like_go(programs)) has_go_runtime = true;
     borrowed |= signal_bit(signal);
     install_own_handler(signal, programs);
   }
   // Handlers that were installed before gyre came need the stub too.
-  for (int signal = 1; is_first_time && signal < 32; ++signal) {
+  for (int signal = 1; is_first_time && signal < NSIG; ++signal) {
     struct sigaction programs {};
     if (!is_borrowed(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs) &&
         (programs.sa_flags & SA_ONSTACK) != 0) {

@@ -12,6 +12,7 @@ namespace gyre::agent {
 
 void borrow_signals();
 bool is_borrowed(int signal);
+bool moves_handlers_to_programs_stack();
 
 // sigaction() as the program sees it.
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous);

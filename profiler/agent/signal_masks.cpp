@@ -16,7 +16,7 @@ constexpr SignalMask kBlockable =
 
 std::atomic<unsigned> detours;
 
-unsigned signals_handled() { return this_thread != nullptr ? this_thread->own.mask.signals_handled : 0; }
+MaskView own_view() { return this_thread != nullptr ? this_thread->own.mask : MaskView{}; }
 
 void note_block(MaskView& view, SignalMask wanted) {
   view.blocked_with_it = wanted & kBlockable & ~kClockBit;
@@ -87,7 +87,10 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
     return next::pthread_sigmask(how, set, previous);
   }
   MaskView& view = thread->own.mask;
-  const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
+  // Not through sys::call: the program is making this call, whatever filters its other threads have.
+  sigset_t real_set{};
+  if (const int error = next::pthread_sigmask(SIG_BLOCK, nullptr, &real_set); error != 0) return error;
+  const SignalMask real = mask_of(real_set);
   const SignalMask seen =
       real | (is_noted_for_caller(view) && blocks_clock_signal(view, real) ? kClockBit : 0);
   if (set != nullptr) {
@@ -132,11 +135,14 @@ void stop_holding_programs_signal() {
   change_programs_mask(SIG_BLOCK, &nothing, nullptr);
 }
 
-SignalDetour::SignalDetour()
-    : detours_(detours.load(std::memory_order_relaxed)), signals_handled_(signals_handled()) {}
+FalseWakeupCheck::FalseWakeupCheck()
+    : detours_(detours.load(std::memory_order_relaxed)), before_(own_view()) {}
 
-bool SignalDetour::explains(int result) const {
-  return result < 0 && errno == EINTR && detours != detours_ && signals_handled() == signals_handled_;
+bool FalseWakeupCheck::explains(int result) const {
+  if (result >= 0 || errno != EINTR) return false;
+  const MaskView after = own_view();
+  return after.signals_handled == before_.signals_handled &&
+         (detours != detours_ || after.false_wakeups != before_.false_wakeups);
 }
 
 ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t* mask) {

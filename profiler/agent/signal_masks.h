@@ -27,16 +27,17 @@ void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& cont
 // Opens the signal again if it was held. If it is still pending, it is simply held anew.
 void stop_holding_programs_signal();
 
-// A SIGURG for the whole process wakes a thread that waits for it, but a running thread that has it
-// blocked may take it first and queue it again. Tells whether that is why a wait has just failed.
-class SignalDetour {
+// Tells whether a wait has just failed with EINTR only because of gyre. A clock's signal may have been
+// pending from inside a handler. Or a SIGURG for the whole process woke this thread, and a running thread
+// that has it blocked took it first and queued it again.
+class FalseWakeupCheck {
  public:
-  SignalDetour();
+  FalseWakeupCheck();
   bool explains(int result) const;
 
  private:
   unsigned detours_;
-  unsigned signals_handled_;
+  MaskView before_;
 };
 
 // For the length of a call such as sigsuspend or ppoll, which has a mask of its own.

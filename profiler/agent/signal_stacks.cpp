@@ -1,10 +1,17 @@
 #include "profiler/agent/signal_stacks.h"
 
+#include "profiler/agent/signal_actions.h"
+
 namespace gyre::agent {
 namespace {
 
 constexpr int kAutoDisarm = static_cast<int>(1U << 31);  // SS_AUTODISARM
 constexpr size_t kKernelsMinimum = 2048;
+
+// For the program's own call, which filters on its other threads have no say in.
+long ask_kernel(const stack_t* wanted, stack_t* previous) {
+  return cpu::raw_syscall(SYS_sigaltstack, {sys::to_word(wanted), sys::to_word(previous)});
+}
 
 bool is_enabled(const stack_t& stack) { return (stack.ss_flags & SS_DISABLE) == 0; }
 
@@ -14,8 +21,12 @@ void install_signal_stack(ThreadState& thread, ucontext_t* context) {
   const stack_t own = thread.signal_stack();
   stack_t current{nullptr, SS_DISABLE, 0};
   sys::call(SYS_sigaltstack, nullptr, &current);
-  // One that is there already stays, as its handlers may not go through gyre.
-  if (is_enabled(current) || (context != nullptr && context->uc_stack.ss_size != 0)) return;
+  if (context != nullptr && (is_enabled(current) || context->uc_stack.ss_size != 0)) return;
+  if (is_enabled(current)) {
+    // It was set before gyre came. It stays if it is in use, or the kernel has to disarm it.
+    if (current.ss_flags != 0 || current.ss_sp == own.ss_sp || !moves_handlers_to_programs_stack()) return;
+    thread.own.programs_signal_stack = current;
+  }
   if (context != nullptr) {
     context->uc_stack = own;
   } else {
@@ -34,7 +45,7 @@ long change_programs_signal_stack(ThreadState& thread, const stack_t* wanted, st
   const ScopedSignalBlock block;
   const stack_t own = thread.signal_stack();
   stack_t real{};
-  if (const long error = sys::call(SYS_sigaltstack, nullptr, &real); error != 0) return error;
+  if (const long error = ask_kernel(nullptr, &real); error != 0) return error;
   const bool kernel_has_ours = real.ss_sp == own.ss_sp;
   stack_t seen = kernel_has_ours ? thread.own.programs_signal_stack : real;
   if (is_on_stack(seen, reinterpret_cast<uintptr_t>(__builtin_frame_address(0)))) seen.ss_flags |= SS_ONSTACK;
@@ -47,8 +58,7 @@ long change_programs_signal_stack(ThreadState& thread, const stack_t* wanted, st
     // Only the kernel can disarm a stack for the length of a handler, so it gets such a one for real.
     const bool needs_kernel = mode != SS_DISABLE && (wanted->ss_flags & kAutoDisarm) != 0;
     if (needs_kernel || !kernel_has_ours) {
-      if (const long error = sys::call(SYS_sigaltstack, needs_kernel ? wanted : &own, nullptr); error != 0)
-        return error;
+      if (const long error = ask_kernel(needs_kernel ? wanted : &own, nullptr); error != 0) return error;
     }
     thread.own.programs_signal_stack =
         mode == SS_DISABLE ? stack_t{nullptr, SS_DISABLE, 0} : stack_t{wanted->ss_sp, 0, wanted->ss_size};

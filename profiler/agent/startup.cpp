@@ -8,6 +8,7 @@
 #include "profiler/agent/exit.h"
 #include "profiler/agent/launcher.h"
 #include "profiler/agent/next.h"
+#include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/threads.h"
 
@@ -39,7 +40,7 @@ void set_up_once() {
     say("gyre: cannot load libunwind-x86_64.so.8 (package libunwind8); only frame pointers are followed\n");
   }
   prepare_for_threads();
-  pthread_atfork(nullptr, nullptr, after_fork);
+  register_fork_handler();
   bind_api();
 }
 
@@ -78,7 +79,16 @@ bool join(const Invitation& invitation) {
   return true;
 }
 
+void register_fork_handler() {
+  static std::atomic<bool> registered;
+  if (!registered.exchange(true)) next::__register_atfork(nullptr, nullptr, after_fork, nullptr);
+}
+
 void after_fork() {
+  if (connection.pid == 0) return;  // it has never joined
+  // Pending signals are not inherited.
+  if (this_thread != nullptr && std::exchange(this_thread->own.mask.holds_programs_signal, false))
+    change_signal_mask(SIG_UNBLOCK, signal_bit(kClockSignal));
   const ScopedSignalBlock block;
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation;

@@ -11,6 +11,9 @@ void start();
 // Joins a recording and profiles the calling thread.
 bool join(const buffer::Invitation& invitation);
 
+// Call before any other is registered, so that gyre's runs first: the others may start threads.
+void register_fork_handler();
+
 // In the child of a fork.
 void after_fork();
 

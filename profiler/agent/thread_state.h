@@ -17,6 +17,7 @@ struct MaskView {
   bool holds_programs_signal;  // it is really blocked, to keep the program's own copy pending
   pid_t does_not_apply_to;     // a vfork child that shares this view, and has set a mask of its own since
   unsigned signals_handled;
+  unsigned false_wakeups;  // clock signals that were pending when a call's own mask opened them
 };
 
 // All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal
@@ -44,6 +45,7 @@ struct ThreadState {
     long page_faults;
     int64_t resume_at;     // no stack is walked before this time
     int64_t skipped_time;  // of the samples left out meanwhile
+    int64_t last_preemption;
     int64_t last_heartbeat;
     int64_t last_frame;
     bool capturing;  // `call_entries` is in use

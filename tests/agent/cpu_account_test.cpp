@@ -25,7 +25,7 @@ class SimulatedThread {
     for (const int64_t end = now_ + duration; now_ < end;) {
       ++now_;
       if (now_ % kTick == 1'700) {
-        user_time_ += in_user_mode ? kTick : 0;
+        (in_user_mode ? user_time_ : kernel_time_) += kTick;
         timer_is_due_ = true;
       }
       if (doing != Doing::kComputing) continue;
@@ -40,7 +40,7 @@ class SimulatedThread {
  private:
   void deliver_timer(Doing doing) {
     if (!std::exchange(timer_is_due_, false)) return;
-    add(account_.on_timer({now_, user_time_, doing == Doing::kCalling},
+    add(account_.on_timer({now_, user_time_, kernel_time_, doing == Doing::kCalling},
                           [&] { return doing == Doing::kFaulting; }));
   }
 
@@ -51,6 +51,7 @@ class SimulatedThread {
   bool timer_is_due_ = false;
   int64_t now_ = 0;
   int64_t user_time_ = 0;
+  int64_t kernel_time_ = 0;
   std::map<SampleKind, int64_t> totals_;
 };
 

@@ -27,11 +27,10 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
   // clang-format off
   const Strings allowed = {
       // Safe anywhere.
-      "__environ", "environ", "__errno_location", "_dl_find_object", "getauxval", "memchr", "memcmp", "memcpy",
-      "memmove", "memset", "pthread_getcpuclockid", "pthread_self", "pthread_setspecific", "sigaddset",
-      "sigismember", "strcmp", "strlen", "strncmp", "strnlen", "strstr",
+      "__environ", "environ", "__errno_location", "_dl_find_object", "getauxval", "gnu_get_libc_version",
+      "pthread_getcpuclockid", "pthread_self", "pthread_setspecific", "sigaddset", "sigismember",
       // When the library is loaded, or a thread is made.
-      "__register_atfork", "dl_iterate_phdr", "dlsym", "pthread_attr_getsigmask_np",
+      "dl_iterate_phdr", "dlsym", "pthread_attr_getsigmask_np",
       "pthread_attr_getstacksize", "pthread_attr_init", "pthread_key_create",
       // The last steps of exit(), which the first process takes before it waits for the file.
       "__cxa_finalize", "fcloseall",
@@ -46,7 +45,7 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   const Strings expected = {
-      "gyre_get_api", "__libc_start_main",
+      "gyre_get_api", "gyre_arrive", "gyre_settle", "__asan_default_options", "__libc_start_main",
       // Signals.
       "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",
       "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask", "sigrelse",
@@ -54,7 +53,8 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
       // Threads.
       "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
       // Processes, libraries and sandboxes.
-      "_Exit", "_Fork", "_exit", "dlclose", "execl", "execle", "execlp", "execv", "execve", "execveat", "execvp",
+      "_Exit", "_Fork", "__register_atfork", "_exit", "dlclose", "execl", "execle", "execlp", "execv", "execve",
+      "execveat", "execvp",
       "execvpe", "fexecve", "on_exit", "posix_spawn", "posix_spawnp", "prctl", "syscall"};
   // clang-format on
   EXPECT_THAT(symbols("--defined-only"), testing::UnorderedElementsAreArray(expected));

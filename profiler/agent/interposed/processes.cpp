@@ -22,7 +22,7 @@ using Strings = char* const*;
 
 bool preloads_gyre(Strings environment) {
   Strings preload = find_variable(environment, "LD_PRELOAD");
-  return preload != nullptr && std::strstr(*preload, "libgyre") != nullptr;
+  return preload != nullptr && std::string_view(*preload).find("libgyre") != std::string_view::npos;
 }
 
 // Calls `run(environment)` with what the new program should inherit. If it will have gyre, it must find
@@ -149,7 +149,7 @@ GYRE_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_fil
 
 GYRE_EXPORT pid_t _Fork() noexcept {
   const pid_t child = next::_Fork();
-  if (child == 0 && connection.pid != 0) after_fork();
+  if (child == 0) after_fork();
   return child;
 }
 
@@ -166,6 +166,15 @@ GYRE_EXPORT int on_exit(void (*handler)(int, void*), void* argument) noexcept {
   register_exit_handler();
   return next::on_exit(handler, argument);
 }
+
+// What pthread_atfork calls, and as early.
+GYRE_EXPORT int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* module) {
+  register_fork_handler();
+  return next::__register_atfork(prepare, parent, child, module);
+}
+
+// gcc's AddressSanitizer refuses to start behind a preloaded library, unless it is told not to mind.
+GYRE_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 // dlopen is left alone: it looks at its caller's RUNPATH.
 GYRE_EXPORT int dlclose(void* library) noexcept {

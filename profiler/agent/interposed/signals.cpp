@@ -33,21 +33,26 @@ int change_one_signal(int how, int number) {
   return sigismember(&previous, number);
 }
 
-// For the calls that the kernel does not restart by itself when no handler has run.
 template <class Wait>
-int wait_past_detours(const sigset_t* mask, Wait wait) {
+int past_false_wakeups(Wait wait) {
   for (;;) {
-    const SignalDetour detour;
-    const int result = wait();
-    if (mask == nullptr || !detour.explains(result)) return result;
+    const FalseWakeupCheck check;
+    if (const int result = wait(); !check.explains(result)) return result;
   }
+}
+
+template <class Wait>
+int wait_with_mask(const sigset_t* mask, Wait wait) {
+  if (mask == nullptr) return wait();
+  const ScopedTemporaryMask temporary(mask);
+  return past_false_wakeups(wait);
 }
 
 int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
   siginfo_t taken;
   int number = 0;
   do {
-    number = wait_past_detours(set, [&] { return next::sigtimedwait(set, &taken, timeout); });
+    number = past_false_wakeups([&] { return next::sigtimedwait(set, &taken, timeout); });
   } while (number == kClockSignal && is_clock_signal(taken));
   if (number > 0 && info != nullptr) *info = taken;
   stop_holding_programs_signal();
@@ -127,34 +132,28 @@ GYRE_EXPORT int sigwait(const sigset_t* set, int* number) {
 }
 
 GYRE_EXPORT int sigsuspend(const sigset_t* mask) {
-  const ScopedTemporaryMask temporary(mask);
-  return next::sigsuspend(mask);
+  return wait_with_mask(mask, [&] { return next::sigsuspend(mask); });
 }
 
 GYRE_EXPORT int ppoll(pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask) {
-  const ScopedTemporaryMask temporary(mask);
-  return next::ppoll(descriptors, count, timeout, mask);
+  return wait_with_mask(mask, [&] { return next::ppoll(descriptors, count, timeout, mask); });
 }
 
 GYRE_EXPORT int __ppoll_chk(pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask,
                             size_t room) {
-  const ScopedTemporaryMask temporary(mask);
-  return next::__ppoll_chk(descriptors, count, timeout, mask, room);
+  return wait_with_mask(mask, [&] { return next::__ppoll_chk(descriptors, count, timeout, mask, room); });
 }
 
 GYRE_EXPORT int pselect(int count, fd_set* reads, fd_set* writes, fd_set* errors, const timespec* timeout,
                         const sigset_t* mask) {
-  const ScopedTemporaryMask temporary(mask);
-  return next::pselect(count, reads, writes, errors, timeout, mask);
+  return wait_with_mask(mask, [&] { return next::pselect(count, reads, writes, errors, timeout, mask); });
 }
 
 GYRE_EXPORT int epoll_pwait(int epoll, epoll_event* events, int room, int timeout, const sigset_t* mask) {
-  const ScopedTemporaryMask temporary(mask);
-  return wait_past_detours(mask, [&] { return next::epoll_pwait(epoll, events, room, timeout, mask); });
+  return wait_with_mask(mask, [&] { return next::epoll_pwait(epoll, events, room, timeout, mask); });
 }
 
 GYRE_EXPORT int epoll_pwait2(int epoll, epoll_event* events, int room, const timespec* timeout,
                              const sigset_t* mask) {
-  const ScopedTemporaryMask temporary(mask);
-  return wait_past_detours(mask, [&] { return next::epoll_pwait2(epoll, events, room, timeout, mask); });
+  return wait_with_mask(mask, [&] { return next::epoll_pwait2(epoll, events, room, timeout, mask); });
 }

@@ -24,7 +24,7 @@ long enter_sandbox(long number, const Arguments& arguments, bool is_strict) {
   if (!is_strict && filter == nullptr) return forward(number, arguments);
   const SandboxEntry entry(filter);
   const long result = forward(number, arguments);
-  if (result < 0) entry.cancel();
+  result < 0 ? entry.cancel() : SandboxEntry::confirm();
   return result;
 }
 
@@ -51,9 +51,11 @@ bool is_plain_fork(long number, const Arguments& arguments) {
   if (number == SYS_seccomp && static_cast<unsigned>(a) <= SECCOMP_SET_MODE_FILTER) {
     return enter_sandbox(number, arguments, static_cast<unsigned>(a) == SECCOMP_SET_MODE_STRICT);
   }
+  if (number == SYS_sigaltstack)
+    return sigaltstack(reinterpret_cast<const stack_t*>(a), reinterpret_cast<stack_t*>(b));
   if (number == SYS_exit_group) wait_for_file_at_exit();
   const long result = forward(number, arguments);
-  if (result == 0 && is_plain_fork(number, arguments) && connection.pid != 0) after_fork();
+  if (result == 0 && is_plain_fork(number, arguments)) after_fork();
   return result;
 }
 
@@ -65,7 +67,7 @@ GYRE_EXPORT long gyre_syscall(long, uint64_t, uint64_t, uint64_t, uint64_t, uint
                               uint64_t) __asm__("syscall");
 GYRE_EXPORT long gyre_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
                               uint64_t f) {
-  if (number == SYS_prctl || number == SYS_seccomp || number == SYS_exit_group ||
+  if (number == SYS_prctl || number == SYS_seccomp || number == SYS_sigaltstack || number == SYS_exit_group ||
       is_plain_fork(number, {a, b})) {
     return watch(number, a, b, c, d, e);
   }

@@ -18,7 +18,8 @@ namespace {
 ThreadState* prepare_thread(void* function, void* argument, const pthread_attr_t* attributes,
                             bool is_pthread) {
   start();
-  ThreadState* thread = connection.open ? reserve_thread_state() : nullptr;
+  // A child that was forked unseen has its parent's channel.
+  ThreadState* thread = connection.open && !is_vfork_child() ? reserve_thread_state() : nullptr;
   if (thread == nullptr) return nullptr;
   thread->own.start_function = function;
   thread->own.start_argument = argument;
