@@ -69,6 +69,7 @@ std::string_view kind_by_head(std::string_view head) {
   if (std::ranges::any_of(head, [](unsigned char byte) { return byte < '\t'; })) {
     return looks_like_pprof(head) ? "a pprof profile (read it with `go tool pprof`)" : "binary data";
   }
+  if (head.find("\"meta\"") != std::string_view::npos) return "JSON with other text before it";
   if (looks_folded(head)) return "a list of folded stacks";
   if (head[first] == '[') return head.find("\"ph\"") != std::string_view::npos ? kChromeTrace : "a JSON list";
   const bool perf_script =

@@ -214,7 +214,7 @@ std::deque<RawProcess> parse_gecko(const std::string& path, bool show_progress) 
   Parser parser(input);
   input.parse(parser);
   std::deque<RawProcess> processes = parser.take_processes();
-  if (std::isnan(processes.front().meta.version)) refuse_kind(path, "JSON with no meta.version");
+  if (std::isnan(processes.front().meta.version)) refuse_kind(path, "JSON with no number at meta.version");
   if (!processes.front().has_threads) refuse_kind(path, "JSON with no list of threads");
   return processes;
 }

@@ -66,8 +66,7 @@ std::vector<Change> Comparison::changes(const Projection& project) const {
   }
   const double critical = critical_value(candidates.size());
   for (size_t i = 0; i < changes.size(); ++i) {
-    changes[i].significant =
-        std::abs(changes[i].points) > std::max({smallest, critical * noise[i].error, noise[i].drift});
+    changes[i].threshold = std::max({smallest, critical * noise[i].error, noise[i].drift});
   }
   return changes;
 }

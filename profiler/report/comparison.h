@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 
 #include "profiler/report/call_tree.h"
@@ -10,8 +11,10 @@ namespace gyre::report {
 struct Change {
   double before = 0, after = 0;  // in the metric's unit
   double points = 0;
-  double error = 0;  // the standard error of `points`, from sampling
-  bool significant = false;
+  double error = 0;      // the standard error of `points`, from sampling
+  double threshold = 0;  // the size above which it is no noise
+
+  bool significant() const { return std::abs(points) > threshold; }
 };
 
 struct ComparisonOptions {

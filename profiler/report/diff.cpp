@@ -21,13 +21,14 @@ void write_change(JsonOutput& json, const Change& change) {
   json.number("after", change.after);
   json.number("change", change.points);
   json.number("error", change.error);
-  json.boolean("significant", change.significant);
+  json.number("threshold", change.threshold);
+  json.boolean("significant", change.significant());
 }
 
 }  // namespace
 
 const Change& FunctionChange::leading() const {
-  if (self.significant != total.significant) return self.significant ? self : total;
+  if (self.significant() != total.significant()) return self.significant() ? self : total;
   return 2 * std::abs(self.points) >= std::abs(total.points) ? self : total;
 }
 
@@ -61,7 +62,7 @@ void Diff::find_function_changes() {
     const Change& change = entry.leading();
     const double size =
         std::abs(change.points) + 100 * std::abs(change.after - change.before) / comparison_.base();
-    return std::tuple(!change.significant, entry.follows_callee, -size, &change != &entry.self);
+    return std::tuple(!change.significant(), entry.follows_callee, -size, &change != &entry.self);
   });
 }
 
@@ -73,12 +74,12 @@ void Diff::mark_followers() {
   for (size_t node = CallTree::kRoot + 1; node < of_nodes.size(); ++node) {
     const uint32_t caller = tree.nodes()[tree.nodes()[node].parent].function;
     const uint32_t callee = tree.nodes()[node].function;
-    if (caller != kNone && caller != callee && functions_[callee].total.significant)
+    if (caller != kNone && caller != callee && functions_[callee].total.significant())
       of_calls[{caller, callee}] += of_nodes[node];
   }
   for (const auto& [call, points] : of_calls) {
     FunctionChange& caller = functions_[call.first];
-    if (!caller.total.significant || caller.self.significant) continue;
+    if (!caller.total.significant() || caller.self.significant()) continue;
     caller.follows_callee |= points / caller.total.points > kMost &&
                              functions_[call.second].total.points / caller.total.points > kMost;
   }
@@ -87,7 +88,7 @@ void Diff::mark_followers() {
 void Diff::find_stack_changes() {
   const std::vector<Change> changes = comparison_.changes(std::identity());
   for (uint32_t node = 0; node < changes.size(); ++node) {
-    if (changes[node].significant) stacks_.emplace_back(node, changes[node]);
+    if (changes[node].significant()) stacks_.emplace_back(node, changes[node]);
   }
   std::ranges::stable_sort(stacks_, {}, [](const auto& entry) { return -std::abs(entry.second.points); });
 }
@@ -96,7 +97,7 @@ std::pair<double, std::string_view> Diff::largest_growth() const {
   std::pair<double, std::string_view> largest;
   for (const FunctionChange& entry : functions_) {
     for (const Change& change : {entry.self, entry.total}) {
-      if (change.significant && change.points > largest.first)
+      if (change.significant() && change.points > largest.first)
         largest = {change.points, comparison_.tree().function(entry.function).name};
     }
   }
@@ -132,7 +133,7 @@ void Diff::write_functions(Page& page, bool followers, size_t top) const {
   std::vector<Row> rows;
   size_t count = 0;
   for (const FunctionChange& entry : functions_) {
-    if (!entry.leading().significant || entry.follows_callee != followers || ++count > top) continue;
+    if (!entry.leading().significant() || entry.follows_callee != followers || ++count > top) continue;
     rows.push_back(figures_of(entry.leading()));
     rows.back().cells.emplace_back(&entry.leading() == &entry.self ? "self" : "total");
     rows.back().cells.emplace_back(comparison_.tree().function(entry.function).name);
@@ -151,10 +152,18 @@ void Diff::write_functions(Page& page, bool followers, size_t top) const {
              std::move(rows));
 }
 
+void Diff::write_no_change(Page& page) const {
+  page.heading(fmt::format("No change in {} beyond the noise", comparison_.options().metric.title));
+  double noise = 0;
+  for (const FunctionChange& entry : functions_)
+    noise = std::max({noise, entry.self.threshold, entry.total.threshold});
+  page.paragraph(fmt::format("In these runs the noise of a function is up to {}{}.",
+                             format_points(noise, false), comparison_.options().absolute ? "" : " points"));
+}
+
 void Diff::write_text(Page& page, std::optional<size_t> top) const {
   const ComparisonOptions& options = comparison_.options();
-  if (functions_.empty() || !functions_.front().leading().significant)
-    page.heading(fmt::format("No change in {} beyond the noise", options.metric.title));
+  if (functions_.empty() || !functions_.front().leading().significant()) write_no_change(page);
   write_functions(page, /*followers=*/false, top.value_or(kUsualRows));
   write_functions(page, /*followers=*/true, top.value_or(kUsualMinorRows));
   if (!stacks_.empty()) {
@@ -182,7 +191,7 @@ void Diff::write_json(JsonOutput& json, std::optional<size_t> top) const {
   json.number("after", comparison_.after_total());
   json.number("largest_growth", largest_growth().first);
   const auto changed = std::ranges::count_if(
-      functions_, [](const FunctionChange& entry) { return entry.leading().significant; });
+      functions_, [](const FunctionChange& entry) { return entry.leading().significant(); });
   json.objects("changes", std::span(functions_).first(std::min<size_t>(changed, top.value_or(SIZE_MAX))),
                [&](const FunctionChange& entry) {
                  json.function(tree.function(entry.function));
@@ -209,7 +218,7 @@ void Diff::write_svg(std::optional<double> min_percent, const Sink& sink) const 
   const auto changes = comparison_.changes([&](const Values& values) { return tree.total_values(values); });
   double largest = 0;
   for (const Change& change : changes)
-    largest = std::max(largest, change.significant ? std::abs(change.points) : 0);
+    largest = std::max(largest, change.significant() ? std::abs(change.points) : 0);
   write_flame_graph(
       {.tree = tree,
        .self = comparison_.after_self(),
@@ -221,7 +230,7 @@ void Diff::write_svg(std::optional<double> min_percent, const Sink& sink) const 
        .change = [&](const OutlineRow& row) -> BoxChange {
          const Change& change = changes[row.node];
          return {
-             change.significant ? change.points / largest : 0,
+             change.significant() ? change.points / largest : 0,
              fmt::format("{} {}{}", format_points(change.points, true), format_points(change.error, false),
                          comparison_.options().absolute ? "" : " points")};
        }},

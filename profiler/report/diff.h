@@ -35,6 +35,7 @@ class Diff {
   std::string describe_totals() const;
   std::string format_points(double points, bool with_sign) const;
   Row figures_of(const Change& change) const;
+  void write_no_change(Page& page) const;
   void write_functions(Page& page, bool followers, size_t top) const;
 
   const Selection& before_;

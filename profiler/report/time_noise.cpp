@@ -124,6 +124,7 @@ class TimeNoise : public NoiseModel {
     }
     const Values shares = project(mean_self_);
     const Values drifts = drift_of(project, shares);
+    const Values disturbances = disturbance_of(project);
     const bool absolute = comparison_.options().absolute;
     const double points = absolute ? 50 * (1 + comparison_.after_total() / comparison_.base()) : 100;
     std::vector<Noise> noise(shares.size());
@@ -135,7 +136,8 @@ class TimeNoise : public NoiseModel {
       const double binomial =
           shares[i] * (absolute ? 1 : 1 - shares[i]) * (1 / before_count_ + 1 / after_count_);
       const double measured = pieces.size() >= kPieces / 2 ? variance_of_mean(differences) : 0;
-      noise[i] = {points * std::sqrt(std::max(measured, (1 - agreement_) * binomial)), points * drifts[i]};
+      noise[i] = {points * std::sqrt(std::max(measured, (1 - agreement_) * binomial)),
+                  points * std::max(drifts[i], disturbances[i])};
     }
     return noise;
   }
@@ -170,6 +172,21 @@ class TimeNoise : public NoiseModel {
     }
     for (double& drift : drifts) drift = std::sqrt(drift) * comparison_.options().drift_percent / 100;
     return drifts;
+  }
+
+  // On a busy machine, interrupts and switches of task are charged to whichever thread they hit. So a little
+  // time in the kernel can come and go altogether.
+  Values disturbance_of(const Projection& project) const {
+    constexpr double kPointsPerPercentOfDrift = 0.25;
+    const CallTree& tree = comparison_.tree();
+    Values in_kernel = mean_self_;
+    for (size_t node = 0; node < in_kernel.size(); ++node) {
+      if (tree.category(tree.nodes()[node].function) != "Kernel") in_kernel[node] = 0;
+    }
+    const double most = comparison_.options().drift_percent * kPointsPerPercentOfDrift / 100;
+    Values disturbances = project(in_kernel);
+    for (double& share : disturbances) share = std::min(2.5 * share, most);
+    return disturbances;
   }
 
   const Comparison& comparison_;

@@ -114,6 +114,16 @@ TEST_F(Diff, FindsAPhaseThatGrewOrIsNew) {
       "+check");
 }
 
+TEST_F(Diff, AllowsForTheKernelTimeOfABusyMachine) {
+  const std::string quiet = phases({{{"work"}, 5000}, {{"rest"}, 5000}});
+  const auto with_faults = [](int count) {
+    return phases({{{"work"}, 5000 - count}, {{"work", {"fault", 0, kKernel}}, count}, {{"rest"}, 5000}});
+  };
+  EXPECT_EQ(changes(quiet, with_faults(150)), "");
+  EXPECT_THAT(changes(quiet, with_faults(150), {"--drift", "0"}), HasSubstr("+fault"));
+  EXPECT_THAT(changes(quiet, with_faults(500)), HasSubstr("+fault"));
+}
+
 TEST_F(Diff, ComparesSharesUnlessAskedForTimes) {
   const std::string before = phases({{{"a"}, 1000}, {{"b"}, 1000}});
   const std::string slower = phases({{{"a"}, 2000}, {{"b"}, 2000}});

@@ -90,7 +90,7 @@ std::string ProfileBuilder::json() const {
       R"({{"meta":{{"version":36,"interval":1,"startTime":{},"product":"app","presymbolicated":true,"markerSchema":[],
 "sampleUnits":{{"time":"ms","eventDelay":"ms","threadCPUDelta":"ns"}},"gyre":{{"losses":{{"ringLapped":7,"stackCut":0}},"notes":["A note."]}},
 "categories":[{{"name":"Other","color":"grey","subcategories":["Other"]}},{{"name":"Application","color":"yellow","subcategories":["Other"]}},
-{{"name":"Blocked","color":"blue","subcategories":["Other","Lock"]}}]}},
+{{"name":"Blocked","color":"blue","subcategories":["Other","Lock"]}},{{"name":"Kernel","color":"red","subcategories":["Other"]}}]}},
 "libs":[{{"start":4096,"end":8192,"offset":0,"arch":"x86_64","name":"app","path":"/bin/app","debugName":"app","debugPath":"/bin/app","breakpadId":"0","codeId":"c0ffee"}}],
 "sources":{},"pausedRanges":[],"processes":[],"threads":[{}]}})",
       start_time,

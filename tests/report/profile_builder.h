@@ -12,7 +12,7 @@
 
 namespace gyre::test {
 
-enum CategoryIndex : uint8_t { kOther, kApplication, kBlocked };
+enum CategoryIndex : uint8_t { kOther, kApplication, kBlocked, kKernel };
 
 struct FrameSpec {
   FrameSpec(const char* text) : location(text) {}
