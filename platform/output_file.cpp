@@ -18,8 +18,9 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     file.reset(open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
   } else {
     std::error_code unresolved;
-    target_ = std::filesystem::weakly_canonical(path_, unresolved);
-    if (unresolved) target_ = path_;
+    if (std::filesystem::is_symlink(path_, unresolved))
+      target_ = std::filesystem::weakly_canonical(path_, unresolved);
+    if (target_.empty()) target_ = path_;
     temporary_ = std::filesystem::path(target_).replace_filename(".gyre-XXXXXX");
     file.reset(mkostemp(temporary_.data(), O_CLOEXEC));
     if (file) fchmod(file.get(), 0600);  // whatever the umask

@@ -114,19 +114,22 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
 }
 
 void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context) {
-  if (info.si_code != SI_TKILL) ++detours;
+  // Another thread may be waiting for one that is for the whole process, so that goes back at once.
+  const bool is_for_thread = info.si_code == SI_TKILL;
+  if (!is_for_thread) {
+    ++detours;
+    queue_again(thread, info);
+  }
   // A clock's signal would now wait beside the program's, and could be read from a signalfd.
   pause_timer(thread);
   if (!std::exchange(thread.own.perf_dropped, true)) {
     request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
             200 * clock::kMillisecond);
   }
-  siginfo_t second{};
-  const bool has_second = discard_clock_signals(second);
+  drop_pending_clock_signals(thread);
   thread.own.mask.holds_programs_signal = true;
   store_mask(context.uc_sigmask, mask_of(context.uc_sigmask) | kClockBit);
-  queue_again(thread, info);
-  if (has_second) queue_again(thread, second);
+  if (is_for_thread) queue_again(thread, info);
 }
 
 void stop_holding_programs_signal() {

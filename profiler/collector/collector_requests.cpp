@@ -1,5 +1,5 @@
 // The collector's answers: to the profiled processes, to the gyre command, and to scrapers.
-#include <filesystem>
+
 #include <future>
 
 #include "platform/error.h"
@@ -19,6 +19,8 @@ void Collector::handle(const Request& request) {
     request.process->reply(request.value, 0);
   };
   if (is_finishing_) return recording_.when_written(reply);
+  const bool asks_for_file = request.kind == EventKind::kExit || request.kind == EventKind::kLeave;
+  if (asks_for_file && request.process->pid() != first_pid_) return request.process->reply(request.value, 0);
   switch (request.kind) {
     case EventKind::kStart:
       return recording_.start(request.time);
@@ -56,21 +58,15 @@ void Collector::handle_signal(const Request& request) {
 }
 
 void Collector::handle_dump(const Request& request) {
-  const pid_t pid = request.process->pid();
-  const std::string status = proc::read(pid, "status").value_or("");
-  const auto uids = proc::numbers(proc::field(status, "Uid").value_or(""));
-  const auto gids = proc::numbers(proc::field(status, "Gid").value_or(""));
-  const bool is_absolute = request.text.starts_with('/');
-  std::error_code unreadable;
-  const auto base = std::filesystem::read_symlink(
-      fmt::format("/proc/{}/{}", pid, is_absolute ? "root" : "cwd"), unreadable);
-  if (uids.empty() || gids.empty() || (unreadable && !is_absolute))
-    return request.process->reply(request.value, EPERM);
-  const std::string path =
-      unreadable || (is_absolute && base == "/") ? request.text : base.string() + "/" + request.text;
-  recording_.dump(path, uids.back(), gids.back(), [request](const Recording::Outcome& outcome) {
+  const auto reply = [request](const Recording::Outcome& outcome) {
     request.process->reply(request.value, outcome.error.empty() ? 0 : EIO);
-  });
+  };
+  try {
+    recording_.dump_for_process(request.process->pid(), ProcessFile(request.process->pid(), request.text),
+                                reply);
+  } catch (const std::exception& error) {
+    reply({error.what()});
+  }
 }
 
 void Collector::serve(const std::string& request, const Entrance::Client& client) {
@@ -90,7 +86,7 @@ void Collector::serve(const std::string& request, const Entrance::Client& client
   } else if (request == "stop") {
     recording_.is_recording() ? recording_.stop(clock::now(), pass_on) : reply(kOk, "", -1);
   } else if (request == "dump") {
-    recording_.dump("", geteuid(), getegid(), pass_on);
+    recording_.dump(pass_on);
   } else {
     reply(kFailed,
           fmt::format("the collector does not know the request '{}'", printable(request.substr(0, 64))), -1);

@@ -1,7 +1,6 @@
 #include "profiler/collector/recording.h"
 
 #include <fmt/core.h>
-#include <sys/fsuid.h>
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/listen/listener.h"
@@ -19,20 +18,6 @@ std::string command_line(pid_t pid) {
   std::ranges::replace(line, '\0', ' ');
   return line.substr(0, line.find_last_not_of(' ') + 1);
 }
-
-// A process that has given up root must not write with the collector's rights.
-class ScopedFileIdentity {
- public:
-  ScopedFileIdentity(uid_t uid, gid_t gid) : gid_(setfsgid(gid)), uid_(setfsuid(uid)) {}
-  ~ScopedFileIdentity() {
-    setfsuid(uid_);
-    setfsgid(gid_);
-  }
-
- private:
-  gid_t gid_;
-  uid_t uid_;
-};
 
 }  // namespace
 
@@ -116,17 +101,40 @@ void Recording::write_window(int64_t to, Done done) {
       });
 }
 
-void Recording::dump(const std::string& path, uid_t uid, gid_t gid, Done done) {
-  if (!is_recording()) return done({"nothing is being recorded; start it with `gyre start`"});
+// If there is none, `done` has been told why.
+std::optional<Snapshot> Recording::snapshot_to_dump(const Done& done) {
+  if (!is_recording() || writes_under_way_ > 4 * kMostWritesUnderWay) {
+    done({is_recording() ? "the collector is busy with earlier files"
+                         : "nothing is being recorded; start it with `gyre start`"});
+    return std::nullopt;
+  }
   Window window = window_;
   window.to = recorder_.seal();
+  return recorder_.snapshot(window);
+}
+
+void Recording::dump(Done done) {
+  auto snapshot = snapshot_to_dump(done);
+  if (!snapshot) return;
   in_background(
-      [path, uid, gid, snapshot = recorder_.snapshot(window), facts = facts()] {
-        UniqueFd memory = write_profile_to_memory(snapshot, facts);
-        if (path.empty()) return Outcome{"", "", std::move(memory)};
-        const ScopedFileIdentity identity(uid, gid);
-        save_profile(memory, path);
-        return Outcome{"", path};
+      [snapshot = std::move(*snapshot), facts = facts()] {
+        return Outcome{"", "", write_profile_to_memory(snapshot, facts)};
+      },
+      std::move(done));
+}
+
+void Recording::dump_for_process(pid_t pid, const ProcessFile& file, Done done) {
+  auto snapshot = snapshot_to_dump(done);
+  if (!snapshot) return;
+  // One that has given up the collector's rights gets to see only itself.
+  if (file.is_of_another_user())
+    std::erase_if(snapshot->processes,
+                  [&](const Snapshot::Process& process) { return process.info.pid != pid; });
+  in_background(
+      [file, snapshot = std::move(*snapshot), facts = facts()] {
+        const UniqueFd memory = write_profile_to_memory(snapshot, facts);
+        file.write_as_process([&](const std::string& path) { save_profile(memory, path); });
+        return Outcome{};
       },
       std::move(done));
 }

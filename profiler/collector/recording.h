@@ -1,6 +1,7 @@
 #pragma once
 
 #include "profiler/collector/output.h"
+#include "profiler/collector/process_file.h"
 #include "profiler/collector/recorder.h"
 
 namespace gyre::collector {
@@ -26,8 +27,9 @@ class Recording {
   // Writes the file as it stands. The recording goes on, and a later write replaces it.
   void write_so_far(Done done = {});
 
-  // To a path as the given user, or to memory if the path is empty.
-  void dump(const std::string& path, uid_t uid, gid_t gid, Done done);
+  // Each writes what has been recorded, to memory or to a file, and the recording goes on.
+  void dump(Done done);
+  void dump_for_process(pid_t pid, const ProcessFile& file, Done done);
   Snapshot snapshot_of(int64_t from, int64_t to);
   RecordingFacts facts() const;
 
@@ -47,6 +49,7 @@ class Recording {
 
  private:
   void write_window(int64_t to, Done done);
+  std::optional<Snapshot> snapshot_to_dump(const Done& done);
   void in_background(std::function<Outcome()> work, Done done);
   void rotate();
   void drop_unneeded(int64_t now);
