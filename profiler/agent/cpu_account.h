@@ -47,9 +47,9 @@ class CpuAccount {
     return {buffer::SampleKind::kPerfClock, interval_};
   }
 
-  // `faulted()` tells whether the thread has had page faults since it was last asked.
-  template <class Faulted>
-  Share on_timer(const Tick& tick, Faulted faulted) {
+  // `count_faults()` gives the thread's page faults so far.
+  template <class CountFaults>
+  Share on_timer(const Tick& tick, CountFaults count_faults) {
     using enum buffer::SampleKind;
     const buffer::SampleKind plain = tick.follows_system_call ? kSystemCall : kCpuTimer;
     if (tick.cpu_time < 0) return {plain, perf_is_alive(step_) && plain == kCpuTimer ? 0 : step_};
@@ -79,7 +79,8 @@ class CpuAccount {
       const int64_t ticks = counts_ticks ? tick.kernel_time - last_kernel_time : 0;
       return take(kSystemCall, ticks > 0 ? ticks : unexplained);
     }
-    if (user_time < since_last_tick / 2 && unexplained > 0 && faulted()) return take(kPageFault, unexplained);
+    if (user_time < since_last_tick / 2 && unexplained > 0 && is_faulting(count_faults(), tick.cpu_time))
+      return take(kPageFault, unexplained);
     return take(kCpuTimer, has_perf ? 0 : unexplained);
   }
 
@@ -89,6 +90,13 @@ class CpuAccount {
     // A thread that is mostly in the kernel can have a few ticks in user mode with no perf signal between.
     if (user_time_without_perf_ > 3 * step_) has_perf_ = false;
     return has_perf_;
+  }
+
+  // A tick can also land in an interrupt, or in the delivery of a signal. And writing samples faults now and
+  // then.
+  bool is_faulting(int64_t faults, int64_t cpu_time) {
+    const int64_t intervals = (cpu_time - std::exchange(faults_counted_at_, cpu_time)) / interval_;
+    return faults - std::exchange(faults_, faults) > 4 + 2 * intervals;
   }
 
   Share take(buffer::SampleKind kind, int64_t duration) {
@@ -103,6 +111,8 @@ class CpuAccount {
   int64_t last_user_time_;
   int64_t last_kernel_time_;
   int64_t user_time_without_perf_;
+  int64_t faults_;
+  int64_t faults_counted_at_;
   bool has_perf_;
   bool has_ticked_;
 };

@@ -55,11 +55,10 @@ CpuAccount::Share on_timer(ThreadState& thread, const ucontext_t& context) {
       thread.own.account.needs_kernel_time() ? clock::thread_ticked_time() - user_time : -1;
   const CpuAccount::Tick tick{clock::thread_cpu_time(), user_time, kernel_time,
                               cpu::follows_system_call(context)};
-  return thread.own.account.on_timer(tick, [&] {
+  return thread.own.account.on_timer(tick, [] {
     rusage usage{};
     sys::call(SYS_getrusage, RUSAGE_THREAD, &usage);
-    const long faults = usage.ru_minflt + usage.ru_majflt;
-    return std::exchange(thread.own.page_faults, faults) != faults;
+    return usage.ru_minflt + usage.ru_majflt;
   });
 }
 

@@ -42,7 +42,7 @@ struct ThreadState {
     MaskView mask;
     stack_t programs_signal_stack;
     CpuAccount account;
-    long page_faults;
+
     int64_t resume_at;     // no stack is walked before this time
     int64_t skipped_time;  // of the samples left out meanwhile
     int64_t last_preemption;

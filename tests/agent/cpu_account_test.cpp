@@ -13,7 +13,7 @@ using buffer::SampleKind;
 constexpr int64_t kInterval = 1'000;  // times here are in microseconds
 constexpr int64_t kTick = 4'000;
 
-enum class Doing { kComputing, kCalling, kFaulting, kComputingWithSignalBlocked };
+enum class Doing { kComputing, kCalling, kFaulting, kInterrupted, kComputingWithSignalBlocked };
 
 // A thread and its two clocks, a microsecond at a time.
 class SimulatedThread {
@@ -24,6 +24,7 @@ class SimulatedThread {
     const bool in_user_mode = doing == Doing::kComputing || doing == Doing::kComputingWithSignalBlocked;
     for (const int64_t end = now_ + duration; now_ < end;) {
       ++now_;
+      faults_ += doing == Doing::kFaulting ? 1 : 0;
       if (now_ % kTick == 1'700) {
         (in_user_mode ? user_time_ : kernel_time_) += kTick;
         timer_is_due_ = true;
@@ -41,7 +42,7 @@ class SimulatedThread {
   void deliver_timer(Doing doing) {
     if (!std::exchange(timer_is_due_, false)) return;
     add(account_.on_timer({now_, user_time_, kernel_time_, doing == Doing::kCalling},
-                          [&] { return doing == Doing::kFaulting; }));
+                          [&] { return faults_ + now_ / kInterval; }));
   }
 
   void add(CpuAccount::Share share) { totals_[share.kind] += std::max<int64_t>(share.duration, 0); }
@@ -52,6 +53,7 @@ class SimulatedThread {
   int64_t now_ = 0;
   int64_t user_time_ = 0;
   int64_t kernel_time_ = 0;
+  int64_t faults_ = 0;  // beside one for each sample
   std::map<SampleKind, int64_t> totals_;
 };
 
@@ -69,6 +71,17 @@ TEST(CpuAccount, SharesMatchTheClockWithEitherClock) {
     EXPECT_NEAR(thread.share(SampleKind::kPageFault), 0.1, 0.03);
     EXPECT_EQ(thread.share(SampleKind::kNotSampled), 0);
   }
+}
+
+TEST(CpuAccount, ATickInAnInterruptIsNoPageFault) {
+  SimulatedThread thread(true);
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    thread.run(Doing::kComputing, 1 + random() % 3000);
+    thread.run(Doing::kInterrupted, 100);
+    thread.run(Doing::kCalling, 1 + random() % 1000);
+  }
+  EXPECT_EQ(thread.share(SampleKind::kPageFault), 0);
 }
 
 TEST(CpuAccount, OneLongCallGetsAllItsTime) {

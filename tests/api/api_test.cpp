@@ -69,11 +69,11 @@ TEST_F(Api, MarkersOfEveryKindReachFirefoxProfiler) {
   const FirefoxProfiler firefox(file());
   firefox.select_thread("GeckoMain");
   const std::string seen = firefox.query({"thread", "markers", "--list"});
-  for (const char* text : {"request", "parse", "users/7", "size 4,096B", "took 2.5ms", "table users",
+  for (const char* text : {"request", "parse", "users/7", "size 4,096B", "took 2.500ms", "table users",
                            "queue depth", "Frame", "too big", "never ends"}) {
     EXPECT_THAT(seen, HasSubstr(text));
   }
-  EXPECT_THAT(firefox.query({"counter", "list"}), HasSubstr("RSS"));
+  EXPECT_THAT(firefox.query({"counter", "list"}), HasSubstr("memory range"));
 }
 
 TEST_F(Api, LabelsSitBetweenNativeFramesWhileRunningAndWaiting) {
