@@ -1,0 +1,25 @@
+#include <gtest/gtest.h>
+
+#include "tests/hosts/trial/trial.h"
+
+namespace gyre::test {
+namespace {
+
+class Host : public testing::TestWithParam<std::string> {};
+
+// Each host runs once, and they take turns through the conditions. scripts/soak-hosts tries them all.
+TEST_P(Host, IsUndisturbedAndSampled) {
+  const Strings names = host_names();
+  const std::vector<Conditions> all = all_conditions();
+  const Conditions& conditions =
+      all[(std::find(names.begin(), names.end(), GetParam()) - names.begin()) % all.size()];
+  const Trial trial;
+  EXPECT_EQ(trial.run_profiled(GetParam(), conditions), "")
+      << describe(conditions) << "\nfault without gyre: " << trial.run_plain(GetParam());
+}
+
+INSTANTIATE_TEST_SUITE_P(Hosts, Host, testing::ValuesIn(host_names()),
+                         [](const auto& host) { return host.param; });
+
+}  // namespace
+}  // namespace gyre::test
