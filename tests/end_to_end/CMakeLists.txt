@@ -1,0 +1,15 @@
+gyre_add_test(end_to_end_test)
+add_dependencies(end_to_end_test gyre gyre_agent slow_lock_server workloads launcher_without_perf)
+
+# build/workloads/WORKLOAD_VARIANT: a workload under other compiler flags.
+function(add_variant workload variant)
+  set(name ${workload}_${variant})
+  add_executable(${name} ../workloads/${workload}.cpp)
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_link_options(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads
+    POSITION_INDEPENDENT_CODE OFF EXPORT_COMPILE_COMMANDS OFF)
+  add_dependencies(end_to_end_test ${name})
+endfunction()
+
+add_variant(puppet static -static)

@@ -1,0 +1,59 @@
+// Debian's own programs, stripped and without frame pointers, and runtimes that use signals themselves.
+#include "tests/end_to_end/end_to_end.h"
+#include "tests/support/paths.h"
+
+namespace gyre::test {
+namespace {
+
+class RealProgram : public EndToEnd, public testing::WithParamInterface<std::string> {
+ protected:
+  // The job has to print the same with gyre as without.
+  Profile profile_job() const {
+    output_of({"cp", "-r", source_path("tests/end_to_end/jobs"), programs_.path()});
+    const Strings job = {programs_ / "jobs/run.sh", GetParam()};
+    RunOptions options = as_user({std::string("PATH=") + std::getenv("PATH")});
+    const std::string plain = output_of(job, options);
+    const RunResult result =
+        run(job + Strings{"env", installation_.preload(), "GYRE_OUTPUT=" + output()}, options);
+    EXPECT_THAT(result, testing::FieldsAre(0, 0, false, plain, ""));
+    return await_profile(output());
+  }
+};
+
+// A main thread begins in the loader or at _start, which calls __libc_start_main. Any other begins in clone.
+bool reaches_root(const Sample& sample) {
+  const std::vector<Frame>& frames = sample.stack->frames;
+  return frames[0].library == "libc.so.6" || frames[0].library.starts_with("ld-linux") ||
+         (frames.size() > 1 && frames[1].name.starts_with("__libc_start_main"));
+}
+
+std::string name_of(const testing::TestParamInfo<std::string>& info) {
+  return info.param.substr(0, info.param.find('-'));
+}
+
+using NativeProgram = RealProgram;
+
+TEST_P(NativeProgram, HasWholeStacks) {
+  const Samples samples = profile_job().samples().running();
+  EXPECT_GT(samples.count(), 200);
+  EXPECT_GE(samples.where(reaches_root).count(), 0.99 * samples.count());
+}
+
+INSTANTIATE_TEST_SUITE_P(Debian, NativeProgram,
+                         testing::Values("perl", "python3", "xz", "sqlite3", "redis-server"), name_of);
+
+using Runtime = RealProgram;
+
+TEST_P(Runtime, RunsCorrectlyAndIsSampled) {
+  const Profile profile = profile_job();
+  EXPECT_GT(profile.samples().running().ms(), 100);
+  if (GetParam() == "cgo") {
+    EXPECT_GT(ms_in(profile, "work_in_c"), 50);
+    EXPECT_GT(ms_in(profile, "main.workInGo"), 50);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Languages, Runtime, testing::Values("node"), name_of);
+
+}  // namespace
+}  // namespace gyre::test
