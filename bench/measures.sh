@@ -1,0 +1,180 @@
+# shellcheck shell=bash
+# The measurements of bench/compare. Runs in a directory that holds an installation and the workloads, and
+# prints a line for each figure.
+#
+# usage: measures.sh ROUNDS PART...
+set -uo pipefail
+export LC_ALL=C
+here=$PWD
+library=$here/lib/libgyre.so
+
+figure() { printf '%s\t%s\t%s\n' "$1" "$2" "$3"; }
+calculate() { awk "BEGIN { print $1 }"; }
+
+# Sets `launcher` to the words that run a command under a tool, at 1,000 Hz if it can.
+choose() {
+  case $1 in
+    plain) launcher=(env) ;;
+    gyre) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --) ;;
+    perf) launcher=(perf record -q -N -e cpu-clock:u -F 1000 --call-graph dwarf -o "$here/perf.data" --) ;;
+    gperftools) launcher=(env LD_PRELOAD=libprofiler.so.0 CPUPROFILE="$here/cpu.prof" CPUPROFILE_FREQUENCY=1000) ;;
+    samply) launcher=("${SAMPLY:-samply}" record --save-only -o "$here/samply.json.gz" --) ;;
+    heaptrack) launcher=(heaptrack -o "$here/heaptrack.out") ;;
+    "gyre, "*) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --alloc "${1##* }" --) ;;
+  esac
+}
+
+# The number of stacks that a tool really took in its last run.
+stacks_taken() {
+  case $1 in
+    perf) perf report -i perf.data --stats 2>/dev/null | awk '/SAMPLE events/ { print $3; exit }' ;;
+    gperftools) sed -n 's|^PROFILE: interrupts/evictions/bytes = \([0-9]*\).*|\1|p' errors.txt | paste -sd+ | xargs -I{} awk 'BEGIN { print {} }' ;;
+    samply) zcat samply.json.gz | jq '[.threads[].samples.length] | add' ;;
+  esac
+}
+
+# The CPU time, in nanoseconds, of all the threads of a process.
+cpu_time_of() { awk '{ total += $1 } END { printf "%.0f\n", total }' /proc/"$1"/task/*/schedstat; }
+collector_of() { bin/gyre status "$1" --json | jq .collector_pid; }
+resident_kib() { awk '/^Rss/ { print $2 }' "/proc/$1/smaps_rollup"; }
+
+# Runs a command, and sets `wall` and `cpu` to its seconds, and `peak` to its KiB, with all that it starts.
+# As a subreaper it waits for detached processes too, the collector among them.
+timed() {
+  read -r wall cpu peak < <(./stopwatch "$@" 3>&1 >output.txt 2>errors.txt)
+}
+
+stolen() { "$@" ./stall 1.5 2>/dev/null | jq .stolen_percent; }
+
+floor() {
+  local interval empty
+  for interval in 1000 100; do
+    empty=$(stolen env FLOOR_INTERVAL_US=$interval LD_PRELOAD=./empty_handler.so)
+    figure "Taken from a busy thread at ${interval}us, %" "empty handler" "$empty"
+    ours=$(stolen bin/gyre record -i ${interval}us -o profile.json.gz --)
+    figure "Taken from a busy thread at ${interval}us, %" gyre "$ours"
+    figure "Taken from a busy thread at ${interval}us, times the empty handler" gyre "$(calculate "$ours / $empty")"
+  done
+  for tool in plain perf gperftools; do
+    choose $tool
+    figure "Taken from a busy thread at 1000us, %" $tool "$(stolen "${launcher[@]}")"
+  done
+  figure "Taken from a busy thread at 1000us, %" "gyre, stopped" "$(stolen bin/gyre record --start manual --)"
+}
+
+# Prints the collector's share of a core over two seconds of a running program, which it then ends.
+collector_share() {
+  local program=$1 collector before start
+  sleep 1.5
+  collector=$(collector_of "$program")
+  before=$(cpu_time_of "$collector") start=$EPOCHREALTIME
+  sleep 2
+  calculate "($(cpu_time_of "$collector") - $before) / 1e7 / ($EPOCHREALTIME - $start)"
+  kill "$program"
+}
+
+collector() {
+  GYRE_OUTPUT=profile.json.gz LD_PRELOAD=$library xz -T2 </dev/urandom >/dev/null &
+  figure "Collector, % of a core" "two busy threads" "$(collector_share $!)"
+  wait
+  GYRE_START=manual LD_PRELOAD=$library ./puppet a=10000 &
+  local program=$!
+  ./puppet wait < <(sleep 1) &
+  sleep 0.5
+  figure "Resident memory that a stopped library adds, KiB" gyre $(($(resident_kib "$program") - $(resident_kib $!)))
+  figure "Collector, % of a core" stopped "$(collector_share "$program")"
+  wait
+}
+
+run_job() {
+  case $1 in
+    split) timed "${launcher[@]}" ./split 1.5 ;;
+    build)
+      printf 'all: %s\n%%.o: ; cc -O2 -c -x c /usr/include/stdlib.h -o $@\n' "$(echo {1..70}.o)" >Makefile
+      timed "${launcher[@]}" make -B -j2
+      ;;
+    *) timed jobs/run.sh "$1" "${launcher[@]}" ;;
+  esac
+}
+
+real_jobs() {
+  local job tool plain_cpu
+  for job in split python3 redis-server build; do
+    for tool in plain gyre perf gperftools samply; do
+      choose $tool
+      if ! "${launcher[@]}" true >/dev/null 2>errors.txt; then
+        figure "$job: CPU time, times plain" $tool "cannot run: $(head -n1 errors.txt | cut -c1-80)"
+        continue
+      fi
+      run_job $job
+      [[ $tool == plain ]] && plain_cpu=$cpu && continue
+      figure "$job: CPU time, times plain" $tool "$(calculate "$cpu / $plain_cpu")"
+      [[ $job == python3 ]] || continue
+      rate=$(sed -n 's/.*real rate: \([0-9]*\).*/\1/p' errors.txt)
+      figure "$job: real rate, Hz" $tool "${rate:-$(calculate "$(stacks_taken $tool) / $plain_cpu")}"
+    done
+  done
+}
+
+answer() {
+  local ours theirs job='
+import json, os, re, time
+while time.process_time() < 5:
+    re.findall(r"\d+", json.dumps(sorted(str(i * 7919 % 10007) for i in range(20000))))
+os.write(1, b"%f" % time.time())
+os._exit(0)'
+  choose gyre
+  ours=$("${launcher[@]}" /usr/bin/python3 -c "$job" 2>/dev/null >end.txt && calculate "$EPOCHREALTIME - $(<end.txt)")
+  choose perf
+  theirs=$("${launcher[@]}" /usr/bin/python3 -c "$job" >end.txt && perf script -i perf.data >perf.txt 2>/dev/null &&
+    calculate "$EPOCHREALTIME - $(<end.txt)")
+  figure "From python3's end to a file with names, s" gyre "$ours"
+  figure "From python3's end to a file with names, s" perf "$theirs"
+  figure "Size of that file, KB" gyre $(($(stat -c %s profile.json.gz) / 1000))
+  figure "Size of that file, KB" perf $(($(stat -c %s perf.data) / 1000))
+}
+
+short_processes() {
+  # shellcheck disable=SC2016
+  local loop='start=$EPOCHREALTIME; for i in {1..300}; do /bin/true; done; echo "($EPOCHREALTIME - $start) / 0.3"'
+  choose gyre
+  figure "Added to a process that is forked and runs /bin/true, ms" gyre \
+    "$(calculate "$("${launcher[@]}" bash -c "$loop" 2>/dev/null) - $(bash -c "$loop")")"
+}
+
+allocations() {
+  local tool plain_cpu
+  for tool in plain "gyre, off" "gyre, on" "gyre, all" heaptrack; do
+    choose "$tool"
+    timed "${launcher[@]}" ./churn 20
+    [[ $tool == plain ]] && plain_cpu=$cpu && continue
+    figure "churn: CPU time, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
+  done
+}
+
+# scale WHAT SMALL_COMMAND LARGE_COMMAND: gyre's two processes and the program together.
+scale() {
+  local small_cpu small_peak
+  choose gyre
+  timed "${launcher[@]}" sh -c "$2"
+  small_cpu=$cpu small_peak=$peak
+  timed "${launcher[@]}" sh -c "$3"
+  figure "Ten times the $1, as a factor" "CPU time" "$(calculate "$cpu / $small_cpu")"
+  figure "Ten times the $1, as a factor" "peak memory" "$(calculate "$peak / $small_peak")"
+}
+
+scaling() {
+  scale duration "./puppet wander=3000" "./puppet wander=30000"
+  scale threads "./puppet crowd=200" "./puppet crowd=2000"
+  scale processes "seq 100 | xargs -n1 true" "seq 1000 | xargs -n1 true"
+  scale depth "./puppet deep=2000" "./puppet deep=20000"
+}
+
+heap() { :; } # bench/compare runs this one once, at the end
+
+for ((round = 1; round <= $1; round++)); do
+  for part in "${@:2}"; do
+    echo "round $round: $part" >&2
+    "$part"
+  done
+done

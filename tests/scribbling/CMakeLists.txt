@@ -1,0 +1,13 @@
+# All that touches a channel's contents is built again under AddressSanitizer.
+set(collector ${PROJECT_SOURCE_DIR}/profiler/collector)
+file(GLOB parts CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/profiler/buffer/*.cpp ${collector}/history/*.cpp ${collector}/sources/*.cpp
+  ${collector}/streamer/*.cpp ${collector}/recorder.cpp)
+add_library(sanitized_collector OBJECT ${parts})
+target_link_libraries(sanitized_collector PUBLIC gyre_collector)
+target_compile_definitions(sanitized_collector PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
+target_compile_options(sanitized_collector PUBLIC -fsanitize=address -D_GLIBCXX_ASSERTIONS -O0)
+target_link_options(sanitized_collector PUBLIC -fsanitize=address)
+set_target_properties(sanitized_collector PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+gyre_add_test(scribbling_test sanitized_collector)

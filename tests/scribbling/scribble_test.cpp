@@ -1,0 +1,186 @@
+// A process that writes anything at all into its channel, against the collector's own code for reading it.
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <random>
+
+#include "platform/error.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/local_memory.h"
+#include "profiler/collector/output.h"
+#include "profiler/collector/recorder.h"
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+#include "tests/support/profile.h"
+
+namespace gyre::collector {
+namespace {
+
+using buffer::ProfileEntry;
+using buffer::Tag;
+
+constexpr size_t kRingBytes = 64 << 10;
+constexpr size_t kChannelBytes = buffer::Channel::size_for(kRingBytes);
+
+class Scribbler {
+ public:
+  Scribbler(uint64_t seed, pid_t pid) : random_(seed), pid_(pid) {
+    if (ftruncate(memory_.get(), kChannelBytes) != 0 || fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
+      fail_errno("memfd");
+    bytes_ = static_cast<char*>(
+        mmap(nullptr, kChannelBytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0));
+    channel_ = buffer::Channel(bytes_, kRingBytes);
+    LocalAddressSpace([](const LoadedModule&, const char*) {
+      return uint16_t{1};
+    }).find_module(reinterpret_cast<uintptr_t>(&qsort_r), libc_);
+  }
+  ~Scribbler() { munmap(bytes_, kChannelBytes); }
+
+  std::vector<UniqueFd> descriptors() const {
+    std::vector<UniqueFd> all;
+    all.emplace_back(dup(memory_.get()));
+    return all;
+  }
+
+  // Records with true seals get past the reader, and so test all that lies behind it.
+  void act(bool scribbles) {
+    switch (random_() % (scribbles ? 7 : 5)) {
+      case 0:
+        return write_sample();
+      case 1:
+        return write_marker();
+      case 2:
+        return channel_.buffer().ring().write(tid(), static_cast<buffer::RecordKind>(random_() % 4),
+                                              entries());
+      case 3:
+        return post_event();
+      case 4:
+        return add_module();
+      case 5:
+        return scribble(random_() % kChannelBytes, random_() % 4096);
+      default:
+        return scribble(random_() % (sizeof(buffer::ChannelHeader) - sizeof(buffer::ModuleTable) + 512),
+                        random_() % 3);
+    }
+  }
+
+ private:
+  uint64_t number() { return random_() % 8 == 0 ? -(random_() % 3) : random_() >> random_() % 64; }
+  uint32_t tid() {
+    return random_() % 4 != 0 ? pid_ : 0x7ffffff0 + random_() % 32;
+  }  // no real thread but its own
+
+  std::string text(size_t longest) {
+    std::string bytes(random_() % longest, '\0');
+    for (char& byte : bytes) byte = static_cast<char>(random_());
+    return bytes;
+  }
+
+  std::vector<ProfileEntry> entries() {
+    std::vector<ProfileEntry> all(random_() % 40);
+    for (ProfileEntry& entry : all) {
+      entry = random_() % 2 == 0 ? ProfileEntry::location(random_() % 6, libc_.start + number() % 2'000'000)
+                                 : ProfileEntry(static_cast<Tag>(random_() % 24), number());
+    }
+    return all;
+  }
+
+  void write_sample() {
+    std::vector<ProfileEntry> body = entries();
+    body.insert(
+        body.begin(),
+        {{Tag::kSample, random_() % 6}, {Tag::kTime, clock::now()}, {Tag::kCpuTime, number() % 5'000'000}});
+    channel_.buffer().ring().write(tid(), buffer::RecordKind::kSample, body);
+  }
+
+  void write_marker() {
+    const std::string name = text(600);
+    const std::string key = text(4);
+    const buffer::MarkerField field{static_cast<buffer::FieldType>(random_() % 5), key,
+                                    std::bit_cast<double>(number()), name};
+    const std::vector fields(random_() % 20, field);
+    const buffer::Marker marker{static_cast<buffer::MarkerKind>(random_() % 8), name, fields,
+                                static_cast<int64_t>(number()), static_cast<uint16_t>(number())};
+    channel_.buffer().add_marker(tid(), clock::now(), marker, entries());
+  }
+
+  void post_event() {
+    channel_.ledger().post(
+        {static_cast<buffer::EventKind>(random_() % 16), tid(), 0, number(), number(), text(40)});
+  }
+
+  void add_module() {
+    const LoadedModule invented{
+        .start = number(), .end = number(), .build_id_size = static_cast<uint8_t>(number())};
+    const bool is_real = random_() % 2 == 0;
+    channel_.header().modules.add(is_real ? libc_ : invented,
+                                  is_real ? "/lib/x86_64-linux-gnu/libc.so.6" : text(30));
+  }
+
+  void scribble(size_t offset, size_t size) {
+    for (size_t i = offset; i <= offset + size && i < kChannelBytes; ++i)
+      bytes_[i] = static_cast<char>(random_());
+  }
+
+  std::mt19937_64 random_;
+  pid_t pid_;
+  UniqueFd memory_{memfd_create("channel", MFD_ALLOW_SEALING)};
+  char* bytes_;
+  buffer::Channel channel_;
+  LoadedModule libc_;
+};
+
+class Scribbling : public testing::Test {
+ protected:
+  static Settings settings() {
+    setenv("GYRE_BUFFER", "64K", 1);
+    setenv("GYRE_HISTORY", "1M", 1);
+    setenv("GYRE_CLOCK", "timer", 1);
+    return read_settings();
+  }
+
+  buffer::Hello hello() const { return {.time = clock::now(), .own_pid = idle_.pid()}; }
+
+  test::Process idle_{{"cat"}};
+  const Settings settings_ = settings();
+  Notes notes_{[](const std::string&) {}};
+  Recorder recorder_{settings_, notes_};
+};
+
+TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
+  const test::TempDir directory;
+  size_t samples = 0;
+  size_t markers = 0;
+  for (uint64_t seed = 1; seed <= 30; ++seed) {
+    SCOPED_TRACE(seed);
+    const int64_t start = clock::now();
+    recorder_.set_state(buffer::RecordingState::kRecording, start);
+    Scribbler process(seed, idle_.pid());
+    recorder_.add_process(idle_.pid(), hello(), process.descriptors());
+    for (int step = 0; step < 600; ++step) {
+      process.act(step > 150);
+      if (step % 20 == 0) recorder_.poll();
+    }
+    recorder_.end_process(idle_.pid());
+    write_profile(recorder_.snapshot({start, recorder_.seal()}), recorder_.facts(),
+                  directory / "profile.json");
+    const test::Profile profile = test::read_profile(directory / "profile.json");
+    samples += profile.samples().rows.size();
+    markers += profile.markers().size();
+    EXPECT_LE(recorder_.history().bytes(), 1 << 20);
+  }
+  EXPECT_GT(samples, 100);
+  EXPECT_GT(markers, 100);
+}
+
+TEST_F(Scribbling, AChannelThatCouldShrinkIsRefused) {
+  std::vector<UniqueFd> unsealed;
+  unsealed.emplace_back(memfd_create("channel", 0));
+  ASSERT_EQ(ftruncate(unsealed[0].get(), kChannelBytes), 0);
+  EXPECT_THROW(recorder_.add_process(idle_.pid(), hello(), std::move(unsealed)), Error);
+  EXPECT_THROW(recorder_.add_process(idle_.pid(), hello(), {}), Error);
+}
+
+}  // namespace
+}  // namespace gyre::collector
