@@ -12,4 +12,7 @@ function(add_variant workload variant)
   add_dependencies(end_to_end_test ${name})
 endfunction()
 
+add_variant(split unoptimised -O0 -g -fno-pie -no-pie)
+add_variant(split aggressive -O3 -flto -fPIE -fno-plt -fcf-protection -mstackrealign -static-libstdc++)
+add_variant(split without_tables -Os -fPIE -fno-exceptions -fno-asynchronous-unwind-tables -fno-omit-frame-pointer)
 add_variant(puppet static -static)

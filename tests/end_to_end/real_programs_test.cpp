@@ -53,7 +53,7 @@ TEST_P(Runtime, RunsCorrectlyAndIsSampled) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Languages, Runtime, testing::Values("node"), name_of);
+INSTANTIATE_TEST_SUITE_P(Languages, Runtime, testing::Values("node", "go", "cgo"), name_of);
 
 }  // namespace
 }  // namespace gyre::test
