@@ -98,6 +98,14 @@ class CallStub {
     return detour;
   }
 
+  // Whether the thread is in the call that `transfer_rest` makes. The top of its stack is then a detour's.
+  bool is_transferring(uint64_t pc) const { return pc == address_of(gyre_stub_transfer_rest) + 2; }
+  static Registers before_transfer(Registers now, const std::array<uint64_t, 2>& stack) {
+    now.values[Registers::kIp] = stack[1];
+    now.values[Registers::kSp] += sizeof stack + kRedZone;
+    return now;
+  }
+
  private:
   uint64_t address_of(const char* label) const { return address_ + (label - gyre_stub_start); }
 

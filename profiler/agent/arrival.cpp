@@ -16,6 +16,7 @@
 #include "profiler/agent/sampler.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_masks.h"
+#include "profiler/agent/signal_stacks.h"
 #include "profiler/agent/startup.h"
 #include "profiler/agent/threads.h"
 #include "profiler/buffer/arrival.h"
@@ -42,10 +43,12 @@ bool is_always_wrapped(std::string_view name) {
          name.find("free") == name.npos && name.find("memalign") == name.npos;
 }
 
-void put_wrappers_in_force() {
+// Returns whether this is the first time.
+bool put_wrappers_in_force() {
   static Rebinding wrappers[128];
   static size_t count = 0;
-  if (count == 0) {
+  const bool is_first_time = count == 0;
+  if (is_first_time) {
     const LoadedImage self(sys::to_word(own_object().dlfo_map_start));
     for (const Elf64_Sym& symbol : self.symbols()) {
       const char* name = self.name(symbol);
@@ -54,18 +57,17 @@ void put_wrappers_in_force() {
     }
   }
   rebind({wrappers, count});
+  return is_first_time;
 }
 
 // An adopted thread that ends before its first clock signal cannot give its state back itself.
-void forget_ended_threads() {
-  for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
-    pid_t tid = thread->tid;
-    if (tid > 0 && sys::call(SYS_tgkill, sys::process_id(), tid, 0) == -ESRCH &&
-        thread->tid.compare_exchange_strong(tid, ThreadState::kReserved)) {
-      delete_timer(*thread);
-      release_thread_state(*thread);
-    }
+bool forget_if_ended(ThreadState& thread, pid_t tid) {
+  if (sys::call(SYS_tgkill, sys::process_id(), tid, 0) != -ESRCH) return false;
+  if (thread.tid.compare_exchange_strong(tid, ThreadState::kReserved)) {
+    delete_timer(thread);
+    release_thread_state(thread);
   }
+  return true;
 }
 
 // Such a thread has a state, and has yet to put its id in it.
@@ -78,8 +80,20 @@ bool is_any_thread_starting() {
 
 void adopt_if_unknown(pid_t tid) {
   has_adopted = true;
-  if (find_thread_state(tid) == nullptr && !is_any_thread_starting() && find_thread_state(tid) == nullptr)
-    adopt_thread(tid);
+  if (!is_any_thread_starting() && find_thread_state(tid) == nullptr) adopt_thread(tid);
+}
+
+// Each costs a mapping and a timer, and the calling thread is kept from its work meanwhile.
+void adopt_some(std::span<ArrivingThread> threads) {
+  has_adopted = true;
+  if (is_any_thread_starting()) return;
+  const int64_t end = clock::now() + clock::kMillisecond;
+  for (ArrivingThread& thread : threads) {
+    if (thread.status != ArrivingThread::kToAdopt) continue;
+    adopt_thread(thread.own_id);
+    thread.status = ArrivingThread::kDone;
+    if (clock::now() > end) return;
+  }
 }
 
 // A clock's signal would stay pending there, where the program could read it from a signalfd.
@@ -113,12 +127,15 @@ void adopt_listed_threads(std::span<const ArrivingThread> except = {}) {
   }
 }
 
-// As the first clock signal would, and with no more than a handler may do.
-void settle_here(ThreadState& thread) {
+// As the first clock signal would, and with no more than a handler may do. `sp` is on the program's stack.
+void settle_here(ThreadState& thread, uintptr_t sp) {
   if (thread.own.settled) return;
   ucontext_t context{};
   settle_thread(thread, &context);
-  if (context.uc_stack.ss_size != 0) sys::call(SYS_sigaltstack, &context.uc_stack, nullptr);
+  // The kernel cannot tell that a borrowed thread is in a handler on the program's signal stack.
+  stack_t current{};
+  sys::call(SYS_sigaltstack, nullptr, &current);
+  if (!is_on_stack(current, sp)) install_signal_stack(thread, nullptr);
 }
 
 // The thread may be going back into a system call, which a clock signal would make fail.
@@ -126,7 +143,7 @@ void prepare_return(ThreadState& thread, SignalMask& mask, bool has_joined) {
   pause_timer(thread);
   const bool programs_signal_waits = drop_pending_clock_signals(thread);
   if (!has_joined) return;
-  settle_here(thread);
+  settle_here(thread, sys::to_word(&mask));
   if ((mask & signal_bit(32)) == 0) {
     if ((mask & kClockBit) != 0 && programs_signal_waits) thread.own.mask.holds_programs_signal = true;
     const SignalMask opened = take_over_mask(thread, mask);
@@ -160,17 +177,16 @@ void take_in(const Arrival& arrival) {
 
 void arm_other_threads(const ThreadState* own, std::span<ArrivingThread> threads) {
   for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
-    if (const pid_t tid = thread->tid; tid > 0 && thread != own) adopt_thread(tid);
-  }
-  for (ArrivingThread& thread : threads) {
-    if (find_thread_state(thread.own_id) != nullptr) {
-      thread.needs_visit = 0;
-    } else if (thread.needs_visit == 0) {
-      adopt_if_unknown(thread.own_id);
+    const pid_t tid = thread->tid;
+    const auto listed = std::ranges::lower_bound(threads, tid, {}, &ArrivingThread::own_id);
+    if (listed != threads.end() && listed->own_id == tid) {
+      listed->status = thread == own ? ArrivingThread::kDone : ArrivingThread::kToAdopt;
+    } else if (tid > 0 && !forget_if_ended(*thread, tid)) {
+      rearm_thread(*thread);
     }
   }
-  if (is_behind_libc()) put_wrappers_in_force();
-  adopt_listed_threads(threads);
+  adopt_some(threads);
+  if (is_behind_libc() && put_wrappers_in_force()) adopt_listed_threads(threads);
 }
 
 ThreadState* adopt_self() { return adopt_thread(sys::thread_id()) ? own_thread_state() : nullptr; }
@@ -189,14 +205,13 @@ void catch_up() {
 ThreadState* settle_if_adopted() {
   if (!has_adopted.load(std::memory_order_relaxed)) return nullptr;
   const ScopedSignalBlock block;
-  if (ThreadState* thread = find_thread_state(sys::thread_id())) settle_here(*thread);
+  if (ThreadState* thread = find_thread_state(sys::thread_id())) settle_here(*thread, sys::to_word(&block));
   return this_thread;
 }
 
 GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask) {
   if (arrival->invitation.version != buffer::Invitation::kVersion) return Arrival::kOtherVersion;
   take_in(*arrival);
-  forget_ended_threads();
   // With a state in place, joining leaves this thread's mask alone, which is not the program's now.
   ThreadState* own = adopt_self();
   const bool has_joined = own != nullptr && join(arrival->invitation);
@@ -208,8 +223,14 @@ GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask
   return has_joined ? Arrival::kJoined : Arrival::kCannotConnect;
 }
 
-GYRE_EXPORT void gyre_settle(SignalMask* mask) {
-  if (ThreadState* own = adopt_self()) prepare_return(*own, *mask, true);
+GYRE_EXPORT int gyre_settle(SignalMask* mask, ArrivingThread* threads, size_t count) {
+  // One that a wrapper has made sets itself up.
+  ThreadState* own = own_thread_state();
+  if (own == nullptr ? is_any_thread_starting() : own->own.timer < 0) return EAGAIN;
+  if (own == nullptr) own = adopt_self();
+  adopt_some({threads, count});
+  if (own != nullptr) prepare_return(*own, *mask, true);
+  return 0;
 }
 
 }  // namespace gyre::agent

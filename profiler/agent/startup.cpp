@@ -101,6 +101,8 @@ void after_fork() {
     disconnect();
   }
   keep_only_this_thread(this_thread);
+  // An adopted thread may fork before it has had a clock signal.
+  if (this_thread == nullptr && connection.open && adopt_thread(connection.pid)) settle_if_adopted();
 }
 
 }  // namespace gyre::agent

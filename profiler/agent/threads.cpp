@@ -142,9 +142,13 @@ bool adopt_thread(pid_t tid) {
       return false;
     }
   }
-  post(start_event(*thread));
-  resume_timer(*thread);
+  rearm_thread(*thread);
   return true;
+}
+
+void rearm_thread(ThreadState& thread) {
+  post(start_event(thread));
+  if (!thread.own.mask.holds_programs_signal) resume_timer(thread);
 }
 
 void keep_only_this_thread(ThreadState* thread) {

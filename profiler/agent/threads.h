@@ -18,6 +18,8 @@ ThreadState* ensure_thread();
 
 // Starts the clock of a thread that was there before gyre. Its first signal lands on its own stack.
 bool adopt_thread(pid_t tid);
+// Tells a new collector of a thread that has a state, and starts its clock again.
+void rearm_thread(ThreadState& thread);
 
 // What only the thread itself can set up. In a handler, `context` is what it will return to.
 void settle_thread(ThreadState& thread, ucontext_t* context);

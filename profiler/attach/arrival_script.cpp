@@ -24,7 +24,7 @@ uint64_t entry_point(const Target& target, const char* name) {
 ArrivalScript::ArrivalScript(const Target& target, const Libraries& libraries, Delivery::Way way,
                              const buffer::Invitation& invitation, const Filters& filters,
                              const std::vector<SurveyedThread>& threads)
-    : target_(target), error_(script_.reserve(kErrorSize)) {
+    : target_(target), thread_count_(threads.size()), error_(script_.reserve(kErrorSize)) {
   const Script::Place arrival = add_arrival(invitation, filters, threads);
   const Script::Place saved_errno = script_.reserve(sizeof(int));
   const Script::Word own_errno = call_libc("__errno_location", {});
@@ -65,7 +65,9 @@ Script::Place ArrivalScript::add_arrival(const buffer::Invitation& invitation, c
 
   std::vector<ArrivingThread> arriving;
   arriving.reserve(threads.size());
-  for (const SurveyedThread& thread : threads) arriving.push_back({thread.own_id, thread.needs_visit});
+  for (const SurveyedThread& thread : threads)
+    arriving.push_back(
+        {thread.own_id, thread.needs_visit ? ArrivingThread::kToVisit : ArrivingThread::kToAdopt});
   threads_ = script_.add<ArrivingThread>(arriving);
   script_.point(place, offsetof(Arrival, threads), threads_);
 
@@ -118,10 +120,6 @@ Script::Word ArrivalScript::load_library(Script::Place arrival, const std::strin
 std::optional<Arrival::Result> ArrivalScript::result() const {
   const int result = script_.int_result(result_);
   return result == Script::kLeftOut ? std::nullopt : std::optional(static_cast<Arrival::Result>(result));
-}
-
-bool ArrivalScript::still_needs_visit(size_t thread) const {
-  return script_.get<ArrivingThread>(threads_.offset + thread * sizeof(ArrivingThread)).needs_visit != 0;
 }
 
 uint64_t ArrivalScript::settle_function() const { return script_.get<uint64_t>(settle_function_.offset); }

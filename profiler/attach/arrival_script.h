@@ -29,7 +29,9 @@ class ArrivalScript {
   // Empty if the library could not be loaded.
   std::optional<buffer::Arrival::Result> result() const;
   std::string loader_error() const { return script_.text(error_); }
-  bool still_needs_visit(size_t thread) const;
+  std::vector<buffer::ArrivingThread> threads() const {
+    return script_.get<buffer::ArrivingThread>(threads_, thread_count_);
+  }
   uint64_t settle_function() const;
 
  private:
@@ -45,6 +47,7 @@ class ArrivalScript {
   std::optional<Delivery> gyre_;
   std::optional<Delivery> unwind_;
   Script::Place threads_{};
+  size_t thread_count_;
   Script::Place error_{};
   Script::Word busy_{};
   Script::Word result_{};

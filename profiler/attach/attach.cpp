@@ -1,5 +1,6 @@
 #include "profiler/attach/attach.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@ namespace gyre::attach {
 namespace {
 
 using buffer::Arrival;
+using buffer::ArrivingThread;
 using clock::kMillisecond;
 
 constexpr int64_t kPatience = 5 * clock::kSecond;
@@ -51,7 +53,9 @@ class Attachment {
  private:
   bool try_thread(pid_t tid, ArrivalScript& arrival);
   bool has_joined(const ArrivalScript& arrival);
-  void visit(pid_t tid, uint64_t settle_function);
+  void arm_remaining_threads(const std::vector<SurveyedThread>& threads, const ArrivalScript& arrival,
+                             pid_t helper);
+  bool visit(pid_t tid, uint64_t settle_function, std::vector<ArrivingThread>& others);
 
   const Target target_;
   const buffer::Invitation& invitation_;
@@ -78,9 +82,7 @@ bool Attachment::try_threads(SurveyedThread::Cost tolerated) {
         !has_joined(arrival)) {
       continue;
     }
-    for (size_t i = 0; i < threads.size(); ++i) {
-      if (arrival.still_needs_visit(i)) visit(threads[i].tid, arrival.settle_function());
-    }
+    arm_remaining_threads(threads, arrival, thread.tid);
     return true;
   }
   return false;
@@ -115,22 +117,55 @@ bool Attachment::has_joined(const ArrivalScript& arrival) {
 }
 
 // One that is left out shows in the profile as not sampled, if it runs.
-void Attachment::visit(pid_t tid, uint64_t settle_function) {
-  constexpr int kMostAttempts = 5;
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt, usleep(500)) {
+void Attachment::arm_remaining_threads(const std::vector<SurveyedThread>& threads,
+                                       const ArrivalScript& arrival, pid_t helper) {
+  const std::vector<ArrivingThread> arriving = arrival.threads();
+  std::vector<ArrivingThread> to_adopt;
+  std::ranges::copy_if(arriving, std::back_inserter(to_adopt), [](const ArrivingThread& thread) {
+    return thread.status == ArrivingThread::kToAdopt;
+  });
+  // The threads that run come first.
+  for (const bool is_running : {true, false}) {
+    for (size_t i = 0; i < threads.size(); ++i) {
+      if (arriving[i].status == ArrivingThread::kToVisit &&
+          is_running == (threads[i].cost == SurveyedThread::kRunning))
+        visit(threads[i].tid, arrival.settle_function(), to_adopt);
+    }
+  }
+  for (const int64_t end = clock::now() + kPatience; !to_adopt.empty() && clock::now() < end;) {
+    if (!visit(helper, arrival.settle_function(), to_adopt)) helper = threads[random_() % threads.size()].tid;
+  }
+}
+
+// Has the thread set itself up, and adopt some of `others`, which are taken off the list.
+bool Attachment::visit(pid_t tid, uint64_t settle_function, std::vector<ArrivingThread>& others) {
+  constexpr int kMostAttempts = 8;
+  for (int attempt = 0; attempt < kMostAttempts; usleep(100 << attempt++)) {
     if (cost_of_stopping(target_.pid(), tid) == SurveyedThread::kCutShort) continue;
     Script script;
-    script.call(settle_function, {script.mask_address()});
+    const Script::Place list = script.add<ArrivingThread>(others);
+    const Script::Word error = script.call(settle_function, {script.mask_address(), list, others.size()});
     BorrowedThread borrowed(target_, tid, longest_pause_);
-    if (!borrowed.is_stopped()) return;
-    if (safe_moment_.obstacle_to_handler(borrowed.thread()).empty() && borrowed.run(script)) return;
+    if (!borrowed.is_stopped()) break;
+    if (!safe_moment_.obstacle_to_handler(borrowed.thread()).empty() || !borrowed.run(script) ||
+        script.int_result(error) != 0) {
+      continue;
+    }
+    others = script.get<ArrivingThread>(list, others.size());
+    std::erase_if(others, [](const ArrivingThread& other) { return other.status == ArrivingThread::kDone; });
+    return true;
   }
+  if (!is_current()) others.clear();
+  return false;
 }
 
 }  // namespace
 
 Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library) {
   const Libraries libraries{library, own_libunwind()};
+  // On a busy machine, much of a pause is this process waiting for a CPU. Without privilege this fails.
+  const sched_param lowest_real_time{1};
+  sched_setscheduler(0, SCHED_FIFO, &lowest_real_time);
   Outcome outcome;
   std::optional<Attachment> attachment;
   const int64_t start = clock::now();

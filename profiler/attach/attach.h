@@ -13,6 +13,7 @@ struct Outcome {
 };
 
 // Has the process join the recording of `invitation`. Throws an Error that names the cause and the way out.
+// Raises the caller's priority, so call it in a process of its own.
 Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library);
 
 }  // namespace gyre::attach

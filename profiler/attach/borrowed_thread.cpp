@@ -54,14 +54,15 @@ StopEffect effect_of_borrowing(pid_t tid, const BlockedCall& call) {
 
 BorrowedThread::BorrowedThread(const Target& target, pid_t tid, int64_t& longest_pause)
     : target_(target), longest_pause_(longest_pause), thread_(TracedThread::interrupt(target.pid(), tid)) {
-  stopped_at_ = clock::now();
+  const int64_t now = clock::now();
   is_stopped_ = thread_ && thread_->wait(kPatienceForStop) == State::kStopped && target.is_current(tid);
+  if (is_stopped_) stopped_at_ = now;
 }
 
 BorrowedThread::~BorrowedThread() {
   if (is_stopped_) finish_transfer();
   thread_.reset();
-  if (is_stopped_) longest_pause_ = std::max(longest_pause_, clock::now() - stopped_at_);
+  if (stopped_at_ != 0) longest_pause_ = std::max(longest_pause_, clock::now() - stopped_at_);
 }
 
 template <size_t Words>
@@ -120,7 +121,7 @@ bool BorrowedThread::run(Script& script) {
 
 bool BorrowedThread::await_script(uint64_t header) {
   thread_->resume();
-  for (const int64_t start = clock::now();; usleep(20)) {
+  for (const int64_t start = clock::now();; usleep(50)) {
     const State state = thread_->poll();
     if (state == State::kGone) return false;
     if (state == State::kStopped)

@@ -102,7 +102,8 @@ bool SafeMoment::holds_loader_lock(pid_t tid, pid_t own_id) const {
 
 std::string_view SafeMoment::obstacle_to_handler(const TracedThread& thread) const {
   const uint64_t pc = thread.registers().pc();
-  if (target_.stub().contains(pc)) return "finishing a call that an earlier attach had interrupted";
+  if (target_.stub().contains(pc) && !target_.stub().is_transferring(pc))
+    return "returning from an earlier attach";
   if (thread.signal_mask() == buffer::kBorrowedMask) return "in use by another gyre";
   if (thread.is_in_restartable_sequence()) return "in a restartable sequence";
   const pid_t own_id = proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid());
@@ -113,8 +114,12 @@ std::string_view SafeMoment::obstacle(const TracedThread& thread) {
   if (const std::string_view found = obstacle_to_handler(thread); !found.empty()) return found;
   if (holds_loader_lock(thread.tid(), proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid())))
     return "holding the loader's lock";
+  cpu::Registers registers = thread.registers().for_unwinding();
+  while (target_.stub().is_transferring(registers.ip()))
+    registers = cpu::CallStub::before_transfer(
+        registers, read_value<std::array<uint64_t, 2>>(thread.tid(), registers.sp()));
   std::vector<StackFrame> frames;
-  const bool is_whole = unwinder_.walk(thread.tid(), thread.registers().for_unwinding(), frames);
+  const bool is_whole = unwinder_.walk(thread.tid(), registers, frames);
   return obstacle_in(frames, is_whole, is_waiting(thread.registers()));
 }
 

@@ -70,6 +70,12 @@ class Script {
     std::memcpy(&value, &data_[offset], sizeof value);
     return value;
   }
+  template <class T>
+  std::vector<T> get(Place place, size_t count) const {
+    std::vector<T> items(count);
+    std::memcpy(items.data(), &data_[place.offset], count * sizeof(T));
+    return items;
+  }
   int int_result(Word word) const { return get<int>(word.offset); }
   std::string text(Place place) const { return &data_[place.offset]; }
 

@@ -16,6 +16,9 @@ pid_t live_thread(pid_t pid) {
   const auto group = proc::numbers(proc::field(*status, "Tgid").value_or(""));
   if (!group.empty() && group[0] != static_cast<uint64_t>(pid))
     fail("{} is a thread of process {}: give that id", pid, group[0]);
+  // The stub returns to an address that no call has pushed.
+  if (proc::field(*status, "x86_Thread_features").value_or("").find("shstk") != std::string_view::npos)
+    fail("process {} has a shadow stack, which attaching would break: start it under `gyre record`", pid);
   for (const pid_t tid : proc::threads(pid)) {
     const char state = thread_state(pid, tid);
     if (state == 'T') fail("process {} is stopped: let it go on first, with `kill -CONT {}`", pid, pid);

@@ -17,17 +17,19 @@ namespace gyre::buffer {
 constexpr SignalMask kBorrowedMask = ~(signal_bit(33) | signal_bit(SIGKILL) | signal_bit(SIGSTOP));
 
 struct ArrivingThread {
+  // kToVisit: its first clock signal would be blocked, or might not fit on its stack, so it is to call
+  // kSettleFunction itself. The library sets kDone, for as many as it can in about a millisecond.
+  enum Status : uint32_t { kToAdopt, kToVisit, kDone };
+
   pid_t own_id;
-  // In: its first clock signal would be blocked, or might not fit on its stack, so it is to call
-  // kSettleFunction. Out: and the library does not know it yet.
-  uint32_t needs_visit;
+  Status status;
 };
 
 struct Arrival {
   enum Result : int32_t { kJoined, kOtherVersion, kCannotConnect };
 
   Invitation invitation;  // first, since it begins with the version
-  uint64_t threads;       // ArrivingThread[]
+  uint64_t threads;       // ArrivingThread[], in order of id
   uint64_t thread_count;
   uint64_t filters;  // sock_fprog[]: the seccomp filters that are in force
   uint64_t filter_count;
@@ -38,7 +40,7 @@ struct Arrival {
 // Both may change the mask that the thread goes back to.
 // Arrival::Result (const Arrival*, SignalMask*), at a moment when the thread may allocate.
 constexpr char kArriveFunction[] = "gyre_arrive";
-// void (SignalMask*), at any moment.
+// int (SignalMask*, ArrivingThread*, size_t count), at any moment. 0, unless it is to be called again later.
 constexpr char kSettleFunction[] = "gyre_settle";
 
 }  // namespace gyre::buffer

@@ -120,7 +120,8 @@ int record_process(pid_t pid, const Arguments& arguments) {
   while (poll(awaited, std::size(awaited), -1) < 0 && errno == EINTR) continue;
   for (signalfd_siginfo taken{}; read(signals.get(), &taken, sizeof taken) > 0;) continue;
   shutdown(collector->link.get(), SHUT_WR);
-  sigprocmask(SIG_UNBLOCK, &ending, nullptr);
+  // A first Ctrl-C that comes too late to end the recording is no failure.
+  if (awaited[0].revents != 0 || arguments.has("view")) sigprocmask(SIG_UNBLOCK, &ending, nullptr);
   return end_with_summary(*collector, arguments) ? 0 : kRefused;
 }
 

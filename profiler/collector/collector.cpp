@@ -143,6 +143,7 @@ void Collector::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd
   } catch (const Error&) {
     return recorder_.history().add_loss(Loss::kProcessesNotSampled, 1, clock::now());
   }
+  if (owner_ == Owner::kAttach && pid == first_pid_) recording_.schedule_start();
   file_is_current_ = false;
   watch_process(pid);
 }
@@ -179,6 +180,7 @@ void Collector::end_dead_processes() {
 
 void Collector::finish() {
   if (std::exchange(is_finishing_, true)) return;
+  entrance_.admit(clock::now());  // one that has just called must hear of the end too
   recorder_.poll();
   if (!file_is_current_) recording_.stop(clock::now());
   recorder_.set_state(buffer::RecordingState::kEnded, clock::now());

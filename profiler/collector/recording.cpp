@@ -30,7 +30,12 @@ Recording::Recording(const Settings& settings, Recorder& recorder, EventLoop& lo
       say_(std::move(say)),
       names_(settings.output, first_pid) {
   names_.check();
-  if (settings.start.kind == Trigger::kAfter) start_at_ = clock::now() + settings.start.delay;
+  schedule_start();
+}
+
+void Recording::schedule_start() {
+  if (settings_.start.kind == Trigger::kAfter && !has_started_)
+    start_at_ = clock::now() + settings_.start.delay;
 }
 
 void Recording::start(int64_t time) {

@@ -21,6 +21,8 @@ class Recording {
             std::function<void(const std::string&)> say);
 
   // Each does nothing if the recording is not in the state that it needs.
+  // Counts GYRE_START's delay from now.
+  void schedule_start();
   void start(int64_t time);
   void stop(int64_t time, Done done = {});
   void reset(int64_t time);

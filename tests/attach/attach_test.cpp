@@ -1,0 +1,385 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "platform/blocked_call.h"
+#include "platform/proc.h"
+#include "tests/support/files.h"
+#include "tests/support/installation.h"
+#include "tests/support/json.h"
+#include "tests/support/paths.h"
+#include "tests/support/process.h"
+#include "tests/support/profile.h"
+
+namespace gyre::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::Field;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+std::string program(const std::string& name) { return build_path("tests/attach/programs/" + name); }
+
+double cpu_ms_of(pid_t pid) {
+  double total = 0;
+  for (const pid_t tid : proc::threads(pid))
+    total += std::atof(proc::read(pid, tid, "schedstat").value_or("").c_str());
+  return total / 1e6;
+}
+
+pid_t child_of(pid_t pid) { return std::atoi(proc::read(pid, pid, "children").value_or("").c_str()); }
+
+class Attach : public testing::Test {
+ protected:
+  void start(const Strings& command, const RunOptions& options = {}) {
+    process_.emplace(command, options);
+    process_->await_out("ready");
+    pid_ = process_->pid();
+  }
+
+  void await_sleep() const {
+    ASSERT_TRUE(eventually([&] { return blocked_call(pid_, pid_).has_value(); }));
+  }
+
+  Strings command() const { return {gyre_, "record", "-p", std::to_string(pid_), "-o", output_}; }
+
+  RunResult attach_briefly() const {
+    Strings brief = command();
+    brief.insert(brief.end(), {"-d", "20ms"});
+    return run(brief, options_);
+  }
+
+  // Records from before `action` to after it, and ends as Ctrl-C does.
+  Profile record(const std::function<void()>& action) const {
+    Process recorder(command(), options_);
+    recorder.await_err("attached");
+    action();
+    recorder.signal(SIGINT);
+    const RunResult result = recorder.finish();
+    EXPECT_EQ(result.status, 0) << result;
+    return read_profile(output_);
+  }
+
+  Profile record_cpu_ms(double ms) const {
+    return record([&] {
+      const double end = cpu_ms_of(pid_) + ms;
+      EXPECT_TRUE(eventually([&] { return cpu_ms_of(pid_) >= end; }));
+    });
+  }
+
+  void expect_work_is_seen() const {
+    const Profile profile = record_cpu_ms(200);
+    EXPECT_GT(profile.samples().under("work_until_told").under("host_work").ms(), 150);
+    EXPECT_THAT(profile.losses, testing::Each(testing::Pair(testing::_, 0)));
+  }
+
+  void expect_refusal(const std::string& cause, const std::string& way_out) const {
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 2) << result;
+    EXPECT_THAT(result.err, AllOf(HasSubstr(cause), HasSubstr(way_out)));
+    EXPECT_FALSE(exists(output_));
+  }
+
+  void expect_no_harm() {
+    kill(pid_, SIGUSR1);
+    const RunResult result = process_->finish();
+    EXPECT_EQ(result.status, 0) << result;
+    EXPECT_EQ(result.err, "");
+  }
+
+  void use_unprivileged_gyre() {
+    gyre_ = installation_.emplace().gyre();
+    options_.unprivileged = true;
+  }
+
+  const TempDir dir_;
+  const std::string output_ = dir_ / "profile.json";
+  std::optional<Installation> installation_;
+  std::string gyre_ = gyre_path();
+  RunOptions options_;
+  std::optional<Process> process_;
+  pid_t pid_ = 0;
+};
+
+TEST_F(Attach, SeesMostOfTheTimeTwiceInARowWithoutPrivilege) {
+  use_unprivileged_gyre();
+  process_.emplace(Strings{dir_.copy(workload_path("split")), "2.5"}, options_);
+  pid_ = process_->pid();
+  ASSERT_TRUE(eventually([&] { return proc::threads(pid_).size() == 3; }));
+  for (int round = 0; round < 2; ++round) {
+    const Profile profile = record_cpu_ms(500);
+    EXPECT_GT(profile.thread("crunch").samples.running().ms(), 400);
+    EXPECT_GT(profile.thread("waiter").samples.under("wait_in_sleep").count(), 0);
+  }
+  EXPECT_EQ(parse_json(process_->finish().out)["interrupted"].GetInt(), 0);
+}
+
+TEST_F(Attach, LeavesNoClockDescriptorOrThreadBehind) {
+  start({program("patient"), "work"});
+  const std::string listing = fmt::format("ls /proc/{0}/fd /proc/{0}/task", pid_);
+  const std::string before = output_of({"sh", "-c", listing});
+  expect_work_is_seen();
+  EXPECT_EQ(output_of({"sh", "-c", listing}), before);
+
+  // A traced process stops for each signal.
+  const auto run_for = [&](double ms) {
+    const double end = cpu_ms_of(pid_) + ms;
+    return eventually([&] { return cpu_ms_of(pid_) >= end; }, 10);
+  };
+  ASSERT_TRUE(run_for(50));
+  ASSERT_EQ(ptrace(PTRACE_SEIZE, pid_, nullptr, nullptr), 0);
+  EXPECT_TRUE(run_for(100));
+}
+
+TEST_F(Attach, EndsWhenTheProcessDoes) {
+  start({workload_path("puppet"), "say=ready", "wait", "a=100", "fork", "b=100"});
+  Process recorder(command());
+  recorder.await_err("attached");
+  EXPECT_EQ(process_->finish().status, 0);
+  EXPECT_EQ(recorder.finish().status, 0);
+  const Profile profile = read_profile(output_);
+  EXPECT_GT(profile.samples().under("burn_a").ms(), 70);
+  EXPECT_GT(profile.samples().under("burn_b").ms(), 70);
+}
+
+TEST_F(Attach, FollowsTheChildOfAThreadThatWasNeverSampled) {
+  start({program("patient"), "fork"});
+  await_sleep();
+  const Profile profile = record([&] { EXPECT_EQ(process_->finish().status, 0); });
+  const auto has_worked = [](const ProcessTrack& child) {
+    return child.samples().under("host_work").count() > 0;
+  };
+  EXPECT_EQ(std::ranges::count_if(profile.processes, has_worked), 3);
+}
+
+TEST_F(Attach, RestoresRegistersRedZoneErrnoAndMask) {
+  start({program("keeps_state")});
+  for (int round = 0; round < 2; ++round) EXPECT_EQ(attach_briefly().status, 0);
+  expect_no_harm();
+}
+
+class AttachInCall : public Attach, public testing::WithParamInterface<const char*> {};
+
+TEST_P(AttachInCall, LetsItGoOn) {
+  start({program("patient"), "call", GetParam()});
+  for (int round = 0; round < 2; ++round) {
+    await_sleep();
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 0) << result;
+  }
+  await_sleep();
+  expect_no_harm();
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachInCall,
+                         testing::Values("nanosleep", "poll", "pause", "epoll_wait", "sigtimedwait",
+                                         "sigsuspend"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST_F(Attach, CutsNoWriteShort) {
+  start({program("patient"), "write"});
+  await_sleep();
+  for (int round = 0; round < 2; ++round) {
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 0) << result;
+  }
+  expect_no_harm();
+}
+
+TEST_F(Attach, CutsNoReadShort) {
+  start({program("patient"), "random"});
+  for (int round = 0; round < 3; ++round) EXPECT_EQ(attach_briefly().status, 0);
+  expect_no_harm();
+}
+
+TEST_F(Attach, WaitsUntilTheThreadIsOutOfTheAllocator) {
+  for (int round = 0; round < 4; ++round) {
+    start({program("slow_allocator")});
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 0) << result;
+    expect_no_harm();
+  }
+}
+
+TEST_F(Attach, WaitsUntilTheLoadersLockIsFree) {
+  start({program("patient"), "loader"});
+  EXPECT_EQ(attach_briefly().status, 0);
+  expect_no_harm();
+}
+
+class AttachKilled : public Attach, public testing::WithParamInterface<Strings> {};
+
+TEST_P(AttachKilled, AfterAnyStepLeavesTheProcessWell) {
+  Strings subject = GetParam();
+  subject[0] = program(subject[0]);
+  start(subject);
+  int step = 1;
+  for (bool has_attached = false; !has_attached; ++step) {
+    options_.env = {"LD_PRELOAD=" + program("libdie_at_ptrace.so"), fmt::format("DIE_AT_PTRACE={}", step)};
+    const RunResult result = attach_briefly();
+    has_attached = result.status == 0;
+    ASSERT_TRUE(process_->running()) << step << process_->err();
+    ASSERT_TRUE(eventually([&] { return run({gyre_, "status", std::to_string(pid_)}).status != 0; }));
+    ASSERT_LT(step, 200) << result;
+  }
+  EXPECT_GT(step, 15);
+  expect_no_harm();
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachKilled,
+                         testing::Values(Strings{"keeps_state"}, Strings{"patient", "call", "nanosleep"}));
+
+TEST_F(Attach, SamplesAThreadThatBlocksEverySignal) {
+  start({program("patient"), "block"});
+  expect_work_is_seen();
+  expect_no_harm();
+}
+
+TEST_F(Attach, SamplesAThreadWithNoRoomForASignal) {
+  start({program("patient"), "tiny"});
+  expect_work_is_seen();
+  expect_no_harm();
+}
+
+TEST_F(Attach, ArmsAThousandSleepingThreads) {
+  start({program("patient"), "crowd"});
+  const Profile profile = record([&] { expect_no_harm(); });
+  const auto has_worked = [](const ThreadTrack& thread) {
+    return thread.samples.under("host_work").count() > 0;
+  };
+  EXPECT_EQ(std::ranges::count_if(profile.processes.at(0).threads, has_worked), 10);
+}
+
+class AttachLinked : public Attach, public testing::WithParamInterface<const char*> {};
+
+TEST_P(AttachLinked, FollowsLaterThreadsModulesAndMarkers) {
+  start({program(GetParam()), "threads", program("liblate_plugin.so")});
+  const Profile profile = record([&] { expect_no_harm(); });
+  EXPECT_GT(profile.thread("later").samples.under("host_work").count(), 10);
+  EXPECT_GT(profile.thread("plugin").samples.under("host_work").count(), 10);
+  EXPECT_THAT(profile.markers(), AllOf(Contains(Field(&Marker::name, "from the program")),
+                                       Contains(Field(&Marker::name, "from the plugin"))));
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachLinked, testing::Values("patient", "patient_bound", "patient_fixed"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST_F(Attach, AProgramMayOpenTheLibraryItself) {
+  output_of({program("patient"), "open", libgyre_path()}, {.env = {"GYRE_OUTPUT=" + output_}});
+  const Profile profile = read_profile(output_);
+  EXPECT_GT(profile.thread("earlier").samples.under("host_work").count(), 10);
+  EXPECT_GT(profile.thread("later").samples.under("host_work").count(), 10);
+  EXPECT_THAT(profile.markers(), Contains(Field(&Marker::name, "from the program")));
+}
+
+// Root's gyre lies in a directory that the other user cannot enter.
+TEST_F(Attach, ReachesAProcessThatCannotReadTheLibrary) {
+  gyre_ = installation_.emplace().gyre();
+  output_of({"chmod", "go=", installation_->prefix()});
+  start({dir_.copy(program("patient")), "work"}, {.unprivileged = true});
+  expect_work_is_seen();
+  expect_no_harm();
+}
+
+TEST_F(Attach, ReachesIntoOtherMountPidNetworkAndUserNamespaces) {
+  use_unprivileged_gyre();
+  start({"unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "sh", "-c",
+         "mount -t tmpfs none $0 && exec $1 work", installation_->prefix(), dir_.copy(program("patient"))},
+        options_);
+  pid_ = child_of(pid_);
+  for (int round = 0; round < 2; ++round) expect_work_is_seen();
+  record([&] {
+    EXPECT_THAT(output_of({gyre_, "status", std::to_string(pid_)}, options_), HasSubstr("recording"));
+  });
+  expect_no_harm();
+}
+
+TEST_F(Attach, ReachesIntoAnEmptyRootDirectory) {
+  const TempDir root;
+  output_of({"chmod", "a+rwx", root.path()});
+  start({"unshare", "--map-root-user", program("patient"), "chroot", root.path()});
+  expect_work_is_seen();
+  EXPECT_THAT(root.list(), IsEmpty());
+  expect_no_harm();
+}
+
+TEST_F(Attach, TakesOverFromADeadCollectorButNotFromALiveOne) {
+  start({program("patient"), "work"}, {.env = {"LD_PRELOAD=" + libgyre_path()}, .cwd = dir_.path()});
+  expect_refusal("has a collector already", "gyre dump");
+  const Strings status = {gyre_, "status", std::to_string(pid_), "--json"};
+  kill(parse_json(output_of(status))["collector_pid"].GetInt(), SIGKILL);
+  ASSERT_TRUE(eventually([&] { return run(status).status != 0; }));
+  expect_work_is_seen();
+  expect_no_harm();
+}
+
+// Only root, and only outside a container, can read a filter.
+bool can_read_filters() {
+  return geteuid() == 0 && proc::field(proc::read(getpid(), "status").value_or(""), "Seccomp") == "0";
+}
+
+TEST_F(Attach, KeepsToASeccompFilter) {
+  start({program("patient"), "filter", std::to_string(SYS_prctl)});
+  can_read_filters() ? expect_work_is_seen() : expect_refusal("seccomp filter", "as root");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAFilterThatForbidsWhatItNeeds) {
+  start({program("patient"), "filter", std::to_string(SYS_memfd_create)});
+  expect_refusal(can_read_filters() ? "forbids memfd_create" : "seccomp filter", "preloaded");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAFilterThatItCannotRead) {
+  use_unprivileged_gyre();
+  start({dir_.copy(program("patient")), "filter", std::to_string(SYS_memfd_create)}, options_);
+  expect_refusal("has a seccomp filter", "as root");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesStrictMode) {
+  start({program("patient"), "strict"});
+  expect_refusal("strict mode", "preloaded");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAProcessThatIsNotTheUsersToTrace) {
+  use_unprivileged_gyre();
+  start({program("patient"), "private"});
+  expect_refusal(geteuid() == 0 ? "another user" : "not dumpable", "CAP_SYS_PTRACE");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAStaticProgram) {
+  start({program("keeps_state_static")});
+  expect_refusal("linked statically", "perf");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAProcessThatIsStoppedOrTraced) {
+  start({program("patient"), "work"});
+  kill(pid_, SIGSTOP);
+  ASSERT_TRUE(eventually(
+      [&] { return proc::read(pid_, "status").value_or("").find("(stopped)") != std::string::npos; }));
+  expect_refusal("is stopped", "kill -CONT");
+  kill(pid_, SIGCONT);
+  ASSERT_EQ(ptrace(PTRACE_SEIZE, pid_, nullptr, nullptr), 0);
+  expect_refusal("already traced by attach_test", "detach");
+}
+
+TEST_F(Attach, RefusesWhatIsNoProcess) {
+  start({program("patient"), "block"});
+  const pid_t process = std::exchange(pid_, proc::threads(pid_).back());
+  expect_refusal("is a thread of", std::to_string(process));
+  pid_ = process;
+  expect_no_harm();
+  expect_refusal("there is no process", std::to_string(pid_));
+}
+
+}  // namespace
+}  // namespace gyre::test
