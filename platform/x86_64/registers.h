@@ -65,9 +65,6 @@ struct Registers {
 
 inline uintptr_t stack_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RSP]; }
 
-// The stack pointer of a function's caller, from the function's __builtin_frame_address(0).
-inline uintptr_t caller_stack_pointer(const void* frame) { return reinterpret_cast<uintptr_t>(frame) + 16; }
-
 // Whether the signal came on the way out of a system call. The `syscall` instruction leaves its
 // return address in rcx.
 inline bool follows_system_call(const ucontext_t& context) {

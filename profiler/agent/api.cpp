@@ -6,6 +6,7 @@
 #include <link.h>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/x86_64/short_text.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
 #include "profiler/agent/next.h"
@@ -30,10 +31,17 @@ using buffer::MarkerKind;
   return is_recording() ? calling_thread() : nullptr;
 }
 
-std::string_view name_of(const char* name) { return cut_text(name, kMaxDynamicString); }
+[[gnu::always_inline]] inline std::string_view text_of(const char* text, size_t limit) {
+  cpu::ShortText short_text;
+  return short_text.load(text) ? std::string_view(text, short_text.size()) : cut_text(text, limit);
+}
 
-MarkerField text_field(std::string_view key, const char* text) {
-  return {FieldType::kText, key, 0, cut_text(text, Marker::kMaxText)};
+[[gnu::always_inline]] inline std::string_view name_of(const char* name) {
+  return text_of(name, kMaxDynamicString);
+}
+
+[[gnu::always_inline]] inline MarkerField text_field(std::string_view key, const char* text) {
+  return {FieldType::kText, key, 0, text_of(text, Marker::kMaxText)};
 }
 
 [[gnu::always_inline]] inline void write(const ThreadState& thread, int64_t time, const Marker& marker,
@@ -94,12 +102,20 @@ void marker_fields(const char* name, const gyre_field* given, size_t count, unsi
   thread->own.capturing = false;
 }
 
+[[gnu::noinline]] void push_any_label(const char* name, unsigned line, const char* category,
+                                      uintptr_t caller_sp) {
+  if (ThreadState* thread = calling_thread())
+    thread->labels.push({caller_sp, line, name_of(name), cut_text(category, Marker::kMaxKey)});
+}
+
 void label_push(const char* name, unsigned line, const char* category) {
-  ThreadState* thread = calling_thread();
-  if (thread == nullptr) return;
-  const bool has_category = category != nullptr && *category != '\0';
-  thread->labels.push({cpu::caller_stack_pointer(__builtin_frame_address(0)), line, name_of(name),
-                       has_category ? cut_text(category, Marker::kMaxKey) : ""});
+  static_assert(cpu::ShortText::kRoom <= buffer::LabelStack::kSlack);
+  const auto caller_sp = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
+  ThreadState* thread = this_thread;
+  cpu::ShortText text;
+  if (thread == nullptr || category == nullptr || *category != '\0' || !text.load(name))
+    return push_any_label(name, line, category, caller_sp);
+  thread->labels.push(caller_sp, line, text.size(), 0, [&](char* out) { text.store(out); });
 }
 
 void label_pop() {

@@ -18,6 +18,7 @@ class LabelStack {
  public:
   static constexpr uint32_t kMaxDepth = 512;
   static constexpr uint32_t kTextBytes = 16 << 10;
+  static constexpr uint32_t kSlack = 32;
 
   struct Label {
     uint64_t anchor;  // a label's stack pointer, or a span's start time
@@ -28,20 +29,27 @@ class LabelStack {
 
   // What does not fit is counted, so that pops still match their pushes.
   [[gnu::always_inline]] void push(const Label& label) {
+    push(label.anchor, label.line, label.name.size(), label.category.size(), [&](char* out) {
+      copy(label.name, out);
+      copy(label.category, out + label.name.size());
+    });
+  }
+
+  // `write(out)` puts the name and the category there, and may go on for up to kSlack bytes.
+  template <class Write>
+  [[gnu::always_inline]] void push(uint64_t anchor, uint32_t line, size_t name_size, size_t category_size,
+                                   Write write) {
     const uint32_t depth = depth_.load(std::memory_order_relaxed);
-    const uint32_t offset = depth == 0 || depth > kMaxDepth ? 0 : rows_[depth - 1].end();
-    const size_t size = label.name.size() + label.category.size();
-    if (depth >= kMaxDepth || depth != ready_.load(std::memory_order_relaxed) || offset + size > kTextBytes) {
-      depth_.store(depth + 1, std::memory_order_relaxed);
-      return;
-    }
+    const bool all_are_stored = depth == ready_.load(std::memory_order_relaxed);
     // Claim the row first: a handler's push meanwhile finds it unfinished, and stores nothing.
     depth_.store(depth + 1, std::memory_order_relaxed);
+    if (depth >= kMaxDepth || !all_are_stored) return;
+    const uint32_t offset = depth == 0 ? 0 : rows_[depth - 1].end();
+    if (offset + name_size + category_size > kTextBytes) return;
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    rows_[depth] = {label.anchor, label.line, static_cast<uint16_t>(offset),
-                    static_cast<uint16_t>(label.name.size()), static_cast<uint16_t>(label.category.size())};
-    copy(label.name, text_ + offset);
-    copy(label.category, text_ + offset + label.name.size());
+    rows_[depth] = {anchor, line, static_cast<uint16_t>(offset), static_cast<uint16_t>(name_size),
+                    static_cast<uint16_t>(category_size)};
+    write(text_ + offset);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     ready_.store(depth + 1, std::memory_order_relaxed);
   }
@@ -89,7 +97,7 @@ class LabelStack {
   std::atomic<uint32_t> depth_;
   std::atomic<uint32_t> ready_;
   Row rows_[kMaxDepth];
-  char text_[kTextBytes + 8];  // copies go by whole words
+  char text_[kTextBytes + kSlack];
 };
 
 }  // namespace gyre::buffer

@@ -45,8 +45,7 @@ MarkerStore::Status MarkerStore::find(uint64_t reference, uint64_t generation, S
   BodyReader body({scratch.words, header.words - RecordRing::kOverhead});
   const auto stamp = body.word<Stamp>();
   if (stamp.epoch != epoch_->load(std::memory_order_relaxed)) return Status::kReset;
-  // The stamp is taken just before the entry is reserved, so the entry may be of the next generation.
-  if (static_cast<uint32_t>(generation) - stamp.generation > 2) return Status::kExpired;
+  if (static_cast<uint32_t>(generation) - stamp.generation > 1) return Status::kExpired;
 
   const auto [kind, name_size, field_count, depth] = body.word<Packed>();
   if (kind > static_cast<uint16_t>(MarkerKind::kJitNote) || field_count > Marker::kMaxFields)

@@ -20,11 +20,10 @@ class ProfileBuffer {
 
   [[gnu::always_inline]] void add_marker(uint32_t tid, int64_t time, const Marker& marker,
                                          std::span<const ProfileEntry> stack = {}) const {
-    const uint64_t reference = markers_.add(marker, generation());
     // The loss of a span's beginning loses no marker, so it is not counted.
     const RecordKind kind = marker.kind == MarkerKind::kSpanBegin ? RecordKind::kOther : RecordKind::kMarker;
     RecordRing::Writer writer = ring_.reserve(tid, kind, 2 + stack.size());
-    writer.put({Tag::kMarker, reference});
+    writer.put({Tag::kMarker, markers_.add(marker, ring_.generation_of(writer.position()))});
     writer.put({Tag::kTime, time});
     for (const ProfileEntry entry : stack) writer.put(entry);
     writer.publish();

@@ -16,6 +16,9 @@ using buffer::RecordingState;
 using buffer::RecordKind;
 using clock::kMillisecond;
 
+// Long enough for a new thread to be seen running, and get its perf clock.
+constexpr int64_t kThreadStartUp = 40 * kMillisecond;
+
 // After unshare, /proc can be that of another pid namespace, where the same numbers are strangers.
 bool proc_is_of_this_namespace() {
   std::error_code missing;
@@ -65,7 +68,7 @@ void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<Un
   if (std::ranges::none_of(requests_, starts)) process->channel.header().state = state_;
   history_.current().track(process->main_thread().info);
   processes_[pid] = std::move(process);
-  last_change_ = clock::now();
+  hurry_for(clock::now(), kThreadStartUp);
 }
 
 void Recorder::end_process(pid_t pid) {
@@ -94,7 +97,8 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
 
 void Recorder::set_state(RecordingState state, int64_t time) {
   state_ = state;
-  recording_since_ = last_change_ = time;
+  recording_since_ = time;
+  hurry_for(time, kThreadStartUp);
   for (const auto& [pid, process] : processes_) {
     process->channel.header().state = state;
     process->next_census = 0;
@@ -147,7 +151,7 @@ void Recorder::apply(const std::shared_ptr<LiveProcess>& process, const buffer::
       if (!thread().is_named && !event.text.empty()) process->rename(thread(), std::string(event.text));
       if (event.text.empty()) read_thread_name(*process, thread());
       history_.current().track(thread().info);
-      last_change_ = now;
+      hurry_for(now, kThreadStartUp);
       break;
     case EventKind::kThreadEnd:
       thread().info->end = time;
@@ -230,7 +234,8 @@ void Recorder::watch(LiveProcess& process, int64_t now) {
   }
   if (!can_read_proc_) return;
   take_census(process, history_, settings_.interval, now);
-  if (settings_.waits && waits_.poll(process, recording_since_, now, false)) last_change_ = now;
+  if (settings_.waits && waits_.poll(process, recording_since_, now, false))
+    hurry_for(now, 500 * kMillisecond);
   counters_.poll(process, process.info->serial == first_serial_, now);
 }
 
@@ -260,12 +265,12 @@ std::vector<Request> Recorder::poll() {
   return std::exchange(requests_, {});
 }
 
-// A wake-up is most of a poll's cost. So polls come often only while there are waits to time.
+// A wake-up is most of a poll's cost. So polls come often only while that makes a difference.
 int64_t Recorder::poll_period() const {
   if (!is_recording()) return 100 * kMillisecond;
-  const int64_t quiet = last_poll_ - last_change_;
-  const int64_t wanted = quiet > 500 * kMillisecond
-                             ? 20 * kMillisecond
+
+  const int64_t wanted = last_poll_ > hurry_until_
+                             ? 25 * kMillisecond
                              : std::clamp(30 * poll_cost_, 4 * kMillisecond, 50 * kMillisecond);
   // The jitter keeps polls from falling into step with a program's own period.
   const int64_t jittered = wanted * (96 + (last_poll_ >> 4) % 64) / 128;

@@ -56,6 +56,7 @@ class Recorder {
   void retire_ended_threads(LiveProcess& process);
   void retire(const std::shared_ptr<LiveProcess>& process, int64_t time);
   void name_new_addresses();
+  void hurry_for(int64_t now, int64_t duration) { hurry_until_ = std::max(hurry_until_, now + duration); }
 
   const Settings& settings_;
   Notes& notes_;
@@ -72,7 +73,7 @@ class Recorder {
   int64_t recording_since_ = 0;
   bool uses_perf_;
   bool can_read_proc_;
-  int64_t last_change_ = 0;  // when a thread last began, or went into or out of a wait
+  int64_t hurry_until_ = 0;
   int64_t poll_cost_ = 0;
   int64_t time_to_fill_ring_ = INT64_MAX;
   int64_t last_poll_ = 0;

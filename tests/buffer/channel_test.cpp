@@ -56,7 +56,7 @@ TEST_F(ChannelTest, AMarkerExpiresWhenTheRingHasLappedIt) {
   const ProfileEntry entry = add({MarkerKind::kInstant, "old"});
   lap_ring(1);
   EXPECT_EQ(find(entry), Status::kFound);
-  lap_ring(2);
+  lap_ring(1);
   EXPECT_EQ(find(entry), Status::kExpired);
   EXPECT_EQ(find(add({MarkerKind::kInstant, "new"})), Status::kFound);
 }

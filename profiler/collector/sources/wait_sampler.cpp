@@ -135,6 +135,8 @@ bool WaitSampler::poll_thread(LiveProcess& process, LiveThread& thread, int64_t 
   wait.polled = now;
   wait.next_poll = 0;
   wait.is_blocked = call.has_value();
+  const bool is_elsewhere = call && !std::ranges::equal(wait.stack, stack_);
+  const bool border_matters = was_blocked && is_elsewhere && now - wait.seen_blocked > 15 * kMillisecond;
   if (call) {
     wait.seen_blocked = now;
     wait.start = now - std::exchange(wait.unplaced, 0);
@@ -142,7 +144,7 @@ bool WaitSampler::poll_thread(LiveProcess& process, LiveThread& thread, int64_t 
     wait.leaf = {Frame::kWait, static_cast<uint32_t>(kind_of(*call)), static_cast<uint64_t>(call->number)};
     wait.kind = waits_for_events(*call) ? Span::kWaitForEvents : Span::kWait;
   }
-  return was_blocked || wait.is_blocked;
+  return border_matters;
 }
 
 std::optional<BlockedCall> WaitSampler::find_wait(LiveProcess& process, LiveThread& thread,

@@ -18,7 +18,7 @@ class WaitSampler {
       : history_(history), decoder_(decoder), notes_(notes) {}
 
   // A thread that has been blocked for long is looked at seldom, unless `thorough`.
-  // Returns whether any thread has gone into or out of a wait.
+  // Returns whether a thread has gone from one long wait to another, whose border only polls can find.
   bool poll(LiveProcess& process, int64_t since, int64_t now, bool thorough);
 
   // Puts the thread's wait into the history, up to `time`.
