@@ -16,7 +16,7 @@ choose() {
   case $1 in
     plain) launcher=(env) ;;
     gyre) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --) ;;
-    perf) launcher=(perf record -q -N -e cpu-clock:u -F 1000 --call-graph dwarf -o "$here/perf.data" --) ;;
+    perf) launcher=(perf record -q -N -e cpu-clock:u -F 1000 --call-graph dwarf --user-callchains -o "$here/perf.data" --) ;;
     gperftools) launcher=(env LD_PRELOAD=libprofiler.so.0 CPUPROFILE="$here/cpu.prof" CPUPROFILE_FREQUENCY=1000) ;;
     samply) launcher=("${SAMPLY:-samply}" record --save-only -o "$here/samply.json.gz" --) ;;
     heaptrack) launcher=(heaptrack -o "$here/heaptrack.out") ;;

@@ -60,6 +60,16 @@ class Channel {
   const Ledger& ledger() const { return ledger_; }
   const ProfileBuffer& buffer() const { return buffer_; }
 
+  // How much of the three rings has been touched, and so is resident.
+  uint64_t bytes_written() const {
+    const auto used = [](const RingHead& head, uint64_t bytes) {
+      return std::min(head.position.load(std::memory_order_relaxed), bytes / 8) * 8;
+    };
+    const uint64_t ring_bytes = buffer_.ring().capacity() * 8;
+    return used(header_->ledger, kLedgerBytes) + used(header_->ring, ring_bytes) +
+           used(header_->store, ring_bytes);
+  }
+
  private:
   static constexpr size_t kHeaderBytes = (sizeof(ChannelHeader) + 0xffff) & ~size_t{0xffff};
   static constexpr size_t kLedgerBytes = 512 << 10;

@@ -28,6 +28,11 @@ pid_t running_thread(const LiveProcess& process) {
   return process.pid();
 }
 
+// The channel fills slowly, and would look like a leak of the program's.
+uint64_t without_channel(uint64_t resident, const LiveProcess& process) {
+  return resident - std::min(resident, process.channel.bytes_written() & ~uint64_t{0xfff});
+}
+
 }  // namespace
 
 Counters::Counters(const Settings& settings, RecordDecoder& decoder, Notes& notes)
@@ -104,8 +109,10 @@ void Counters::poll(LiveProcess& process, bool is_first, int64_t now) {
   if (settings_.rss && now >= process.rss.next_read) {
     const uint64_t bytes =
         number_in(proc::read(process.pid(), running_thread(process), "statm"), 1).value_or(0) * getpagesize();
-    process.rss.next_read = now + (bytes == process.rss.value ? 5 : 1) * kPeriod;
-    record_change(process, process.rss, Tag::kRss, bytes, now);
+    const uint64_t own = without_channel(bytes, process);
+    const bool is_steady = std::max(own, process.rss.value) - std::min(own, process.rss.value) < 64 << 10;
+    process.rss.next_read = now + (is_steady ? 5 : 1) * kPeriod;
+    record_change(process, process.rss, Tag::kRss, own, now);
   }
   if (settings_.uss && now >= process.uss.next_read) poll_uss(process, now);
   if (is_first && !zones_.empty() && now >= next_energy_read_) {
