@@ -65,10 +65,12 @@ struct Registers {
 
 inline uintptr_t stack_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RSP]; }
 
-// Whether the signal came on the way out of a system call. The `syscall` instruction leaves its
-// return address in rcx.
+// Whether the signal came on the way out of a system call. The `syscall` instruction leaves its return
+// address in rcx, as `call *%rcx` does too, and the flags in r11.
 inline bool follows_system_call(const ucontext_t& context) {
-  return context.uc_mcontext.gregs[REG_RCX] == context.uc_mcontext.gregs[REG_RIP];
+  const gregset_t& saved = context.uc_mcontext.gregs;
+  return saved[REG_RCX] == saved[REG_RIP] && ((saved[REG_R11] ^ saved[REG_EFL]) & 0xeff) == 0 &&
+         saved[REG_R11] >> 22 == 0;
 }
 
 }  // namespace gyre::cpu

@@ -55,5 +55,23 @@ TEST_P(Runtime, RunsCorrectlyAndIsSampled) {
 
 INSTANTIATE_TEST_SUITE_P(Languages, Runtime, testing::Values("node", "go", "cgo"), name_of);
 
+using Sanitizers = EndToEnd;
+
+TEST_F(Sanitizers, FindNothingOfGyres) {
+  const std::string source = programs_.write("threads.c", R"(
+    #include <pthread.h>
+    static void* work(void* unused) { for (volatile long i = 0; i < 20000000; i++) continue; return unused; }
+    int main(void) {
+      pthread_t threads[4];
+      for (int i = 0; i < 4; i++) pthread_create(&threads[i], 0, work, 0);
+      for (int i = 0; i < 4; i++) pthread_join(threads[i], 0);
+    })");
+  for (const std::string sanitizer : {"address", "thread"}) {
+    SCOPED_TRACE(sanitizer);
+    output_of({"cc", "-fsanitize=" + sanitizer, source, "-o", programs_ / sanitizer});
+    EXPECT_GT(ms_in(profile_of({programs_ / sanitizer}), "work"), 0);
+  }
+}
+
 }  // namespace
 }  // namespace gyre::test

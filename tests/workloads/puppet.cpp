@@ -3,6 +3,8 @@
 //
 // usage: puppet STEP[=VALUE]...      see kSteps
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,6 +99,17 @@ spin_untraceably:
   .size spin_untraceably, . - spin_untraceably
   .popsection)");
 
+[[gnu::noinline]] void touch_pages(size_t mebibytes) {
+  void* memory = mmap(nullptr, mebibytes << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(memory, mebibytes << 20, MADV_NOHUGEPAGE);
+  for (size_t offset = 0; offset < mebibytes << 20; offset += 4096)
+    static_cast<volatile char*>(memory)[offset] = 1;
+}
+
+[[gnu::noinline]] void stay_idle() {
+  for (;;) pause();
+}
+
 static double handler_milliseconds;
 
 [[gnu::noinline]] void on_signal(int) {
@@ -179,6 +192,13 @@ constexpr Step kSteps[] = {
     {"thread", burn_in_thread},
     {"crowd", [](const char* threads) { crowd(std::atoi(threads)); }},
     {"churn", [](const char* seconds) { churn(std::atof(seconds)); }},
+    {"touch", [](const char* mebibytes) { touch_pages(std::atoi(mebibytes)); }},
+    {"idle",
+     [](const char* threads) {
+       for (int i = std::atoi(threads); i > 0; --i) std::thread(stay_idle).detach();
+     }},
+    {"sleep", [](const char* ms) { usleep(std::atoi(ms) * 1000); }},
+    {"hide", [](const char*) { prctl(PR_SET_DUMPABLE, 0); }},
     {"say", [](const char* text) { dprintf(STDOUT_FILENO, "%s\n", text); }},
     {"wait", [](const char*) { await_line(); }},
     {"raise", [](const char* signal) { std::raise(std::atoi(signal)); }},

@@ -56,25 +56,28 @@ void ThreadStreamer::write_samples() {
   // What is left over from a span goes to the next of its kind, so that the rows add up.
   int64_t carried[2] = {plan_.interval / 2, plan_.interval / 2};
 
-  json_.key("samples").table({"stack", "time", "eventDelay", "threadCPUDelta", "gyreWeight", "gyreFrame"},
-                             [&] {
-                               for (const PlacedSpan& placed : spans_in_order()) {
-                                 const Span& span = placed.span;
-                                 if (!span.is_wait()) {
-                                   cpu_by_stack[{placed.segment, span.stack}] += span.duration;
-                                   unwritten_cpu_time_ += span.duration;
-                                   summary_.cpu_time += span.duration;
-                                 }
-                                 if (span.kind == Span::kUser) {
-                                   ++summary_.user_stacks;
-                                   summary_.user_time += span.duration;
-                                 }
-                                 int64_t& carry = carried[span.is_wait() ? 1 : 0];
-                                 carry += span.duration;
-                                 if (carry >= plan_.interval) write_rows(placed, carry / plan_.interval);
-                                 carry %= plan_.interval;
-                               }
-                             });
+  json_.key("samples").table(
+      {"stack", "time", "eventDelay", "threadCPUDelta", "gyreWeight", "gyreFrame"}, [&] {
+        for (const PlacedSpan& placed : spans_in_order()) {
+          const Span& span = placed.span;
+          if (!span.is_wait()) {
+            const Frame& leaf = placed.segment->frames[placed.segment->stacks[span.stack].second];
+            (leaf.kind == Frame::kLoose
+                 ? summary_.self_time[{tables_.generated_name(leaf.value, span.time), "JIT"}]
+                 : cpu_by_stack[{placed.segment, span.stack}]) += span.duration;
+            unwritten_cpu_time_ += span.duration;
+            summary_.cpu_time += span.duration;
+          }
+          if (span.kind == Span::kUser) {
+            ++summary_.user_stacks;
+            summary_.user_time += span.duration;
+          }
+          int64_t& carry = carried[span.is_wait() ? 1 : 0];
+          carry += span.duration;
+          if (carry >= plan_.interval) write_rows(placed, carry / plan_.interval);
+          carry %= plan_.interval;
+        }
+      });
   for (const auto& [stack, duration] : cpu_by_stack)
     summary_.add_self_time(*stack.first, stack.second, duration);
 }

@@ -110,23 +110,30 @@ ThreadTables::Row ThreadTables::synthetic_row(const Segment& segment, const Fram
   }
 }
 
+std::shared_ptr<const symbols::JitFunction> ThreadTables::generated_function(uint64_t address,
+                                                                             int64_t time) const {
+  if (generated_code_ == nullptr) return nullptr;
+  return generated_code_->with_symbols(
+      [&](const symbols::JitSymbols& symbols) { return symbols.find(address, time); });
+}
+
+std::string ThreadTables::generated_name(uint64_t address, int64_t time) const {
+  const auto function = generated_function(address, time);
+  return function == nullptr ? "unnamed code" : function->name.empty() ? "(anonymous)" : function->name;
+}
+
 uint32_t ThreadTables::generated_row(uint64_t address, int64_t time) {
-  const auto function = generated_code_ == nullptr
-                            ? nullptr
-                            : generated_code_->with_symbols([&](const symbols::JitSymbols& symbols) {
-                                return symbols.find(address, time);
-                              });
+  const auto function = generated_function(address, time);
   const uint32_t line = function ? function->line_at(address) : 0;
   const auto [known, is_new] = known_generated_.try_emplace({function, line});
   if (is_new && function == nullptr) {
-    known->second = frames_.intern({location("unnamed code", "anonymous memory")});
+    known->second = frames_.intern({location(generated_name(address, time), "anonymous memory")});
   } else if (is_new) {
-    known->second =
-        frames_.intern({.location = location(function->name.empty() ? "(anonymous)" : function->name, "JIT",
-                                             function->file, function->line),
-                        .line = line,
-                        .category = kJit,
-                        .subcategory = file_.jit_subcategory(valid_utf8(function->tier))});
+    known->second = frames_.intern(
+        {.location = location(generated_name(address, time), "JIT", function->file, function->line),
+         .line = line,
+         .category = kJit,
+         .subcategory = file_.jit_subcategory(valid_utf8(function->tier))});
   }
   return known->second;
 }

@@ -24,6 +24,8 @@ class ThreadTables {
   // `time` matters if the stack has generated code, which an address may hold different pieces of in turn.
   Stack stack(const Segment& segment, uint32_t node, int64_t time);
 
+  std::string generated_name(uint64_t address, int64_t time) const;
+
   void write(gecko::Writer& json) const;
 
  private:
@@ -47,6 +49,7 @@ class ThreadTables {
   const Rows& rows_for(const Segment& segment, uint32_t frame);
   Rows native_rows(const std::shared_ptr<Module>& module, uint64_t offset);
   Row synthetic_row(const Segment& segment, const Frame& frame);
+  std::shared_ptr<const symbols::JitFunction> generated_function(uint64_t address, int64_t time) const;
   uint32_t generated_row(uint64_t address, int64_t time);
   uint32_t location(const std::string& name, const std::string& library, const std::string& file = "",
                     uint32_t line = 0);

@@ -30,6 +30,7 @@ target_compile_definitions(plugin_frame_large PRIVATE FRAME_WORDS=480)
 add_dependencies(hosts plugin_frame_small plugin_frame_large)
 
 target_link_libraries(host_early_and_late PRIVATE plugin_early)
+target_link_libraries(host_fork_handlers PRIVATE plugin_atfork)
 target_link_libraries(host_own_allocator PRIVATE plugin_allocator)
 target_link_libraries(host_errno_kept PRIVATE m)
 target_link_options(host_library_swap PRIVATE LINKER:--enable-new-dtags)
