@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/signalfd.h>
 
 #include <csignal>
@@ -87,6 +89,14 @@ void refuse_second_collector(pid_t pid) {
   fail("process {0} has a collector already: use `gyre start {0}`, `gyre stop {0}` or `gyre dump {0}`", pid);
 }
 
+// A second gyre would take the process away from the first. Only the process's user can open this directory.
+UniqueFd claim(pid_t pid) {
+  UniqueFd lock(open(fmt::format("/proc/{}/fd", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail("process {} is being recorded by another `gyre record -p`: wait for that, or use `gyre dump`", pid);
+  return lock;
+}
+
 // In a child, which lets go of the thread that it has borrowed even if this process is killed.
 bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigset_t& blocked) {
   return run_in_shielded_child([&]() -> int {
@@ -105,6 +115,7 @@ bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigs
 }
 
 int record_process(pid_t pid, const Arguments& arguments) {
+  UniqueFd claimed = claim(pid);
   refuse_second_collector(pid);
   const auto collector = collector::start_collector(pid, collector::Owner::kAttach);
   if (!collector) return kRefused;
@@ -122,6 +133,7 @@ int record_process(pid_t pid, const Arguments& arguments) {
   shutdown(collector->link.get(), SHUT_WR);
   // A first Ctrl-C that comes too late to end the recording is no failure.
   if (awaited[0].revents != 0 || arguments.has("view")) sigprocmask(SIG_UNBLOCK, &ending, nullptr);
+  claimed.reset();
   return end_with_summary(*collector, arguments) ? 0 : kRefused;
 }
 

@@ -318,6 +318,12 @@ TEST_F(Attach, TakesOverFromADeadCollectorButNotFromALiveOne) {
   expect_no_harm();
 }
 
+TEST_F(Attach, RefusesASecondGyreAtTheSameTime) {
+  start({program("patient"), "work"});
+  record([&] { expect_refusal("another `gyre record -p`", "gyre dump"); });
+  expect_no_harm();
+}
+
 // Only root, and only outside a container, can read a filter.
 bool can_read_filters() {
   return geteuid() == 0 && proc::field(proc::read(getpid(), "status").value_or(""), "Seccomp") == "0";
