@@ -189,7 +189,12 @@ void arm_other_threads(const ThreadState* own, std::span<ArrivingThread> threads
   if (is_behind_libc() && put_wrappers_in_force()) adopt_listed_threads(threads);
 }
 
-ThreadState* adopt_self() { return adopt_thread(sys::thread_id()) ? own_thread_state() : nullptr; }
+// With its timer off: one of the program's SIGURGs would merge with a clock signal that is pending.
+ThreadState* adopt_self() {
+  ThreadState* own = adopt_thread(sys::thread_id()) ? own_thread_state() : nullptr;
+  if (own != nullptr) pause_timer(*own);
+  return own;
+}
 
 }  // namespace
 
@@ -216,6 +221,7 @@ GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask
   ThreadState* own = adopt_self();
   const bool has_joined = own != nullptr && join(arrival->invitation);
   if (has_joined) {
+    pause_timer(*own);
     bind_api();
     arm_other_threads(own, array_at<ArrivingThread>(arrival->threads, arrival->thread_count));
   }

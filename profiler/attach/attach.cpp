@@ -35,9 +35,9 @@ std::string own_libunwind() {
 // The attempts on one program. If the process runs another, they begin anew.
 class Attachment {
  public:
-  Attachment(Target target, const buffer::Invitation& invitation, const Libraries& libraries,
+  Attachment(const Target& target, const buffer::Invitation& invitation, const Libraries& libraries,
              Outcome& outcome)
-      : target_(std::move(target)),
+      : target_(target),
         invitation_(invitation),
         libraries_(libraries),
         longest_pause_(outcome.longest_pause),
@@ -47,7 +47,6 @@ class Attachment {
 
   // Tries a few of the threads, of at most that cost. True once the process has joined.
   bool try_threads(SurveyedThread::Cost tolerated);
-  bool is_current() const { return target_.is_current(target_.reader()); }
   std::string_view last_obstacle() const { return last_obstacle_; }
 
  private:
@@ -57,7 +56,7 @@ class Attachment {
                              pid_t helper);
   bool visit(pid_t tid, uint64_t settle_function, std::vector<ArrivingThread>& others);
 
-  const Target target_;
+  const Target& target_;
   const buffer::Invitation& invitation_;
   const Libraries& libraries_;
   int64_t& longest_pause_;
@@ -155,7 +154,7 @@ bool Attachment::visit(pid_t tid, uint64_t settle_function, std::vector<Arriving
     std::erase_if(others, [](const ArrivingThread& other) { return other.status == ArrivingThread::kDone; });
     return true;
   }
-  if (!is_current()) others.clear();
+  if (!target_.is_current(target_.reader())) others.clear();
   return false;
 }
 
@@ -167,15 +166,21 @@ Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::strin
   const sched_param lowest_real_time{1};
   sched_setscheduler(0, SCHED_FIFO, &lowest_real_time);
   Outcome outcome;
+  std::optional<Target> target;
   std::optional<Attachment> attachment;
   const int64_t start = clock::now();
   for (int64_t waited = 0; waited < kPatience; waited = clock::now() - start) {
-    if (attachment && !attachment->is_current()) attachment.reset();
-    if (auto target = attachment ? std::nullopt : Target::inspect(pid))
-      attachment.emplace(std::move(*target), invitation, libraries, outcome);
+    if (target && !target->is_current(target->reader())) attachment.reset();
+    if (!attachment) target = Target::inspect(pid);
     const auto tolerated =
         waited < kPatienceForHarmless ? SurveyedThread::kRunning : SurveyedThread::kLateTimeout;
-    if (attachment && attachment->try_threads(tolerated)) return outcome;
+    try {
+      if (target && !attachment) attachment.emplace(*target, invitation, libraries, outcome);
+      if (attachment && attachment->try_threads(tolerated)) return outcome;
+    } catch (const Error&) {
+      // What was read of a program that has gone meanwhile means nothing.
+      if (!target || target->is_current(target->reader())) throw;
+    }
     usleep(200 + waited / clock::kMicrosecond / 500);
   }
   if (!attachment) fail("process {} has not loaded glibc, so it cannot load libgyre.so: use perf", pid);

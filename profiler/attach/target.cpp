@@ -65,28 +65,35 @@ std::optional<Target> Target::inspect(pid_t pid) {
   if (target.mappings_.back().end <= UINT32_MAX) refuse_program(pid, "is a 32-bit program");
   target.random_address_ = auxiliary_value(*vector, AT_RANDOM);
   target.random_bytes_ = read_value<decltype(random_bytes_)>(tid, target.random_address_);
-  target.read_modules();
+  try {
+    if (target.find_runtime(auxiliary_value(*vector, AT_ENTRY), auxiliary_value(*vector, AT_BASE)))
+      return target;
+  } catch (const Error&) {
+    if (target.is_current(tid)) throw;
+  }
+  return std::nullopt;
+}
 
-  const auto executable = target.module_with(auxiliary_value(*vector, AT_ENTRY));
-  const uint64_t interpreter = auxiliary_value(*vector, AT_BASE);
+bool Target::find_runtime(uint64_t entry, uint64_t interpreter) {
+  read_modules();
+  const auto executable = module_with(entry);
   // A program that was started as `ld.so PROGRAM` has the loader for its executable.
-  const auto loader = interpreter != 0 ? target.module_with(interpreter) : executable;
-  if (!loader || !target.is_current(tid)) return std::nullopt;
-  target.loader_ = *loader;
-  if (!target.loader().find("_rtld_global"))
-    refuse_program(pid, interpreter == 0 ? "is linked statically" : "uses musl, or another libc than glibc");
+  const auto loader = interpreter != 0 ? module_with(interpreter) : executable;
+  if (!loader) return false;
+  loader_ = *loader;
+  if (!modules_[loader_].find("_rtld_global"))
+    refuse_program(pid_, interpreter == 0 ? "is linked statically" : "uses musl, or another libc than glibc");
 
   // Others may follow the first, in namespaces that dlmopen has made. Those are mapped lower.
-  const auto libc =
-      std::ranges::find_if(target.modules_.rbegin(), target.modules_.rend(), [](const auto& module) {
-        return module.file_name().starts_with("libc") && module.find("gnu_get_libc_version");
-      });
-  if (libc == target.modules_.rend()) return std::nullopt;
-  target.libc_ = target.modules_.rend() - libc - 1;
-  target.check_libc();
-  target.find_loader_locks();
-  target.place_stub(executable);
-  return target;
+  const auto libc = std::ranges::find_if(modules_.rbegin(), modules_.rend(), [](const auto& module) {
+    return module.file_name().starts_with("libc") && module.find("gnu_get_libc_version");
+  });
+  if (libc == modules_.rend()) return false;
+  libc_ = modules_.rend() - libc - 1;
+  check_libc();
+  find_loader_locks();
+  place_stub(executable);
+  return true;
 }
 
 void Target::read_modules() {
@@ -158,12 +165,13 @@ const RemoteModule* Target::library() const {
 
 uint64_t Target::libc_function(std::string_view name) const {
   const auto place = libc().find(name);
-  if (!place) fail("cannot find {} in the libc of process {}, which may have ended", name, pid_);
+  if (!place) fail("cannot find {} in the libc of process {}", name, pid_);
   return place->start;
 }
 
 bool Target::is_current(pid_t tid) const {
-  return read_value<decltype(random_bytes_)>(tid, random_address_) == random_bytes_;
+  const auto bytes = read_value<decltype(random_bytes_)>(tid, random_address_);
+  return bytes == random_bytes_ && bytes != decltype(bytes){};
 }
 
 }  // namespace gyre::attach

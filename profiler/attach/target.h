@@ -29,12 +29,13 @@ class Target {
   const std::vector<uint64_t>& loader_locks() const { return loader_locks_; }
   const cpu::CallStub& stub() const { return stub_; }
 
-  // False once the process has run another program.
+  // False once the process has ended, or has run another program.
   bool is_current(pid_t tid) const;
 
  private:
   Target() = default;
   std::optional<size_t> module_with(uint64_t address) const;
+  bool find_runtime(uint64_t entry, uint64_t interpreter);
   void read_modules();
   void check_libc() const;
   void find_loader_locks();
