@@ -38,8 +38,8 @@ ArrivalScript::ArrivalScript(const Target& target, const Libraries& libraries, D
     settle_function_ = script_.word_for(entry_point(target, buffer::kSettleFunction));
     result_ = script_.call(entry_point(target, buffer::kArriveFunction), {arrival, script_.mask_address()});
   } else {
-    gyre_.emplace(target, way, libraries.gyre);
-    unwind_.emplace(target, way, libraries.unwind);
+    gyre_ = std::make_unique<Delivery>(target, way, libraries.gyre);
+    unwind_ = std::make_unique<Delivery>(target, way, libraries.unwind);
     const Script::Word arrive = load_library(arrival, way == Delivery::Way::kOwnPath ? "" : libraries.gyre);
     script_.point(arrival, offsetof(Arrival, libunwind_path), unwind_->begin(script_));
     result_ = script_.call(arrive, {arrival, script_.mask_address()});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "profiler/attach/delivery.h"
@@ -44,8 +45,8 @@ class ArrivalScript {
 
   const Target& target_;
   Script script_;
-  std::optional<Delivery> gyre_;
-  std::optional<Delivery> unwind_;
+  std::unique_ptr<Delivery> gyre_;
+  std::unique_ptr<Delivery> unwind_;
   Script::Place threads_{};
   size_t thread_count_;
   Script::Place error_{};

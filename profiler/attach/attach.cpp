@@ -72,7 +72,7 @@ bool Attachment::try_threads(SurveyedThread::Cost tolerated) {
   const std::vector<SurveyedThread> threads = survey_threads(target_);
   std::vector<SurveyedThread> shuffled = threads;
   std::ranges::shuffle(shuffled, random_);
-  std::ranges::stable_sort(shuffled, {}, &SurveyedThread::cost);
+  std::ranges::sort(shuffled, {}, &SurveyedThread::cost);
   size_t tried[SurveyedThread::kCutShort + 1] = {};
   for (const SurveyedThread& thread : shuffled) {
     if (thread.cost > tolerated || tried[thread.cost]++ >= kTriedAtEachCost) continue;
