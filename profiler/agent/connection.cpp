@@ -129,9 +129,11 @@ bool connect(const buffer::Invitation& invitation, buffer::RecordingState state)
 void disconnect() {
   if (!connection.open.exchange(false)) return;
   // A write may be under way, in another thread or beneath a signal handler, so the addresses stay mapped
-  // until the next time.
+  // until the next fork, which leaves those threads behind.
   static std::span<char> abandoned;
-  if (!abandoned.empty()) sys::call(SYS_munmap, abandoned.data(), abandoned.size());
+  static pid_t abandoned_in = 0;
+  if (std::exchange(abandoned_in, connection.pid) != connection.pid && !abandoned.empty())
+    sys::call(SYS_munmap, abandoned.data(), abandoned.size());
   abandoned = {reinterpret_cast<char*>(&connection.channel.header()),
                Channel::size_for(connection.invitation.ring_bytes)};
   sys::map(abandoned.data(), abandoned.size(), PROT_READ | PROT_WRITE,

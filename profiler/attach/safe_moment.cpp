@@ -56,9 +56,12 @@ SafeMoment::SafeMoment(const Target& target) : target_(target), unwinder_(target
   for (const RemoteModule& module : target.modules()) {
     if (&module == target.library() || !module.find("malloc")) continue;
     guard(module, enters_allocator, allocator_);
-    // Its own threads come in by no exported function.
-    const std::string_view name = module.file_name();
-    if (name.starts_with("lib") && name.find("alloc") != name.npos) allocator_modules_.push_back(&module);
+    // A library that is little but an allocator has other ways in, and threads of its own.
+    constexpr size_t kMostFunctions = 20'000;
+    if (&module != &target.libc() && module.file_name().find(".so") != std::string_view::npos &&
+        module.function_starts().size() < kMostFunctions) {
+      allocator_modules_.push_back(&module);
+    }
   }
   guard(target.libc(), takes_locks, locking_);
   guard(target.libc(), takes_locks_when_awake, locking_awake_);
@@ -129,11 +132,13 @@ std::string_view SafeMoment::obstacle_in(const std::vector<StackFrame>& frames, 
   for (const StackFrame& frame : frames) {
     const auto holds_frame = [&](const RemoteModule* module) { return module->contains(frame.address); };
     if (holds_frame(&target_.loader())) return "in the dynamic loader";
-    if (is_in(allocator_, frame.address) || std::ranges::any_of(allocator_modules_, holds_frame))
+    // A sanitizer's library also wraps the calls in which a program waits.
+    if (is_in(allocator_, frame.address) ||
+        (!is_waiting && std::ranges::any_of(allocator_modules_, holds_frame)))
       return "in the allocator";
     if (is_in(locking_, frame.address) || (!is_waiting && is_in(locking_awake_, frame.address)))
       return "in a function of libc that holds a lock";
-    if (!is_waiting && library != nullptr && holds_frame(library) && &frame - frames.data() < 8)
+    if (library != nullptr && holds_frame(library) && &frame - frames.data() < (is_waiting ? 1 : 8))
       return "in libgyre.so";
   }
   if (is_waiting) return "";

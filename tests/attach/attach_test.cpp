@@ -198,8 +198,8 @@ TEST_F(Attach, CutsNoReadShort) {
 }
 
 TEST_F(Attach, WaitsUntilTheThreadIsOutOfTheAllocator) {
-  for (int round = 0; round < 4; ++round) {
-    start({program("slow_allocator")});
+  for (int round = 0; round < 6; ++round) {
+    start({program(round % 2 == 0 ? "slow_allocator" : "slow_allocator_user")});
     const RunResult result = attach_briefly();
     EXPECT_EQ(result.status, 0) << result;
     expect_no_harm();

@@ -17,6 +17,12 @@ add_executable(keeps_state_static keeps_state.c)
 target_link_options(keeps_state_static PRIVATE -static)
 add_executable(slow_allocator slow_allocator.c)
 target_link_options(slow_allocator PRIVATE -s)
+# The same as a library, whose malloc jumps through the PLT.
+add_library(slow_allocator_library SHARED slow_allocator.c)
+target_compile_definitions(slow_allocator_library PRIVATE IS_LIBRARY)
+add_executable(slow_allocator_user slow_allocator.c)
+target_compile_definitions(slow_allocator_user PRIVATE USES_LIBRARY)
+target_link_libraries(slow_allocator_user PRIVATE slow_allocator_library)
 add_library(late_plugin MODULE late_plugin.c)
 add_library(die_at_ptrace MODULE die_at_ptrace.c)
 

@@ -2,12 +2,12 @@
 // not be entered twice. Runs until SIGUSR1.
 #include "tests/hosts/programs/host.h"
 
-static volatile sig_atomic_t is_over;
+#ifndef USES_LIBRARY
 static volatile int is_inside;
 
 extern void* __libc_malloc(size_t size);
 
-NOINLINE static void* allocate(size_t size) {
+NOINLINE void* allocate(size_t size) {
   if (is_inside++) abort();
   host_work(190);
   --is_inside;
@@ -15,6 +15,10 @@ NOINLINE static void* allocate(size_t size) {
 }
 
 NOINLINE void* malloc(size_t size) { return allocate(size); }
+#endif
+
+#ifndef IS_LIBRARY
+static volatile sig_atomic_t is_over;
 
 static void end(int signal) { is_over = signal; }
 
@@ -27,3 +31,4 @@ int main(void) {
   }
   return 0;
 }
+#endif
