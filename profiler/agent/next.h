@@ -25,6 +25,7 @@
   X(__libc_start_main, int, (void*, int, char**, void*, void*, void*, void*))                        \
   X(__ppoll_chk, int, (pollfd*, nfds_t, const timespec*, const sigset_t*, size_t))                   \
   X(__register_atfork, int, (void (*)(), void (*)(), void (*)(), void*))                             \
+  X(__sigaction, int, (int, const struct sigaction*, struct sigaction*))                             \
   X(_exit, void, (int))                                                                              \
   X(_Fork, pid_t, ())                                                                                \
   X(clone, int, (int (*)(void*), void*, int, void*, ...))                                            \

@@ -143,7 +143,8 @@ int install_own_handler(int signal, const struct sigaction& programs) {
   own.sa_flags =
       SA_SIGINFO | SA_ONSTACK | (has_handler(programs) ? programs.sa_flags & SA_RESTART : SA_RESTART);
   store_mask(own.sa_mask, kAllSignals);  // cancellation too
-  return next::sigaction(signal, &own, nullptr);
+  // By libc's other name for it, since ThreadSanitizer's sigaction would put the signals off until later.
+  return next::__sigaction(signal, &own, nullptr);
 }
 
 int change_borrowed_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
@@ -232,8 +233,8 @@ ScopedTrueSignalState::ScopedTrueSignalState() {
     if (!is_borrowed(signal)) continue;
     const struct sigaction programs = programs_actions[signal].load();
     struct sigaction real {};
-    if (programs.sa_handler == SIG_IGN && next::sigaction(signal, nullptr, &real) == 0 &&
-        real.sa_sigaction == on_borrowed_signal && next::sigaction(signal, &programs, nullptr) == 0) {
+    if (programs.sa_handler == SIG_IGN && next::__sigaction(signal, nullptr, &real) == 0 &&
+        real.sa_sigaction == on_borrowed_signal && next::__sigaction(signal, &programs, nullptr) == 0) {
       ignored_ |= signal_bit(signal);
     }
   }

@@ -12,7 +12,7 @@ static void* help(void* token) {
 }
 
 static void restart(void) {
-  if (sem_init(&released, 0, 0) != 0 || pthread_create(&helper, NULL, help, &helper) != 0) abort();
+  if (sem_init(&released, 0, 0) != 0 || pthread_create(&helper, NULL, help, &released) != 0) abort();
 }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, restart); }
@@ -20,5 +20,5 @@ __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL
 // Whether the thread ran its own function.
 int plugin_finish_helper(void) {
   void* result = NULL;
-  return sem_post(&released) == 0 && pthread_join(helper, &result) == 0 && result == &helper;
+  return sem_post(&released) == 0 && pthread_join(helper, &result) == 0 && result == &released;
 }
