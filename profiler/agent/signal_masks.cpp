@@ -15,6 +15,7 @@ constexpr SignalMask kBlockable =
     ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
 
 std::atomic<unsigned> detours;
+std::atomic<unsigned> waits_ended;  // by sigwait and its kin, which may have taken the signal
 
 MaskView own_view() { return this_thread != nullptr ? this_thread->own.mask : MaskView{}; }
 
@@ -44,6 +45,28 @@ void queue_again(const ThreadState& thread, const siginfo_t& info) {
     sys::call(SYS_rt_tgsigqueueinfo, connection.pid, thread.tid.load(), kClockSignal, &info);
   } else {
     sys::call(SYS_rt_sigqueueinfo, thread.tid.load(), kClockSignal, &info);
+  }
+}
+
+// Whether the signal, which every thread takes to be blocked, is still to pass through one of them.
+bool is_still_bouncing() {
+  bool some_thread_is_open = false;
+  for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    if (thread->tid <= 0) continue;
+    if (!thread->own.mask.blocks_clock_signal) return false;
+    some_thread_is_open |= !thread->own.mask.holds_programs_signal;
+  }
+  return some_thread_is_open;
+}
+
+// While the signal passes through another thread it is not pending, and a signalfd that has just been
+// reported ready would have nothing to read.
+void wait_until_all_hold() {
+  constexpr int kMostNaps = 500;
+  const timespec nap = clock::to_timespec(100 * clock::kMicrosecond);
+  const unsigned waits_before = waits_ended;
+  for (int naps = 0; naps < kMostNaps && is_still_bouncing() && waits_ended == waits_before; ++naps) {
+    sys::call(SYS_nanosleep, &nap, nullptr);
   }
 }
 
@@ -129,10 +152,11 @@ void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& cont
   drop_pending_clock_signals(thread);
   thread.own.mask.holds_programs_signal = true;
   store_mask(context.uc_sigmask, mask_of(context.uc_sigmask) | kClockBit);
-  if (is_for_thread) queue_again(thread, info);
+  is_for_thread ? queue_again(thread, info) : wait_until_all_hold();
 }
 
 void stop_holding_programs_signal() {
+  ++waits_ended;
   if (this_thread == nullptr || !this_thread->own.mask.holds_programs_signal) return;
   const sigset_t nothing{};
   change_programs_mask(SIG_BLOCK, &nothing, nullptr);
