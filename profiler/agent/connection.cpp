@@ -7,9 +7,12 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/signal_safe/syscall.h"
+#include "profiler/agent/allocations/allocations.h"
 
 namespace gyre::agent {
 
@@ -49,13 +52,13 @@ bool is_our_collector(int socket, const buffer::Invitation& invitation, pid_t& p
          (same_process && (peer.uid == kUnmappedUser || peer.uid == 0));
 }
 
-bool send_hello(int socket, const buffer::Invitation& invitation, int memory) {
+bool send_hello(int socket, const buffer::Invitation& invitation, int memory, int allocations) {
   // With the executable in hand, the collector can name its functions even if it is deleted at once.
   const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
-  const int descriptors[] = {memory, executable.get()};
-  const size_t size = executable ? sizeof descriptors : sizeof memory;
+  int descriptors[] = {memory, executable.get(), allocations};
+  const size_t size = (std::ranges::remove_if(descriptors, [](int file) { return file < 0; }).begin() - descriptors) * sizeof(int);
 
-  buffer::Hello hello{.secret = invitation.secret, .time = clock::now(), .own_pid = connection.pid};
+  buffer::Hello hello{.secret = invitation.secret, .time = clock::now(), .own_pid = connection.pid, .has_allocations = allocations >= 0};
   iovec contents{&hello, sizeof hello};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptors)] = {};
   msghdr message{nullptr, 0, &contents, 1, control, CMSG_SPACE(size), 0};
@@ -99,10 +102,11 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
   channel.header().state = state;
   channel.header().heartbeat = clock::now();
   if (connection.open) channel.header().modules.copy_from(connection.channel.header().modules);
+  allocations::NewRecord allocations(invitation.allocation_distance);
   pid_t collector = 0;
   if (sys::call(SYS_connect, socket.get(), address.get(), address.size) != 0 ||
       !is_our_collector(socket.get(), invitation, collector) ||
-      !send_hello(socket.get(), invitation, memory.get())) {
+      !send_hello(socket.get(), invitation, memory.get(), allocations.descriptor())) {
     sys::call(SYS_munmap, mapping, size);
     return -ECONNREFUSED;
   }
@@ -110,6 +114,7 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
   disconnect();
   connection.invitation = invitation;
   connection.channel = channel;
+  allocations.keep();
   connection.open.store(true, std::memory_order_release);
   return 0;
 }

@@ -30,4 +30,7 @@ struct Rebinding {
 // that very moment can be missed; another call catches it.
 void rebind(std::span<const Rebinding> rebindings);
 
+// Makes the module that has `definition` use it for `name` in its own calls, whatever hides it.
+void bind_within_own_module(const char* name, void* definition);
+
 }  // namespace gyre::agent

@@ -36,6 +36,16 @@ std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
   return encoder.finish(unwinder.walk(registers, stack, encoder));
 }
 
+buffer::ProfileEntry location_of_call(uintptr_t address) {
+  // A walk from there, on a stack with nothing in it.
+  const uintptr_t nothing[64] = {};
+  LocalStack stack({sys::to_word(nothing), sys::to_word(std::end(nothing))}, false);
+  uint16_t module = 0;
+  unwinder.walk(cpu::Registers::of_frame(address + 1, sys::to_word(nothing) + cpu::kRedZone, 0, false), stack,
+                [&](const StackFrame& frame) { module = frame.address == address ? frame.module : module; });
+  return buffer::ProfileEntry::location(module, address);
+}
+
 void forget_unloaded_modules() {
   unwinder.forget_rules();
   if (connection.open.load(std::memory_order_acquire)) ++connection.channel.header().modules_unloaded;

@@ -11,6 +11,9 @@ std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
                                                     const cpu::Registers& registers, bool in_handler,
                                                     buffer::ProfileEntry* out);
 
+// The entry that a walk makes for `address`, which is inside a call instruction.
+buffer::ProfileEntry location_of_call(uintptr_t address);
+
 // Call when a library may have been unloaded.
 void forget_unloaded_modules();
 

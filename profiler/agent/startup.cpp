@@ -1,6 +1,7 @@
 #include "profiler/agent/startup.h"
 
 #include "platform/signal_safe/clock.h"
+#include "profiler/agent/allocations/allocations.h"
 #include "profiler/agent/api.h"
 #include "profiler/agent/arrival.h"
 #include "profiler/agent/connection.h"
@@ -57,6 +58,7 @@ void start() {
     if (invitation.waits_at_exit != 0) register_exit_handler();
     catch_up();
   }
+  allocations::end_early_calls();
   errno = saved_errno;
 }
 
@@ -71,6 +73,7 @@ bool join(const Invitation& invitation) {
   }
   set_up_once();
   borrow_signals();
+  allocations::begin();
   if (own_thread_state() != nullptr) return adopt_thread(sys::thread_id());
   if (ThreadState* thread = reserve_thread_state()) {
     thread->own.is_pthread = true;
@@ -103,6 +106,7 @@ void after_fork() {
   keep_only_this_thread(this_thread);
   // An adopted thread may fork before it has had a clock signal.
   if (this_thread == nullptr && connection.open && adopt_thread(connection.pid)) settle_if_adopted();
+  allocations::after_fork();
 }
 
 }  // namespace gyre::agent

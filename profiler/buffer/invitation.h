@@ -58,6 +58,7 @@ struct Hello {
   std::array<uint64_t, 2> secret = {};
   int64_t time = 0;
   int64_t own_pid = 0;
+  uint64_t has_allocations = 0;  // the last descriptor is an AllocationRecord
 };
 
 }  // namespace gyre::buffer

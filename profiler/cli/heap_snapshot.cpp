@@ -7,6 +7,7 @@
 #include "platform/shielded_child.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
+#include "profiler/collector/block_list.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/native/capture.h"
 #include "profiler/heap/views/table.h"
@@ -18,7 +19,9 @@ int run(const Arguments& arguments) {
   const int pid = parse_pid(arguments.operands[0]);
   const std::string path = arguments.value("output").value_or(fmt::format("gyre-{}.heapsnapshot", pid));
   if (access(path.c_str(), F_OK) != 0) const OutputFile trial(path);  // a bad path should cost no pause
-  const heap::Capture capture = heap::capture_heap(pid, {.restart_waits = arguments.has("restart-waits")});
+  heap::CaptureOptions options{.restart_waits = arguments.has("restart-waits")};
+  options.record = collector::recorded_blocks_of(pid);
+  const heap::Capture capture = heap::capture_heap(pid, options);
   heap::write_heap_file(capture.graph, path);
 
   for (const std::string& warning : capture.warnings) fmt::print(stderr, "gyre: {}\n", warning);

@@ -38,6 +38,7 @@ class Collector {
   void handle_signal(const Request& request);
   void handle_dump(const Request& request);
   void serve(const std::string& request, const Entrance::Client& client);
+  Recording::Outcome list_blocks(const std::string& pid);
   std::string scrape(report::PprofKind kind, int64_t from, int64_t to);
   // Until the returned function is called with the reply, the client is told that one is on its way.
   std::function<void(char status, const std::string& text, int descriptor)> promise_reply(
@@ -61,6 +62,7 @@ class Collector {
   std::vector<pid_t> dead_;
   std::vector<Entrance::Client> awaiting_reply_;
   std::string undelivered_;
+  std::shared_ptr<const Allocations> listed_blocks_;  // until their stacks are asked for
   bool first_has_ended_ = false;
   bool file_is_current_ = false;  // nothing has been recorded since it was written
   bool is_finishing_ = false;

@@ -5,7 +5,9 @@
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
+#include "profiler/collector/block_list.h"
 #include "profiler/collector/collector.h"
+#include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/status.h"
 
 namespace gyre::collector {
@@ -87,10 +89,29 @@ void Collector::serve(const std::string& request, const Entrance::Client& client
     recording_.is_recording() ? recording_.stop(clock::now(), pass_on) : reply(kOk, "", -1);
   } else if (request == "dump") {
     recording_.dump(pass_on);
+  } else if (request.starts_with("blocks ")) {
+    pass_on(list_blocks(request.substr(request.find(' ') + 1)));
+  } else if (request.starts_with("block stacks ")) {
+    if (!listed_blocks_ || request != fmt::format("block stacks {}", listed_blocks_->stacks.serial))
+      return reply(kFailed, "another snapshot has been taken meanwhile", -1);
+    recording_.in_background(
+        [listed = std::exchange(listed_blocks_, nullptr)] { return Recording::Outcome{"", "", write_block_stacks(*listed)}; }, pass_on);
   } else {
     reply(kFailed,
           fmt::format("the collector does not know the request '{}'", printable(request.substr(0, 64))), -1);
   }
+}
+
+Recording::Outcome Collector::list_blocks(const std::string& pid) try {
+  for (const auto& [id, process] : recorder_.processes()) {
+    if (std::to_string(id) != pid || !process->allocations) continue;
+    listed_blocks_ = process->allocations->list_live_blocks(recorder_.decoder());
+    return {"", fmt::format("{:d}{}", process->allocations->has_every_block(), listed_blocks_->stacks.serial),
+            write_blocks(*listed_blocks_)};
+  }
+  return {"the collector has no record of the process's allocations"};
+} catch (const Error& error) {
+  return {error.what()};
 }
 
 // On one of the listener's threads.

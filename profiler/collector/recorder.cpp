@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "platform/signal_safe/clock.h"
+#include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/census.h"
 
 namespace gyre::collector {
@@ -56,7 +57,14 @@ Recorder::Recorder(const Settings& settings, Notes& notes)
 }
 
 void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+  UniqueFd allocations;
+  if (hello.has_allocations != 0 && !descriptors.empty()) {
+    allocations = std::move(descriptors.back());
+    descriptors.pop_back();
+  }
   auto process = std::make_shared<LiveProcess>(settings_, module_cache_, pid, hello, std::move(descriptors));
+  if (settings_.allocation_distance != 0)
+    process->allocations = AllocationReader::open(std::move(allocations), *process, settings_, notes_);
   if (const auto earlier = processes_.find(pid); earlier != processes_.end()) {
     earlier->second->info->replaced = true;
     retire(earlier->second, process->info->start);
@@ -87,6 +95,11 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
   process->ring_reader.give_up_on_holes();
   count_losses(*process, clock::now());
   if (process->info->end == 0) process->info->end = time;
+  if (const auto reader = std::exchange(process->allocations, nullptr)) {
+    const auto last = process->info->allocations = reader->capture(decoder_, process->info->end);
+    history_.current().track(process->main_thread().info);
+    history_.current().charge(last->stacks.bytes() + last->lifetimes.capacity() * sizeof(Lifetime));
+  }
   for (auto& [tid, thread] : process->threads) {
     if (thread.info->end == 0) thread.info->end = process->info->end;
   }
@@ -134,6 +147,7 @@ void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
     const double fill = static_cast<double>(words) / channel.buffer().ring().capacity();
     time_to_fill_ring_ = std::min<int64_t>(time_to_fill_ring_, std::min(1e15, (now - last_poll_) / fill));
   }
+  if (process->allocations) process->allocations->poll(history_, clock::now());
   channel.header().heartbeat = now;
   count_losses(*process, now);
 }
@@ -306,7 +320,13 @@ int64_t Recorder::seal() {
   return now;
 }
 
-Snapshot Recorder::snapshot(const Window& window) const {
+void Recorder::begin_window(int64_t time) {
+  for (const auto& [pid, process] : processes_) {
+    if (process->allocations) process->allocations->begin_window(time);
+  }
+}
+
+Snapshot Recorder::snapshot(const Window& window) {
   Snapshot snapshot = history_.snapshot(window);
   for (Snapshot::Process& process : snapshot.processes) {
     std::erase_if(process.threads, [&](const Snapshot::Thread& thread) {
@@ -314,6 +334,8 @@ Snapshot Recorder::snapshot(const Window& window) const {
     });
     const auto live = processes_.find(process.info.pid);
     if (live == processes_.end()) continue;
+    if (live->second->allocations && live->second->info->serial == process.info.serial)
+      process.info.allocations = live->second->allocations->capture(decoder_, snapshot.window.to);
     absl::flat_hash_map<uint64_t, const LiveThread*> by_serial;
     for (const auto& [tid, thread] : live->second->threads) by_serial[thread.info->serial] = &thread;
     for (Snapshot::Thread& thread : process.threads) {

@@ -41,9 +41,12 @@ class Recorder {
   // Ends the current segment, with all waits up to now in it. Returns the time.
   int64_t seal();
   // Of what has been sealed.
-  Snapshot snapshot(const Window& window) const;
+  Snapshot snapshot(const Window& window);
+  // Tells that the window of the next file begins.
+  void begin_window(int64_t time);
   RecordingFacts facts() const;
 
+  RecordDecoder& decoder() { return decoder_; }
   History& history() { return history_; }
   PerfClocks& perf_clocks() { return perf_clocks_; }
 

@@ -43,6 +43,7 @@ void Recording::start(int64_t time) {
   recorder_.set_state(RecordingState::kRecording, time);
   has_started_ = true;
   window_ = {time, 0};
+  recorder_.begin_window(time);
   start_at_ = INT64_MAX;
   if (settings_.stop.kind == Trigger::kAfter) stop_at_ = time + settings_.stop.delay;
   if (settings_.rotation != 0) rotate_at_ = time + settings_.rotation;
@@ -60,6 +61,7 @@ void Recording::stop(int64_t time, Done done) {
 void Recording::reset(int64_t time) {
   if (!is_recording()) return;
   window_ = {time, 0};
+  recorder_.begin_window(time);
   recorder_.history().drop_before(time);
 }
 
@@ -71,6 +73,7 @@ void Recording::rotate() {
   const int64_t now = recorder_.seal();
   write_window(now, {});
   window_ = {now, 0, recorder_.history().current().serial};
+  recorder_.begin_window(now);
   window_path_.clear();
   rotate_at_ += ((now - rotate_at_) / settings_.rotation + 1) * settings_.rotation;
   drop_unneeded(now);

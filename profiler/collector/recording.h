@@ -37,6 +37,8 @@ class Recording {
 
   // Does what is due by the clock, and returns when the next thing will be.
   int64_t keep_schedule(int64_t now);
+  // Runs `work` on the thread that writes files, and then `done` on this one.
+  void in_background(std::function<Outcome()> work, Done done);
   // Calls back once all that was to be written so far is.
   void when_written(Task task);
 
@@ -52,7 +54,6 @@ class Recording {
  private:
   void write_window(int64_t to, Done done);
   std::optional<Snapshot> snapshot_to_dump(const Done& done);
-  void in_background(std::function<Outcome()> work, Done done);
   void rotate();
   void drop_unneeded(int64_t now);
 

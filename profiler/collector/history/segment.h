@@ -15,6 +15,8 @@
 
 namespace gyre::collector {
 
+struct Allocations;
+
 // One program that one process runs.
 struct ProcessInfo {
   uint64_t serial = 0;  // in order of arrival
@@ -24,6 +26,7 @@ struct ProcessInfo {
   int64_t end = 0;  // 0 while it runs
   bool replaced = false;
   std::shared_ptr<GeneratedCode> generated_code;
+  std::shared_ptr<const Allocations> allocations;  // once it has ended, and in a snapshot
 };
 
 struct ThreadInfo {
@@ -105,7 +108,7 @@ struct Stall {
 };
 
 struct Level {
-  enum Kind : uint8_t { kRss, kUss, kEnergy };
+  enum Kind : uint8_t { kRss, kUss, kEnergy, kLiveBytes };
 
   int64_t time;
   uint64_t value;  // bytes, or microjoules so far
@@ -158,6 +161,9 @@ class Segment {
     list.push_back(item);
     owned_bytes_ += (list.capacity() - before) * sizeof item;
   }
+
+  // For memory that lasts as long as this segment.
+  void charge(size_t bytes) { owned_bytes_ += bytes; }
 
   size_t bytes() const {
     return owned_bytes_ + frames.bytes() + stacks.bytes() + strings.bytes() + modules.bytes();

@@ -60,6 +60,8 @@ struct LiveThread {
   bool is_counted_as_lost = false;
 };
 
+class AllocationReader;
+
 // A process that has joined the recording, until it ends or runs another program.
 // Threads are known by the ids that the process itself sees, which differ in a pid namespace.
 class LiveProcess {
@@ -112,6 +114,7 @@ class LiveProcess {
   buffer::RecordReader ledger_reader;
   ModuleFiles files;
   absl::node_hash_map<pid_t, LiveThread> threads;
+  std::shared_ptr<AllocationReader> allocations;  // or null
 
   bool is_leaving = false;  // it is in exec or exit, and /proc no longer tells of this program
   bool waits_are_forbidden = false;

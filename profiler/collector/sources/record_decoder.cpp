@@ -84,8 +84,7 @@ RecordDecoder::Entries RecordDecoder::read_values(LiveProcess& process, LiveThre
   return body;
 }
 
-void RecordDecoder::decode_frames(LiveProcess& process, Entries stack, bool remote) {
-  Segment& segment = history_.current();
+void RecordDecoder::decode_frames(Segment& segment, LiveProcess& process, Entries stack, bool remote) {
   frames_.clear();
   uint16_t last_id = 0;
   const PlacedModule* placed = nullptr;
@@ -116,9 +115,8 @@ void RecordDecoder::decode_frames(LiveProcess& process, Entries stack, bool remo
   }
 }
 
-uint32_t RecordDecoder::intern_stack(LiveProcess& process, Entries stack, bool remote) {
-  Segment& segment = history_.current();
-  decode_frames(process, stack, remote);
+uint32_t RecordDecoder::intern_stack(Segment& segment, LiveProcess& process, Entries stack, bool remote) {
+  decode_frames(segment, process, stack, remote);
   if (std::exchange(last_segment_, segment.serial) != segment.serial) last_stack_.clear();
   auto frame = frames_.rbegin();
   size_t shared = 0;

@@ -19,7 +19,8 @@ class RecordDecoder {
 
   // In the current segment; kNone if there are no frames. The module ids of a blocked thread's stack are
   // `remote`.
-  uint32_t intern_stack(LiveProcess& process, Entries stack, bool remote);
+  uint32_t intern_stack(LiveProcess& process, Entries stack, bool remote) { return intern_stack(history_.current(), process, stack, remote); }
+  uint32_t intern_stack(Segment& segment, LiveProcess& process, Entries stack, bool remote);
 
   NewAddresses take_new_addresses() { return std::exchange(new_addresses_, {}); }
 
@@ -35,7 +36,7 @@ class RecordDecoder {
   };
 
   Entries read_values(LiveProcess& process, LiveThread& thread, Entries body, int64_t now, Values& values);
-  void decode_frames(LiveProcess& process, Entries stack, bool remote);
+  void decode_frames(Segment& segment, LiveProcess& process, Entries stack, bool remote);
   void add_sample(LiveProcess& process, LiveThread& thread, const Values& values, Entries stack);
   void add_stall(const LiveThread& thread, const Values& values);
   void add_marker(LiveProcess& process, LiveThread& thread, const Values& values, Entries stack);

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "platform/signal_safe/clock.h"
-#include "profiler/collector/streamer/thread_streamer.h"
+#include "profiler/collector/streamer/allocation_markers.h"
 
 namespace gyre::collector {
 namespace {
@@ -71,7 +71,7 @@ class ProfileStreamer {
     std::vector<const Snapshot::Process*> processes;
     for (const Snapshot::Process& process : snapshot_.processes) {
       // Between a fork and its exec there is seldom anything to see.
-      if (!process.info.replaced || !std::ranges::all_of(process.threads, is_empty))
+      if (!process.info.replaced || has_allocations(process.info) || !std::ranges::all_of(process.threads, is_empty))
         processes.push_back(&process);
     }
     const Snapshot::Process nobody{};
@@ -118,7 +118,7 @@ class ProfileStreamer {
     });
     json_.key("counters").array([&] {
       if (process.threads.empty()) return;
-      for (const Level::Kind kind : {Level::kRss, Level::kUss, Level::kEnergy})
+      for (const Level::Kind kind : {Level::kRss, Level::kUss, Level::kEnergy, Level::kLiveBytes})
         write_counter(process.threads.front(), kind);
     });
     catalogue.write(json_);
@@ -144,7 +144,7 @@ class ProfileStreamer {
     ThreadStreamer streamer(json_, plan_, thread, catalogue_, catalogue, process.generated_code.get(),
                             summary_);
     streamer.write_samples();
-    streamer.write_markers();
+    streamer.write_markers(process, allocation_budget_);
     streamer.write_tables();
     ++summary_.threads;
   }
@@ -159,7 +159,8 @@ class ProfileStreamer {
     static constexpr Description kDescriptions[] = {
         {"RSS", "Memory", "Resident memory"},
         {"USS", "Memory", "Resident memory that no other process shares"},
-        {"CPU package", "power", "Energy used by the whole machine's processors"}};
+        {"CPU package", "power", "Energy used by the whole machine's processors"},
+        {"Live bytes", "Memory", "Memory that has been allocated and not freed"}};
     constexpr double kPicowattHoursPerMicrojoule = 1e6 / 3600;
     std::vector<Level> levels;
     for (const auto& [segment, track] : main_thread.parts) {
@@ -253,6 +254,7 @@ class ProfileStreamer {
   const RecordingFacts& facts_;
   gecko::Writer json_;
   const RowPlan plan_;
+  const size_t allocation_budget_ = allocation_budget(snapshot_);
   gecko::Milliseconds start_since_epoch_{};
   FileCatalogue catalogue_;
   Summary summary_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "profiler/collector/streamer/allocation_markers.h"
+
 namespace gyre::collector {
 namespace {
 
@@ -123,13 +125,14 @@ std::optional<gecko::Milliseconds> ThreadStreamer::event_delay(const Span& span,
       time < stall.start || time > stall.end ? 0 : time - std::max(stall.start, last_idle_time_)};
 }
 
-void ThreadStreamer::write_markers() {
+void ThreadStreamer::write_markers(const ProcessInfo& process, size_t allocation_budget) {
   json_.key("markers").table({"name", "startTime", "endTime", "phase", "category", "data"}, [&] {
     for (const auto& [segment, track] : thread_.parts) {
       for (const StoredMarker& marker : track->markers) {
         if (plan_.window.holds(marker.time)) write_marker(*segment, marker);
       }
     }
+    if (thread_.info.is_main) write_allocation_markers(json_, plan_, process, allocation_budget, tables_);
     for (const Snapshot::OpenSpan& span : thread_.open_spans) {
       if (span.start <= plan_.window.to) write_open_span(span.name, span.start);
     }

@@ -35,7 +35,8 @@ class ThreadStreamer {
         summary_(summary) {}
 
   void write_samples();
-  void write_markers();
+  // A process's allocations go with its main thread's.
+  void write_markers(const ProcessInfo& process, size_t allocation_budget);
   void write_tables() const { tables_.write(json_); }
 
  private:

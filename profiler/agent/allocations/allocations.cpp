@@ -1,0 +1,130 @@
+#include "profiler/agent/allocations/allocations.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <new>
+
+#include "profiler/agent/allocations/binding.h"
+#include "profiler/agent/allocations/early_calls.h"
+#include "profiler/agent/allocations/functions.h"
+#include "profiler/agent/allocations/state.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/rebinding.h"
+
+namespace gyre::agent::allocations {
+namespace {
+
+using buffer::AllocationHeader;
+using buffer::AllocationRecord;
+
+// Trackers and records are never unmapped, so a thread that still holds an old one comes to no harm.
+Tracker* tracker = nullptr;
+AllocationRecord* record_in_use = nullptr;
+AllocationRecord* kept_record = nullptr;
+
+// In a page that the child of a fork finds zeroed. A child made by the bare system call runs no handler,
+// and must not write to its parent's record.
+std::atomic<Tracker*>* tracker_of_this_process = nullptr;
+
+template <class T, class... Arguments>
+T* make(Arguments... arguments) {
+  char* memory = sys::map(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+  return memory == nullptr ? nullptr : new (memory) T(arguments...);
+}
+
+bool size_and_seal(int file) {
+  // Past the limit on file sizes, ftruncate would kill the process.
+  rlimit limit{};
+  return sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 &&
+         limit.rlim_cur >= AllocationRecord::kFileBytes &&
+         sys::call(SYS_ftruncate, file, AllocationRecord::kFileBytes) == 0 &&
+         sys::call(SYS_fcntl, file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+         sys::call(SYS_fchmod, file, 0600) == 0;
+}
+
+void let_go_of(const AllocationRecord* record) {
+  if (record == nullptr) return;
+  record->for_each_mapping([](char* start, size_t size) {
+    sys::map(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
+  });
+}
+
+void turn_off() {
+  exported_route.mode = rebound_route.mode = Mode::kOff;
+  if (tracker_of_this_process != nullptr) *tracker_of_this_process = nullptr;
+}
+
+bool make_tracker(AllocationRecord& record) {
+  if (tracker_of_this_process == nullptr) tracker_of_this_process = make<std::atomic<Tracker*>>();
+  if (tracker_of_this_process == nullptr) return false;
+  sys::call(SYS_madvise, tracker_of_this_process, cpu::kPageSize, MADV_WIPEONFORK);
+  tracker = make<Tracker>(connection.invitation.allocation_distance);
+  if (tracker != nullptr) tracker->use(record);
+  return tracker != nullptr;
+}
+
+}  // namespace
+
+NewRecord::NewRecord(uint64_t distance)
+    : file_(distance == 0 ? -1
+                          : sys::call(SYS_memfd_create, "gyre-allocations", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
+  AllocationRecord* record = file_ && size_and_seal(file_.get()) ? make<AllocationRecord>() : nullptr;
+  if (record != nullptr && !record->map(file_.get(), distance)) std::exchange(record, nullptr)->unmap();
+  record_ = record;
+}
+
+NewRecord::~NewRecord() {
+  if (record_ != nullptr) record_->unmap();
+}
+
+void NewRecord::keep() { kept_record = std::exchange(record_, nullptr); }
+
+Tracker* current_tracker() {
+  if (recording_state() != buffer::RecordingState::kEnded)
+    return tracker_of_this_process->load(std::memory_order_acquire);
+  // The connection also closes for a moment when it is replaced.
+  if (connection.open) turn_off();
+  return nullptr;
+}
+
+void begin() {
+  find_exported_targets();
+  turn_off();
+  const bool is_late = !is_early.exchange(false) || is_behind_libc();
+  tracker = nullptr;
+  let_go_of(std::exchange(record_in_use, std::exchange(kept_record, nullptr)));
+  if (record_in_use == nullptr) return;
+  AllocationHeader& header = record_in_use->header();
+  const Reach reach = bind_allocator();
+  if (reach == Reach::kNone) return header.coverage.store(AllocationHeader::kAllocatorInProgram);
+  if (!make_tracker(*record_in_use)) return header.ran_out_of_room.store(true);
+
+  header.coverage = is_late ? AllocationHeader::kFromAttach : AllocationHeader::kFromStart;
+  replay_early_calls(reach == Reach::kExported ? tracker : nullptr);
+  *tracker_of_this_process = tracker;
+  rebound_route.mode = tracker->distance() == buffer::kEveryBlock ? Mode::kEveryCall : Mode::kSampling;
+  if (reach == Reach::kExported) exported_route.mode = rebound_route.mode.load();
+}
+
+void end_early_calls() {
+  find_exported_targets();
+  if (is_early) turn_off();
+  is_early = false;
+  replay_early_calls(nullptr);
+}
+
+void after_fork() {
+  sampler = {};
+  AllocationRecord* record = std::exchange(kept_record, nullptr);
+  if (tracker != nullptr && record != nullptr) {
+    tracker->use(*record);
+    *tracker_of_this_process = tracker;
+  } else {
+    tracker = nullptr;
+    turn_off();
+  }
+  let_go_of(std::exchange(record_in_use, record));
+}
+
+}  // namespace gyre::agent::allocations

@@ -1,0 +1,221 @@
+#include "profiler/agent/allocations/tracker.h"
+
+#include <algorithm>
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/agent/allocations/call_stack.h"
+#include "profiler/agent/connection.h"
+
+namespace gyre::agent::allocations {
+namespace {
+
+using buffer::AllocationHeader;
+using buffer::AllocationRecord;
+using buffer::BlockRow;
+using buffer::SiteRow;
+using buffer::Tally;
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// Returns whether it changed.
+template <class Number>
+bool raise(std::atomic<Number>& number, Number value) {
+  for (Number old = number.load(kRelaxed); old < value;) {
+    if (number.compare_exchange_weak(old, value)) return true;
+  }
+  return false;
+}
+
+uint64_t hash_of(Tracker::Stack stack) {
+  buffer::Seal hash(0);
+  for (const buffer::ProfileEntry entry : stack) hash.add(entry.word());
+  return hash.entry().payload();
+}
+
+uint64_t with_top(uint64_t vacancies, uint32_t top) { return ((vacancies >> 32) + 1) << 32 | top; }
+
+void add_to(Tally& tally, uint64_t size, uint64_t weight) {
+  tally.bytes.fetch_add(weight, kRelaxed);
+  tally.blocks.fetch_add(weight == size ? Tally::kOneBlock : (weight * Tally::kOneBlock + size / 2) / size,
+                         kRelaxed);
+}
+
+}  // namespace
+
+void Tracker::use(AllocationRecord& record) {
+  AllocationRecord* parents = std::exchange(record_, &record);
+  header().allowance = AllocationRecord::kFullAllowance;
+  header().sites_used = 1;
+  if (parents == nullptr) return;
+  header().coverage = parents->header().coverage.load();
+  copy_sites(*parents);
+  for (Row row = 0; row < rows_used_ && rows_.reach(row); ++row) {
+    if (record.blocks.reach(row)) {
+      if (rows_[row].hidden_address != 0) publish(row, 0, connection.pid);
+    } else {
+      header().ran_out_of_room = true;
+    }
+  }
+}
+
+// A site never changes its stack, so the parent's can be read while it runs.
+void Tracker::copy_sites(AllocationRecord& from) {
+  for (uint32_t site = 1; site < sites_used_ && from.sites.reach(site) && record_->sites.reach(site); ++site) {
+    const SiteRow& row = from.sites[site];
+    const size_t end = size_t{row.first_entry} + row.entry_count;
+    if (!from.entries.reach(end) || !record_->entries.reach(end)) continue;
+    std::copy_n(&from.entries[end] - row.entry_count, row.entry_count,
+                &record_->entries[end] - row.entry_count);
+    SiteRow& copy = record_->sites[site];
+    copy.hash = row.hash;
+    copy.first_entry = row.first_entry;
+    copy.entry_count = row.entry_count;
+    header().sites_used.store(site + 1, std::memory_order_release);
+  }
+}
+
+uint32_t Tracker::intern(Stack stack) {
+  const uint64_t hash = hash_of(stack);
+  const HashIndex::Slot* known = sites_by_hash_.find(
+      hash, [&](uint32_t site) { return record_->sites.reach(site) && record_->sites[site].hash == hash; });
+  return known != nullptr ? HashIndex::row_of(*known) : add_site(stack, hash);
+}
+
+// Two threads may add the same stack at once, which does no harm.
+uint32_t Tracker::add_site(Stack stack, uint64_t hash) {
+  const uint64_t end = entries_used_.fetch_add(stack.size()) + stack.size();
+  if (!record_->entries.reach(end)) return 0;
+  const uint64_t site = sites_used_.fetch_add(1);
+  if (!record_->sites.reach(site)) return 0;
+  std::ranges::copy(stack, &record_->entries[end] - stack.size());
+  SiteRow& row = record_->sites[site];
+  row.hash = hash;
+  row.first_entry = end - stack.size();
+  row.entry_count = stack.size();
+  raise<uint32_t>(header().sites_used, site + 1);
+  sites_by_hash_.insert(hash, site);
+  return site;
+}
+
+std::optional<Tracker::Row> Tracker::claim_row() {
+  for (uint64_t top = vacancies_.load(); static_cast<uint32_t>(top) != 0;) {
+    const Row row = static_cast<uint32_t>(top) - 1;
+    if (vacancies_.compare_exchange_weak(top, with_top(top, rows_[row].contents.load(kRelaxed))))
+      return record_->blocks.reach(row) ? std::optional(row) : std::nullopt;
+  }
+  const uint64_t row = rows_used_.fetch_add(1);
+  return rows_.reach(row) && record_->blocks.reach(row) ? std::optional<Row>(row) : std::nullopt;
+}
+
+void Tracker::vacate(Row row) {
+  rows_[row].hidden_address.store(0, kRelaxed);
+  uint64_t top = vacancies_.load(kRelaxed);
+  do {
+    rows_[row].contents.store(static_cast<uint32_t>(top), std::memory_order_release);
+  } while (!vacancies_.compare_exchange_weak(top, with_top(top, row + 1)));
+}
+
+void Tracker::publish(Row row, int64_t time, uint32_t tid) {
+  const OwnRow& own = rows_[row];
+  BlockRow& shared = record_->blocks[row];
+  shared.size.store(own.size(), kRelaxed);
+  shared.time.store(time, kRelaxed);
+  shared.site.store(own.site(), kRelaxed);
+  shared.tid.store(tid, kRelaxed);
+  shared.address.store(~own.hidden_address.load(kRelaxed), std::memory_order_release);
+  raise(header().blocks_used, row + 1);
+  header().live_bytes.fetch_add(static_cast<int64_t>(buffer::sample_weight(own.size(), distance_)), kRelaxed);
+}
+
+void Tracker::count_in_filter(uintptr_t address, int change) const {
+  if (distance_ == buffer::kEveryBlock) return;  // then every free is looked up
+  std::atomic<uint8_t>& counter = filter_at(address);
+  uint8_t count = counter.load(kRelaxed);
+  while (count != UINT8_MAX && !counter.compare_exchange_weak(count, count + change)) continue;
+}
+
+void Tracker::add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid) {
+  // An allocator may have ways to free that gyre does not know.
+  if (const auto stale = take(address)) retire(*stale, nullptr);
+  const std::optional<Row> row = claim_row();
+  if (!row) return header().ran_out_of_room.store(true, kRelaxed);
+  size = std::clamp<uint64_t>(size, 1, AllocationRecord::kLargestSize);
+  rows_[*row].contents.store(size << 24 | intern(stack), kRelaxed);
+  rows_[*row].hidden_address.store(~address, std::memory_order_release);
+  publish(*row, clock::now(), tid);
+  restore(*row);
+}
+
+std::optional<Tracker::Row> Tracker::take(uintptr_t address) {
+  HashIndex::Slot* slot = rows_by_address_.find(
+      address, [&](Row row) { return rows_[row].hidden_address.load(kRelaxed) == ~address; });
+  if (slot == nullptr) return std::nullopt;
+  const Row row = HashIndex::row_of(*slot);
+  if (row == UINT32_MAX) return std::nullopt;  // two threads free it at once
+  slot->store(0, std::memory_order_release);
+  count_in_filter(address, -1);
+  return row;
+}
+
+void Tracker::restore(Row row) {
+  const uintptr_t address = ~rows_[row].hidden_address.load(kRelaxed);
+  if (rows_by_address_.insert(address, row)) return count_in_filter(address, 1);
+  // Its free could not be told, and it must not pass for a leak.
+  header().ran_out_of_room.store(true, kRelaxed);
+  retire(row, nullptr);
+}
+
+void Tracker::retire(Row row, const void* frame) {
+  if (record_->blocks.reach(row)) {
+    account_for_free(row, frame);
+    // After the log has it: the collector reads the rows first, and so finds it in one or in both.
+    record_->blocks[row].address.store(0, std::memory_order_release);
+    std::atomic_thread_fence(std::memory_order_release);
+  }
+  vacate(row);
+}
+
+void Tracker::account_for_free(Row row, const void* frame) {
+  AllocationHeader& shared = header();
+  const OwnRow& own = rows_[row];
+  const uint64_t weight = buffer::sample_weight(own.size(), distance_);
+  const int64_t live = shared.live_bytes.fetch_sub(static_cast<int64_t>(weight), kRelaxed);
+  if (!is_recording()) return;
+  if (raise(shared.peak_bytes, live)) raise(shared.peak_time, clock::now());
+
+  const BlockRow& block = record_->blocks[row];
+  const int64_t start = block.time.load(kRelaxed);
+  if (!has_room_in_log(start)) return add_to_site(row, weight);
+  const uint32_t freeing_site = frame == nullptr ? 0 : intern(CallStack(frame).entries());
+  const buffer::FreedBlock freed{
+      ~own.hidden_address.load(kRelaxed), own.size(), start, clock::now(), own.site(), freeing_site};
+  buffer::RecordRing::Writer writer =
+      record_->log().reserve(block.tid.load(kRelaxed), buffer::RecordKind::kOther, sizeof freed / 8);
+  writer.put_bytes({reinterpret_cast<const char*>(&freed), sizeof freed});
+  writer.publish();
+}
+
+// The blocks that lived through a poll are the ones that shape the timeline, so they go first.
+bool Tracker::has_room_in_log(int64_t start) const {
+  const AllocationHeader& shared = header();
+  const uint64_t position = record_->log().position();
+  if (start > shared.last_poll.load(kRelaxed) && position >= shared.allowance.load(kRelaxed)) return false;
+  // Writers race past this check, so a part of the ring is kept free.
+  return position - shared.log_consumed.load(std::memory_order_acquire) < record_->log().capacity() / 8 * 7;
+}
+
+void Tracker::add_to_site(Row row, uint64_t weight) {
+  AllocationHeader& shared = header();
+  const OwnRow& own = rows_[row];
+  const BlockRow& block = record_->blocks[row];
+  SiteRow& site = record_->sites[record_->sites.reach(own.site()) ? own.site() : 0];
+  site.last_tid.store(block.tid.load(kRelaxed), kRelaxed);
+  add_to(site.unlogged, own.size(), weight);
+  if (const int64_t peak = shared.peak_time.load(kRelaxed); block.time.load(kRelaxed) <= peak) {
+    if (raise(site.peak_time, peak)) site.at_peak.bytes = site.at_peak.blocks = 0;
+    add_to(site.at_peak, own.size(), weight);
+  }
+  if (!shared.has_new_unlogged.load()) shared.has_new_unlogged = true;
+}
+
+}  // namespace gyre::agent::allocations

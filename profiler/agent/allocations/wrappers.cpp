@@ -1,0 +1,162 @@
+// The allocator's functions. A call that is not sampled costs a few instructions and ends in a jump. No state
+// is held while the allocator runs, so it may throw, call a new-handler, or never return.
+#include <utility>
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/agent/allocations/call_stack.h"
+#include "profiler/agent/allocations/early_calls.h"
+#include "profiler/agent/allocations/functions.h"
+#include "profiler/agent/allocations/state.h"
+#include "profiler/agent/connection.h"
+#include "profiler/agent/next.h"
+
+namespace gyre::agent::allocations {
+
+constinit Route exported_route{Mode::kEveryCall, {}};
+constinit Route rebound_route{Mode::kOff, {}};
+
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+class ScopedErrno {
+ public:
+  ~ScopedErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+constexpr bool frees_first_argument(Shape shape) { return shape >= Shape::kRealloc; }
+
+[[gnu::always_inline]] inline uint64_t product(Word count, Word size) {
+  uint64_t bytes = 0;
+  return __builtin_mul_overflow(count, size, &bytes) ? UINT64_MAX : bytes;
+}
+
+[[gnu::always_inline]] inline uint64_t size_asked(Shape shape, Word a, Word b, Word c) {
+  switch (shape) {
+    case Shape::kSizeFirst:
+      return a;
+    case Shape::kCalloc:
+      return product(a, b);
+    case Shape::kPosixMemalign:
+      return c;
+    case Shape::kReallocArray:
+      return product(b, c);
+    default:
+      return b;
+  }
+}
+
+Word block_given(Shape shape, Word result, Word a) {
+  if (shape != Shape::kPosixMemalign) return result;
+  return static_cast<int>(result) == 0 ? *reinterpret_cast<const Word*>(a) : 0;
+}
+
+// A realloc that fails keeps the old block, unless it was asked for no bytes.
+bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size == 0; }
+
+bool picks(const Tracker& tracker, uint64_t size) {
+  if (tracker.distance() == buffer::kEveryBlock) return true;
+  if (!sampler.is_seeded()) sampler.seed(clock::now() ^ sys::to_word(&sampler) << 16, tracker.distance());
+  return sampler.picks(size, tracker.distance());
+}
+
+[[gnu::noinline]] Word call_early(Word a, Word b, Word c, std::atomic<Call>& target, Shape shape) {
+  {
+    const ScopedErrno kept;
+    find_exported_targets();
+    if (target.load(kRelaxed) == nullptr) return 0;  // the search itself allocates, and does without
+    if (!early_calls_may_matter()) exported_route.mode = Mode::kOff;
+  }
+  const Word result = target.load(kRelaxed)(a, b, c);
+  if (exported_route.mode == Mode::kOff) return result;
+  const ScopedErrno kept;
+  const uint64_t size = shape == Shape::kFree ? 0 : size_asked(shape, a, b, c);
+  const Word block = shape == Shape::kFree ? 0 : block_given(shape, result, a);
+  if (frees_first_argument(shape) && a != 0 && old_block_is_gone(block, size)) note_early_free(a);
+  if (block != 0) note_early_allocation(block, size, __builtin_frame_address(0));
+  return result;
+}
+
+[[gnu::noinline]] Word free_slowly(Word a, Word b, Word c, std::atomic<Call>& target) {
+  if (is_early.load(kRelaxed)) return call_early(a, b, c, target, Shape::kFree);
+  Tracker* tracker = a != 0 ? current_tracker() : nullptr;
+  if (const auto row = tracker != nullptr ? tracker->take(a) : std::nullopt) {
+    const ScopedErrno kept;
+    tracker->retire(*row, __builtin_frame_address(0));
+  }
+  return target.load(kRelaxed)(a, b, c);
+}
+
+[[gnu::noinline]] Word allocate_slowly(Word a, Word b, Word c, std::atomic<Call>& target, Shape shape) {
+  if (is_early.load(kRelaxed)) return call_early(a, b, c, target, shape);
+  Tracker* tracker = current_tracker();
+  if (tracker == nullptr) return target.load(kRelaxed)(a, b, c);
+  const uint64_t size = size_asked(shape, a, b, c);
+  const bool is_sampled = picks(*tracker, size);
+  const auto old = frees_first_argument(shape) && a != 0 ? tracker->take(a) : std::nullopt;
+
+  const Word result = target.load(kRelaxed)(a, b, c);
+
+  const ScopedErrno kept;
+  const Word block = block_given(shape, result, a);
+  if (old)
+    old_block_is_gone(block, size) ? tracker->retire(*old, __builtin_frame_address(0)) : tracker->restore(*old);
+  if (is_sampled && block != 0) {
+    const CallStack stack(__builtin_frame_address(0));
+    tracker->add(block, size, stack.entries(), stack.tid());
+  }
+  return result;
+}
+
+template <Route& kRoute, size_t kFunction>
+[[gnu::always_inline]] inline Word wrap(Word a, Word b, Word c) {
+  constexpr Shape kShape = kFunctions[kFunction].shape;
+  std::atomic<Call>& target = kRoute.targets[kFunction];
+  const Mode mode = kRoute.mode.load(std::memory_order_acquire);
+  if (mode == Mode::kOff) [[likely]]
+    return target.load(kRelaxed)(a, b, c);
+  if (mode == Mode::kSampling && (!frees_first_argument(kShape) || filter_at(a).load(kRelaxed) == 0) &&
+      (kShape == Shape::kFree || sampler.skips(size_asked(kShape, a, b, c)))) [[likely]] {
+    return target.load(kRelaxed)(a, b, c);
+  }
+  return kShape == Shape::kFree ? free_slowly(a, b, c, target) : allocate_slowly(a, b, c, target, kShape);
+}
+
+template <size_t... kFunction>
+Call rebound_wrapper(size_t function, std::index_sequence<kFunction...> /*unused*/) {
+  static constexpr Call kWrappers[] = {wrap<rebound_route, kFunction>...};
+  return kWrappers[function];
+}
+
+}  // namespace
+
+Call rebound_wrapper(size_t function) {
+  return rebound_wrapper(function, std::make_index_sequence<kFunctionCount>());
+}
+
+void find_exported_targets() {
+  static std::atomic<bool> has_begun;
+  if (has_begun.load(kRelaxed) || has_begun.exchange(true)) return;
+  for (size_t function = 0; function < kExported; ++function)
+    exported_route.targets[function] = reinterpret_cast<Call>(find_next_definition(kFunctions[function].name));
+}
+
+// They go by other names here, so that all can have the same signature and end in a jump.
+#define GYRE_WRAP(name)                                                  \
+  GYRE_EXPORT Word gyre_wrapped_##name(Word a, Word b, Word c) __asm__(#name); \
+  Word gyre_wrapped_##name(Word a, Word b, Word c) { return wrap<exported_route, index_of(#name)>(a, b, c); }
+
+GYRE_WRAP(malloc)
+GYRE_WRAP(calloc)
+GYRE_WRAP(realloc)
+GYRE_WRAP(free)
+GYRE_WRAP(posix_memalign)
+GYRE_WRAP(aligned_alloc)
+GYRE_WRAP(memalign)
+GYRE_WRAP(valloc)
+GYRE_WRAP(pvalloc)
+
+}  // namespace gyre::agent::allocations
