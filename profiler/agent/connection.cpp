@@ -56,9 +56,14 @@ bool send_hello(int socket, const buffer::Invitation& invitation, int memory, in
   // With the executable in hand, the collector can name its functions even if it is deleted at once.
   const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
   int descriptors[] = {memory, executable.get(), allocations};
-  const size_t size = (std::ranges::remove_if(descriptors, [](int file) { return file < 0; }).begin() - descriptors) * sizeof(int);
+  const size_t size =
+      (std::ranges::remove_if(descriptors, [](int file) { return file < 0; }).begin() - descriptors) *
+      sizeof(int);
 
-  buffer::Hello hello{.secret = invitation.secret, .time = clock::now(), .own_pid = connection.pid, .has_allocations = allocations >= 0};
+  buffer::Hello hello{.secret = invitation.secret,
+                      .time = clock::now(),
+                      .own_pid = connection.pid,
+                      .has_allocations = allocations >= 0};
   iovec contents{&hello, sizeof hello};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptors)] = {};
   msghdr message{nullptr, 0, &contents, 1, control, CMSG_SPACE(size), 0};

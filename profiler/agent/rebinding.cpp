@@ -144,7 +144,9 @@ void bind_within_own_module(const char* name, void* definition) {
     if (module_at(image.dynamic_section()) != module_at(definition)) return false;
     for (const auto relocations : {image.data_relocations(), image.call_relocations()}) {
       for (const Elf64_Rela& relocation : relocations) {
-        if (!cpu::holds_symbol_address(relocation) || std::strcmp(image.name(image.symbol(relocation)), name) != 0) continue;
+        if (!cpu::holds_symbol_address(relocation) ||
+            std::strcmp(image.name(image.symbol(relocation)), name) != 0)
+          continue;
         const uintptr_t slot = image.bias() + relocation.r_offset;
         replace_word(image, slot, *reinterpret_cast<uint64_t*>(slot), sys::to_word(definition));
       }

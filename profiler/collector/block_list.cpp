@@ -128,7 +128,8 @@ UniqueFd write_block_stacks(const Allocations& listed) {
     if (frame.kind == Frame::kLabel) text += segment.strings[frame.owner];
     if (frame.kind == Frame::kNative) {
       const auto& functions = segment.modules[frame.owner]->functions_at(frame.value);
-      for (auto inner = functions.rbegin(); inner != functions.rend(); ++inner) text += inner->function + '\n';
+      for (auto inner = functions.rbegin(); inner != functions.rend(); ++inner)
+        text += inner->function + '\n';
     }
     text += '\0';
   }
@@ -152,7 +153,8 @@ heap::RecordSource recorded_blocks_of(pid_t pid) {
       return std::nullopt;
     }
     // Whether it has every block, and the listing's number.
-    const auto names = std::make_shared<StackNames>(pid, reply.bytes.substr(std::min<size_t>(reply.bytes.size(), 1)));
+    const auto names =
+        std::make_shared<StackNames>(pid, reply.bytes.substr(std::min<size_t>(reply.bytes.size(), 1)));
     return heap::BlockRecord{reply.bytes.starts_with('1'), without_overlaps(read_items<ListedBlock>(reply)),
                              [names](uint32_t stack) { return names->functions_of(stack); }};
   };

@@ -95,7 +95,10 @@ void Collector::serve(const std::string& request, const Entrance::Client& client
     if (!listed_blocks_ || request != fmt::format("block stacks {}", listed_blocks_->stacks.serial))
       return reply(kFailed, "another snapshot has been taken meanwhile", -1);
     recording_.in_background(
-        [listed = std::exchange(listed_blocks_, nullptr)] { return Recording::Outcome{"", "", write_block_stacks(*listed)}; }, pass_on);
+        [listed = std::exchange(listed_blocks_, nullptr)] {
+          return Recording::Outcome{"", "", write_block_stacks(*listed)};
+        },
+        pass_on);
   } else {
     reply(kFailed,
           fmt::format("the collector does not know the request '{}'", printable(request.substr(0, 64))), -1);

@@ -50,6 +50,8 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
       "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",
       "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask", "sigrelse",
       "sigset", "sigsuspend", "sigtimedwait", "sigwait", "sigwaitinfo", "sysv_signal",
+      // The allocator.
+      "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
       // Threads.
       "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
       // Processes, libraries and sandboxes.

@@ -67,8 +67,9 @@ bool make_tracker(AllocationRecord& record) {
 }  // namespace
 
 NewRecord::NewRecord(uint64_t distance)
-    : file_(distance == 0 ? -1
-                          : sys::call(SYS_memfd_create, "gyre-allocations", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
+    : file_(distance == 0
+                ? -1
+                : sys::call(SYS_memfd_create, "gyre-allocations", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
   AllocationRecord* record = file_ && size_and_seal(file_.get()) ? make<AllocationRecord>() : nullptr;
   if (record != nullptr && !record->map(file_.get(), distance)) std::exchange(record, nullptr)->unmap();
   record_ = record;

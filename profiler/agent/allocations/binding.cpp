@@ -18,7 +18,8 @@ class Search {
  public:
   Reach run() {
     const auto visit = [](dl_phdr_info* info, size_t, void* search) -> int {
-      return static_cast<Search*>(search)->look_at(LoadedImage(info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}));
+      return static_cast<Search*>(search)->look_at(
+          LoadedImage(info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}));
     };
     dl_iterate_phdr(visit, this);
     return reach_.value_or(Reach::kNone);
@@ -33,7 +34,8 @@ class Search {
         const auto& [name, shape] = kFunctions[function];
         if (!found_[function].is_rebound || (shape >= Shape::kRealloc) != frees) continue;
         rebound_route.targets[function] = reinterpret_cast<Call>(found_[function].address);
-        rebindings[count++] = {name, found_[function].address, reinterpret_cast<void*>(rebound_wrapper(function))};
+        rebindings[count++] = {name, found_[function].address,
+                               reinterpret_cast<void*>(rebound_wrapper(function))};
       }
       if (count > 0) rebind({rebindings, count});
     }

@@ -89,7 +89,8 @@ void replay_early_calls(Tracker* tracker) {
   if (tracker != nullptr && is_full) tracker->header().ran_out_of_room = true;
   if (tracker != nullptr && !is_full && words_used > 0) replay(*tracker);
   if (std::exchange(words_used, 0) > 0)
-    words.for_each_mapping([](char* start, size_t size) { sys::call(SYS_madvise, start, size, MADV_DONTNEED); });
+    words.for_each_mapping(
+        [](char* start, size_t size) { sys::call(SYS_madvise, start, size, MADV_DONTNEED); });
 }
 
 }  // namespace gyre::agent::allocations

@@ -60,7 +60,8 @@ void Tracker::use(AllocationRecord& record) {
 
 // A site never changes its stack, so the parent's can be read while it runs.
 void Tracker::copy_sites(AllocationRecord& from) {
-  for (uint32_t site = 1; site < sites_used_ && from.sites.reach(site) && record_->sites.reach(site); ++site) {
+  for (uint32_t site = 1; site < sites_used_ && from.sites.reach(site) && record_->sites.reach(site);
+       ++site) {
     const SiteRow& row = from.sites[site];
     const size_t end = size_t{row.first_entry} + row.entry_count;
     if (!from.entries.reach(end) || !record_->entries.reach(end)) continue;

@@ -103,7 +103,8 @@ bool picks(const Tracker& tracker, uint64_t size) {
   const ScopedErrno kept;
   const Word block = block_given(shape, result, a);
   if (old)
-    old_block_is_gone(block, size) ? tracker->retire(*old, __builtin_frame_address(0)) : tracker->restore(*old);
+    old_block_is_gone(block, size) ? tracker->retire(*old, __builtin_frame_address(0))
+                                   : tracker->restore(*old);
   if (is_sampled && block != 0) {
     const CallStack stack(__builtin_frame_address(0));
     tracker->add(block, size, stack.entries(), stack.tid());
@@ -141,11 +142,12 @@ void find_exported_targets() {
   static std::atomic<bool> has_begun;
   if (has_begun.load(kRelaxed) || has_begun.exchange(true)) return;
   for (size_t function = 0; function < kExported; ++function)
-    exported_route.targets[function] = reinterpret_cast<Call>(find_next_definition(kFunctions[function].name));
+    exported_route.targets[function] =
+        reinterpret_cast<Call>(find_next_definition(kFunctions[function].name));
 }
 
 // They go by other names here, so that all can have the same signature and end in a jump.
-#define GYRE_WRAP(name)                                                  \
+#define GYRE_WRAP(name)                                                        \
   GYRE_EXPORT Word gyre_wrapped_##name(Word a, Word b, Word c) __asm__(#name); \
   Word gyre_wrapped_##name(Word a, Word b, Word c) { return wrap<exported_route, index_of(#name)>(a, b, c); }
 

@@ -8,7 +8,8 @@ namespace {
 constexpr int kCoarsestGrid = 62;
 
 void absorb(Lifetime& group, const Lifetime& member) {
-  group.start = group.is_turnover() ? std::min(group.start, member.start) : std::max(group.start, member.start);
+  group.start =
+      group.is_turnover() ? std::min(group.start, member.start) : std::max(group.start, member.start);
   group.end = group.is_turnover() ? std::max(group.end, member.end) : std::min(group.end, member.end);
   if (member.bytes > group.bytes) group.freeing_stack = member.freeing_stack;
   group.bytes += member.bytes;
@@ -68,7 +69,8 @@ void sample_by_bytes(std::vector<Lifetime>& lifetimes, size_t budget) {
   double rest = 0;
   for (const Lifetime& lifetime : lifetimes) rest += static_cast<double>(lifetime.bytes);
   size_t kept = 0;
-  while (kept + 1 < budget && static_cast<double>(lifetimes[kept].bytes) >= rest / static_cast<double>(budget - kept))
+  while (kept + 1 < budget &&
+         static_cast<double>(lifetimes[kept].bytes) >= rest / static_cast<double>(budget - kept))
     rest -= static_cast<double>(lifetimes[kept++].bytes);
   const auto step = static_cast<uint64_t>(rest / static_cast<double>(budget - kept)) + 1;
 

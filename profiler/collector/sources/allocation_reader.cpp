@@ -47,7 +47,8 @@ std::shared_ptr<AllocationReader> AllocationReader::open(UniqueFd file, LiveProc
   return nullptr;
 }
 
-AllocationReader::AllocationReader(UniqueFd file, LiveProcess& process, const Settings& settings, Notes& notes)
+AllocationReader::AllocationReader(UniqueFd file, LiveProcess& process, const Settings& settings,
+                                   Notes& notes)
     : file_(std::move(file)),
       process_(process),
       distance_(settings.allocation_distance),
@@ -97,7 +98,8 @@ void AllocationReader::for_each_live_block(Visit visit) {
     const uint64_t address = row.address;
     if (address == 0) continue;
     const Lifetime block{row.time, Lifetime::kLive, address, row.size, 1, row.site, 0, outer_id(row.tid)};
-    if (row.address == address && row.time == block.start && block.start >= 0 && block.start < Lifetime::kLive)
+    if (row.address == address && row.time == block.start && block.start >= 0 &&
+        block.start < Lifetime::kLive)
       visit(block);
   }
 }
@@ -160,16 +162,18 @@ void AllocationReader::take_notes() {
                                         process_.pid()));
   }
   if (header.ran_out_of_room) {
-    notes_.add("allocation room", fmt::format("some allocations of process {} are missing: their record could "
-                                              "not grow",
-                                              process_.pid()));
+    notes_.add("allocation room",
+               fmt::format("some allocations of process {} are missing: their record could "
+                           "not grow",
+                           process_.pid()));
   }
 }
 
 void AllocationReader::poll(History& history, int64_t now) {
   AllocationHeader& header = record_.header();
   take_notes();
-  if (header.coverage == AllocationHeader::kUnknown || header.coverage == AllocationHeader::kAllocatorInProgram)
+  if (header.coverage == AllocationHeader::kUnknown ||
+      header.coverage == AllocationHeader::kAllocatorInProgram)
     return;
   // A library may be unloaded long before a file needs its name.
   while (modules_placed_ < process_.channel.header().modules.size()) process_.module(++modules_placed_);
@@ -183,11 +187,11 @@ void AllocationReader::poll(History& history, int64_t now) {
   drain_log(landmarks, [](const Lifetime&) {});
   read_turnover(landmarks, now);
 
-  const uint64_t earned =
-      (now - std::exchange(last_poll_, now)) / (clock::kSecond / kBriefBlocksPerSecond) * AllocationRecord::kLogRecordWords;
+  const uint64_t earned = (now - std::exchange(last_poll_, now)) / (clock::kSecond / kBriefBlocksPerSecond) *
+                          AllocationRecord::kLogRecordWords;
   const uint64_t position = log_reader_->position();
-  header.allowance =
-      std::min(std::max<uint64_t>(header.allowance, position) + earned, position + AllocationRecord::kFullAllowance);
+  header.allowance = std::min(std::max<uint64_t>(header.allowance, position) + earned,
+                              position + AllocationRecord::kFullAllowance);
   header.last_poll = now;
 }
 
@@ -201,15 +205,18 @@ void AllocationReader::restore_peak(std::vector<Lifetime>& lifetimes, int64_t pe
   absl::flat_hash_map<uint32_t, Lifetime> at_peak;
   for (auto turnover = lifetimes.rbegin(); turnover != lifetimes.rend(); ++turnover) {
     const uint32_t site = turnover->stack;
-    if (!turnover->is_turnover() || turnover->end < peak || site >= sites_.size() || !record_.sites.reach(site))
+    if (!turnover->is_turnover() || turnover->end < peak || site >= sites_.size() ||
+        !record_.sites.reach(site))
       continue;
     const buffer::SiteRow& row = record_.sites[site];
     if (row.peak_time != peak) continue;
     const Lifetime none{peak, peak, kMadeUpAddress, 0, 0, site, turnover->freeing_stack, turnover->tid};
     Lifetime& moved = at_peak.try_emplace(site, none).first->second;
-    const uint64_t bytes = std::min(turnover->bytes, std::max<uint64_t>(row.at_peak.bytes, moved.bytes) - moved.bytes);
+    const uint64_t bytes =
+        std::min(turnover->bytes, std::max<uint64_t>(row.at_peak.bytes, moved.bytes) - moved.bytes);
     const double wanted = static_cast<double>(row.at_peak.blocks) / Tally::kOneBlock - moved.count;
-    const double count = bytes == turnover->bytes ? turnover->count : std::clamp(wanted, 0.0, turnover->count);
+    const double count =
+        bytes == turnover->bytes ? turnover->count : std::clamp(wanted, 0.0, turnover->count);
     if (bytes == 0) continue;
     moved.bytes += bytes;
     moved.count += count;
@@ -257,7 +264,8 @@ std::shared_ptr<const Allocations> AllocationReader::capture(RecordDecoder& deco
   Lifetimes live(kMostLifetimes);
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i % 65536 == 0) process_.channel.header().heartbeat = clock::now();
-    if (rows[i].start <= to && !logged.contains({rows[i].address, rows[i].start})) live.add(weigh(rows[i]), landmarks);
+    if (rows[i].start <= to && !logged.contains({rows[i].address, rows[i].start}))
+      live.add(weigh(rows[i]), landmarks);
   }
 
   allocations->lifetimes = freed_.all();

@@ -19,7 +19,9 @@ class RecordDecoder {
 
   // In the current segment; kNone if there are no frames. The module ids of a blocked thread's stack are
   // `remote`.
-  uint32_t intern_stack(LiveProcess& process, Entries stack, bool remote) { return intern_stack(history_.current(), process, stack, remote); }
+  uint32_t intern_stack(LiveProcess& process, Entries stack, bool remote) {
+    return intern_stack(history_.current(), process, stack, remote);
+  }
   uint32_t intern_stack(Segment& segment, LiveProcess& process, Entries stack, bool remote);
 
   NewAddresses take_new_addresses() { return std::exchange(new_addresses_, {}); }

@@ -67,9 +67,9 @@ size_t allocation_budget(const Snapshot& snapshot) {
 }
 
 bool has_allocations(const ProcessInfo& process) {
-  return process.allocations && std::ranges::any_of(process.allocations->lifetimes, [](const Lifetime& lifetime) {
-           return lifetime.start != Lifetime::kInherited;
-         });
+  return process.allocations &&
+         std::ranges::any_of(process.allocations->lifetimes,
+                             [](const Lifetime& lifetime) { return lifetime.start != Lifetime::kInherited; });
 }
 
 uint32_t caller_of_allocator(const Segment& segment, uint32_t stack) {
@@ -117,7 +117,8 @@ void write_allocation_markers(gecko::Writer& json, const RowPlan& plan, const Pr
   uint64_t spare_address = 0;
   for (const auto& [time, kind, index] : events_of(lifetimes)) {
     Lifetime& lifetime = lifetimes[index];
-    while (kind == Event::kAllocation && !live.insert(lifetime.address).second) lifetime.address = ++spare_address;
+    while (kind == Event::kAllocation && !live.insert(lifetime.address).second)
+      lifetime.address = ++spare_address;
     if (kind == Event::kFree) live.erase(lifetime.address);
     if (kind != Event::kFree) write(lifetime, time, false);
     if (kind != Event::kAllocation) write(lifetime, time, true);

@@ -71,7 +71,8 @@ class ProfileStreamer {
     std::vector<const Snapshot::Process*> processes;
     for (const Snapshot::Process& process : snapshot_.processes) {
       // Between a fork and its exec there is seldom anything to see.
-      if (!process.info.replaced || has_allocations(process.info) || !std::ranges::all_of(process.threads, is_empty))
+      if (!process.info.replaced || has_allocations(process.info) ||
+          !std::ranges::all_of(process.threads, is_empty))
         processes.push_back(&process);
     }
     const Snapshot::Process nobody{};
