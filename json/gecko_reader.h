@@ -125,7 +125,7 @@ struct File {
 // The contents of some files, with tables in common. Every index in it is in range.
 struct Profile {
   Profile() = default;
-  Profile(Profile&&) = default;
+  Profile(Profile&&) noexcept = default;
 
   std::vector<File> files;
   std::deque<Thread> threads;

@@ -2,6 +2,7 @@
 // symbols in place of values, and the rule is read from what comes out.
 #include "platform/x86_64/unwind_rule.h"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -82,10 +83,10 @@ UnwindRule classify(const Registers& caller, const SymbolicSpace& space) {
 
 bool load_libunwind(const char* path) {
   if (path != nullptr) return LibunwindFrame::load(path);
-  return LibunwindFrame::load(GYRE_LIBUNWIND_DIRECTORY "/libunwind-x86_64.so.8") ||
-         LibunwindFrame::load("/usr/lib/x86_64-linux-gnu/libunwind-x86_64.so.8") ||
-         LibunwindFrame::load("/usr/lib64/libunwind-x86_64.so.8") ||
-         LibunwindFrame::load("/usr/lib/libunwind-x86_64.so.8");
+  constexpr const char* kUsualPaths[] = {
+      GYRE_LIBUNWIND_DIRECTORY "/libunwind-x86_64.so.8", "/usr/lib/x86_64-linux-gnu/libunwind-x86_64.so.8",
+      "/usr/lib64/libunwind-x86_64.so.8", "/usr/lib/libunwind-x86_64.so.8"};
+  return std::ranges::any_of(kUsualPaths, LibunwindFrame::load);
 }
 
 UnwindRule derive_rule(AddressSpace& space, const LoadedModule& module, uintptr_t ip, bool interrupted) {

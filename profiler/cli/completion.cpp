@@ -27,7 +27,7 @@ constexpr ValueKind kValueKinds[] = {kFiles,
                                      {"DIRECTORY", "directories", "_files -/"},
                                      {"PID", "processes", "_pids"}};
 
-const ValueKind& kind_of(const std::string& name, const ValueKind& otherwise) {
+ValueKind kind_of(const std::string& name, const ValueKind& otherwise) {
   const auto* found = std::ranges::find(kValueKinds, name, &ValueKind::name);
   return found == std::end(kValueKinds) ? otherwise : *found;
 }
