@@ -18,6 +18,15 @@ TEST_P(Host, IsUndisturbedAndSampled) {
       << describe(conditions) << "\nfault without gyre: " << trial.run_plain(GetParam());
 }
 
+TEST_P(Host, IsUndisturbedWithAllocationsSampled) {
+  const Strings names = host_names();
+  const size_t turn = std::find(names.begin(), names.end(), GetParam()) - names.begin();
+  Conditions conditions = all_conditions()[turn / 2 % all_conditions().size()];
+  conditions.more_variables = {turn % 2 == 0 ? "GYRE_ALLOC=16K" : "GYRE_ALLOC=all"};
+  EXPECT_EQ(Trial().run_profiled(GetParam(), conditions), "")
+      << describe(conditions) << ", " << conditions.more_variables[0];
+}
+
 INSTANTIATE_TEST_SUITE_P(Hosts, Host, testing::ValuesIn(host_names()),
                          [](const auto& host) { return host.param; });
 

@@ -101,7 +101,9 @@ void begin() {
   if (reach == Reach::kNone) return header.coverage.store(AllocationHeader::kAllocatorInProgram);
   if (!make_tracker(*record_in_use)) return header.ran_out_of_room.store(true);
 
-  header.coverage = is_late ? AllocationHeader::kFromAttach : AllocationHeader::kFromStart;
+  // An allocator that is ahead of gyre has given out blocks that gyre never saw.
+  header.coverage =
+      is_late || reach == Reach::kRebound ? AllocationHeader::kFromAttach : AllocationHeader::kFromStart;
   replay_early_calls(reach == Reach::kExported ? tracker : nullptr);
   *tracker_of_this_process = tracker;
   rebound_route.mode = tracker->distance() == buffer::kEveryBlock ? Mode::kEveryCall : Mode::kSampling;

@@ -12,7 +12,10 @@ std::string size_text(uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   double size = static_cast<double>(bytes) / 1024;
   const char* unit = "KMGTPE";
-  for (; size >= 1023.95; size /= 1024) ++unit;
+  while (size >= 1023.95) {
+    size /= 1024;
+    ++unit;
+  }
   return fmt::format("{:.1f} {}iB", size, *unit);
 }
 

@@ -74,7 +74,7 @@ TEST(RingStress, WritersThatStallForLapsTearNothing) {
   run_writers(ring, reader, [&](uint64_t number) {
     // Stays in the middle of its record until the ring has gone round twice.
     const uint64_t start = ring.ring().position();
-    for (uint64_t i = 0; number % 100 == 0 && ring.ring().position() < start + 1024; ++i)
+    while (number % 100 == 0 && ring.ring().position() < start + 1024)
       ring.ring().reserve(0, RecordKind::kOther, 30);
   });
   const uint64_t lost = reader.finish();

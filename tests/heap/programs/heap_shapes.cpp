@@ -187,7 +187,7 @@ void busy(int threads) {
   g_array = new Element[7];
   void* own = mmap(nullptr, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   *static_cast<Object**>(own) = new InOwnMapping;
-  std::strcpy(reinterpret_cast<char*>(keep(std::malloc(100)) + 1), "a secret of the program");
+  std::strcpy(reinterpret_cast<char*>(keep(std::malloc(100))) + sizeof(Kept), "a secret of the program");
   std::thread([] {  // its stack outlives it
     Object* volatile lost = new Lost;
     escape(lost);
