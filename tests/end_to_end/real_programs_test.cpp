@@ -16,7 +16,8 @@ class RealProgram : public EndToEnd, public testing::WithParamInterface<std::str
     const RunResult result =
         run(job + Strings{"env", installation_.preload(), "GYRE_OUTPUT=" + output()}, options);
     EXPECT_THAT(result, testing::FieldsAre(0, 0, false, plain, ""));
-    return await_profile(output());
+    await_no_collector();  // Go leaves by a bare system call, and so does not wait for the file
+    return read_profile(output());
   }
 };
 
