@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <ranges>
+
 #include "platform/error.h"
 #include "platform/output_file.h"
 #include "platform/proc.h"
@@ -128,8 +130,7 @@ UniqueFd write_block_stacks(const Allocations& listed) {
     if (frame.kind == Frame::kLabel) text += segment.strings[frame.owner];
     if (frame.kind == Frame::kNative) {
       const auto& functions = segment.modules[frame.owner]->functions_at(frame.value);
-      for (auto inner = functions.rbegin(); inner != functions.rend(); ++inner)
-        text += inner->function + '\n';
+      for (const symbols::SourceFrame& inner : std::views::reverse(functions)) text += inner.function + '\n';
     }
     text += '\0';
   }

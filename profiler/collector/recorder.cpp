@@ -281,10 +281,10 @@ std::vector<Request> Recorder::poll() {
 
 // A wake-up is most of a poll's cost. So polls come often only while that makes a difference.
 int64_t Recorder::poll_period() const {
-  if (!is_recording()) return 100 * kMillisecond;
+  if (!is_recording()) return 250 * kMillisecond;
 
   const int64_t wanted = last_poll_ > hurry_until_
-                             ? 25 * kMillisecond
+                             ? 30 * kMillisecond
                              : std::clamp(30 * poll_cost_, 4 * kMillisecond, 50 * kMillisecond);
   // The jitter keeps polls from falling into step with a program's own period.
   const int64_t jittered = wanted * (96 + (last_poll_ >> 4) % 64) / 128;

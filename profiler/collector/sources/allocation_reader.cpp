@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <ranges>
+
 #include "platform/signal_safe/clock.h"
 #include "profiler/buffer/stack_encoder.h"
 
@@ -203,25 +205,23 @@ void AllocationReader::begin_window(int64_t time) {
 // Takes out of each site's turnover the blocks that were live at the peak, and puts them there.
 void AllocationReader::restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak) {
   absl::flat_hash_map<uint32_t, Lifetime> at_peak;
-  for (auto turnover = lifetimes.rbegin(); turnover != lifetimes.rend(); ++turnover) {
-    const uint32_t site = turnover->stack;
-    if (!turnover->is_turnover() || turnover->end < peak || site >= sites_.size() ||
-        !record_.sites.reach(site))
+  for (Lifetime& turnover : std::views::reverse(lifetimes)) {
+    const uint32_t site = turnover.stack;
+    if (!turnover.is_turnover() || turnover.end < peak || site >= sites_.size() || !record_.sites.reach(site))
       continue;
     const buffer::SiteRow& row = record_.sites[site];
     if (row.peak_time != peak) continue;
-    const Lifetime none{peak, peak, kMadeUpAddress, 0, 0, site, turnover->freeing_stack, turnover->tid};
+    const Lifetime none{peak, peak, kMadeUpAddress, 0, 0, site, turnover.freeing_stack, turnover.tid};
     Lifetime& moved = at_peak.try_emplace(site, none).first->second;
     const uint64_t bytes =
-        std::min(turnover->bytes, std::max<uint64_t>(row.at_peak.bytes, moved.bytes) - moved.bytes);
+        std::min(turnover.bytes, std::max<uint64_t>(row.at_peak.bytes, moved.bytes) - moved.bytes);
     const double wanted = static_cast<double>(row.at_peak.blocks) / Tally::kOneBlock - moved.count;
-    const double count =
-        bytes == turnover->bytes ? turnover->count : std::clamp(wanted, 0.0, turnover->count);
+    const double count = bytes == turnover.bytes ? turnover.count : std::clamp(wanted, 0.0, turnover.count);
     if (bytes == 0) continue;
     moved.bytes += bytes;
     moved.count += count;
-    turnover->bytes -= bytes;
-    turnover->count -= count;
+    turnover.bytes -= bytes;
+    turnover.count -= count;
   }
   for (const auto& [site, moved] : at_peak) lifetimes.push_back(moved);
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.bytes == 0; });
