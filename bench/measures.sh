@@ -38,10 +38,10 @@ cpu_time_of() { awk '{ total += $1 } END { printf "%.0f\n", total }' /proc/"$1"/
 collector_of() { bin/gyre status "$1" --json | jq .collector_pid; }
 resident_kib() { awk '/^Rss/ { print $2 }' "/proc/$1/smaps_rollup"; }
 
-# Runs a command, and sets `wall` and `cpu` to its seconds, and `peak` to its KiB, with all that it starts.
+# Runs a command, and sets `cpu` to its CPU seconds, and `peak` to its KiB, with all that it starts.
 # As a subreaper it waits for detached processes too, the collector among them.
 timed() {
-  read -r wall cpu peak < <(./stopwatch "$@" 3>&1 >output.txt 2>errors.txt)
+  read -r _ cpu peak < <(./stopwatch "$@" 3>&1 >output.txt 2>errors.txt)
 }
 
 stolen() { "$@" ./stall 1.5 2>/dev/null | jq .stolen_percent; }
@@ -91,7 +91,7 @@ run_job() {
     split) timed "${launcher[@]}" ./split 1.5 ;;
     build)
       printf 'all: %s\n%%.o: ; cc -O2 -c -x c /usr/include/stdlib.h -o $@\n' "$(echo {1..70}.o)" >Makefile
-      timed "${launcher[@]}" make -B -j2
+      timed "${launcher[@]}" make -r -B -j2
       ;;
     *) timed jobs/run.sh "$1" "${launcher[@]}" ;;
   esac
@@ -103,7 +103,7 @@ real_jobs() {
     for tool in plain gyre perf gperftools samply; do
       choose $tool
       if ! "${launcher[@]}" true >/dev/null 2>errors.txt; then
-        figure "$job: CPU time, times plain" $tool "cannot run: $(head -n1 errors.txt | cut -c1-80)"
+        figure "$job: CPU time, times plain" $tool "cannot run: $(grep -m1 . errors.txt | cut -c1-80)"
         continue
       fi
       run_job $job

@@ -13,7 +13,7 @@ enum class EventKind : uint8_t {
   kThreadEnd,
   kJitAdd,  // value: the address; size; text: the name, a null, and the tier
   kJitRetire,
-  kExec,  // value: 1 before it tries to run another program, and 0 if that fails
+  kExec,    // value: 1 before it tries to run another program, and 0 if that fails
   kSignal,  // value: the number of the start or stop signal that came
   kStart,
   kReset,
