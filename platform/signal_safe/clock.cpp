@@ -16,7 +16,6 @@ int ask_kernel(clockid_t clock, timespec* time) {
 int find_vdso_and_ask(clockid_t clock, timespec* time);
 
 std::atomic<GetTime> get_time = find_vdso_and_ask;
-std::atomic<clockid_t> monotonic = CLOCK_MONOTONIC;
 
 int find_vdso_and_ask(clockid_t clock, timespec* time) {
   const uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
@@ -34,11 +33,9 @@ int64_t read_cpu_clock(clockid_t clock) {
 
 int64_t now() {
   timespec time{};
-  get_time.load(std::memory_order_relaxed)(monotonic.load(std::memory_order_relaxed), &time);
+  get_time.load(std::memory_order_relaxed)(is_coarse() ? CLOCK_MONOTONIC_COARSE : CLOCK_MONOTONIC, &time);
   return from_timespec(time);
 }
-
-void become_coarse() { monotonic = CLOCK_MONOTONIC_COARSE; }
 
 int64_t tick() {
   static std::atomic<int64_t> known;

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <ctime>
 
@@ -18,8 +19,10 @@ constexpr timespec to_timespec(int64_t time) { return {time / kSecond, time % kS
 // Asks the vDSO directly, past any library that replaces clock_gettime.
 int64_t now();
 
-// From now on reads no hardware counter and makes no system call, at the price of a tick's precision.
-void become_coarse();
+// Once coarse, it reads no hardware counter and makes no system call, at the price of a tick's precision.
+inline constinit std::atomic<bool> has_become_coarse = false;
+inline void become_coarse() { has_become_coarse = true; }
+inline bool is_coarse() { return has_become_coarse.load(std::memory_order_relaxed); }
 
 // The period of the kernel's timer tick: no CPU timer fires more often.
 int64_t tick();

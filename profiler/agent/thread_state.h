@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "platform/signal_safe/burst_clock.h"
 #include "platform/signal_safe/local_memory.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "profiler/agent/cpu_account.h"
@@ -54,6 +55,7 @@ struct ThreadState {
   std::atomic<pid_t> tid;  // 0 while free, and kReserved until the thread runs
   ThreadState* next;
   Fields own;
+  clock::BurstClock marker_clock;
   buffer::LabelStack labels;
   buffer::ProfileEntry sample_entries[buffer::RecordRing::kMaxBody];
   buffer::ProfileEntry call_entries[buffer::StackEncoder::kMaxEntries];

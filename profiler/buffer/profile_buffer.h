@@ -29,16 +29,17 @@ class ProfileBuffer {
     writer.publish();
   }
 
-  MarkerStore::Status find_marker(ProfileEntry entry, MarkerStore::Scratch& scratch, Marker& marker) const {
-    return markers_.find(entry.payload(), generation(), scratch, marker);
+  // `head` is the ring's position as the reader last saw it. Asking again for each marker would take the
+  // cache line from the writers.
+  MarkerStore::Status find_marker(ProfileEntry entry, uint64_t head, MarkerStore::Scratch& scratch,
+                                  Marker& marker) const {
+    return markers_.find(entry.payload(), ring_.generation_of(head), scratch, marker);
   }
 
   // Expires every marker written so far.
   void reset() const { markers_.reset(); }
 
  private:
-  uint64_t generation() const { return ring_.generation_of(ring_.position()); }
-
   RecordRing ring_;
   MarkerStore markers_;
 };

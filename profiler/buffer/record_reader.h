@@ -57,6 +57,7 @@ class RecordReader {
     uint64_t end;
   };
   static constexpr size_t kMaxHoles = 64;
+  static constexpr uint64_t kWordsBetweenLooks = 64;
   static constexpr uint64_t kLargestHole = 4 * RecordHeader::kMaxWords;
 
   template <class Visit>
@@ -66,7 +67,7 @@ class RecordReader {
     for (uint64_t next = unread; next < range.end;) {
       RecordHeader header{};
       if (!ring_.read(next, header, body) || header.words > range.end - next) {
-        ++next;
+        next = step_past(next);
         continue;
       }
       keep_hole({unread, next}, oldest);
@@ -75,6 +76,14 @@ class RecordReader {
       unread = next += header.words;
     }
     keep_hole({unread, range.end}, oldest);
+  }
+
+  // A reader that the writers have overtaken would only chase them, word by word, and slow them down.
+  uint64_t step_past(uint64_t position) const {
+    if (position % kWordsBetweenLooks != 0) return position + 1;
+    const uint64_t head = ring_.position();
+    if (head <= position + ring_.capacity()) return position + 1;
+    return std::max(position + 1, std::min(position_, head - ring_.capacity() * 7 / 8));
   }
 
   void keep_hole(Range hole, uint64_t oldest) {

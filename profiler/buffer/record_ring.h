@@ -11,8 +11,8 @@
 
 namespace gyre::buffer {
 
-enum class RecordKind : uint8_t { kSample, kMarker, kAllocation, kOther };
-constexpr size_t kRecordKinds = 4;
+enum class RecordKind : uint8_t { kSample, kMarker, kOther };
+constexpr size_t kRecordKinds = 3;
 
 // The payload of the kThread entry that begins a record.
 struct RecordHeader {
@@ -32,23 +32,21 @@ struct RecordHeader {
   }
 };
 
-// A hash of a record's words, each keyed by its position since the ring began.
+// A hash of a record's words and of its position since the ring began.
 class Seal {
  public:
-  explicit Seal(uint64_t position) : key_((position + 1) * kStep) {}
+  explicit Seal(uint64_t position) : hash_((position + 1) * kMultiplier) {}
 
   void add(uint64_t word) {
-    const auto product = static_cast<unsigned __int128>(word ^ key_) * 0xd6e8feb86659fd93;
-    sum_ += static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-    key_ += kStep;
+    const auto product = static_cast<unsigned __int128>(word ^ hash_) * kMultiplier;
+    hash_ = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   }
-  ProfileEntry entry() const { return {Tag::kSeal, sum_ ^ sum_ >> 32}; }
+  ProfileEntry entry() const { return {Tag::kSeal, hash_}; }
 
  private:
-  static constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
+  static constexpr uint64_t kMultiplier = 0xd6e8feb86659fd93;
 
-  uint64_t key_;
-  uint64_t sum_ = 0;
+  uint64_t hash_;
 };
 
 struct alignas(64) RingHead {

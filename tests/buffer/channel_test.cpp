@@ -24,7 +24,9 @@ class ChannelTest : public testing::Test {
     return entry;
   }
 
-  Status find(ProfileEntry entry) { return channel_.buffer().find_marker(entry, *scratch_, found_); }
+  Status find(ProfileEntry entry) {
+    return channel_.buffer().find_marker(entry, channel_.buffer().ring().position(), *scratch_, found_);
+  }
 
   void lap_ring(int laps) {
     const std::vector<ProfileEntry> filler(1022, {Tag::kLine, 1});

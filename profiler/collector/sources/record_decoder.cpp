@@ -174,7 +174,8 @@ void RecordDecoder::add_marker(LiveProcess& process, LiveThread& thread, const V
                                Entries stack) {
   using Status = buffer::MarkerStore::Status;
   buffer::Marker marker{};
-  if (const Status status = process.channel.buffer().find_marker(*values.marker, *scratch_, marker);
+  if (const Status status = process.channel.buffer().find_marker(
+          *values.marker, process.ring_reader.position(), *scratch_, marker);
       status != Status::kFound) {
     history_.add_loss(Loss::kMarkersLost, status == Status::kExpired ? 1 : 0, values.time);
     thread.open_spans.clear();
