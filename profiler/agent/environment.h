@@ -10,7 +10,10 @@ namespace gyre::agent {
 char* const* find_variable(char* const* environment, std::string_view name);
 size_t count_variables(char* const* environment);
 
-// `entry` must last for ever.
-void add_variable(const char* entry);
+// `entry` must last for ever, and be writable: bash writes to its environment while it reads it.
+void add_variable(char* entry);
+
+// The entry that tells a program that there is no recording to join.
+char* no_invitation();
 
 }  // namespace gyre::agent

@@ -39,8 +39,7 @@ void SandboxEntry::cancel() const {
 // system() and popen() run their programs past gyre's wrappers, with the process's own environment.
 void SandboxEntry::confirm() {
   char* const* invitation = find_variable(environ, buffer::Invitation::kVariable);
-  if (invitation != nullptr && !sandbox_spares_new_agent())
-    *const_cast<const char**>(invitation) = buffer::Invitation::kNone.data();
+  if (invitation != nullptr && !sandbox_spares_new_agent()) *const_cast<char**>(invitation) = no_invitation();
 }
 
 bool sandbox_spares_new_agent() {

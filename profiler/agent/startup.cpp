@@ -29,7 +29,7 @@ bool find_invitation(Invitation& invitation) {
   remember_standard_error();
   const bool launched = launch_collector(invitation);
   entry = buffer::to_environment(invitation);
-  add_variable(launched ? entry.data() : Invitation::kNone.data());
+  add_variable(launched ? entry.data() : no_invitation());
   return launched;
 }
 

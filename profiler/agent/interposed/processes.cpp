@@ -40,8 +40,7 @@ int run_program(Strings environment, Run run) {
   auto** changed = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
   std::fill_n(std::copy_n(environment, count, changed), 2, nullptr);
   gyre::buffer::EnvironmentEntry entry = to_environment(connection.invitation);
-  changed[inherited != nullptr ? inherited - environment : count] =
-      is_safe ? entry.data() : const_cast<char*>(Invitation::kNone.data());
+  changed[inherited != nullptr ? inherited - environment : count] = is_safe ? entry.data() : no_invitation();
   return run(changed);
 }
 
