@@ -1,6 +1,7 @@
 #include "profiler/collector/streamer/thread_streamer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "profiler/collector/streamer/allocation_markers.h"
 
@@ -38,17 +39,23 @@ std::optional<Span> RowPlan::clip(Span span) const {
   return span.duration > 0 ? std::optional(span) : std::nullopt;
 }
 
-std::vector<ThreadStreamer::PlacedSpan> ThreadStreamer::spans_in_order() const {
+int64_t RowPlan::most_rows_of(const PlacedSpan& placed) const {
+  if (!placed.span.is_wait()) return most_rows_of_work;
+  if (placed.whole_duration / interval < most_rows_of_wait) return most_rows_of_wait;
+  const double share = static_cast<double>(placed.span.duration) / placed.whole_duration;
+  return std::max<int64_t>(1, std::llround(share * most_rows_of_wait));
+}
+
+std::vector<PlacedSpan> ThreadStreamer::spans_in_order() const {
   std::vector<PlacedSpan> spans;
   for (const auto& [segment, track] : thread_.parts) {
     for (const Span& span : track->spans) {
-      if (const auto clipped = plan_.clip(span)) spans.push_back({*clipped, segment});
+      if (const auto clipped = plan_.clip(span)) spans.push_back({*clipped, segment, clipped->duration});
     }
   }
-  // Waits are recorded when they are seen to have ended, which is after the samples that follow them.
-  const auto end_of = [](const PlacedSpan& placed) { return placed.span.time; };
-  if (!std::ranges::is_sorted(spans, {}, end_of)) std::ranges::stable_sort(spans, {}, end_of);
-  return spans;
+  const ThreadInfo& info = thread_.info;
+  return place_waits(std::move(spans), std::max(plan_.window.from, info.start),
+                     std::min(plan_.window.to, info.end != 0 ? info.end : INT64_MAX), plan_.interval);
 }
 
 void ThreadStreamer::write_samples() {
@@ -88,7 +95,7 @@ void ThreadStreamer::write_samples() {
 void ThreadStreamer::write_rows(const PlacedSpan& placed, int64_t rows) {
   const Span& span = placed.span;
   const ThreadTables::Stack stack = tables_.stack(*placed.segment, span.stack, span.time);
-  const int64_t written = std::min(rows, span.is_wait() ? plan_.most_rows_of_wait : plan_.most_rows_of_work);
+  const int64_t written = std::min(rows, plan_.most_rows_of(placed));
   (span.is_wait() ? summary_.waiting_rows : summary_.running_rows) += written;
   summary_.losses[Loss::kWaitsThinned] += rows - written;
   summary_.losses[Loss::kStackCut] += stack.cut ? written : 0;

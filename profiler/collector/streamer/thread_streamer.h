@@ -3,6 +3,7 @@
 #include "profiler/collector/history/history.h"
 #include "profiler/collector/streamer/summary.h"
 #include "profiler/collector/streamer/thread_tables.h"
+#include "profiler/collector/streamer/wait_placement.h"
 
 namespace gyre::collector {
 
@@ -16,6 +17,7 @@ struct RowPlan {
 
   // The part of a span that is in the window. CPU time counts whole, where its sample was taken.
   std::optional<Span> clip(Span span) const;
+  int64_t most_rows_of(const PlacedSpan& placed) const;
   gecko::Milliseconds since_start(int64_t time) const {
     return {std::clamp(time, window.from, window.to) - window.from};
   }
@@ -40,11 +42,6 @@ class ThreadStreamer {
   void write_tables() const { tables_.write(json_); }
 
  private:
-  struct PlacedSpan {
-    Span span;
-    const Segment* segment;
-  };
-
   std::vector<PlacedSpan> spans_in_order() const;
   void write_rows(const PlacedSpan& placed, int64_t rows);
   std::optional<gecko::Milliseconds> event_delay(const Span& span, int64_t time);

@@ -1,0 +1,1 @@
+gyre_add_test(collector_test gyre_collector)
