@@ -72,10 +72,12 @@ cpu::UnwindRule Unwinder::learn_rule(uintptr_t ip, bool interrupted, uint64_t ke
       rule = cpu::derive_rule(space_, *module, ip, interrupted);
       rule.module = module->id;
       cache_.insert(key, rule);
-    } else if (char code = 0; interrupted || space_.read(ip, code)) {
+    } else if (interrupted) {
       // Generated code. The rule is not cached for a leaf, where a library may be loading just now.
       rule.kind = cpu::UnwindRule::kNoTable;
-      if (!interrupted) cache_.insert(key, rule);
+    } else if (char code = 0; space_.read(ip, code)) {
+      rule = cpu::guess_rule_of_caller(space_, ip);
+      cache_.insert(key, rule);
     }
   });
   return rule;

@@ -52,6 +52,14 @@ bool is_frameless(AddressSpace& space, uintptr_t ip) {
   return skip(code, "\xff\x25"sv) || skip(code, "\xc3"sv);          // jmp *slot(%rip), or ret
 }
 
+int32_t size_of_frame_left_at(AddressSpace& space, uintptr_t ip) {
+  char bytes[5];
+  if (!space.read(ip, bytes)) return 0;
+  std::string_view code(bytes, sizeof bytes);
+  // add $byte, %rsp; ret
+  return skip(code, "\x48\x83\xc4"sv) && code[0] > 0 && code[1] == '\xc3' ? code[0] + 8 : 0;
+}
+
 uintptr_t least_frame_size(AddressSpace& space, uintptr_t start) {
   char bytes[96];
   if (!space.read(start, bytes)) return 0;

@@ -14,6 +14,10 @@ bool follows_call(AddressSpace& space, uintptr_t address);
 // system call in clone, for which glibc has no table.
 bool is_frameless(AddressSpace& space, uintptr_t ip);
 
+// If all that is left to do at the return address `ip` is to pop a frame and return, the frame's size, and
+// otherwise 0. The stubs by which Python names its functions for profilers are like that.
+int32_t size_of_frame_left_at(AddressSpace& space, uintptr_t ip);
+
 // The least distance from the stack pointer to the frame pointer in the body of the function that
 // begins at `start`, by what its prologue pushes and reserves.
 uintptr_t least_frame_size(AddressSpace& space, uintptr_t start);

@@ -101,7 +101,12 @@ UnwindRule derive_rule(AddressSpace& space, const LoadedModule& module, uintptr_
   if (frame.step(registers)) return classify(registers, symbolic);
   if (frame.function_start() != 0) return {.kind = UnwindRule::kComplex};
   if (interrupted && is_frameless(space, ip)) return {.base_offset = 8, .kind = UnwindRule::kFromSp};
-  return {.kind = UnwindRule::kNoTable};
+  return interrupted ? UnwindRule{.kind = UnwindRule::kNoTable} : guess_rule_of_caller(space, ip);
+}
+
+UnwindRule guess_rule_of_caller(AddressSpace& space, uintptr_t ip) {
+  const int32_t size = size_of_frame_left_at(space, ip);
+  return {.base_offset = size, .kind = size != 0 ? UnwindRule::kFromSp : UnwindRule::kNoTable};
 }
 
 bool full_step(AddressSpace& space, const LoadedModule& module, Registers& registers) {

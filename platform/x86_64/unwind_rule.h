@@ -75,6 +75,9 @@ bool step_out_of_signal(uintptr_t sp, Registers& registers, Stack& stack) {
   return true;
 }
 
+// The rule at a return address in code that has no table.
+UnwindRule guess_rule_of_caller(AddressSpace& space, uintptr_t ip);
+
 // The rest asks libunwind, and must not run in two threads at once.
 
 // Loads a private copy of libunwind from `path`, or from where the system keeps it.

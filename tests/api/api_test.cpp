@@ -47,6 +47,23 @@ class Api : public testing::Test {
   TempDir directory_;
 };
 
+TEST_F(Api, UnwindsThroughAGeneratedStubWithNoFramePointer) {
+  const Samples samples = record("stub").samples().under("interpret");
+  EXPECT_GT(samples.count(), 0);
+  EXPECT_EQ(samples.under("py::f").under("stub").under("_start").count(), samples.count());
+}
+
+TEST_F(Api, KeepsWaitsOutOfTheSpansBetweenThem) {
+  const Profile profile = record("requests");
+  const Samples naps = profile.samples().under("nap");
+  double inside = 0;
+  for (const Marker& span : profile.markers())
+    inside +=
+        naps.where([&](const Sample& nap) { return nap.time > span.start && nap.time < span.end; }).ms();
+  EXPECT_GT(naps.ms(), 300);
+  EXPECT_LT(inside, naps.ms() / 3);
+}
+
 TEST_F(Api, DoesNothingWithoutTheLibrary) {
   EXPECT_EQ(output_of({user(), "markers", "misuse", "control"}, {.cwd = directory_.path()}), "dump: -1\n");
   EXPECT_THAT(directory_.list(), testing::IsEmpty());

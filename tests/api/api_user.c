@@ -106,6 +106,15 @@ static void control(void) {
   gyre_marker("second", "");
 }
 
+static void requests(void) {
+  for (int turn = 0; turn < 10; ++turn) {
+    gyre_span_begin("request");
+    burn(turn < 3 ? 100 : 10);
+    gyre_span_end();
+    nap(turn < 3 ? 100 : 20);
+  }
+}
+
 /* Each is numbered, so that a torn or mixed one would show. */
 static void flood(void) {
   char name[32];
@@ -115,14 +124,17 @@ static void flood(void) {
   }
 }
 
+static void* generate(const unsigned char* code, size_t size) {
+  const int access = PROT_READ | PROT_WRITE | PROT_EXEC;
+  return memcpy(mmap(NULL, size, access, MAP_PRIVATE, open("/dev/zero", O_RDONLY), 0), code, size);
+}
+
 /* One address holds two functions in turn. */
 static void generated(void) {
   /* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
   static const unsigned char spin[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
-  void* page =
-      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE, open("/dev/zero", O_RDONLY), 0);
+  void* page = generate(spin, sizeof spin);
   void (*run)(long) = NULL;
-  memcpy(page, spin, sizeof spin);
   memcpy(&run, &page, sizeof run);
   for (int round = 0; round < 2; ++round) {
     gyre_jit_register(page, sizeof spin, round == 0 ? "first" : "second",
@@ -132,12 +144,25 @@ static void generated(void) {
   }
 }
 
+/* A stub with no frame pointer, such as Python makes for each of its functions. */
+__attribute__((noinline)) void stub(void) {
+  /* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */
+  static const unsigned char code[] = {0x48, 0x83, 0xec, 0x08, 0xff, 0xd7, 0x48, 0x83, 0xc4, 0x08, 0xc3};
+  void* page = generate(code, sizeof code);
+  void (*run)(void (*)(void)) = NULL;
+  memcpy(&run, &page, sizeof run);
+  gyre_jit_register(page, sizeof code, "py::f", "");
+  run(interpret);
+  gyre_jit_retire(page);
+}
+
 int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*run)(void);
-  } parts[] = {{"markers", markers}, {"labels", labels}, {"jank", jank},          {"misuse", misuse},
-               {"control", control}, {"flood", flood},   {"generated", generated}};
+  } parts[] = {{"markers", markers},     {"labels", labels},     {"jank", jank},
+               {"misuse", misuse},       {"control", control},   {"flood", flood},
+               {"generated", generated}, {"requests", requests}, {"stub", stub}};
   for (int word = 1; word < argc; ++word)
     for (size_t i = 0; i < sizeof parts / sizeof *parts; ++i)
       if (strcmp(argv[word], parts[i].name) == 0) parts[i].run();
