@@ -11,6 +11,7 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "platform/signal_safe/clock.h"
 #include "platform/unique_fd.h"
 
 namespace gyre::proc {
@@ -94,6 +95,18 @@ std::vector<uint64_t> numbers(std::string_view text) {
     found.push_back(number);
     text = {rest, end};
   }
+}
+
+std::optional<int64_t> age(pid_t pid) {
+  constexpr int kFieldsToStartTime = 20;  // from the name, which may have spaces in it
+  const std::string stat = read(pid, "stat").value_or("");
+  size_t space = stat.rfind(')');
+  for (int i = 0; i < kFieldsToStartTime && space != std::string::npos; ++i)
+    space = stat.find(' ', space + 1);
+  timespec now{};
+  if (space == std::string::npos || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return std::nullopt;
+  return clock::from_timespec(now) -
+         std::strtoll(&stat[space], nullptr, 10) * (clock::kSecond / sysconf(_SC_CLK_TCK));
 }
 
 std::vector<pid_t> threads(pid_t pid) {

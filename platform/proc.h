@@ -25,6 +25,9 @@ std::optional<std::string_view> field(std::string_view text, std::string_view ke
 // The numbers in `text`, up to the first word that is not one. "0x" makes one hexadecimal.
 std::vector<uint64_t> numbers(std::string_view text);
 
+// The nanoseconds since the process was forked, to a hundredth of a second.
+std::optional<int64_t> age(pid_t pid);
+
 std::vector<pid_t> threads(pid_t pid);
 
 // The id by which a thread knows itself, which differs inside a pid namespace.

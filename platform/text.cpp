@@ -4,9 +4,12 @@
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <span>
+#include <numeric>
+#include <utility>
+#include <vector>
 
 namespace gyre {
 namespace {
@@ -44,6 +47,19 @@ std::optional<int64_t> parse_quantity(std::string_view text, std::span<const Uni
   return std::nullopt;
 }
 
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const unsigned char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (std::toupper(letter) == std::toupper(to[i - 1]) ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
 
 std::string valid_utf8(std::string_view bytes) {
@@ -74,6 +90,26 @@ std::optional<int64_t> parse_duration(std::string_view text) {
 std::optional<uint64_t> parse_size(std::string_view text) {
   static constexpr Unit kUnits[] = {{"", 1}, {"K", 0x1p10}, {"k", 0x1p10}, {"M", 0x1p20}, {"G", 0x1p30}};
   return parse_quantity(text, kUnits);
+}
+
+std::string_view nearest_word(std::string_view word, std::span<const std::string_view> known) {
+  const auto distance = [&](std::string_view other) {
+    return std::pair(edit_distance(word, other), word != other);
+  };
+  const std::string_view nearest = std::ranges::min(known, {}, distance);
+  return distance(nearest).first <= std::max<size_t>(2, word.size() / 3) ? nearest : "";
+}
+
+std::string format_bytes(double bytes) {
+  if (std::abs(bytes) < 1024) return fmt::format("{:.0f} B", bytes);
+  std::string_view prefixes = "KMGTPE";
+  for (bytes /= 1024; std::abs(bytes) >= 1023.95 && prefixes.size() > 1; bytes /= 1024)
+    prefixes.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", bytes, prefixes[0]);
+}
+
+std::string count_text(uint64_t count, std::string_view thing) {
+  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : thing.ends_with('s') ? "es" : "s");
 }
 
 }  // namespace gyre

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,5 +19,14 @@ std::optional<int64_t> parse_duration(std::string_view text);
 
 // "4096", "512K", "8M" or "1G", in bytes.
 std::optional<uint64_t> parse_size(std::string_view text);
+
+// The one of `known` that `word` is, or may be a slip for. Empty if none is near.
+std::string_view nearest_word(std::string_view word, std::span<const std::string_view> known);
+
+// "512 B", "3.9 KiB", "-1.2 GiB".
+std::string format_bytes(double bytes);
+
+// "1 object", "3 objects", "2 processes".
+std::string count_text(uint64_t count, std::string_view thing);
 
 }  // namespace gyre

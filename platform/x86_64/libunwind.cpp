@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "platform/signal_safe/eh_frame_header.h"
 #include "platform/signal_safe/private_library.h"
 #include "platform/x86_64/raw_syscall.h"
 
@@ -73,25 +74,6 @@ bool find(const LoadedImage& image, const char* name, Function& function) {
   return function != nullptr;
 }
 
-// The head of .eh_frame_hdr, in the one encoding that linkers write.
-struct TableHeader {
-  static constexpr uint8_t kSigned4 = 0x0b;
-  static constexpr uint8_t kUnsigned4 = 0x03;
-  static constexpr uint8_t kRelativeToHeader = 0x30;
-
-  uint8_t version;
-  uint8_t frames_encoding;
-  uint8_t count_encoding;
-  uint8_t row_encoding;
-  int32_t frames;
-  uint32_t count;
-
-  bool is_searchable() const {
-    return version == 1 && (frames_encoding & 7) == kUnsigned4 && count_encoding == kUnsigned4 &&
-           row_encoding == (kRelativeToHeader | kSigned4);
-  }
-};
-
 }  // namespace
 
 bool LibunwindFrame::load(const char* path) {
@@ -145,7 +127,7 @@ int LibunwindFrame::find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_pr
                                    int need_rules, void* self) {
   auto& frame = *static_cast<LibunwindFrame*>(self);
   const LoadedModule& module = frame.module_;
-  TableHeader header{};
+  EhFrameHeader header{};
   // Never UNW_ENOINFO, on which libunwind would go on to guess.
   if (module.unwind_table == 0 || !frame.space_.read(module.unwind_table, header) ||
       !header.is_searchable()) {

@@ -5,6 +5,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "platform/error.h"
+#include "platform/text.h"
 #include "profiler/cli/command.h"
 
 namespace gyre::cli {
@@ -61,13 +63,29 @@ Arguments arguments_of(const CLI::App& app, const Command& command) {
   return arguments;
 }
 
+void require_command(std::string_view word) {
+  std::vector<std::string_view> names;
+  for (const Command& command : commands())
+    names.push_back(std::string_view(command.name).substr(0, command.name.find(' ')));
+  const std::string_view nearest = nearest_word(word, names);
+  if (nearest == word) return;
+  if (!nearest.empty()) fail("'{}' is not a command; did you mean '{}'?", word, nearest);
+  fail("'{0}' is not a command: see `gyre --help`, or profile a program with `gyre record -- {0}`", word);
+}
+
 int run(int argc, char** argv) {
   CLI::App root("A sampling profiler for unmodified Linux programs.", "gyre");
   root.set_version_flag("--version", "gyre " GYRE_VERSION);
   root.require_subcommand(0, 1);
-  root.footer("Examples:\n  gyre record -- ./app\n  LD_PRELOAD=libgyre.so ./app");
+  root.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return fmt::format("gyre: {}\nRun with --help for more information.\n", printable(error.what()));
+  });
   std::vector<CLI::App*> apps;
   for (const Command& command : commands()) apps.push_back(add_command(root, command));
+  // Last, or the commands would inherit it.
+  root.footer("Examples:\n  gyre record -- ./app\n  LD_PRELOAD=libgyre.so ./app");
+  if (argc > 1 && argv[1] == std::string_view("help")) return fmt::print("{}", root.help()), 0;
+  if (argc > 1 && argv[1][0] != '-') require_command(argv[1]);
 
   // CLI11 would split a word like "[a,b]" that is meant for another program, so it sees none after "--".
   char** const separator = std::find(argv, argv + argc, std::string_view("--"));
@@ -101,7 +119,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::fputs("gyre: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "gyre: %s\n", error.what());
+    std::fprintf(stderr, "gyre: %s\n", gyre::printable(error.what()).c_str());
   }
   return gyre::cli::kFailure;
 }

@@ -81,6 +81,7 @@ int record_command(const Arguments& arguments) {
 }
 
 void refuse_second_collector(pid_t pid) {
+  if (!collector::collector_of(pid)) return;
   try {
     collector::ask_collector(pid, "status");
   } catch (const Error&) {

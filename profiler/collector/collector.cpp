@@ -194,9 +194,8 @@ void Collector::report_to_owner() {
     std::string text = recording_.last_report();
     if (text.empty()) text = "gyre: no file was written, as the recording was never started\n";
     if (!alive_.empty() && !is_finishing_ && recording_.is_recording()) {
-      text +=
-          fmt::format("  {} of its processes still run: the file is written again when the last one ends\n",
-                      alive_.size());
+      text += fmt::format("  it leaves {} running: the file is written again when the last one ends\n",
+                          count_text(alive_.size(), "process"));
     }
     reply(kOk, text + '\0' + recording_.last_path(), -1);
   });

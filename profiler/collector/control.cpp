@@ -8,6 +8,7 @@
 #include "platform/error.h"
 #include "platform/proc.h"
 #include "platform/progress.h"
+#include "platform/signal_safe/clock.h"
 
 namespace gyre::collector {
 
@@ -23,12 +24,25 @@ std::optional<buffer::ChannelName> collector_of(pid_t pid) {
   return std::nullopt;
 }
 
+namespace {
+
+// As in `LD_PRELOAD=libgyre.so ./server & gyre start $!`, where the process may not have run its program yet.
+std::optional<buffer::ChannelName> await_collector_of(pid_t pid) {
+  constexpr int64_t kStartUp = clock::kSecond;
+  for (;; usleep(5000)) {
+    const auto name = collector_of(pid);
+    if (name || proc::age(pid).value_or(kStartUp) >= kStartUp) return name;
+  }
+}
+
+}  // namespace
+
 Message ask_collector(pid_t pid, const std::string& request) {
   if (!proc::read(pid, "maps")) {
     if (errno == ENOENT) fail("there is no process {}", pid);
     fail("process {} belongs to another user, or may not be read: run gyre as that user or as root", pid);
   }
-  const auto name = collector_of(pid);
+  const auto name = await_collector_of(pid);
   if (!name) fail("process {} does not have libgyre.so: preload it, or use `gyre record -p {}`", pid, pid);
   const buffer::CollectorAddress address(*name);
   UniqueFd socket;

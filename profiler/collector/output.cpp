@@ -11,7 +11,10 @@
 namespace gyre::collector {
 namespace {
 
-bool is_pprof(const std::string& path) { return path.ends_with(".pb.gz") || path.ends_with(".pb"); }
+bool names_own_descriptor(const std::string& path) {
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/");
+}
 
 std::string local_time() {
   const time_t now = time(nullptr);
@@ -47,6 +50,9 @@ std::string OutputNames::next() {
 
 void OutputNames::check() const {
   const std::string path = expand(1);
+  if (names_own_descriptor(path))
+    fail("cannot write {}: the collector keeps none of the program's descriptors; name a file or a FIFO",
+         path);
   struct stat status {};
   // Opening a pipe would wait for its reader, and then end its input.
   if (stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode)) const OutputFile trial(path);

@@ -8,7 +8,6 @@
 #include <bit>
 #include <csignal>
 #include <filesystem>
-#include <numeric>
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
@@ -174,19 +173,6 @@ constexpr Setting kSettings[] = {
      }},
 };
 
-size_t edit_distance(Text from, Text to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (std::toupper(letter) == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 bool Settings::wants_thread(const std::string& name) const {
@@ -210,16 +196,17 @@ Settings read_settings() {
 }
 
 std::vector<std::string> unknown_variable_warnings() {
+  std::vector<Text> variables;
+  for (const Setting& setting : kSettings) variables.push_back(setting.variable);
   std::vector<std::string> warnings;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const Text name = Text(*entry).substr(0, std::min<size_t>(std::strcspn(*entry, "="), 256));
     if (!name.starts_with("GYRE_") || name == buffer::Invitation::kVariable) continue;
-    const Setting& nearest = *std::ranges::min_element(
-        kSettings, {}, [&](const Setting& setting) { return edit_distance(name, setting.variable); });
-    if (nearest.variable != name) {
-      warnings.push_back(
-          fmt::format("{} is not a setting; did you mean {}?", printable(name), nearest.variable));
-    }
+    const Text nearest = nearest_word(name, variables);
+    if (nearest == name) continue;
+    warnings.push_back(fmt::format(
+        "{} is not a setting; {}", printable(name),
+        nearest.empty() ? "`gyre record --help` lists them" : fmt::format("did you mean {}?", nearest)));
   }
   return warnings;
 }

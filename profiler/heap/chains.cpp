@@ -17,6 +17,12 @@ std::string_view name_in_shape(const Graph& graph, uint32_t edge) {
   return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) ? std::string_view() : name;
 }
 
+// A native block with no type is named like "264 bytes held by Cache".
+std::string_view without_size(std::string_view name) {
+  const size_t rest = name.find_first_not_of("0123456789");
+  return rest != name.npos && name.substr(rest).starts_with(" bytes") ? name.substr(rest) : name;
+}
+
 }  // namespace
 
 std::string_view display_name(const Graph& graph, const Classes& classes, uint32_t node) {
@@ -24,8 +30,8 @@ std::string_view display_name(const Graph& graph, const Classes& classes, uint32
   return graph.name_of(node).empty() ? "(root)" : graph.name_of(node);
 }
 
-Chains::Chains(const Graph& graph, const Classes& classes, const ShortestPaths& paths)
-    : graph_(graph), classes_(classes), paths_(paths), place_(graph.node_count(), kNone) {}
+Chains::Chains(const Graph& graph, const Classes& classes, const ShortestPaths& paths, Sizes sizes)
+    : graph_(graph), classes_(classes), paths_(paths), sizes_(sizes), place_(graph.node_count(), kNone) {}
 
 void Chains::store(uint32_t leaf) {
   std::vector<uint32_t> fresh;
@@ -40,7 +46,8 @@ void Chains::store(uint32_t leaf) {
 
 Chains::StoredEdge Chains::extend(uint32_t node) const {
   const uint32_t parent = paths_.parent[node];
-  const std::string_view name = display_name(graph_, classes_, node);
+  std::string_view name = display_name(graph_, classes_, node);
+  if (sizes_ == Sizes::kIgnored) name = without_size(name);
   const StoredEdge above = parent == kNone ? StoredEdge{0, kNone, 0, kNone} : stored(parent);
   const bool is_root = node == 0 || (!paths_.leaked[node] && above.length == 0 && is_synthetic(graph_, node));
   if (is_root) return {absl::HashOf(name), node, 0, kNone};

@@ -33,7 +33,11 @@ class Chains {
   static constexpr uint32_t kKeptAtEachEnd = 100;
   static constexpr std::string_view kLeaked = "(leaked)";
 
-  Chains(const Graph& graph, const Classes& classes, const ShortestPaths& paths);
+  // Whether blocks that are named by their size make for another shape when it changes, as a vector's does.
+  enum class Sizes : uint8_t { kCounted, kIgnored };
+
+  Chains(const Graph& graph, const Classes& classes, const ShortestPaths& paths,
+         Sizes sizes = Sizes::kCounted);
 
   // Stores the chains of `objects`, and merges them. The commonest shape comes first, then the shortest.
   std::vector<ChainGroup> merge(std::span<const uint32_t> objects);
@@ -59,6 +63,7 @@ class Chains {
   const Graph& graph_;
   const Classes& classes_;
   const ShortestPaths& paths_;
+  const Sizes sizes_;
   std::vector<uint32_t> place_;  // in edges_, for each node; kNone until it is stored
   std::vector<StoredEdge> edges_;
 };

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "platform/text.h"
+
 namespace gyre::report {
 
 std::span<const Metric> all_metrics() {
@@ -23,17 +25,6 @@ std::string format_time(double milliseconds) {
   if (size >= 100 || size == 0) return fmt::format("{:.0f} ms", milliseconds);
   if (size >= 0.1) return fmt::format("{:.3g} ms", milliseconds);
   return fmt::format("{:.3g} us", milliseconds * 1e3);
-}
-
-std::string format_bytes(double bytes) {
-  if (std::abs(bytes) < 1024) return fmt::format("{:.0f} B", bytes);
-  std::string_view prefixes = "KMGTP";
-  bytes /= 1024;
-  while (std::abs(bytes) >= 1024 && prefixes.size() > 1) {
-    bytes /= 1024;
-    prefixes.remove_prefix(1);
-  }
-  return fmt::format("{:.1f} {}iB", bytes, prefixes[0]);
 }
 
 std::string format_count(double count) {

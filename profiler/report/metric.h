@@ -43,7 +43,6 @@ std::string_view unit_name(Unit unit);
 
 // "1203 ms", "4.0 MiB", "31.4M", "12.5%"
 std::string format_time(double milliseconds);
-std::string format_bytes(double bytes);
 std::string format_count(double count);
 std::string format_percent(double part, double whole);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "platform/text.h"
 #include "profiler/report/json_output.h"
 #include "profiler/report/report.h"
 #include "profiler/report/summary.h"

@@ -1,18 +1,9 @@
 #include "profiler/symbols/unwind_table.h"
 
-#include <dwarf.h>
+#include "platform/signal_safe/eh_frame_header.h"
 
 namespace gyre::symbols {
 namespace {
-
-struct TableHeader {
-  uint8_t version;
-  uint8_t frames_encoding;
-  uint8_t count_encoding;
-  uint8_t row_encoding;
-  int32_t frames;
-  uint32_t count;
-};
 
 // A function's description holds its start and its size after a length and a link.
 constexpr uint64_t kStartField = 8;
@@ -31,10 +22,9 @@ UnwindTable::UnwindTable(const ElfFile& elf) : elf_(elf) {
   const Elf64_Phdr* segment = elf.segment(PT_GNU_EH_FRAME);
   if (segment == nullptr) return;
   base_ = segment->p_vaddr;
-  const auto header = load<TableHeader>(elf.read_address(base_, sizeof(TableHeader)).view());
-  if (header && header->version == 1 && header->count_encoding == DW_EH_PE_udata4 &&
-      header->row_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
-    rows_ = elf.read_address(base_ + sizeof(TableHeader), header->count * sizeof(Row));
+  const auto header = load<EhFrameHeader>(elf.read_address(base_, sizeof(EhFrameHeader)).view());
+  if (header && header->is_searchable()) {
+    rows_ = elf.read_address(base_ + sizeof(EhFrameHeader), header->count * sizeof(Row));
   }
 }
 

@@ -41,6 +41,13 @@ class Control : public testing::Test {
                    .cwd = dir_.path()}};
 };
 
+TEST(ControlOfANewProcess, WaitsForItToLoadTheLibrary) {
+  const TempDir dir;
+  Process shell({"sh", "-c", R"(sleep 0.1; LD_PRELOAD="$0" GYRE_START=manual exec cat)", libgyre_path()},
+                {.cwd = dir.path()});
+  EXPECT_THAT(output_of({gyre_path(), "status", std::to_string(shell.pid())}), HasSubstr("stopped"));
+}
+
 TEST_F(Control, RecordsOnlyFromStartToStop) {
   EXPECT_EQ(state(), "stopped");
   output_of(command("start"));

@@ -137,7 +137,7 @@ const BadValue kBadValues[] = {
 
 TEST_F(Variables, ABadValueGetsOneLineAndTheProgramRunsUnprofiled) {
   for (const BadValue& bad : kBadValues) {
-    const RunResult result = run(puppet({"exec", "sh", "-c", "/bin/echo ran; exit 7"}),
+    const RunResult result = run(puppet({"exec", "bash", "-c", "/bin/echo ran; exit 7"}),
                                  preloaded({bad.variable + "=" + bad.value}));
     EXPECT_THAT(result,
                 testing::FieldsAre(7, 0, false, "ran\n", is_one_line_with({bad.variable, bad.accepted})))
@@ -147,6 +147,12 @@ TEST_F(Variables, ABadValueGetsOneLineAndTheProgramRunsUnprofiled) {
   EXPECT_THAT(dir_.list(), IsEmpty());
 }
 
+// bash writes to the strings of its environment, those that gyre has added included.
+TEST_F(Variables, BashRunsOnWhenThereIsNoRecording) {
+  EXPECT_THAT(run({"bash", "-c", "exit 7"}, preloaded({"GYRE_INTERVAL=fast"})),
+              testing::FieldsAre(7, 0, false, "", is_one_line_with({"unprofiled"})));
+}
+
 TEST_F(Variables, AnUnknownOneGetsAWarningWithTheNearestName) {
   const RunResult result = run(puppet({"fork", "a=100"}), preloaded({"GYRE_INTERVALL=2ms"}));
   EXPECT_THAT(result.err, is_one_line_with({"GYRE_INTERVALL"}));
@@ -154,8 +160,14 @@ TEST_F(Variables, AnUnknownOneGetsAWarningWithTheNearestName) {
   EXPECT_THAT(ms_in(read_profile(output()), "burn_a"), is_about(100));
 }
 
+TEST_F(Variables, OneThatIsLikeNoneGetsNoGuess) {
+  EXPECT_THAT(run(puppet({}), preloaded({"GYRE_FREQUENCY=99"})).err,
+              is_one_line_with({"GYRE_FREQUENCY", "--help"}));
+}
+
 TEST_F(Variables, AnOutputThatCannotBeWrittenIsReportedAtTheStart) {
-  for (const std::string& path : {dir_ / "missing/out.json", std::string("/usr/out.json"), dir_.path()}) {
+  for (const std::string& path :
+       {dir_ / "missing/out.json", std::string("/usr/out.json"), std::string("/dev/stdout"), dir_.path()}) {
     Process process(puppet({"say=ready", "wait", "exit=7"}), preloaded({"GYRE_OUTPUT=" + path}));
     process.await_out("ready");
     process.await_err(path);
@@ -232,6 +244,14 @@ TEST_F(Record, NamesABusyLibraryThatLacksSymbols) {
   output_of({"strip", program("workloads/puppet")});
   EXPECT_THAT(run(record() + puppet({"a=200"}), as_user()).err,
               testing::ContainsRegex("symbols[^\n]*puppet|puppet[^\n]*symbols"));
+}
+
+TEST_F(Record, IsSuggestedForASlipOrAProgramsName) {
+  for (const std::string word : {"recrod", "./app\x1b"}) {
+    EXPECT_THAT(
+        run({record().front(), word}, as_user()),
+        testing::FieldsAre(2, 0, false, "", AllOf(is_one_line_with({"record"}), Not(HasSubstr("\x1b")))));
+  }
 }
 
 TEST_F(Record, ExitsAsAShellDoesIfTheCommandCannotRun) {

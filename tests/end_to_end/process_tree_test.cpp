@@ -62,7 +62,7 @@ TEST_F(ProcessTree, KeepsAChildThatOutlivesTheFirstProcess) {
   const std::string at_first_exit = programs_.copy(output());
   programs_.write("gate", "\n");
   EXPECT_THAT(ms_in(read_profile(at_first_exit), "burn_a"), is_about(100));
-  EXPECT_THAT(result.err, HasSubstr("still run"));
+  EXPECT_THAT(result.err, HasSubstr("leaves 1 process running"));
   await_no_collector();
   const Profile profile = read_profile(output());
   EXPECT_THAT(ms_in(profile, "burn_a"), is_about(100));

@@ -234,6 +234,17 @@ Snapshot shop(int cached, int queued, int temporaries) {
   return Snapshot(sketch.builder.finish());
 }
 
+TEST(HeapDiff, FollowsAVectorThatHasMovedToALargerBlock) {
+  const auto vector_of = [](int orders) {
+    Sketch sketch;
+    const uint32_t block = sketch.add_list(0, std::to_string(orders * 8) + " bytes held by g_orders", 1);
+    for (int i = 0; i < orders; ++i) sketch.add_list(block, "Order", 1);
+    return Snapshot(sketch.builder.finish());
+  };
+  EXPECT_NE(diff_view(vector_of(20), vector_of(50), {}).find("+30 of them held like this"),
+            std::string::npos);
+}
+
 TEST(HeapDiff, NamesTheChainThatGrewAndNotTheBiggest) {
   const auto diff = test::parse_json(diff_view(shop(100, 2, 9), shop(100, 12, 3), {.json = true, .top = {}}));
   ASSERT_EQ(diff["classes"].Size(), 1);

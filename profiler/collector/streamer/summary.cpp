@@ -13,10 +13,6 @@ namespace {
 constexpr size_t kHottest = 5;
 constexpr double kBusyShare = 0.02;
 
-std::string count_of(uint64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
 std::string describe_losses(const LossCounts& losses) {
   std::string text;
   for (int cause = 0; cause < Loss::kCauses; ++cause) {
@@ -104,10 +100,10 @@ const LossName& name_of(Loss::Cause cause) {
 
 std::string describe(const Summary& summary, const std::string& path, const std::string& clock,
                      const std::vector<std::string>& notes) {
-  std::string text = fmt::format(
-      "gyre: wrote {}\n  {} samples in {:.2f} s of CPU time and {} of waits, from {} in {}\n",
-      printable(path), summary.running_rows, summary.cpu_time / 1e9, summary.waiting_rows,
-      count_of(summary.threads, "thread", "threads"), count_of(summary.processes, "process", "processes"));
+  std::string text =
+      fmt::format("gyre: wrote {}\n  {} samples in {:.2f} s of CPU time and {} of waits, from {} in {}\n",
+                  printable(path), summary.running_rows, summary.cpu_time / 1e9, summary.waiting_rows,
+                  count_text(summary.threads, "thread"), count_text(summary.processes, "process"));
   if (summary.user_time > 0) {
     text += fmt::format("  real rate: {:.0f} Hz, on the {} clock\n",
                         1e9 * summary.user_stacks / summary.user_time, clock);
@@ -115,8 +111,9 @@ std::string describe(const Summary& summary, const std::string& path, const std:
   text += describe_losses(summary.losses);
   for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
   text += describe_hottest(summary) + describe_unnamed(summary);
-  if (path.ends_with(".pb.gz"))
-    return text + fmt::format("  open it with: go tool pprof {}\n", shell_word(path));
+  if (summary.running_rows + summary.waiting_rows == 0)
+    text += "  it has no samples: no thread that matches GYRE_THREADS was seen to run or wait\n";
+  if (is_pprof(path)) return text + fmt::format("  open it with: go tool pprof {}\n", shell_word(path));
   return text + fmt::format("  open it with: gyre view {}   (or load it at https://profiler.firefox.com)\n",
                             shell_word(path));
 }

@@ -32,6 +32,8 @@ struct LossName {
 };
 const LossName& name_of(Loss::Cause cause);
 
+inline bool is_pprof(const std::string& path) { return path.ends_with(".pb.gz") || path.ends_with(".pb"); }
+
 // The lines that `gyre record` ends with.
 std::string describe(const Summary& summary, const std::string& path, const std::string& clock,
                      const std::vector<std::string>& notes);

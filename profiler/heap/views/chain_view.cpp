@@ -92,7 +92,7 @@ std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objec
   for (const ChainGroup& group : shown) {
     text += fmt::format(
         "{}{}, {}, {} from {}\n{}", text.empty() ? "" : "\n", count_text(group.count, "object"),
-        size_text(group.bytes), count_text(group.length, "step"),
+        format_bytes(group.bytes), count_text(group.length, "step"),
         snapshot.paths().leaked[group.example] ? "no root" : "a root", chain_text(snapshot, chains, group));
   }
   if (shown.size() < groups.size()) {

@@ -89,8 +89,8 @@ void find_holder(Chains& old_chains, Chains& new_chains, Growth& growth) {
 std::string change_text(const Amount& before, const Amount& after) {
   const Amount change = after - before;
   return fmt::format("{}{} ({} to {}), {:+} objects ({} to {})", change.bytes < 0 ? '-' : '+',
-                     size_text(std::abs(change.bytes)), size_text(before.bytes), size_text(after.bytes),
-                     change.count, before.count, after.count);
+                     format_bytes(std::abs(change.bytes)), format_bytes(before.bytes),
+                     format_bytes(after.bytes), change.count, before.count, after.count);
 }
 
 void add_change(JsonText& json, const Amount& before, const Amount& after) {
@@ -109,8 +109,8 @@ std::string diff_view(const Snapshot& before, const Snapshot& after, const ViewO
   std::vector<Growth> grown = grown_classes(before, after);
   const auto shown =
       std::span(grown).first(std::min(grown.size(), view.rows(kClassesInText, kClassesInJson)));
-  Chains old_chains(before.graph, before.classes, before.paths());
-  Chains chains(after.graph, after.classes, after.paths());
+  Chains old_chains(before.graph, before.classes, before.paths(), Chains::Sizes::kIgnored);
+  Chains chains(after.graph, after.classes, after.paths(), Chains::Sizes::kIgnored);
   for (Growth& growth : shown) find_holder(old_chains, chains, growth);
 
   if (view.json) {

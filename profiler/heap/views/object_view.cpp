@@ -55,7 +55,7 @@ class ObjectLists {
       if (snapshot_.paths().leaked[row.node]) object += " (leaked)";
       if (row.edge != kNone)
         object += fmt::format(", {}via {}", is_weak(row) ? "weakly " : "", edge_label(graph_, row.edge));
-      table.add({size_text(tree.retained[row.node]), size_text(graph_.node_size[row.node]),
+      table.add({format_bytes(tree.retained[row.node]), format_bytes(graph_.node_size[row.node]),
                  std::to_string(graph_.node_id[row.node]), object});
     }
     if (rows.size() <= most_) return table.text();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "platform/text.h"
 #include "profiler/heap/chains.h"
 #include "profiler/heap/class_sizes.h"
 #include "profiler/heap/reachable_sizes.h"
@@ -47,11 +48,11 @@ class Summary {
 
   std::string text() const {
     std::string text = fmt::format("{}, {}, {}\n\n", count_text(total_.count, "object"),
-                                   count_text(graph_.edge_count(), "reference"), size_text(total_.bytes));
+                                   count_text(graph_.edge_count(), "reference"), format_bytes(total_.bytes));
     Table table({"count", "shallow", "depth-2", "reachable", "retained", "class"});
     for (const Row& row : std::span(rows_).first(shown_)) {
-      table.add({std::to_string(row.count), size_text(row.shallow), size_text(row.depth2),
-                 size_text(row.reachable.value_or(0)), size_text(row.retained), name(row)});
+      table.add({std::to_string(row.count), format_bytes(row.shallow), format_bytes(row.depth2),
+                 format_bytes(row.reachable.value_or(0)), format_bytes(row.retained), name(row)});
     }
     text += table.text();
     if (shown_ < rows_.size())
@@ -157,7 +158,7 @@ class Summary {
     if (retainers_.empty()) return "";
     Table table({"retained", "id", "object"});
     for (const auto& [node, retained] : retainers_) {
-      table.add({size_text(retained), std::to_string(graph_.node_id[node]), snapshot_.describe(node)});
+      table.add({format_bytes(retained), std::to_string(graph_.node_id[node]), snapshot_.describe(node)});
     }
     return "\nBiggest retainers\n" + table.text();
   }
@@ -169,10 +170,10 @@ class Summary {
     std::ranges::stable_sort(leaks, std::greater(), [](const Row& row) { return row.leaked.bytes; });
     Table table({"leaked", "size", "class"});
     for (const Row& row : std::span(leaks).first(std::min(leaks.size(), kLeaksInText))) {
-      table.add({std::to_string(row.leaked.count), size_text(row.leaked.bytes), name(row)});
+      table.add({std::to_string(row.leaked.count), format_bytes(row.leaked.bytes), name(row)});
     }
     return fmt::format("\nLeaked: {} that no root reaches, {}\n{}", count_text(leaked_.count, "object"),
-                       size_text(leaked_.bytes), leaks.empty() ? "" : table.text());
+                       format_bytes(leaked_.bytes), leaks.empty() ? "" : table.text());
   }
 
   const Snapshot& snapshot_;

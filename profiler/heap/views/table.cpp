@@ -8,21 +8,6 @@
 
 namespace gyre::heap {
 
-std::string size_text(uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  double size = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  while (size >= 1023.95) {
-    size /= 1024;
-    ++unit;
-  }
-  return fmt::format("{:.1f} {}iB", size, *unit);
-}
-
-std::string count_text(uint64_t count, std::string_view thing) {
-  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : thing.ends_with('s') ? "es" : "s");
-}
-
 std::string Table::text() const {
   std::vector<size_t> widths(rows_[0].size() - 1);
   for (const auto& row : rows_) {

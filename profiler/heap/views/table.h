@@ -6,11 +6,6 @@
 
 namespace gyre::heap {
 
-// "512 B", "3.9 KiB", "1.2 GiB".
-std::string size_text(uint64_t bytes);
-// "1 object", "3 objects".
-std::string count_text(uint64_t count, std::string_view thing);
-
 // Columns of figures, aligned to the right, and a last one of names, which are made safe for a terminal.
 class Table {
  public:
