@@ -116,22 +116,39 @@ real_jobs() {
   done
 }
 
+# time_to_file SCRIPT COMMAND...: the seconds from the end of a Python script until COMMAND has followed it.
+time_to_file() {
+  "${launcher[@]}" /usr/bin/python3 -c "$1
+import os
+os.write(1, b'%f' % time.time())
+os._exit(0)" 2>/dev/null >end.txt && "${@:2}" >output.txt 2>&1 && calculate "$EPOCHREALTIME - $(<end.txt)"
+}
+
 answer() {
-  local ours theirs job='
-import json, os, re, time
+  local job='
+import json, re, time
 while time.process_time() < 5:
-    re.findall(r"\d+", json.dumps(sorted(str(i * 7919 % 10007) for i in range(20000))))
-os.write(1, b"%f" % time.time())
-os._exit(0)'
+    re.findall(r"\d+", json.dumps(sorted(str(i * 7919 % 10007) for i in range(20000))))'
   choose gyre
-  ours=$("${launcher[@]}" /usr/bin/python3 -c "$job" 2>/dev/null >end.txt && calculate "$EPOCHREALTIME - $(<end.txt)")
+  figure "From python3's end to a file with names, s" gyre "$(time_to_file "$job" true)"
   choose perf
-  theirs=$("${launcher[@]}" /usr/bin/python3 -c "$job" >end.txt && perf script -i perf.data >perf.txt 2>/dev/null &&
-    calculate "$EPOCHREALTIME - $(<end.txt)")
-  figure "From python3's end to a file with names, s" gyre "$ours"
-  figure "From python3's end to a file with names, s" perf "$theirs"
+  figure "From python3's end to a file with names, s" perf "$(time_to_file "$job" perf script -i perf.data)"
   figure "Size of that file, KB" gyre $(($(stat -c %s profile.json.gz) / 1000))
   figure "Size of that file, KB" perf $(($(stat -c %s perf.data) / 1000))
+}
+
+# Ceph's client library has the DWARF. After the short job nearly all of the reading is still to do.
+large_binary() {
+  local seconds
+  choose gyre
+  for seconds in 0.2 5; do
+    figure "From the end of a job in libceph-common to a file with names, s" "gyre, after $seconds s" "$(time_to_file "
+import ctypes, time
+rados, cluster = ctypes.CDLL('librados.so.2'), ctypes.c_void_p()
+while time.process_time() < $seconds:
+    rados.rados_create(ctypes.byref(cluster), None)
+    rados.rados_shutdown(cluster)" zgrep -q src/common/config.cc profile.json.gz)"
+  done
 }
 
 short_processes() {
@@ -143,12 +160,14 @@ short_processes() {
 }
 
 allocations() {
-  local tool plain_cpu
+  local tool plain_cpu own plain_own
   for tool in plain "gyre, off" "gyre, on" "gyre, all" heaptrack; do
     choose "$tool"
-    timed "${launcher[@]}" ./churn 20
-    [[ $tool == plain ]] && plain_cpu=$cpu && continue
-    figure "churn: CPU time, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
+    timed "${launcher[@]}" ./churn
+    own=$(grep ns_per_pair output.txt | jq .ns_per_pair)
+    [[ $tool == plain ]] && plain_cpu=$cpu plain_own=$own && continue
+    figure "churn: its own CPU time, times plain" "$tool" "$(calculate "$own / $plain_own")"
+    figure "churn: CPU time with the tool's, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
   done
 }
 

@@ -76,7 +76,10 @@ Collector::Collector(pid_t first_pid, Owner owner)
     if (read(signals_.get(), &signal, sizeof signal) == sizeof signal && signal.ssi_signo != SIGURG) finish();
     next_turn_ = 0;
   });
-  loop_.watch(entrance_.descriptor(), [this] { next_turn_ = 0; });
+  loop_.watch(entrance_.descriptor(), [this] {
+    has_callers_ = true;
+    next_turn_ = 0;
+  });
   watch_process(first_pid);
 }
 
@@ -109,7 +112,8 @@ void Collector::leave_program() {
 }
 
 void Collector::turn() {
-  entrance_.admit(clock::now());
+  if (std::exchange(has_callers_, false) || !entrance_.is_empty() || !dead_.empty())
+    entrance_.admit(clock::now());
   for (const Request& request : recorder_.poll()) handle(request);
   end_dead_processes();
   const int64_t now = clock::now();

@@ -65,6 +65,7 @@ class Collector {
   std::shared_ptr<const Allocations> listed_blocks_;  // until their stacks are asked for
   bool first_has_ended_ = false;
   bool file_is_current_ = false;  // nothing has been recorded since it was written
+  bool has_callers_ = false;
   bool is_finishing_ = false;
   int64_t last_death_ = 0;
   int64_t next_turn_ = 0;

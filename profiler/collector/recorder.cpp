@@ -75,6 +75,8 @@ void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<Un
   const auto starts = [&](const Request& request) { return request.kind == EventKind::kStart; };
   if (std::ranges::none_of(requests_, starts)) process->channel.header().state = state_;
   history_.current().track(process->main_thread().info);
+  // Most children are gone before then, and reading their mappings would be a quarter of what they cost.
+  if (!processes_.empty()) process->next_file_check = process->info->start + 20 * kMillisecond;
   processes_[pid] = std::move(process);
   hurry_for(clock::now(), kThreadStartUp);
 }
@@ -293,7 +295,8 @@ int64_t Recorder::poll_period() const {
 
 // Reading debug information is the slow part of writing a file, so it is done while the program runs.
 void Recorder::name_new_addresses() {
-  next_naming_ = last_poll_ + 50 * kMillisecond;
+  next_naming_ =
+      last_poll_ + std::clamp((last_poll_ - recording_since_) / 8, 50 * kMillisecond, 250 * kMillisecond);
   RecordDecoder::NewAddresses addresses = decoder_.take_new_addresses();
   if (addresses.empty()) return;
   namer_.submit([addresses = std::move(addresses)] {

@@ -27,6 +27,7 @@ struct SchedulerCounts {
 // See WaitSampler.
 struct WaitState {
   UniqueFd schedstat;
+  UniqueFd call;
   SchedulerCounts counts;
   int64_t polled = 0;  // 0 before the first poll of a recording
   int64_t next_poll = 0;

@@ -41,6 +41,17 @@ std::string by_major_version(const std::string& path) {
              : path;
 }
 
+bool names_vdso(const std::string& path) { return path == "[vdso]" || path == "linux-vdso.so.1"; }
+
+Module::Identity identify(const LoadedModule& loaded, const std::string& path, bool is_program) {
+  constexpr uint64_t kLargestModule = uint64_t{1} << 36;
+  return {.path = names_vdso(path) ? "linux-vdso.so.1" : by_major_version(path),
+          .build_id = absl::BytesToHexString(
+              {reinterpret_cast<const char*>(loaded.build_id.data()), loaded.build_id_size}),
+          .size = std::min(loaded.end - loaded.start, kLargestModule),
+          .is_program = is_program};
+}
+
 // With no build id, a file is known by what stat says of it.
 std::string key_of(const Module::Identity& identity, const UniqueFd& file) {
   struct stat status {};
@@ -99,10 +110,19 @@ std::shared_ptr<symbols::ObjectFile> ModuleFiles::image_in_memory(const proc::Ma
   return symbols::ObjectFile::from_image(std::move(image), path);
 }
 
-PlacedModule ModuleFiles::place(const LoadedModule& loaded, std::string path) {
-  constexpr uint64_t kLargestModule = uint64_t{1} << 36;
-  const bool is_vdso = path == "[vdso]" || path == "linux-vdso.so.1";
+PlacedModule ModuleFiles::place(const LoadedModule& loaded, const std::string& path) {
   const bool is_program = path.empty() || path == executable_path_;
+  // A library that another process has is known by its build id, with no look at /proc.
+  std::shared_ptr<Module> module;
+  if (!is_program && loaded.build_id_size != 0)
+    module = cache_.modules[key_of(identify(loaded, path, false), UniqueFd())].lock();
+  if (module == nullptr || !module->has_file()) module = find_module(loaded, path, is_program);
+  return {module, loaded.start, module->name().starts_with("libgyre.so")};
+}
+
+std::shared_ptr<Module> ModuleFiles::find_module(const LoadedModule& loaded, std::string path,
+                                                 bool is_program) {
+  const bool is_vdso = names_vdso(path);
   const proc::Mapping* mapping = proc::find_mapping(mappings_, loaded.start);
   // The address may have held another library when the mappings were last read.
   if (!is_vdso && (mapping == nullptr || !is_program)) {
@@ -110,12 +130,7 @@ PlacedModule ModuleFiles::place(const LoadedModule& loaded, std::string path) {
     mapping = proc::find_mapping(mappings_, loaded.start);
   }
   if (path.empty()) path = mapping != nullptr ? mapping->path : executable_path_;
-  const Module::Identity identity{
-      .path = is_vdso ? "linux-vdso.so.1" : by_major_version(path),
-      .build_id = absl::BytesToHexString(
-          {reinterpret_cast<const char*>(loaded.build_id.data()), loaded.build_id_size}),
-      .size = std::min(loaded.end - loaded.start, kLargestModule),
-      .is_program = is_program};
+  const Module::Identity identity = identify(loaded, path, is_program);
 
   // With no build id to check a file against, its name is the better guide while it is still there.
   std::vector<UniqueFd> candidates;
@@ -143,7 +158,7 @@ PlacedModule ModuleFiles::place(const LoadedModule& loaded, std::string path) {
     if (!is_right() && mapping != nullptr) file = image_in_memory(*mapping, identity.path);
     cached = module = std::make_shared<Module>(identity, is_right() ? file : nullptr);
   }
-  return {module, loaded.start, module->name().starts_with("libgyre.so")};
+  return module;
 }
 
 }  // namespace gyre::collector

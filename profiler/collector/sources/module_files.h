@@ -36,9 +36,10 @@ class ModuleFiles {
   void hold_mapped_files();
 
   // `path` is the loader's name for the module, or the kernel's. The executable's may be empty.
-  PlacedModule place(const LoadedModule& loaded, std::string path);
+  PlacedModule place(const LoadedModule& loaded, const std::string& path);
 
  private:
+  std::shared_ptr<Module> find_module(const LoadedModule& loaded, std::string path, bool is_program);
   UniqueFd open_mapped(const proc::Mapping& mapping) const;
   std::shared_ptr<symbols::ObjectFile> image_in_memory(const proc::Mapping& first,
                                                        const std::string& path) const;

@@ -76,18 +76,29 @@ bool may_keep(const UniqueFd& file) {
   return static_cast<rlim_t>(file.get()) < limit / 2;
 }
 
+// The start of /proc/PID/task/TID/NAME, through a descriptor that stays open if it may.
+std::array<char, 96> read_kept(UniqueFd& file, pid_t pid, pid_t tid, std::string_view name) {
+  if (!file)
+    file.reset(open(fmt::format("/proc/{}/task/{}/{}", pid, tid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 96> text{};
+  if (pread(file.get(), text.data(), text.size() - 1, 0) < 0 || !may_keep(file)) file.reset();
+  return text;
+}
+
+// Only for a thread that was running at the last poll too, as it most likely still is.
+bool is_still_running(pid_t pid, LiveThread& thread) {
+  if (!thread.wait.is_blocked && thread.has_run)
+    return read_kept(thread.wait.call, pid, thread.info->tid, "syscall")[0] == 'r';  // "running"
+  thread.wait.call.reset();
+  return false;
+}
+
 }  // namespace
 
 std::optional<SchedulerCounts> read_scheduler_counts(pid_t pid, LiveThread& thread) {
-  UniqueFd& file = thread.wait.schedstat;
-  if (!file)
-    file.reset(
-        open(fmt::format("/proc/{}/task/{}/schedstat", pid, thread.info->tid).c_str(), O_RDONLY | O_CLOEXEC));
-  char text[96] = {};
-  const ssize_t size = pread(file.get(), text, sizeof text - 1, 0);
-  if (!may_keep(file)) file.reset();
-  if (size <= 0) return std::nullopt;
-  char* next = text;
+  auto text = read_kept(thread.wait.schedstat, pid, thread.info->tid, "schedstat");
+  if (text[0] == '\0') return std::nullopt;
+  char* next = text.data();
   return SchedulerCounts{std::strtoll(next, &next, 10), std::strtoll(next, &next, 10),
                          std::strtoll(next, &next, 10)};
 }
@@ -149,6 +160,7 @@ bool WaitSampler::poll_thread(LiveProcess& process, LiveThread& thread, int64_t 
 
 std::optional<BlockedCall> WaitSampler::find_wait(LiveProcess& process, LiveThread& thread,
                                                   const SchedulerCounts& counts) {
+  if (is_still_running(process.pid(), thread)) return std::nullopt;
   const pid_t tid = thread.info->tid;
   errno = 0;
   const auto call = blocked_call(process.pid(), tid);
