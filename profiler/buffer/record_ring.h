@@ -115,6 +115,7 @@ class RecordRing {
       : head_(&head), words_(words.data()), mask_(words.size() - 1) {}
 
   uint64_t capacity() const { return mask_ + 1; }
+  std::span<std::atomic<uint64_t>> words() const { return {words_, capacity()}; }
   uint64_t position() const { return head_->position.load(std::memory_order_acquire); }
   uint64_t generation_of(uint64_t position) const { return position >> std::countr_one(mask_); }
   uint64_t records_begun(RecordKind kind) const {
@@ -135,6 +136,9 @@ class RecordRing {
 
   void write(uint32_t tid, RecordKind kind, std::span<const ProfileEntry> body) const {
     Writer writer = reserve(tid, kind, body.size());
+    // A fault on reading maps all the pages nearby that the reader has made ready, and one on writing just
+    // one.
+    at(writer.position() + body.size() + 1);
     for (const ProfileEntry entry : body) writer.put(entry);
     writer.publish();
   }

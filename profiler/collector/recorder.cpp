@@ -146,6 +146,7 @@ void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
     decoder_.decode(*process, record, now);
   });
   if (const uint64_t words = process->ring_reader.position() - before; words > 0) {
+    process->prepare_ring(2 * words);
     const double fill = static_cast<double>(words) / channel.buffer().ring().capacity();
     time_to_fill_ring_ = std::min<int64_t>(time_to_fill_ring_, std::min(1e15, (now - last_poll_) / fill));
   }

@@ -133,6 +133,16 @@ GeneratedCode& LiveProcess::generated_code() {
   return *info->generated_code;
 }
 
+void LiveProcess::prepare_ring(uint64_t words) {
+  constexpr uint64_t kStep = (64 << 10) / sizeof(uint64_t);  // what one fault maps
+  const auto ring = channel.buffer().ring().words();
+  const uint64_t wanted = std::min(ring_reader.position(), ring.size()) + std::min(words, 16 * kStep);
+  const uint64_t end = std::min((wanted / kStep + 1) * kStep, ring.size());
+  if (wanted < kStep / 4 || end <= words_prepared_) return;  // a short process needs none
+  madvise(&ring[words_prepared_], (end - words_prepared_) * sizeof(uint64_t), MADV_POPULATE_WRITE);
+  words_prepared_ = end;
+}
+
 void LiveProcess::reply(uint64_t ticket, int error) const {
   std::atomic<uint32_t>& word = channel.header().replies[ticket % std::size(channel.header().replies)];
   word.store(static_cast<uint32_t>(ticket << 8 | error), std::memory_order_release);

@@ -90,6 +90,9 @@ class LiveProcess {
   }
   void reply(uint64_t ticket, int error) const;
 
+  // On the ring's first lap, has the kernel make the pages for so many more words, to spare the handler that.
+  void prepare_ring(uint64_t words);
+
  private:
   struct Unmap {
     size_t size;
@@ -106,6 +109,7 @@ class LiveProcess {
   std::vector<PlacedModule> remote_modules_;
   std::unique_ptr<RemoteUnwinder> unwinder_;
   uint32_t modules_unloaded_ = 0;
+  uint64_t words_prepared_ = 0;
 
  public:
   const std::shared_ptr<ProcessInfo> info;
