@@ -14,14 +14,10 @@ namespace {
 
 constexpr int kShortTimeoutMs = 1000;
 
-StopEffect of_timeout_ms(int64_t timeout_ms) {
-  return timeout_ms > kShortTimeoutMs ? StopEffect::kLateTimeout : StopEffect::kNone;
-}
-
-StopEffect of_timespec(pid_t tid, uint64_t address) {
+int64_t milliseconds_at(pid_t tid, uint64_t address) {
   timespec timeout{};
   proc::read_memory(tid, address, {reinterpret_cast<char*>(&timeout), sizeof timeout});
-  return of_timeout_ms(std::min<int64_t>(timeout.tv_sec, 1000) * 1000 + timeout.tv_nsec / 1'000'000);
+  return std::min<int64_t>(timeout.tv_sec, INT32_MAX) * 1000 + (timeout.tv_nsec + 999'999) / 1'000'000;
 }
 
 StopEffect of_receive_flags(uint64_t flags) {
@@ -45,6 +41,24 @@ std::optional<BlockedCall> blocked_call(pid_t pid, pid_t tid) {
   return call;
 }
 
+int64_t restarted_timeout_ms(pid_t tid, const BlockedCall& call) {
+  switch (call.number) {
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+      return std::max(static_cast<int>(call.arguments[3]), 0);
+    case SYS_rt_sigtimedwait:
+      return milliseconds_at(tid, call.arguments[2]);
+    case SYS_epoll_pwait2:
+    case SYS_semtimedop:
+      return milliseconds_at(tid, call.arguments[3]);
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+      return milliseconds_at(tid, call.arguments[4]);
+    default:
+      return 0;
+  }
+}
+
 StopEffect effect_of_stop(pid_t tid, const BlockedCall& call) {
   switch (call.number) {
     case SYS_write:
@@ -62,19 +76,8 @@ StopEffect effect_of_stop(pid_t tid, const BlockedCall& call) {
       return of_receive_flags(call.arguments[3]);
     case SYS_recvmsg:
       return of_receive_flags(call.arguments[2]);
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-      return of_timeout_ms(static_cast<int>(call.arguments[3]));
-    case SYS_rt_sigtimedwait:
-      return of_timespec(tid, call.arguments[2]);
-    case SYS_epoll_pwait2:
-    case SYS_semtimedop:
-      return of_timespec(tid, call.arguments[3]);
-    case SYS_io_getevents:
-    case SYS_io_pgetevents:
-      return of_timespec(tid, call.arguments[4]);
     default:
-      return StopEffect::kNone;
+      return restarted_timeout_ms(tid, call) > kShortTimeoutMs ? StopEffect::kLateTimeout : StopEffect::kNone;
   }
 }
 

@@ -19,6 +19,9 @@ struct BlockedCall {
 // Empty if the thread is running or ready to run, or has ended.
 std::optional<BlockedCall> blocked_call(pid_t pid, pid_t tid);
 
+// The timeout in milliseconds that a stop would make the call begin again, or 0. A socket's is not seen.
+int64_t restarted_timeout_ms(pid_t tid, const BlockedCall& call);
+
 // What the program would notice if a TracedThread stopped it in a call.
 enum class StopEffect {
   kNone,         // the call goes on where it was, or restarts a timeout of a second at most

@@ -105,11 +105,17 @@ class RemoteUnwinder::Process final : public AddressSpace {
   bool walk(pid_t tid, const cpu::Registers& registers, std::vector<StackFrame>& frames) {
     pages.start(tid);
     frames.clear();
-    mappings_are_fresh_ = false;
+    mappings_are_fresh_ = reads_ahead_;
     return unwinder_.walk(registers, *this, [&](const StackFrame& frame) { frames.push_back(frame); });
   }
 
   const Module& module(uint16_t id) const { return modules_[id - 1]; }
+
+  void read_mappings_ahead() {
+    reads_ahead_ = true;
+    unwinder_.forget_rules();
+    read_mappings();
+  }
 
   void forget_modules() {
     mappings_.clear();
@@ -117,13 +123,17 @@ class RemoteUnwinder::Process final : public AddressSpace {
   }
 
  private:
+  void read_mappings() {
+    mappings_ = proc::mappings(pid_);
+    std::erase_if(mappings_,
+                  [](const proc::Mapping& other) { return other.path.empty() && !other.executable; });
+    mappings_are_fresh_ = true;
+  }
+
   const proc::Mapping* executable_mapping(uintptr_t address) {
     const proc::Mapping* mapping = proc::find_mapping(mappings_, address);
     if ((mapping == nullptr || !mapping->executable) && !mappings_are_fresh_) {
-      mappings_ = proc::mappings(pid_);
-      std::erase_if(mappings_,
-                    [](const proc::Mapping& other) { return other.path.empty() && !other.executable; });
-      mappings_are_fresh_ = true;
+      read_mappings();
       mapping = proc::find_mapping(mappings_, address);
     }
     return mapping != nullptr && mapping->executable ? mapping : nullptr;
@@ -132,6 +142,7 @@ class RemoteUnwinder::Process final : public AddressSpace {
   pid_t pid_;
   std::vector<proc::Mapping> mappings_;
   bool mappings_are_fresh_ = false;
+  bool reads_ahead_ = false;
   bool guessing_ = false;
   std::deque<Module> modules_;
   RuleCache::Bucket cache_[512] = {};
@@ -147,6 +158,8 @@ bool RemoteUnwinder::walk(pid_t tid, const cpu::Registers& registers, std::vecto
 }
 
 const RemoteUnwinder::Module& RemoteUnwinder::module(uint16_t id) const { return process_->module(id); }
+
+void RemoteUnwinder::read_mappings_ahead() { process_->read_mappings_ahead(); }
 
 void RemoteUnwinder::forget_modules() { process_->forget_modules(); }
 

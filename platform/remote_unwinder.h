@@ -29,6 +29,9 @@ class RemoteUnwinder {
   // By a frame's module id, which is not 0. Ids stay valid after `forget_modules`.
   const Module& module(uint16_t id) const;
 
+  // Reads the process's mappings now, which can take long. From then on a walk does not.
+  void read_mappings_ahead();
+
   // Call when the process has unloaded a library.
   void forget_modules();
 

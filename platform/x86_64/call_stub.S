@@ -1,4 +1,4 @@
-// See call_stub.h. This is data here, and runs in another process.
+// See call_stub.h. gyre copies this into another process; libgyre.so has it for gyre_transfer_rest.
 #include <sys/syscall.h>
 
 #include "platform/x86_64/call_stub_layout.h"
@@ -7,9 +7,44 @@
 // x87, SSE, AVX, AVX-512 and APX: all that a function of libc's may change.
 #define VECTOR_STATE 0x800e7
 
-        .section .rodata
+        .text
         .balign 8
 LABEL(gyre_stub_start)
+        .quad   0                       // the address of the int that holds forks back
+
+LABEL(gyre_stub_hold_fork)
+        mov     gyre_stub_start(%rip), %r8
+        mov     $2000, %r9d             // naps of a millisecond
+1:      cmpl    $0, (%r8)
+        je      2f
+        push    $1000000
+        push    $0
+        xor     %edi, %edi
+        xor     %esi, %esi
+        mov     %rsp, %rdx
+        xor     %r10d, %r10d
+        mov     $SYS_ppoll, %eax
+        syscall
+        pop     %rax
+        pop     %rax
+        dec     %r9d
+        jnz     1b
+2:      ret
+
+LABEL(gyre_stub_add)
+        lea     (%rdi,%rsi), %rax
+        ret
+
+LABEL(gyre_stub_take_signals)
+        syscall                         // rt_sigprocmask, with the arguments that the tracer has set
+        mov     %rbp, %rsi              // the saved mask and registers, on another stack
+        mov     $SYS_rt_sigprocmask, %eax
+        syscall
+        mov     %rbp, %rsp
+        jmp     .Lrestore
+
+        .balign 8
+LABEL(gyre_stub_enter)
         syscall                         // mmap, with the arguments that the tracer has set
         mov     %rsp, %rbp              // the saved registers
         mov     %rsi, %r12              // the area's size
@@ -68,6 +103,7 @@ LABEL(gyre_stub_leave)
         mov     $SYS_munmap, %eax
         syscall
 
+LABEL(gyre_stub_restore)
 .Lrestore:
         mov     $2, %edi                // SIG_SETMASK
         mov     %rsp, %rsi
@@ -82,16 +118,25 @@ LABEL(gyre_stub_leave)
         popfq
         ret     $128                    // over the red zone
 
+        .globl  gyre_transfer_rest
+        .type   gyre_transfer_rest, @function
+gyre_transfer_rest:
 LABEL(gyre_stub_transfer_rest)
+        .cfi_startproc
+        .cfi_def_cfa_offset 144         // the count so far, the return address and the red zone
+        .cfi_offset %rip, -136
         syscall
         test    %rax, %rax
         jns     1f
         xor     %eax, %eax              // after some bytes, a transfer reports those and not the error
 1:      pop     %rcx
+        .cfi_adjust_cfa_offset -8
         add     %rcx, %rax
         sub     %rcx, %rsi
         add     %rcx, %rdx
         ret     $128
+        .cfi_endproc
+        .size   gyre_transfer_rest, . - gyre_transfer_rest
         .balign 8
 LABEL(gyre_stub_end)
 

@@ -2,6 +2,7 @@
 
 #include <sys/user.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <vector>
@@ -38,6 +39,11 @@ struct TracedRegisters {
   void restart_system_call() {
     constexpr int64_t kRestartUnlessHandled = 514;  // the kernel's ERESTARTNOHAND
     raw.rax = static_cast<uint64_t>(-kRestartUnlessHandled);
+  }
+
+  // What a signal handler does to an interrupted call that SA_RESTART does not apply to.
+  void fail_as_after_handler() {
+    if (is_interrupted_call() && system_call_result() <= -514) raw.rax = static_cast<uint64_t>(-EINTR);
   }
 
   cpu::Registers for_unwinding() const {

@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 set(string_functions ${PROJECT_SOURCE_DIR}/platform/x86_64/string_functions.cpp)
 set_source_files_properties(${string_functions} PROPERTIES COMPILE_OPTIONS -fno-builtin)
-add_library(gyre_agent SHARED ${sources} ${string_functions})
+add_library(gyre_agent SHARED ${sources} ${string_functions} ${PROJECT_SOURCE_DIR}/platform/x86_64/call_stub.S)
 gyre_make_signal_safe(gyre_agent)
 # Some wrappers rely on tail calls, in every type of build.
 target_compile_options(gyre_agent PRIVATE -O2)

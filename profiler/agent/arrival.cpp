@@ -30,6 +30,7 @@ using buffer::ArrivingThread;
 constexpr SignalMask kClockBit = signal_bit(kClockSignal);
 
 std::atomic<bool> has_adopted;
+RebindingProgress wrapping;
 
 dl_find_object own_object() {
   dl_find_object self{};
@@ -43,31 +44,25 @@ bool is_always_wrapped(std::string_view name) {
          name.find("free") == name.npos && name.find("memalign") == name.npos;
 }
 
-// Returns whether this is the first time.
-bool put_wrappers_in_force() {
-  static Rebinding wrappers[128];
+std::span<const Rebinding> wrappers() {
+  static Rebinding all[128];
   static size_t count = 0;
-  const bool is_first_time = count == 0;
-  if (is_first_time) {
+  if (count == 0) {
     const LoadedImage self(sys::to_word(own_object().dlfo_map_start));
     for (const Elf64_Sym& symbol : self.symbols()) {
       const char* name = self.name(symbol);
-      if (symbol.st_shndx != SHN_UNDEF && is_always_wrapped(name) && count < std::size(wrappers))
-        wrappers[count++] = {name, find_next_definition(name), self.find(name)};
+      if (symbol.st_shndx != SHN_UNDEF && is_always_wrapped(name) && count < std::size(all))
+        all[count++] = {name, find_next_definition(name), self.find(name)};
     }
   }
-  rebind({wrappers, count});
-  return is_first_time;
+  return {all, count};
 }
 
-// An adopted thread that ends before its first clock signal cannot give its state back itself.
-bool forget_if_ended(ThreadState& thread, pid_t tid) {
-  if (sys::call(SYS_tgkill, sys::process_id(), tid, 0) != -ESRCH) return false;
-  if (thread.tid.compare_exchange_strong(tid, ThreadState::kReserved)) {
-    delete_timer(thread);
-    release_thread_state(thread);
-  }
-  return true;
+// The calling thread is kept from its work meanwhile.
+Arrival::Result put_some_wrappers_in_force() {
+  const int64_t end = clock::now() + 3 * clock::kMillisecond;
+  return !is_behind_libc() || rebind_until(end, wrappers(), wrapping) ? Arrival::kJoined
+                                                                      : Arrival::kJoinedInPart;
 }
 
 // Such a thread has a state, and has yet to put its id in it.
@@ -110,7 +105,7 @@ bool really_blocks_clock_signal(int directory, const char* thread_name) {
   return (mask & kClockBit) != 0 && (mask & signal_bit(32)) == 0;
 }
 
-void adopt_listed_threads(std::span<const ArrivingThread> except = {}) {
+void adopt_listed_threads() {
   const sys::Descriptor directory(sys::call(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC));
   alignas(dirent64) char entries[2048];
   for (long size = 0; (size = sys::call(SYS_getdents64, directory.get(), entries, sizeof entries)) > 0;) {
@@ -119,8 +114,8 @@ void adopt_listed_threads(std::span<const ArrivingThread> except = {}) {
       offset += entry.d_reclen;
       pid_t tid = 0;
       std::from_chars(entry.d_name, entry.d_name + std::strlen(entry.d_name), tid);
-      if (tid > 0 && !std::ranges::binary_search(except, tid, {}, &ArrivingThread::own_id) &&
-          find_thread_state(tid) == nullptr && !really_blocks_clock_signal(directory.get(), entry.d_name)) {
+      if (tid > 0 && find_thread_state(tid) == nullptr &&
+          !really_blocks_clock_signal(directory.get(), entry.d_name)) {
         adopt_if_unknown(tid);
       }
     }
@@ -181,12 +176,11 @@ void arm_other_threads(const ThreadState* own, std::span<ArrivingThread> threads
     const auto listed = std::ranges::lower_bound(threads, tid, {}, &ArrivingThread::own_id);
     if (listed != threads.end() && listed->own_id == tid) {
       listed->status = thread == own ? ArrivingThread::kDone : ArrivingThread::kToAdopt;
-    } else if (tid > 0 && !forget_if_ended(*thread, tid)) {
+    } else if (tid > 0 && !reclaim_if_ended(*thread)) {
       rearm_thread(*thread);
     }
   }
   adopt_some(threads);
-  if (is_behind_libc() && put_wrappers_in_force()) adopt_listed_threads(threads);
 }
 
 // With its timer off: one of the program's SIGURGs would merge with a clock signal that is pending.
@@ -203,7 +197,7 @@ bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kB
 void catch_up() {
   if (!is_behind_libc()) return;
   adopt_listed_threads();
-  put_wrappers_in_force();
+  rebind(wrappers());
   adopt_listed_threads();
 }
 
@@ -220,13 +214,23 @@ GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask
   // With a state in place, joining leaves this thread's mask alone, which is not the program's now.
   ThreadState* own = adopt_self();
   const bool has_joined = own != nullptr && join(arrival->invitation);
+  Arrival::Result result = Arrival::kCannotConnect;
   if (has_joined) {
     pause_timer(*own);
     bind_api();
     arm_other_threads(own, array_at<ArrivingThread>(arrival->threads, arrival->thread_count));
+    wrapping = {};
+    result = put_some_wrappers_in_force();
   }
   if (own != nullptr) prepare_return(*own, *mask, has_joined);
-  return has_joined ? Arrival::kJoined : Arrival::kCannotConnect;
+  return result;
+}
+
+GYRE_EXPORT Arrival::Result gyre_catch_up(SignalMask* mask) {
+  ThreadState* own = own_thread_state();
+  const Arrival::Result result = put_some_wrappers_in_force();
+  if (own != nullptr && own->own.timer >= 0) prepare_return(*own, *mask, true);
+  return result;
 }
 
 GYRE_EXPORT int gyre_settle(SignalMask* mask, ArrivingThread* threads, size_t count) {

@@ -3,11 +3,15 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bitset>
 #include <cstring>
+#include <utility>
 
+#include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/loaded_image.h"
 #include "platform/signal_safe/syscall.h"
 #include "platform/x86_64/relocations.h"
@@ -54,20 +58,69 @@ int protection_at(const LoadedImage& image, uintptr_t address) {
   return protection;
 }
 
-void replace_word(const LoadedImage& image, uintptr_t address, uint64_t expected, uint64_t wanted) {
-  const int protection = protection_at(image, address);
-  if (sys::call(SYS_mprotect, page_of(address), cpu::kPageSize, protection | PROT_WRITE) != 0) return;
-  __atomic_compare_exchange_n(reinterpret_cast<uint64_t*>(address), &expected, wanted, false,
-                              __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-  if ((protection & PROT_WRITE) == 0) sys::call(SYS_mprotect, page_of(address), cpu::kPageSize, protection);
-}
+// Changes words of a module. Each change of protection interrupts all the process's running threads, so
+// read-only pages are opened a run at a time, and stay open until another run is needed.
+class ModuleWriter {
+ public:
+  explicit ModuleWriter(const LoadedImage& image) : image_(image) {}
+  ModuleWriter(const ModuleWriter&) = delete;
+  ModuleWriter& operator=(const ModuleWriter&) = delete;
+  ~ModuleWriter() { close(); }
 
-void redefine(const LoadedImage& image, const Rebinding& rebinding) {
+  void replace(uintptr_t address, uint64_t expected, uint64_t wanted) {
+    if ((address < start_ || address >= end_) && !is_writable(address) && !open_around(address)) return;
+    __atomic_compare_exchange_n(reinterpret_cast<uint64_t*>(address), &expected, wanted, false,
+                                __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+  }
+
+ private:
+  static constexpr uintptr_t kReach = 32 * cpu::kPageSize;
+
+  // The program may have changed what the loader set. This asks the kernel to add 0 to the word, atomically.
+  bool is_writable(uintptr_t address) const {
+    int unused = 0;
+    const long result = sys::call(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+                                  FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1));
+    return result >= 0 || (result != -EFAULT && (protection_at(image_, address) & PROT_WRITE) != 0);
+  }
+
+  bool open_around(uintptr_t address) {
+    close();
+    const int loaded = protection_at(image_, address);
+    const auto is_alike = [&](uintptr_t page) {
+      return protection_at(image_, page) == loaded && !is_writable(page);
+    };
+    uintptr_t start = page_of(address);
+    uintptr_t end = start + cpu::kPageSize;
+    // The program may have taken all access to pages of its data, and never needs code to be writable.
+    if (loaded == PROT_READ) {
+      while (address - start < kReach && is_alike(start - cpu::kPageSize)) start -= cpu::kPageSize;
+      while (end - address < kReach && is_alike(end)) end += cpu::kPageSize;
+    }
+    if (sys::call(SYS_mprotect, start, end - start, loaded | PROT_WRITE) != 0) return false;
+    start_ = start;
+    end_ = end;
+    protection_ = loaded & ~PROT_WRITE;
+    return true;
+  }
+
+  void close() {
+    if (start_ != end_) sys::call(SYS_mprotect, start_, end_ - start_, protection_);
+    start_ = end_ = 0;
+  }
+
+  const LoadedImage& image_;
+  uintptr_t start_ = 0;
+  uintptr_t end_ = 0;
+  int protection_ = PROT_NONE;
+};
+
+void redefine(const LoadedImage& image, const Rebinding& rebinding, ModuleWriter& writer) {
   const uint64_t original = sys::to_word(rebinding.original) - image.bias();
   for (const Elf64_Sym& symbol : image.symbols_hashed_like(rebinding.name)) {
     if (symbol.st_value == original && std::strcmp(image.name(symbol), rebinding.name) == 0) {
-      replace_word(image, sys::to_word(&symbol.st_value), original,
-                   sys::to_word(rebinding.replacement) - image.bias());
+      writer.replace(sys::to_word(&symbol.st_value), original,
+                     sys::to_word(rebinding.replacement) - image.bias());
     }
   }
 }
@@ -80,6 +133,7 @@ class Originals {
   }
 
   void rebind_slots(const LoadedImage& image, std::span<const Elf64_Rela> relocations) const {
+    ModuleWriter writer(image);
     for (const Elf64_Rela& relocation : relocations) {
       const uintptr_t slot = image.bias() + relocation.r_offset;
       if (!cpu::holds_symbol_address(relocation) || slot % sizeof slot != 0) continue;
@@ -88,7 +142,7 @@ class Originals {
       for (const Rebinding& rebinding : rebindings_) {
         if (bound == sys::to_word(rebinding.original) &&
             std::strcmp(image.name(image.symbol(relocation)), rebinding.name) == 0) {
-          replace_word(image, slot, bound, sys::to_word(rebinding.replacement));
+          writer.replace(slot, bound, sys::to_word(rebinding.replacement));
         }
       }
     }
@@ -101,6 +155,45 @@ class Originals {
   std::span<const Rebinding> rebindings_;
   std::bitset<kBits> filter_;
 };
+
+void redefine_all(std::span<const Rebinding> rebindings) {
+  visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
+    const link_map* module = module_at(image.dynamic_section());
+    ModuleWriter writer(image);
+    for (const Rebinding& rebinding : rebindings) {
+      if (module_at(rebinding.original) == module) redefine(image, rebinding, writer);
+    }
+    return false;
+  });
+}
+
+// Goes on after the first `done` relocations, and returns whether it has come to their end.
+bool rebind_module(const LoadedImage& image, const Originals& originals, int64_t deadline, size_t& done) {
+  constexpr size_t kBetweenLooksAtClock = 4096;
+  size_t before = 0;
+  for (const auto table :
+       {image.data_relocations().subspan(image.leading_relative_count()), image.call_relocations()}) {
+    while (done < before + table.size()) {
+      const auto rest = table.subspan(done - before);
+      const auto part = rest.first(std::min(rest.size(), kBetweenLooksAtClock));
+      originals.rebind_slots(image, part);
+      done += part.size();
+      if (clock::now() > deadline) return false;
+    }
+    before += table.size();
+  }
+  return true;
+}
+
+uint64_t count_unloaded_modules() {
+  uint64_t count = 0;
+  const auto on_module = [](dl_phdr_info* info, size_t, void* result) {
+    *static_cast<uint64_t*>(result) = info->dlpi_subs;
+    return 1;
+  };
+  dl_iterate_phdr(on_module, &count);
+  return count;
+}
 
 }  // namespace
 
@@ -123,32 +216,43 @@ void* find_next_definition(const char* name) {
 }
 
 void rebind(std::span<const Rebinding> rebindings) {
+  RebindingProgress progress;
+  rebind_until(INT64_MAX, rebindings, progress);
+}
+
+bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, RebindingProgress& progress) {
   // The definitions come first, so that a slot which the second pass finds unbound will be bound right.
-  visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
-    const link_map* module = module_at(image.dynamic_section());
-    for (const Rebinding& rebinding : rebindings) {
-      if (module_at(rebinding.original) == module) redefine(image, rebinding);
-    }
-    return false;
-  });
+  if (!std::exchange(progress.has_redefined, true)) redefine_all(rebindings);
+  // Each module that has gone may have been among those that are done.
+  const uint64_t unloaded = count_unloaded_modules();
+  progress.modules_done -= std::min(progress.modules_done, unloaded - progress.modules_unloaded);
+  progress.modules_unloaded = unloaded;
+
   const Originals originals(rebindings);
+  bool is_done = true;
+  size_t index = 0;
   visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
-    originals.rebind_slots(image, image.data_relocations().subspan(image.leading_relative_count()));
-    originals.rebind_slots(image, image.call_relocations());
-    return false;
+    if (index++ < progress.modules_done) return false;
+    if (std::exchange(progress.module, image.dynamic_section()) != image.dynamic_section())
+      progress.relocations_done = 0;
+    is_done = rebind_module(image, originals, deadline, progress.relocations_done);
+    if (is_done) progress.modules_done = index;
+    return !is_done;
   });
+  return is_done;
 }
 
 void bind_within_own_module(const char* name, void* definition) {
   visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
     if (module_at(image.dynamic_section()) != module_at(definition)) return false;
+    ModuleWriter writer(image);
     for (const auto relocations : {image.data_relocations(), image.call_relocations()}) {
       for (const Elf64_Rela& relocation : relocations) {
         if (!cpu::holds_symbol_address(relocation) ||
             std::strcmp(image.name(image.symbol(relocation)), name) != 0)
           continue;
         const uintptr_t slot = image.bias() + relocation.r_offset;
-        replace_word(image, slot, *reinterpret_cast<uint64_t*>(slot), sys::to_word(definition));
+        writer.replace(slot, *reinterpret_cast<uint64_t*>(slot), sys::to_word(definition));
       }
     }
     return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 // A library that is loaded after libc hides none of its functions. These put its wrappers in force all the
@@ -29,6 +30,17 @@ struct Rebinding {
 // Other threads may run meanwhile, and see the changes one at a time. A slot that one of them is binding at
 // that very moment can be missed; another call catches it.
 void rebind(std::span<const Rebinding> rebindings);
+
+struct RebindingProgress {
+  bool has_redefined = false;
+  size_t modules_done = 0;
+  uint64_t modules_unloaded = 0;  // in the life of the process, when those were counted
+  const void* module = nullptr;   // the next one
+  size_t relocations_done = 0;    // in that
+};
+
+// The same in parts. Does a little, goes on until `deadline` on clock::now, and returns whether all is done.
+bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, RebindingProgress& progress);
 
 // Makes the module that has `definition` use it for `name` in its own calls, whatever hides it.
 void bind_within_own_module(const char* name, void* definition);

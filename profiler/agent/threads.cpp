@@ -63,15 +63,9 @@ StackBounds find_stack(const ThreadState& thread) {
                                       : StackBounds{};
 }
 
-// A thread that leaves by a bare exit system call cannot give its state back itself.
 void reclaim_dead_threads() {
   for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
-    pid_t tid = thread->tid;
-    if (tid > 0 && !thread->own.is_pthread && sys::call(SYS_tgkill, connection.pid, tid, 0) == -ESRCH &&
-        thread->tid.compare_exchange_strong(tid, ThreadState::kReserved)) {
-      delete_timer(*thread);
-      release_thread_state(*thread);
-    }
+    if (!thread->own.is_pthread) reclaim_if_ended(*thread);
   }
 }
 
@@ -143,6 +137,16 @@ bool adopt_thread(pid_t tid) {
     }
   }
   rearm_thread(*thread);
+  return true;
+}
+
+bool reclaim_if_ended(ThreadState& thread) {
+  pid_t tid = thread.tid;
+  if (tid <= 0 || sys::call(SYS_tgkill, connection.pid, tid, 0) != -ESRCH) return false;
+  if (thread.tid.compare_exchange_strong(tid, ThreadState::kReserved)) {
+    delete_timer(thread);
+    release_thread_state(thread);
+  }
   return true;
 }
 

@@ -21,6 +21,10 @@ bool adopt_thread(pid_t tid);
 // Tells a new collector of a thread that has a state, and starts its clock again.
 void rearm_thread(ThreadState& thread);
 
+// Takes back the state of a thread that has ended without giving it back: by a bare exit system call, or
+// adopted and before its first clock signal. Returns whether it has ended.
+bool reclaim_if_ended(ThreadState& thread);
+
 // What only the thread itself can set up. In a handler, `context` is what it will return to.
 void settle_thread(ThreadState& thread, ucontext_t* context);
 

@@ -26,14 +26,7 @@ ArrivalScript::ArrivalScript(const Target& target, const Libraries& libraries, D
                              const std::vector<SurveyedThread>& threads)
     : target_(target), thread_count_(threads.size()), error_(script_.reserve(kErrorSize)) {
   const Script::Place arrival = add_arrival(invitation, filters, threads);
-  const Script::Place saved_errno = script_.reserve(sizeof(int));
-  const Script::Word own_errno = call_libc("__errno_location", {});
-  const auto copy_int = [&](Script::Argument from, Script::Argument to) {
-    call_libc("bcopy", {from, to, sizeof(int)});
-  };
-  copy_int(own_errno, saved_errno);
-
-  const std::vector<Script::Word> failures = lock_loader();
+  begin();
   if (target.library() != nullptr) {
     settle_function_ = script_.word_for(entry_point(target, buffer::kSettleFunction));
     result_ = script_.call(entry_point(target, buffer::kArriveFunction), {arrival, script_.mask_address()});
@@ -45,8 +38,40 @@ ArrivalScript::ArrivalScript(const Target& target, const Libraries& libraries, D
     result_ = script_.call(arrive, {arrival, script_.mask_address()});
     unwind_->end(script_);
   }
-  unlock_loader(failures);
-  copy_int(saved_errno, own_errno);
+  end();
+}
+
+ArrivalScript::ArrivalScript(const Target& target) : target_(target), error_(script_.reserve(kErrorSize)) {
+  begin();
+  result_ = script_.call(entry_point(target, buffer::kCatchUpFunction), {script_.mask_address()});
+  end();
+}
+
+void ArrivalScript::begin() {
+  const Script::Word own_errno = call_libc("__errno_location", {});
+  set_aside(own_errno, sizeof(int));
+  // What dlerror has yet to report, or has just returned. Any call of the loader's would free it.
+  const auto error_number = target_.libc().find("errno");
+  const auto loader_error = target_.libc().find("__libc_dlerror_result");
+  if (error_number && loader_error) {
+    const uint64_t distance = loader_error->start - error_number->start;
+    set_aside(script_.call(target_.stub().add_function(), {own_errno, distance}), sizeof(void*));
+  }
+  lock_loader();
+}
+
+void ArrivalScript::end() {
+  // The first takes an error of gyre's, and the second frees it.
+  for (int i = 0; i < 2; ++i) call_libc("dlerror", {});
+  unlock_loader();
+  for (const SetAside& aside : set_aside_) call_libc("bcopy", {aside.copy, aside.variable, aside.size});
+}
+
+void ArrivalScript::set_aside(Script::Word variable, size_t size) {
+  const Script::Place copy = script_.reserve(size);
+  call_libc("bcopy", {variable, copy, size});
+  call_libc("bcopy", {script_.reserve(size), variable, size});
+  set_aside_.push_back({variable, copy, size});
 }
 
 Script::Word ArrivalScript::call_libc(std::string_view function,
@@ -65,9 +90,7 @@ Script::Place ArrivalScript::add_arrival(const buffer::Invitation& invitation, c
 
   std::vector<ArrivingThread> arriving;
   arriving.reserve(threads.size());
-  for (const SurveyedThread& thread : threads)
-    arriving.push_back(
-        {thread.own_id, thread.needs_visit ? ArrivingThread::kToVisit : ArrivingThread::kToAdopt});
+  for (const SurveyedThread& thread : threads) arriving.push_back({thread.own_id, thread.status()});
   threads_ = script_.add<ArrivingThread>(arriving);
   script_.point(place, offsetof(Arrival, threads), threads_);
 
@@ -81,26 +104,29 @@ Script::Place ArrivalScript::add_arrival(const buffer::Invitation& invitation, c
   return place;
 }
 
-// Another thread may hold one of them while it waits for this one, as a library's constructor might. So they
-// are taken beforehand, with a time limit. The last is let go at once, since a fork would leave it locked.
-std::vector<Script::Word> ArrivalScript::lock_loader() {
-  std::vector<Script::Word> failures;
+// Another thread may hold one of them while it waits for this one, as a library's constructor might, or for
+// another of them. So all are taken beforehand, with a time limit.
+//
+// The child of a fork would inherit the last one locked, and a library half loaded. So a fork handler waits
+// for the first. Registering it waits for a fork that is under way.
+void ArrivalScript::lock_loader() {
   busy_ = script_.word_for(uint64_t{0});
   for (const uint64_t lock : target_.loader_locks()) {
-    busy_ = failures.emplace_back(call_libc("pthread_mutex_timedlock", {lock, script_.deadline()}));
+    busy_ = lock_failures_.emplace_back(call_libc("pthread_mutex_timedlock", {lock, script_.deadline()}));
     script_.go_on_unless(busy_);
+    if (lock_failures_.size() > 1) continue;
+    constexpr uint64_t kNone = 0;
+    call_libc("__register_atfork",
+              {target_.stub().hold_fork_function(), kNone, kNone, target_.stub().address()});
   }
-  if (!failures.empty()) {
-    call_libc("pthread_mutex_unlock", {target_.loader_locks().back()});
-    failures.pop_back();
-  }
-  return failures;
 }
 
-void ArrivalScript::unlock_loader(const std::vector<Script::Word>& failures) {
-  for (size_t i = failures.size(); i-- > 0;) {
-    script_.go_on_unless(failures[i]);
+void ArrivalScript::unlock_loader() {
+  for (size_t i = lock_failures_.size(); i-- > 0;) {
+    script_.go_on_unless(lock_failures_[i]);
     call_libc("pthread_mutex_unlock", {target_.loader_locks()[i]});
+    // As for a module that is unloaded, this takes out the fork handler.
+    if (i == 0) call_libc("__cxa_finalize", {target_.stub().address()});
   }
   script_.go_on_always();
 }
@@ -112,9 +138,8 @@ Script::Word ArrivalScript::load_library(Script::Place arrival, const std::strin
   call_libc("snprintf", {error_, kErrorSize, script_.add_text("%s"), call_libc("dlerror", {})});
   gyre_->end(script_);
   settle_function_ = call_libc("dlsym", {library, script_.add_text(buffer::kSettleFunction)});
-  const Script::Word arrive = call_libc("dlsym", {library, script_.add_text(buffer::kArriveFunction)});
-  call_libc("dlerror", {});  // leaves no error for the program to find
-  return arrive;
+  transfer_code_ = call_libc("dlsym", {library, script_.add_text(buffer::kTransferCode)});
+  return call_libc("dlsym", {library, script_.add_text(buffer::kArriveFunction)});
 }
 
 std::optional<Arrival::Result> ArrivalScript::result() const {
@@ -122,6 +147,9 @@ std::optional<Arrival::Result> ArrivalScript::result() const {
   return result == Script::kLeftOut ? std::nullopt : std::optional(static_cast<Arrival::Result>(result));
 }
 
-uint64_t ArrivalScript::settle_function() const { return script_.get<uint64_t>(settle_function_.offset); }
+std::optional<uint64_t> ArrivalScript::transfer_code() const {
+  const int64_t address = transfer_code_ ? script_.get<int64_t>(transfer_code_->offset) : 0;
+  return address > 0 ? std::optional<uint64_t>(address) : std::nullopt;
+}
 
 }  // namespace gyre::attach

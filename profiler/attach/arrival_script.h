@@ -22,6 +22,8 @@ class ArrivalScript {
   ArrivalScript(const Target& target, const Libraries& libraries, Delivery::Way way,
                 const buffer::Invitation& invitation, const Filters& filters,
                 const std::vector<SurveyedThread>& threads);
+  // For a process that has joined in part.
+  explicit ArrivalScript(const Target& target);
 
   Script& script() { return script_; }
 
@@ -33,26 +35,41 @@ class ArrivalScript {
   std::vector<buffer::ArrivingThread> threads() const {
     return script_.get<buffer::ArrivingThread>(threads_, thread_count_);
   }
-  uint64_t settle_function() const;
+  uint64_t settle_function() const { return script_.get<uint64_t>(settle_function_.offset); }
+  // Empty unless this script has loaded the library.
+  std::optional<uint64_t> transfer_code() const;
 
  private:
   Script::Word call_libc(std::string_view function, std::initializer_list<Script::Argument> arguments);
   Script::Place add_arrival(const buffer::Invitation& invitation, const Filters& filters,
                             const std::vector<SurveyedThread>& threads);
-  std::vector<Script::Word> lock_loader();
-  void unlock_loader(const std::vector<Script::Word>& failures);
+  void begin();
+  void end();
+  void set_aside(Script::Word variable, size_t size);
+  void lock_loader();
+  void unlock_loader();
   Script::Word load_library(Script::Place arrival, const std::string& name);
+
+  // A thread-local variable of the program's.
+  struct SetAside {
+    Script::Word variable;
+    Script::Place copy;
+    size_t size;
+  };
 
   const Target& target_;
   Script script_;
+  std::vector<SetAside> set_aside_;
+  std::vector<Script::Word> lock_failures_;
   std::unique_ptr<Delivery> gyre_;
   std::unique_ptr<Delivery> unwind_;
   Script::Place threads_{};
-  size_t thread_count_;
+  size_t thread_count_ = 0;
   Script::Place error_{};
   Script::Word busy_{};
   Script::Word result_{};
   Script::Word settle_function_{};
+  std::optional<Script::Word> transfer_code_;
 };
 
 }  // namespace gyre::attach

@@ -4,14 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <random>
+#include <utility>
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
+#include "profiler/attach/arming.h"
 #include "profiler/attach/arrival_script.h"
-#include "profiler/attach/borrowed_thread.h"
-#include "profiler/attach/safe_moment.h"
 
 namespace gyre::attach {
 namespace {
@@ -21,8 +22,7 @@ using buffer::ArrivingThread;
 using clock::kMillisecond;
 
 constexpr int64_t kPatience = 5 * clock::kSecond;
-// For so long, a thread that would come to no harm at all is waited for.
-constexpr int64_t kPatienceForHarmless = 100 * kMillisecond;
+constexpr std::string_view kLoaderIsBusy = "kept waiting by another that holds the loader's lock";
 
 std::string own_libunwind() {
   cpu::load_libunwind();
@@ -35,127 +35,159 @@ std::string own_libunwind() {
 // The attempts on one program. If the process runs another, they begin anew.
 class Attachment {
  public:
-  Attachment(const Target& target, const buffer::Invitation& invitation, const Libraries& libraries,
-             Outcome& outcome)
-      : target_(target),
+  Attachment(Target target, const buffer::Invitation& invitation, const Libraries& libraries)
+      : target_(std::move(target)),
         invitation_(invitation),
         libraries_(libraries),
-        longest_pause_(outcome.longest_pause),
-        filters_(check_seccomp(target_, longest_pause_)),
-        safe_moment_(target_),
+        had_library_(target_.library() != nullptr),
+        safe_moment_(std::in_place, target_),
         ways_(Delivery::ways(target_, {libraries.gyre, libraries.unwind})) {}
 
-  // Tries a few of the threads, of at most that cost. True once the process has joined.
-  bool try_threads(SurveyedThread::Cost tolerated);
+  bool is_current() const { return target_.is_current(target_.reader()); }
+  // Tries a few of the threads, of those that cost the least. True once the library is all set up.
+  bool try_threads();
+  bool has_joined() const { return joined_.has_value(); }
+  void arm_threads(pid_t owner);
+
   std::string_view last_obstacle() const { return last_obstacle_; }
+  int64_t longest_pause() const { return borrower_.longest_pause(); }
 
  private:
-  bool try_thread(pid_t tid, ArrivalScript& arrival);
-  bool has_joined(const ArrivalScript& arrival);
-  void arm_remaining_threads(const std::vector<SurveyedThread>& threads, const ArrivalScript& arrival,
-                             pid_t helper);
-  bool visit(pid_t tid, uint64_t settle_function, std::vector<ArrivingThread>& others);
+  struct Joined {
+    pid_t helper;
+    uint64_t settle_function;
+    std::vector<SurveyedThread> threads;
+    std::vector<ArrivingThread> arriving;  // the same, with what is left to do for each
+  };
 
-  const Target& target_;
+  StopCost tolerated_cost();
+  bool inspect_again();
+  bool is_loader_free();
+  bool try_thread(const SurveyedThread& thread, ArrivalScript& arrival);
+  std::optional<Arrival::Result> result_of(const ArrivalScript& arrival);
+
+  Target target_;
   const buffer::Invitation& invitation_;
   const Libraries& libraries_;
-  int64_t& longest_pause_;
-  const Filters filters_;
-  SafeMoment safe_moment_;
+  const bool had_library_;
+  bool is_stale_ = false;  // a script may have loaded the library since `target_` was read
+  int64_t last_try_ = 0;
+  int64_t time_tried_ = 0;  // while the loader was free
+  Borrower borrower_{target_};
+  std::optional<Filters> filters_;
+  std::optional<SafeMoment> safe_moment_;
   std::vector<Delivery::Way> ways_;
-  std::string_view last_obstacle_ = "in a system call that a stop would cut short";
+  std::optional<Joined> joined_;
+  std::string_view last_obstacle_ = "in a system call that a stop would harm, or in uninterruptible sleep";
   std::minstd_rand random_{std::random_device()()};
 };
 
-bool Attachment::try_threads(SurveyedThread::Cost tolerated) {
+// A thread that would come to less harm is waited for, for a while.
+StopCost Attachment::tolerated_cost() {
+  const int64_t now = clock::now();
+  if (const int64_t before = std::exchange(last_try_, now); before != 0) time_tried_ += now - before;
+  if (time_tried_ < 120 * kMillisecond) return StopCost::kRunning;
+  return time_tried_ < 240 * kMillisecond ? StopCost::kLateTimeout : StopCost::kSplitTransfer;
+}
+
+bool Attachment::try_threads() {
   constexpr size_t kTriedAtEachCost = 4;
-  const std::vector<SurveyedThread> threads = survey_threads(target_);
+  if (is_stale_ && !inspect_again()) return false;
+  if (!is_loader_free()) return false;
+  const StopCost tolerated = tolerated_cost();
+  if (!filters_) filters_ = check_seccomp(borrower_, tolerated);
+  if (!filters_) return false;
+  safe_moment_->prepare();
+  const std::vector<SurveyedThread> threads = survey_threads(target_, borrower_.costs());
   std::vector<SurveyedThread> shuffled = threads;
   std::ranges::shuffle(shuffled, random_);
   std::ranges::sort(shuffled, {}, &SurveyedThread::cost);
-  size_t tried[SurveyedThread::kCutShort + 1] = {};
+  std::map<StopCost, size_t> tried;
   for (const SurveyedThread& thread : shuffled) {
     if (thread.cost > tolerated || tried[thread.cost]++ >= kTriedAtEachCost) continue;
-    ArrivalScript arrival(target_, libraries_, ways_.front(), invitation_, filters_, threads);
-    if (cost_of_stopping(target_.pid(), thread.tid) > tolerated || !try_thread(thread.tid, arrival) ||
-        !has_joined(arrival)) {
-      continue;
-    }
-    arm_remaining_threads(threads, arrival, thread.tid);
-    return true;
+    ArrivalScript arrival =
+        joined_ ? ArrivalScript(target_)
+                : ArrivalScript(target_, libraries_, ways_.front(), invitation_, *filters_, threads);
+    if (!is_loader_free()) return false;
+    if (borrower_.costs().of(thread.tid) > std::max(thread.cost, StopCost::kRunning)) continue;
+    const auto result = try_thread(thread, arrival) ? result_of(arrival) : std::nullopt;
+    if (result && !joined_) joined_ = {thread.tid, arrival.settle_function(), threads, arrival.threads()};
+    if (is_stale_) return result == Arrival::kJoined;
   }
   return false;
 }
 
-bool Attachment::try_thread(pid_t tid, ArrivalScript& arrival) {
-  BorrowedThread borrowed(target_, tid, longest_pause_);
-  last_obstacle_ = borrowed.is_stopped() ? safe_moment_.obstacle(borrowed.thread()) : "not to be stopped";
-  if (!last_obstacle_.empty()) return false;
-  last_obstacle_ = "without room on its stack, or its code could not be written";
-  return borrowed.run(arrival.script());
+bool Attachment::inspect_again() {
+  auto target = Target::inspect(target_.pid());
+  if (!target || !is_current()) return false;
+  target_ = std::move(*target);
+  safe_moment_.emplace(target_);
+  is_stale_ = false;
+  return true;
 }
 
-bool Attachment::has_joined(const ArrivalScript& arrival) {
+// A program that is nearly always in the loader is still out of it for moments.
+bool Attachment::is_loader_free() {
+  constexpr int kMostLooks = 200;
+  for (int look = 0; look < kMostLooks; ++look) {
+    if (!target_.is_loader_busy()) return true;
+  }
+  last_obstacle_ = kLoaderIsBusy;
+  last_try_ = 0;
+  borrower_.costs().lose_track();
+  return false;
+}
+
+bool Attachment::try_thread(const SurveyedThread& thread, ArrivalScript& arrival) {
+  last_obstacle_ = "not to be stopped";
+  return borrower_.borrow(thread.tid, [&](BorrowedThread& borrowed) {
+    last_obstacle_ = safe_moment_->obstacle(borrowed.thread());
+    if (!last_obstacle_.empty()) return false;
+    last_obstacle_ = "without room on its stack, or its code could not be written";
+    is_stale_ = true;
+    if (!borrowed.run(arrival.script())) return false;
+    if (const auto code = arrival.transfer_code()) target_.stub().prefer_transfer_code(*code);
+    // No other stop may follow, or none as cheap.
+    const bool has_joined = arrival.result() == Arrival::kJoined;
+    if (!has_joined || thread.cost > StopCost::kRunning) borrowed.unmap_area();
+    return true;
+  });
+}
+
+// Empty unless the process has joined.
+std::optional<Arrival::Result> Attachment::result_of(const ArrivalScript& arrival) {
   const pid_t pid = target_.pid();
   const auto result = arrival.result();
   if (arrival.loader_was_busy()) {
-    last_obstacle_ = "kept waiting by another that holds the loader's lock";
+    last_obstacle_ = kLoaderIsBusy;
     usleep(2000);
   } else if (!result) {
     ways_.erase(ways_.begin());
     if (ways_.empty()) fail("process {} cannot load libgyre.so: {}", pid, printable(arrival.loader_error()));
   } else if (result == Arrival::kOtherVersion) {
     fail("process {} has another version of libgyre.so: use the gyre that came with it", pid);
-  } else if (result != Arrival::kJoined) {
+  } else if (result != Arrival::kJoined && result != Arrival::kJoinedInPart) {
     fail(
         "process {} cannot share a buffer with the collector: it may be at its limit of descriptors, memory, "
         "timers or file size (try a smaller --buffer), or in a network namespace that only root can enter",
         pid);
   }
-  return result == Arrival::kJoined;
+  return result;
 }
 
-// One that is left out shows in the profile as not sampled, if it runs.
-void Attachment::arm_remaining_threads(const std::vector<SurveyedThread>& threads,
-                                       const ArrivalScript& arrival, pid_t helper) {
-  const std::vector<ArrivingThread> arriving = arrival.threads();
-  std::vector<ArrivingThread> to_adopt;
-  std::ranges::copy_if(arriving, std::back_inserter(to_adopt), [](const ArrivingThread& thread) {
-    return thread.status == ArrivingThread::kToAdopt;
-  });
-  // The threads that run come first.
-  for (const bool is_running : {true, false}) {
-    for (size_t i = 0; i < threads.size(); ++i) {
-      if (arriving[i].status == ArrivingThread::kToVisit &&
-          is_running == (threads[i].cost == SurveyedThread::kRunning))
-        visit(threads[i].tid, arrival.settle_function(), to_adopt);
+void Attachment::arm_threads(pid_t owner) {
+  if (!joined_ || !safe_moment_) return;
+  const std::vector<SurveyedThread>& threads = joined_->threads;
+  Arming arming(borrower_, *safe_moment_, joined_->settle_function, joined_->helper);
+  for (size_t i = 0; i < threads.size(); ++i) arming.add(threads[i], joined_->arriving[i].status);
+  // Threads may have begun since, before the wrappers were in force.
+  if (!had_library_) {
+    for (const SurveyedThread& thread : survey_threads(target_, borrower_.costs())) {
+      if (!std::ranges::binary_search(threads, thread.own_id, {}, &SurveyedThread::own_id))
+        arming.add(thread, thread.status());
     }
   }
-  for (const int64_t end = clock::now() + kPatience; !to_adopt.empty() && clock::now() < end;) {
-    if (!visit(helper, arrival.settle_function(), to_adopt)) helper = threads[random_() % threads.size()].tid;
-  }
-}
-
-// Has the thread set itself up, and adopt some of `others`, which are taken off the list.
-bool Attachment::visit(pid_t tid, uint64_t settle_function, std::vector<ArrivingThread>& others) {
-  constexpr int kMostAttempts = 8;
-  for (int attempt = 0; attempt < kMostAttempts; usleep(100 << attempt++)) {
-    if (cost_of_stopping(target_.pid(), tid) == SurveyedThread::kCutShort) continue;
-    Script script;
-    const Script::Place list = script.add<ArrivingThread>(others);
-    const Script::Word error = script.call(settle_function, {script.mask_address(), list, others.size()});
-    BorrowedThread borrowed(target_, tid, longest_pause_);
-    if (!borrowed.is_stopped()) break;
-    if (!safe_moment_.obstacle_to_handler(borrowed.thread()).empty() || !borrowed.run(script) ||
-        script.int_result(error) != 0) {
-      continue;
-    }
-    others = script.get<ArrivingThread>(list, others.size());
-    std::erase_if(others, [](const ArrivingThread& other) { return other.status == ArrivingThread::kDone; });
-    return true;
-  }
-  if (!target_.is_current(target_.reader())) others.clear();
-  return false;
+  arming.run(owner);
 }
 
 }  // namespace
@@ -165,23 +197,30 @@ Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::strin
   // On a busy machine, much of a pause is this process waiting for a CPU. Without privilege this fails.
   const sched_param lowest_real_time{1};
   sched_setscheduler(0, SCHED_FIFO, &lowest_real_time);
-  Outcome outcome;
-  std::optional<Target> target;
+  const pid_t owner = getppid();
   std::optional<Attachment> attachment;
+  int64_t earlier_pause = 0;
+  bool is_set_up = false;
   const int64_t start = clock::now();
   for (int64_t waited = 0; waited < kPatience; waited = clock::now() - start) {
-    if (target && !target->is_current(target->reader())) attachment.reset();
-    if (!attachment) target = Target::inspect(pid);
-    const auto tolerated =
-        waited < kPatienceForHarmless ? SurveyedThread::kRunning : SurveyedThread::kLateTimeout;
+    if (attachment && !attachment->is_current()) {
+      earlier_pause = std::max(earlier_pause, attachment->longest_pause());
+      attachment.reset();
+    }
+    const std::optional<Target> target = attachment ? std::nullopt : Target::inspect(pid);
     try {
-      if (target && !attachment) attachment.emplace(*target, invitation, libraries, outcome);
-      if (attachment && attachment->try_threads(tolerated)) return outcome;
+      if (target) attachment.emplace(*target, invitation, libraries);
+      is_set_up = attachment && attachment->try_threads();
     } catch (const Error&) {
       // What was read of a program that has gone meanwhile means nothing.
-      if (!target || target->is_current(target->reader())) throw;
+      if (attachment ? attachment->is_current() : target && target->is_current(target->reader())) throw;
     }
+    if (is_set_up) break;
     usleep(200 + waited / clock::kMicrosecond / 500);
+  }
+  if (attachment && attachment->has_joined()) {
+    attachment->arm_threads(owner);
+    return {std::max(earlier_pause, attachment->longest_pause())};
   }
   if (!attachment) fail("process {} has not loaded glibc, so it cannot load libgyre.so: use perf", pid);
   fail(

@@ -13,7 +13,8 @@ struct Outcome {
 };
 
 // Has the process join the recording of `invitation`. Throws an Error that names the cause and the way out.
-// Raises the caller's priority, so call it in a process of its own.
+// Raises the caller's priority, so call it in a child process. Threads that cannot be stopped yet are left to
+// a further process, which ends with the caller's parent.
 Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library);
 
 }  // namespace gyre::attach

@@ -1,24 +1,28 @@
 #include "profiler/attach/borrowed_thread.h"
 
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
+#include <pthread.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
+#include "profiler/attach/stop_cost.h"
 #include "profiler/buffer/arrival.h"
 
 namespace gyre::attach {
 namespace {
 
 using State = TracedThread::State;
+using clock::kMillisecond;
 
 constexpr int64_t kPatienceForStop = clock::kSecond;
 constexpr int64_t kPatienceForScript = 10 * clock::kSecond;
+// After so long asleep on a lock, a script takes the signals that are sent to its thread.
+constexpr int64_t kPatienceForLock = 10 * kMillisecond;
+// After so long it is taken to be stuck, whatever it does.
+constexpr int64_t kStuck = clock::kSecond;
 // For so long the thread stands still if this process is killed while the script runs.
-constexpr int64_t kStubsPatience = 200 * clock::kMillisecond;
+constexpr int64_t kStubsPatience = 200 * kMillisecond;
 
 template <class T>
 bool write_memory(pid_t tid, uint64_t address, const T* items, size_t count = 1) {
@@ -27,51 +31,38 @@ bool write_memory(pid_t tid, uint64_t address, const T* items, size_t count = 1)
   return process_vm_writev(tid, &here, 1, &there, 1, 0) == static_cast<ssize_t>(here.iov_len);
 }
 
-// Whether the call transfers its whole count unless a signal comes, and can be made again for the rest.
-bool transfers_all(pid_t tid, int64_t call, std::span<const uint64_t> arguments) {
-  constexpr unsigned kMemoryDevices = 1;  // zero, random and urandom
-  if (call == SYS_sendto) return true;
-  if (call == SYS_recvfrom) return (arguments[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
-  struct stat file {};
-  if ((call != SYS_read && call != SYS_write) ||
-      stat(fmt::format("/proc/{}/fd/{}", tid, static_cast<int>(arguments[0])).c_str(), &file) != 0) {
-    return false;
-  }
-  if (call == SYS_read) return S_ISCHR(file.st_mode) && major(file.st_rdev) == kMemoryDevices;
-  return S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || S_ISCHR(file.st_mode);
+uint64_t header_of(const cpu::StubArea& area) { return area.address + cpu::kStubStackSize; }
+uint64_t script_of(const cpu::StubArea& area) { return header_of(area) + sizeof(cpu::StubHeader); }
+
+bool write_script(pid_t tid, const cpu::StubArea& area, const Script& script, uint64_t mask_address) {
+  const std::string image = script.image(script_of(area), mask_address);
+  const cpu::StubHeader header{
+      script_of(area) + script.first_call_offset(), 0, clock::to_timespec(kStubsPatience), {}};
+  return write_memory(tid, script_of(area), image.data(), image.size()) &&
+         write_memory(tid, header_of(area), &header);
 }
 
 }  // namespace
 
-StopEffect effect_of_borrowing(pid_t tid, const BlockedCall& call) {
-  const StopEffect effect = effect_of_stop(tid, call);
-  const bool submits_nothing = call.number == SYS_io_uring_enter && call.arguments[1] == 0;
-  // These are mended, but a thread that needs no mending is the better choice.
-  if (effect == StopEffect::kCutShort && (submits_nothing || transfers_all(tid, call.number, call.arguments)))
-    return StopEffect::kLateTimeout;
-  return effect;
-}
-
-BorrowedThread::BorrowedThread(const Target& target, pid_t tid, int64_t& longest_pause)
-    : target_(target), longest_pause_(longest_pause), thread_(TracedThread::interrupt(target.pid(), tid)) {
-  const int64_t now = clock::now();
+BorrowedThread::BorrowedThread(const Target& target, pid_t tid, cpu::StubArea& area)
+    : target_(target), area_(area), thread_(TracedThread::interrupt(target.pid(), tid)) {
   is_stopped_ = thread_ && thread_->wait(kPatienceForStop) == State::kStopped && target.is_current(tid);
-  if (is_stopped_) stopped_at_ = now;
+  if (is_stopped_) finish_transfer();
 }
 
 BorrowedThread::~BorrowedThread() {
-  if (is_stopped_) finish_transfer();
-  thread_.reset();
-  if (stopped_at_ != 0) longest_pause_ = std::max(longest_pause_, clock::now() - stopped_at_);
+  if (is_stopped_ && target_.stub().is_transferring(thread_->registers().pc()))
+    thread_->set_registers(target_.stub().in_preferred_code(thread_->registers()));
 }
 
 template <size_t Words>
 bool BorrowedThread::take(const cpu::Detour<Words>& detour) {
-  return thread_->write_code(target_.stub().address(), cpu::CallStub::code()) &&
-         write_memory(thread_->tid(), detour.registers.sp(), &detour.stack) &&
+  return thread_->write_code(target_.stub().address(), target_.stub().code()) &&
+         write_memory(thread_->tid(), detour.address, &detour.words) &&
          thread_->set_registers(detour.registers);
 }
 
+// This comes first, so that every way back leads to the rest of the transfer.
 void BorrowedThread::finish_transfer() {
   const TracedRegisters& registers = thread_->registers();
   const auto arguments = registers.system_call_arguments();
@@ -82,60 +73,125 @@ void BorrowedThread::finish_transfer() {
   }
 }
 
-bool BorrowedThread::run(Script& script) {
-  const pid_t tid = thread_->tid();
-  const cpu::CallStub& stub = target_.stub();
-  const TracedRegisters original = thread_->registers();
-  const auto detour = stub.enter(original, thread_->signal_mask(),
-                                 cpu::kStubStackSize + sizeof(cpu::StubHeader) + script.size());
+bool BorrowedThread::leave_home(const cpu::Detour<16>& detour) {
+  home_ = {thread_->registers(), detour.words[0], detour.address};
   if (!take(detour)) return false;
   is_stopped_ = false;
-  thread_->set_signal_mask(buffer::kBorrowedMask);
-  if (!thread_->step_system_call(SYS_mmap, kPatienceForStop)) return false;
-  const int64_t area = thread_->registers().system_call_result();
-  if (area < 0)
-    fail("process {} cannot map memory: {}", target_.pid(), std::strerror(static_cast<int>(-area)));
+  return thread_->set_signal_mask(buffer::kBorrowedMask);
+}
 
-  const uint64_t header = area + cpu::kStubStackSize;
-  const uint64_t start = header + sizeof(cpu::StubHeader);
-  const uint64_t mask_address = detour.registers.sp();
-  const std::string image = script.image(start, mask_address);
-  const timespec patience = clock::to_timespec(kStubsPatience);
-  const uint64_t first_call = start + script.first_call_offset();
-  if (!write_memory(tid, start, image.data(), image.size()) ||
-      !write_memory(tid, header + offsetof(cpu::StubHeader, patience), &patience) ||
-      !write_memory(tid, header + offsetof(cpu::StubHeader, first_call), &first_call) ||
-      !await_script(header) || proc::read_memory(tid, start, script.data()) != script.data().size()) {
+// The stub could do this. Done from here, a signal that has come meanwhile finds the thread where it was,
+// and interrupts its system call as it would have.
+void BorrowedThread::return_home() {
+  thread_->set_signal_mask(read_value<SignalMask>(thread_->tid(), home_.mask_address));
+  is_stopped_ = thread_->set_registers(home_.registers);
+}
+
+bool BorrowedThread::run(Script& script) {
+  const pid_t tid = thread_->tid();
+  const size_t size = cpu::kStubStackSize + sizeof(cpu::StubHeader) + script.size();
+  if (area_.size < size) unmap_area();
+  cpu::StubArea area = area_.address != 0 ? area_ : cpu::StubArea{0, size};
+  if (!is_stopped_ || area.size < size) return false;
+  const auto detour = target_.stub().enter(thread_->registers(), thread_->signal_mask(), area);
+  if (area.address != 0 && !write_script(tid, area, script, detour.address)) return false;
+  area_ = {};  // a thread that is not taken back unmaps it
+  if (!leave_home(detour)) return false;
+  if (area.address == 0) {
+    if (!thread_->step_system_call(SYS_mmap, kPatienceForStop)) return false;
+    const int64_t result = thread_->registers().system_call_result();
+    if (result < 0)
+      fail("process {} cannot map memory: {}", target_.pid(), std::strerror(static_cast<int>(-result)));
+    area.address = result;
+    if (!write_script(tid, area, script, detour.address)) return false;
+  }
+  if (!await_script(area) || proc::read_memory(tid, script_of(area), script.data()) != script.data().size())
     return false;
-  }
-
-  // The stub could do the rest. Done from here, a signal that has come meanwhile finds the thread where it
-  // was, and interrupts its system call as it would have.
-  if (thread_->set_registers(stub.leave(thread_->registers())) &&
-      thread_->step_system_call(SYS_munmap, kPatienceForStop)) {
-    thread_->set_signal_mask(read_value<SignalMask>(tid, mask_address));
-    is_stopped_ = thread_->set_registers(original);
-  }
+  return_home();
+  area_ = area;
   return true;
 }
 
-bool BorrowedThread::await_script(uint64_t header) {
+void BorrowedThread::unmap_area() {
+  if (area_.address == 0 || !is_stopped_ ||
+      !leave_home(target_.stub().unmap(thread_->registers(), thread_->signal_mask(), area_))) {
+    return;
+  }
+  area_ = {};
+  if (thread_->step_system_call(SYS_munmap, kPatienceForStop)) return_home();
+}
+
+bool BorrowedThread::await_script(const cpu::StubArea& area) {
   thread_->resume();
-  for (const int64_t start = clock::now();; usleep(50)) {
+  const int64_t start = clock::now();
+  for (int64_t next_look = kPatienceForLock;; usleep(50)) {
     const State state = thread_->poll();
     if (state == State::kGone) return false;
-    if (state == State::kStopped)
-      thread_->resume();  // the process was sent SIGSTOP, which will hold afterwards
-    const auto is_done = read_array<uint64_t>(thread_->tid(), header + offsetof(cpu::StubHeader, is_done), 1);
+    if (state == State::kStopped) thread_->resume();  // after a signal. A SIGSTOP will hold afterwards.
+    const auto is_done =
+        read_array<uint64_t>(thread_->tid(), header_of(area) + offsetof(cpu::StubHeader, is_done), 1);
     if (is_done.empty() || is_done[0] != 0) break;
-    if (clock::now() - start > kPatienceForScript) {
+    const int64_t waited = clock::now() - start;
+    if (waited > kPatienceForScript) {
       fail(
           "thread {} is still loading libgyre.so after {} s: another thread may be holding the allocator's "
           "lock",
           thread_->tid(), kPatienceForScript / clock::kSecond);
     }
+    if (waited < next_look) continue;
+    break_deadlock(area, waited);
+    next_look = waited + kMillisecond;
   }
   return thread_->stop(kPatienceForStop) && target_.stub().is_waiting(thread_->registers());
+}
+
+// The script may be waiting for the allocator's lock, while its holder waits for this thread: to answer the
+// signal with which a garbage collector stops all threads, or to let it at the list of modules.
+void BorrowedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
+  const pid_t tid = thread_->tid();
+  const auto call = blocked_call(target_.pid(), tid);
+  const bool is_stuck = waited >= kStuck;
+  if (!is_stuck && (!call || call->number != SYS_futex)) return;
+  // The clocks' signal and that of cancellation must wait.
+  const SignalMask signals = signals_in(proc::read(target_.pid(), tid, "status").value_or(""), "SigPnd") &
+                             ~(home_.mask | signal_bit(SIGURG) | signal_bit(32));
+  if (signals == 0 && !(is_stuck && keeps_others_from_module_list())) return;
+  if (!thread_->stop(kPatienceForStop)) return;
+  const TracedRegisters& now = thread_->registers();
+  const bool is_in_script = now.sp() - area.address < cpu::kStubStackSize &&
+                            !target_.stub().contains(now.pc()) &&
+                            thread_->signal_mask() == buffer::kBorrowedMask;
+  // Running in libc, it might be in the middle of taking or freeing a lock.
+  if (is_in_script && (now.is_interrupted_call() || (is_stuck && !target_.libc().contains(now.pc()))))
+    signals != 0 ? take_signals(signals) : free_module_list();
+  thread_->resume();
+}
+
+// On the thread's own stack, which a garbage collector scans from the handler's frame upwards.
+void BorrowedThread::take_signals(SignalMask signals) {
+  const SignalMask opened = buffer::kBorrowedMask & ~signals;
+  const uint64_t sp = home_.mask_address - sizeof opened;
+  if (write_memory(thread_->tid(), sp, &opened) &&
+      take(target_.stub().take_signals(thread_->registers(), buffer::kBorrowedMask, sp))) {
+    home_.registers.fail_as_after_handler();
+  }
+}
+
+// The script's own unlock will then fail, harmlessly.
+void BorrowedThread::free_module_list() {
+  if (!keeps_others_from_module_list()) return;
+  has_freed_module_list_ =
+      take(target_.stub().call(thread_->registers(), buffer::kBorrowedMask,
+                               target_.libc_function("pthread_mutex_unlock"), target_.loader_locks().back()));
+}
+
+// Only where the script holds that lock as a precaution, and the loader is not using it.
+bool BorrowedThread::keeps_others_from_module_list() const {
+  constexpr int kHasWaiters = 2;
+  if (has_freed_module_list_ || target_.loader_locks().empty()) return false;
+  const auto lock = read_value<pthread_mutex_t>(thread_->tid(), target_.loader_locks().back()).__data;
+  return lock.__lock == kHasWaiters && lock.__count == 1 &&
+         lock.__owner == proc::own_id(target_.pid(), thread_->tid());
 }
 
 }  // namespace gyre::attach

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "platform/blocked_call.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/traced_thread.h"
 #include "profiler/attach/script.h"
@@ -10,15 +9,13 @@
 
 namespace gyre::attach {
 
-// What the program would notice if a BorrowedThread stopped it in a call.
-StopEffect effect_of_borrowing(pid_t tid, const BlockedCall& call);
-
 // A thread of the target, stopped for as long as this lives. Every change to it is made in one step, after
 // which it finds its own way back: the program comes to no harm if this process dies at any point.
 class BorrowedThread {
  public:
-  // Raises `longest_pause` to the time for which it keeps the thread from its work.
-  BorrowedThread(const Target& target, pid_t tid, int64_t& longest_pause);
+  // `area` is where scripts run. It passes from thread to thread, since to map or unmap it takes as many
+  // turns between the two processes as all the rest.
+  BorrowedThread(const Target& target, pid_t tid, cpu::StubArea& area);
   BorrowedThread(const BorrowedThread&) = delete;
   BorrowedThread& operator=(const BorrowedThread&) = delete;
   ~BorrowedThread();
@@ -27,22 +24,36 @@ class BorrowedThread {
   bool is_stopped() const { return is_stopped_; }
   const TracedThread& thread() const { return *thread_; }
 
-  // Has the thread make the calls, and brings back their results. False if that has not happened, and
-  // another moment may be better.
+  // Has the thread make the calls, and brings back their results. If it is false, the calls may or may not
+  // have been made, and another moment may be better.
   bool run(Script& script);
+  void unmap_area();
 
  private:
+  // The thread's own state, while it is away.
+  struct Home {
+    TracedRegisters registers;
+    SignalMask mask = 0;
+    uint64_t mask_address = 0;  // the lowest word in use on its stack
+  };
+
   template <size_t Words>
   bool take(const cpu::Detour<Words>& detour);
-  bool await_script(uint64_t header);
   void finish_transfer();
+  bool leave_home(const cpu::Detour<16>& detour);
+  void return_home();
+  bool await_script(const cpu::StubArea& area);
+  void break_deadlock(const cpu::StubArea& area, int64_t waited);
+  void take_signals(SignalMask signals);
+  void free_module_list();
+  bool keeps_others_from_module_list() const;
 
   const Target& target_;
-  int64_t& longest_pause_;
-  const ScopedSignalBlock own_signals_;  // Ctrl-Z must not leave the thread stopped
+  cpu::StubArea& area_;
   std::unique_ptr<TracedThread> thread_;
+  Home home_;
   bool is_stopped_ = false;
-  int64_t stopped_at_ = 0;
+  bool has_freed_module_list_ = false;
 };
 
 }  // namespace gyre::attach

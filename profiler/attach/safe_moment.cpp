@@ -26,17 +26,19 @@ bool enters_allocator(std::string_view name) {
                                 "sdallocx",      "je_",          "tc_",     "mi_"});
 }
 
-// These hold the allocator's locks, the loader's, that on the list of threads or that on the fork handlers.
+// These hold the allocator's locks, the loader's, or one on the list of threads, fork handlers, exit
+// handlers or files. A fork holds the fork handlers' while it waits for the files'.
 bool takes_locks(std::string_view name) {
   return name == "fork" || name == "abort" ||
          starts_with_any(name, {"dl", "_dl_catch", "__register_atfork", "__cxa_finalize", "pthread_create",
                                 "pthread_detach", "pthread_exit", "pthread_tryjoin", "setuid", "setgid",
-                                "seteuid", "setegid", "setre", "setgroups"});
+                                "seteuid", "setegid", "setre", "setgroups", "__cxa_at", "on_exit",
+                                "_IO_flush_all", "_IO_link_in", "_IO_un_link"});
 }
 
-// These free the other thread's stack once they have waited for it.
+// A join frees the other thread's stack once it has waited, and exit holds a lock between its handlers.
 bool takes_locks_when_awake(std::string_view name) {
-  return starts_with_any(name, {"pthread_join", "pthread_timedjoin", "pthread_clockjoin"});
+  return name == "exit" || starts_with_any(name, {"pthread_join", "pthread_timedjoin", "pthread_clockjoin"});
 }
 
 bool is_in(const std::vector<Range>& ranges, uint64_t address) {
@@ -91,8 +93,8 @@ void SafeMoment::guard(const RemoteModule& module, bool (*is_entry)(std::string_
   }
 }
 
-// One that a bare clone() has made shares another's errno and allocator cache, or has none.
-bool SafeMoment::is_known_to_libc(const TracedThread& thread, pid_t own_id) const {
+bool SafeMoment::is_known_to_libc(const TracedThread& thread) const {
+  const pid_t own_id = proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid());
   return tid_offset_ == 0 ||
          read_value<pid_t>(thread.tid(), thread.registers().thread_pointer() + tid_offset_) == own_id;
 }
@@ -109,8 +111,7 @@ std::string_view SafeMoment::obstacle_to_handler(const TracedThread& thread) con
     return "returning from an earlier attach";
   if (thread.signal_mask() == buffer::kBorrowedMask) return "in use by another gyre";
   if (thread.is_in_restartable_sequence()) return "in a restartable sequence";
-  const pid_t own_id = proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid());
-  return is_known_to_libc(thread, own_id) ? "" : "not one that glibc has made";
+  return is_known_to_libc(thread) ? "" : "not one that glibc has made";
 }
 
 std::string_view SafeMoment::obstacle(const TracedThread& thread) {

@@ -18,15 +18,19 @@ class SafeMoment {
  public:
   explicit SafeMoment(const Target& target);
 
+  // Call before stopping threads for `obstacle`. It does the slow part.
+  void prepare() { unwinder_.read_mappings_ahead(); }
+
   // Why not, as in "the thread was ..."; empty if it could.
   std::string_view obstacle(const TracedThread& thread);
   // The same for a call that is fit for a signal handler.
   std::string_view obstacle_to_handler(const TracedThread& thread) const;
+  // One that a bare clone() has made shares another's errno and allocator cache, or has none.
+  bool is_known_to_libc(const TracedThread& thread) const;
 
  private:
   void guard(const RemoteModule& module, bool (*is_entry)(std::string_view),
              std::vector<Range>& guarded) const;
-  bool is_known_to_libc(const TracedThread& thread, pid_t own_id) const;
   bool holds_loader_lock(pid_t tid, pid_t own_id) const;
   std::string_view obstacle_in(const std::vector<StackFrame>& frames, bool is_whole, bool is_waiting) const;
 

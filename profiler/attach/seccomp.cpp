@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "platform/error.h"
 #include "platform/signal_safe/sandbox.h"
-#include "profiler/attach/borrowed_thread.h"
 
 namespace gyre::attach {
 namespace {
@@ -57,11 +57,6 @@ constexpr Call kCalls[] = {
     {"timer_settime", SYS_timer_settime},
 };
 
-uint64_t number_in(const std::string& status, std::string_view key) {
-  const auto numbers = proc::numbers(proc::field(status, key).value_or(""));
-  return numbers.empty() ? 0 : numbers[0];
-}
-
 // The library's interpreter holds its filters for the whole process, so they are taken out again at once.
 const Call* first_forbidden_call(const Filters& filters) {
   std::vector<int> remembered;
@@ -80,12 +75,12 @@ void add_if_new(Filters& filters, std::vector<sock_filter> filter) {
   if (std::ranges::none_of(filters, is_same)) filters.push_back(std::move(filter));
 }
 
-}  // namespace
+using ThreadsByCost = std::multimap<StopCost, pid_t>;
 
-Filters check_seccomp(const Target& target, int64_t& longest_pause) {
-  const pid_t pid = target.pid();
+// By the number of their filters.
+std::map<uint64_t, ThreadsByCost> filtered_threads(pid_t pid, StopCosts& costs) {
   const uint64_t own_count = number_in(proc::read(getpid(), "status").value_or(""), "Seccomp_filters");
-  Filters filters;
+  std::map<uint64_t, ThreadsByCost> groups;
   for (const pid_t tid : proc::threads(pid)) {
     const std::string status = proc::read(pid, tid, "status").value_or("");
     if (number_in(status, "Seccomp") == SECCOMP_MODE_STRICT)
@@ -93,20 +88,41 @@ Filters check_seccomp(const Target& target, int64_t& longest_pause) {
     // As many as here are taken for the container's, under which this program does the same.
     const uint64_t count = number_in(status, "Seccomp_filters");
     if (count == 0 || count == own_count) continue;
-    // Threads mostly share their filters, and one is not disturbed just to be sure of it.
-    const auto call = blocked_call(pid, tid);
-    if (count <= filters.size() && call && effect_of_borrowing(tid, *call) != StopEffect::kNone) continue;
+    if (const StopCost cost = costs.of(tid); cost != StopCost::kEnded) groups[count].emplace(cost, tid);
+  }
+  return groups;
+}
 
-    const BorrowedThread borrowed(target, tid, longest_pause);
-    if (!borrowed.is_stopped()) continue;
+bool add_filters_of(Borrower& borrower, pid_t tid, Filters& filters) {
+  return borrower.borrow(tid, [&](const BorrowedThread& borrowed) {
     Filters found = borrowed.thread().seccomp_filters();
     if (found.empty()) {
       fail(
           "process {} has a seccomp filter, which might kill it for loading a library: run gyre as root and "
           "outside any container, so that it can read the filter; or {}",
-          pid, kWayOut);
+          borrower.target().pid(), kWayOut);
     }
     for (auto& filter : found) add_if_new(filters, std::move(filter));
+    return true;
+  });
+}
+
+}  // namespace
+
+std::optional<Filters> check_seccomp(Borrower& borrower, StopCost tolerated) {
+  const pid_t pid = borrower.target().pid();
+  const auto groups = filtered_threads(pid, borrower.costs());
+  if (std::ranges::any_of(groups, [&](const auto& group) { return group.second.begin()->first > tolerated; }))
+    return std::nullopt;
+  Filters filters;
+  for (const auto& [count, threads] : groups) {
+    // Threads with as many filters mostly share them, and one is not disturbed just to be sure of it.
+    bool is_read = false;
+    for (const auto& [cost, tid] : threads) {
+      if (borrower.costs().of(tid) <= (is_read ? StopCost::kRunning : tolerated))
+        is_read |= add_filters_of(borrower, tid, filters);
+    }
+    if (!is_read) return std::nullopt;
   }
   if (const Call* call = filters.empty() ? nullptr : first_forbidden_call(filters))
     fail("the seccomp filter of process {} forbids {}, which attaching needs: allow it, or {}", pid,

@@ -2,9 +2,10 @@
 
 #include <linux/filter.h>
 
+#include <optional>
 #include <vector>
 
-#include "profiler/attach/target.h"
+#include "profiler/attach/borrower.h"
 
 namespace gyre::attach {
 
@@ -12,6 +13,7 @@ using Filters = std::vector<std::vector<sock_filter>>;
 
 // The seccomp filters of the target's threads, for the library to respect. Throws an Error if they forbid
 // what attaching needs, or if they cannot be read and so might kill the process for it.
-Filters check_seccomp(const Target& target, int64_t& longest_pause);
+// Empty if reading them just now would cost more than `tolerated`.
+std::optional<Filters> check_seccomp(Borrower& borrower, StopCost tolerated);
 
 }  // namespace gyre::attach

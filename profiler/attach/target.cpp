@@ -6,6 +6,7 @@
 
 #include "platform/error.h"
 #include "platform/traced_thread.h"
+#include "profiler/buffer/arrival.h"
 
 namespace gyre::attach {
 namespace {
@@ -45,6 +46,15 @@ uint64_t auxiliary_value(const std::string& vector, uint64_t type) {
 }
 
 }  // namespace
+
+uint64_t signals_in(const std::string& status, std::string_view key) {
+  return std::strtoull(std::string(proc::field(status, key).value_or("")).c_str(), nullptr, 16);
+}
+
+uint64_t number_in(const std::string& status, std::string_view key) {
+  const auto numbers = proc::numbers(proc::field(status, key).value_or(""));
+  return numbers.empty() ? 0 : numbers[0];
+}
 
 char thread_state(pid_t pid, pid_t tid) {
   const std::string stat = proc::read(pid, tid, "stat").value_or("");
@@ -149,8 +159,12 @@ void Target::place_stub(std::optional<size_t> executable) {
   for (size_t i = modules_.size(); i-- > 0;) choices.push_back(i);
   for (const size_t choice : choices) {
     const Range room = modules_[choice].room_after_code();
-    if (room.end - room.start < cpu::CallStub::code().size()) continue;
-    stub_ = cpu::CallStub(room.end - cpu::CallStub::code().size());
+    if (room.end - room.start < cpu::CallStub::size()) continue;
+    const uint64_t loader_owner =
+        loader_locks_.empty() ? 0 : loader_locks_.front() + offsetof(pthread_mutex_t, __data.__owner);
+    stub_ = cpu::CallStub(room.end - cpu::CallStub::size(), loader_owner);
+    if (const auto code = library() != nullptr ? library()->find(buffer::kTransferCode) : std::nullopt)
+      stub_.prefer_transfer_code(code->start);
     return;
   }
   fail("process {} has no room for the code that loads libgyre.so: start it with `gyre record`", pid_);
@@ -167,6 +181,12 @@ uint64_t Target::libc_function(std::string_view name) const {
   const auto place = libc().find(name);
   if (!place) fail("cannot find {} in the libc of process {}", name, pid_);
   return place->start;
+}
+
+bool Target::is_loader_busy() const {
+  return std::ranges::any_of(loader_locks_, [&](uint64_t lock) {
+    return read_value<pthread_mutex_t>(reader_, lock).__data.__lock != 0;
+  });
 }
 
 bool Target::is_current(pid_t tid) const {

@@ -27,7 +27,10 @@ class Target {
   uint64_t libc_function(std::string_view name) const;
   // The loader's recursive mutexes, in the order in which dlopen takes them. Empty if they are not found.
   const std::vector<uint64_t>& loader_locks() const { return loader_locks_; }
+  // Whether some thread holds one of them just now.
+  bool is_loader_busy() const;
   const cpu::CallStub& stub() const { return stub_; }
+  cpu::CallStub& stub() { return stub_; }
 
   // False once the process has ended, or has run another program.
   bool is_current(pid_t tid) const;
@@ -52,6 +55,11 @@ class Target {
   std::vector<uint64_t> loader_locks_;
   cpu::CallStub stub_;
 };
+
+// A set of signals in a status file of /proc, such as "SigBlk".
+uint64_t signals_in(const std::string& status, std::string_view key);
+// The first number on such a line, or 0.
+uint64_t number_in(const std::string& status, std::string_view key);
 
 // A thread's state as /proc gives it, such as 'S'; 'X' if it has gone.
 char thread_state(pid_t pid, pid_t tid);

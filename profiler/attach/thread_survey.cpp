@@ -1,19 +1,12 @@
 #include "profiler/attach/thread_survey.h"
 
 #include <algorithm>
+#include <csignal>
 
-#include "profiler/attach/borrowed_thread.h"
+#include "platform/signal_safe/signal_mask.h"
 
 namespace gyre::attach {
 namespace {
-
-SurveyedThread::Cost cost_of(pid_t tid, const std::optional<BlockedCall>& call) {
-  if (!call || call->number < 0) return SurveyedThread::kRunning;
-  const StopEffect effect = effect_of_borrowing(tid, *call);
-  return effect == StopEffect::kNone          ? SurveyedThread::kAsleep
-         : effect == StopEffect::kLateTimeout ? SurveyedThread::kLateTimeout
-                                              : SurveyedThread::kCutShort;
-}
 
 // /proc then shows the call's mask, and not the thread's.
 bool has_mask_of_its_own(const BlockedCall& call) {
@@ -44,22 +37,19 @@ bool has_roomy_stack(const Target& target, uint64_t sp) {
 
 }  // namespace
 
-SurveyedThread::Cost cost_of_stopping(pid_t pid, pid_t tid) { return cost_of(tid, blocked_call(pid, tid)); }
-
-std::vector<SurveyedThread> survey_threads(const Target& target) {
+std::vector<SurveyedThread> survey_threads(const Target& target, StopCosts& costs) {
   std::vector<SurveyedThread> threads;
   for (const pid_t tid : proc::threads(target.pid())) {
     const std::string status = proc::read(target.pid(), tid, "status").value_or("");
     const std::string_view state = proc::field(status, "State").value_or("X");
     if (state.starts_with('Z') || state.starts_with('X')) continue;
     const auto ids = proc::numbers(proc::field(status, "NSpid").value_or(""));
-    const SignalMask mask =
-        std::strtoull(std::string(proc::field(status, "SigBlk").value_or("")).c_str(), nullptr, 16);
+    const SignalMask mask = signals_in(status, "SigBlk");
     const auto call = blocked_call(target.pid(), tid);
     const bool is_ready = call && (mask & signal_bit(SIGURG)) == 0 && !has_mask_of_its_own(*call) &&
                           has_roomy_stack(target, call->sp);
     threads.push_back(
-        {tid, ids.empty() ? tid : static_cast<pid_t>(ids.back()), cost_of(tid, call), !is_ready});
+        {tid, ids.empty() ? tid : static_cast<pid_t>(ids.back()), costs.of(tid, status, call), is_ready});
   }
   std::ranges::sort(threads, {}, &SurveyedThread::own_id);
   return threads;

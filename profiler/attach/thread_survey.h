@@ -2,25 +2,28 @@
 
 #include <vector>
 
+#include "profiler/attach/stop_cost.h"
 #include "profiler/attach/target.h"
+#include "profiler/buffer/arrival.h"
 
 namespace gyre::attach {
 
 // What /proc tells of a thread, without waking it.
 struct SurveyedThread {
-  // What it costs to stop it, from the least up.
-  enum Cost { kAsleep, kRunning, kLateTimeout, kCutShort };
-
   pid_t tid = 0;
   pid_t own_id = 0;
-  Cost cost = kAsleep;
-  // Its first clock signal might be blocked, or might not fit on the stack that it is on.
-  bool needs_visit = false;
+  StopCost cost = StopCost::kAsleep;
+  // A clock signal would not be blocked, and would fit on the stack that it is on just now.
+  bool looks_ready = false;
+
+  // It may move to a smaller stack, so it is to set up a signal stack unless a stop would do harm.
+  buffer::ArrivingThread::Status status() const {
+    return looks_ready && cost == StopCost::kCutShort ? buffer::ArrivingThread::kToAdopt
+                                                      : buffer::ArrivingThread::kToVisit;
+  }
 };
 
-SurveyedThread::Cost cost_of_stopping(pid_t pid, pid_t tid);
-
 // In order of `own_id`.
-std::vector<SurveyedThread> survey_threads(const Target& target);
+std::vector<SurveyedThread> survey_threads(const Target& target, StopCosts& costs);
 
 }  // namespace gyre::attach

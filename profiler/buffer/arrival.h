@@ -17,8 +17,8 @@ namespace gyre::buffer {
 constexpr SignalMask kBorrowedMask = ~(signal_bit(33) | signal_bit(SIGKILL) | signal_bit(SIGSTOP));
 
 struct ArrivingThread {
-  // kToVisit: its first clock signal would be blocked, or might not fit on its stack, so it is to call
-  // kSettleFunction itself. The library sets kDone, for as many as it can in about a millisecond.
+  // kToVisit: it is to call kSettleFunction itself, since its first clock signal might be blocked, or not fit
+  // on its stack. The library sets kDone, for as many of kToAdopt as it can in about a millisecond.
   enum Status : uint32_t { kToAdopt, kToVisit, kDone };
 
   pid_t own_id;
@@ -26,7 +26,8 @@ struct ArrivingThread {
 };
 
 struct Arrival {
-  enum Result : int32_t { kJoined, kOtherVersion, kCannotConnect };
+  // kJoinedInPart: kCatchUpFunction is to put the rest of the wrappers in force.
+  enum Result : int32_t { kJoined, kOtherVersion, kCannotConnect, kJoinedInPart };
 
   Invitation invitation;  // first, since it begins with the version
   uint64_t threads;       // ArrivingThread[], in order of id
@@ -37,10 +38,15 @@ struct Arrival {
   uint64_t libunwind_path;  // or 0
 };
 
-// Both may change the mask that the thread goes back to.
+// Each may change the mask that the thread goes back to.
 // Arrival::Result (const Arrival*, SignalMask*), at a moment when the thread may allocate.
 constexpr char kArriveFunction[] = "gyre_arrive";
+// Arrival::Result (SignalMask*), likewise.
+constexpr char kCatchUpFunction[] = "gyre_catch_up";
 // int (SignalMask*, ArrivingThread*, size_t count), at any moment. 0, unless it is to be called again later.
 constexpr char kSettleFunction[] = "gyre_settle";
+
+// No function: see CallStub::transfer_rest.
+constexpr char kTransferCode[] = "gyre_transfer_rest";
 
 }  // namespace gyre::buffer

@@ -45,7 +45,8 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   const Strings expected = {
-      "gyre_get_api", "gyre_arrive", "gyre_settle", "__asan_default_options", "__libc_start_main",
+      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest",
+      "__asan_default_options", "__libc_start_main",
       // Signals.
       "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",
       "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask", "sigrelse",

@@ -1,12 +1,16 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <csignal>
 
 #include "platform/blocked_call.h"
 #include "platform/proc.h"
+#include "platform/unique_fd.h"
+#include "profiler/attach/stop_cost.h"
+#include "profiler/attach/target.h"
 #include "tests/support/files.h"
 #include "tests/support/installation.h"
 #include "tests/support/json.h"
@@ -44,6 +48,16 @@ class Attach : public testing::Test {
 
   void await_sleep() const {
     ASSERT_TRUE(eventually([&] { return blocked_call(pid_, pid_).has_value(); }));
+  }
+
+  void await_sleep_of_all() const {
+    for (const pid_t tid : proc::threads(pid_))
+      ASSERT_TRUE(eventually([&] { return blocked_call(pid_, tid).value_or(BlockedCall()).number >= 0; }));
+  }
+
+  // A stop counts as one.
+  uint64_t sleeps_of(pid_t tid) const {
+    return attach::number_in(proc::read(pid_, tid, "status").value_or(""), "voluntary_ctxt_switches");
   }
 
   Strings command() const { return {gyre_, "record", "-p", std::to_string(pid_), "-o", output_}; }
@@ -212,6 +226,88 @@ TEST_F(Attach, WaitsUntilTheLoadersLockIsFree) {
   expect_no_harm();
 }
 
+class AttachEntangled : public Attach, public testing::WithParamInterface<const char*> {};
+
+TEST_P(AttachEntangled, WithAnotherThreadEndsInNoDeadlock) {
+  start({program("entangled"), GetParam()});
+  const RunResult result = attach_briefly();
+  ASSERT_EQ(result.status, 0) << result;
+  expect_no_harm();
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachEntangled,
+                         testing::Values("walk_modules", "fork", "stop_the_world", "walk_in_allocator"),
+                         [](const auto& info) { return std::string(info.param); });
+
+class AttachAsleep : public Attach, public testing::WithParamInterface<const char*> {};
+
+TEST_P(AttachAsleep, DoesNoHarm) {
+  start({program("sleepers"), GetParam()});
+  await_sleep_of_all();
+  record([&] { expect_no_harm(); });
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachAsleep, testing::Values("coroutines", "datagram", "dlerror", "vfork"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST(AttachTransfer, IsCompletedOnlyOnAStream) {
+  const auto is_completed = [](int family, int type) {
+    const UniqueFd end(socket(family, type, 0));
+    const uint64_t arguments[] = {static_cast<uint64_t>(end.get()), 0, 100, MSG_WAITALL};
+    return attach::transfers_all(getpid(), SYS_recvfrom, arguments);
+  };
+  EXPECT_TRUE(is_completed(AF_UNIX, SOCK_STREAM));
+  EXPECT_TRUE(is_completed(AF_INET, SOCK_STREAM));
+  EXPECT_FALSE(is_completed(AF_UNIX, SOCK_DGRAM));
+  EXPECT_FALSE(is_completed(AF_UNIX, SOCK_SEQPACKET));
+  EXPECT_FALSE(is_completed(AF_INET, SOCK_DGRAM));
+}
+
+TEST_F(Attach, LeavesASplitWriteFitToBeUnwoundAndCancelled) {
+  start({program("sleepers"), "cancel"});
+  await_sleep_of_all();
+  const auto writer_is_seen = [&] {
+    return record([] { usleep(100'000); }).samples().under("write_under_lock").count() > 0;
+  };
+  EXPECT_TRUE(eventually(writer_is_seen));
+  expect_no_harm();
+}
+
+TEST_F(Attach, ArmsThreadsInTimedCallsOnlyOnceTheyWake) {
+  start({program("sleepers"), "timed"});
+  await_sleep_of_all();
+  const auto sleeps_of_timed = [&] {
+    std::vector<uint64_t> counts;
+    for (const pid_t tid : proc::threads(pid_)) counts.push_back(tid == pid_ ? 0 : sleeps_of(tid));
+    return counts;
+  };
+  const auto before = sleeps_of_timed();
+  const Profile profile = record([&] {
+    EXPECT_EQ(sleeps_of_timed(), before);
+    expect_no_harm();
+  });
+  EXPECT_GT(profile.thread("in_epoll").samples.under("host_work").count(), 0);
+  EXPECT_GT(profile.thread("in_recv").samples.under("host_work").count(), 0);
+}
+
+TEST_F(Attach, StopsNoThreadWhileTheLoaderIsBusy) {
+  start({program("sleepers"), "loader"});
+  await_sleep_of_all();
+  const uint64_t before = sleeps_of(pid_);
+  Process recorder(command());
+  usleep(500'000);
+  EXPECT_EQ(sleeps_of(pid_), before);
+  kill(pid_, SIGUSR2);
+  recorder.await_err("attached");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RebindsVeryManySlotsAndKeepsTheirProtection) {
+  start({program("many_slots")});
+  EXPECT_EQ(attach_briefly().status, 0);
+  expect_no_harm();
+}
+
 class AttachKilled : public Attach, public testing::WithParamInterface<Strings> {};
 
 TEST_P(AttachKilled, AfterAnyStepLeavesTheProcessWell) {
@@ -332,6 +428,13 @@ bool can_read_filters() {
 TEST_F(Attach, KeepsToASeccompFilter) {
   start({program("patient"), "filter", std::to_string(SYS_prctl)});
   can_read_filters() ? expect_work_is_seen() : expect_refusal("seccomp filter", "as root");
+  expect_no_harm();
+}
+
+TEST_F(Attach, ReadsAFilterFromAThreadThatIsIdle) {
+  start({program("sleepers"), "filter"});
+  await_sleep_of_all();
+  EXPECT_EQ(attach_briefly().status, can_read_filters() ? 0 : 2);
   expect_no_harm();
 }
 

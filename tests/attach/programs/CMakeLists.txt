@@ -12,6 +12,12 @@ add_executable(patient_fixed patient.c)
 target_compile_options(patient_fixed PRIVATE -fno-pic)
 target_link_options(patient_fixed PRIVATE -no-pie)
 
+add_executable(entangled entangled.c)
+add_executable(sleepers sleepers.c)
+target_compile_options(sleepers PRIVATE -fexceptions)
+add_executable(many_slots many_slots.c)
+target_link_options(many_slots PRIVATE LINKER:-z,now LINKER:-z,relro)
+
 add_executable(keeps_state keeps_state.c)
 add_executable(keeps_state_static keeps_state.c)
 target_link_options(keeps_state_static PRIVATE -static)

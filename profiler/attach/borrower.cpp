@@ -1,0 +1,35 @@
+#include "profiler/attach/borrower.h"
+
+#include <unistd.h>
+
+#include <future>
+
+#include "platform/signal_safe/clock.h"
+
+namespace gyre::attach {
+
+// ptrace cannot let go of a thread that has not stopped, but the end of the tracing thread does.
+bool Borrower::borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use) {
+  const ScopedSignalBlock own_signals;  // Ctrl-Z must not leave the thread stopped
+  pid_t tracer = 0;
+  const bool result = std::async(std::launch::async, [&] {
+                        tracer = gettid();
+                        return borrow_here(tid, use);
+                      }).get();
+  // The kernel does that a little after a join has returned.
+  while (!result && thread_state(getpid(), tracer) != 'X') usleep(20);
+  return result;
+}
+
+bool Borrower::borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use) {
+  const int64_t start = clock::now();
+  std::optional<BorrowedThread> borrowed(std::in_place, target_, tid, area_);
+  if (!borrowed->is_stopped()) return false;
+  const bool result = use(*borrowed);
+  costs_.note_stop(tid, borrowed->is_stopped() && borrowed->thread().registers().is_interrupted_call());
+  borrowed.reset();
+  longest_pause_ = std::max(longest_pause_, clock::now() - start);
+  return result;
+}
+
+}  // namespace gyre::attach

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "profiler/attach/borrowed_thread.h"
+#include "profiler/attach/stop_cost.h"
+
+namespace gyre::attach {
+
+// Borrows the threads of one program, one at a time, and keeps what lasts from one to the next.
+class Borrower {
+ public:
+  explicit Borrower(const Target& target) : target_(target), costs_(target.pid()) {}
+
+  // Stops the thread for the length of `use`, and returns its result. False if the thread does not stop.
+  bool borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
+
+  const Target& target() const { return target_; }
+  StopCosts& costs() { return costs_; }
+  // Whether a script has left its area mapped: see BorrowedThread::unmap_area.
+  bool has_area() const { return area_.address != 0; }
+  int64_t longest_pause() const { return longest_pause_; }
+
+ private:
+  bool borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
+
+  const Target& target_;
+  StopCosts costs_;
+  cpu::StubArea area_;
+  int64_t longest_pause_ = 0;
+};
+
+}  // namespace gyre::attach
