@@ -8,6 +8,7 @@
 #include "platform/signal_safe/clock.h"
 #include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/census.h"
+#include "profiler/collector/sources/ledger_events.h"
 
 namespace gyre::collector {
 namespace {
@@ -17,24 +18,10 @@ using buffer::RecordingState;
 using buffer::RecordKind;
 using clock::kMillisecond;
 
-// Long enough for a new thread to be seen running, and get its perf clock.
-constexpr int64_t kThreadStartUp = 40 * kMillisecond;
-
 // After unshare, /proc can be that of another pid namespace, where the same numbers are strangers.
 bool proc_is_of_this_namespace() {
   std::error_code missing;
   return std::filesystem::read_symlink("/proc/self", missing) == std::to_string(getpid());
-}
-
-void add_generated_code(LiveProcess& process, const buffer::Event& event, int64_t time) {
-  const size_t split = std::min(event.text.find('\0'), event.text.size());
-  symbols::JitFunction function;
-  function.name = event.text.substr(0, split);
-  function.tier = event.text.substr(std::min(split + 1, event.text.size()));
-  process.generated_code().with_symbols([&](symbols::JitSymbols& symbols) {
-    event.kind == EventKind::kJitAdd ? symbols.add(event.value, event.size, function, time)
-                                     : symbols.retire(event.value, time);
-  });
 }
 
 }  // namespace
@@ -78,7 +65,7 @@ void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<Un
   // Most children are gone before then, and reading their mappings would be a quarter of what they cost.
   if (!processes_.empty()) process->next_file_check = process->info->start + 20 * kMillisecond;
   processes_[pid] = std::move(process);
-  hurry_for(clock::now(), kThreadStartUp);
+  pace_.hurry_for(clock::now(), PollPace::kThreadStartUp);
 }
 
 void Recorder::end_process(pid_t pid) {
@@ -113,7 +100,7 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
 void Recorder::set_state(RecordingState state, int64_t time) {
   state_ = state;
   recording_since_ = time;
-  hurry_for(time, kThreadStartUp);
+  pace_.hurry_for(time, PollPace::kThreadStartUp);
   for (const auto& [pid, process] : processes_) {
     process->channel.header().state = state;
     process->next_census = 0;
@@ -147,8 +134,7 @@ void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
   });
   if (const uint64_t words = process->ring_reader.position() - before; words > 0) {
     process->prepare_ring(2 * words);
-    const double fill = static_cast<double>(words) / channel.buffer().ring().capacity();
-    time_to_fill_ring_ = std::min<int64_t>(time_to_fill_ring_, std::min(1e15, (now - last_poll_) / fill));
+    pace_.note_fill(static_cast<double>(words) / channel.buffer().ring().capacity(), now);
   }
   if (process->allocations) process->allocations->poll(history_, clock::now());
   channel.header().heartbeat = now;
@@ -157,45 +143,9 @@ void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
 
 void Recorder::apply(const std::shared_ptr<LiveProcess>& process, const buffer::Event& event, int64_t now) {
   const int64_t time = process->plausible(event.time, now);
-  const auto thread = [&]() -> LiveThread& { return process->thread(static_cast<pid_t>(event.tid), time); };
-  switch (event.kind) {
-    case EventKind::kThreadStart:
-      thread().has_clock = true;
-      thread().label_stack = event.value;
-      thread().info->start = std::min(thread().info->start, time);
-      thread().info->end = 0;
-      // Its creator may have named it before it ran. A thread that was there before gyre sends no name.
-      if (!thread().is_named && !event.text.empty()) process->rename(thread(), std::string(event.text));
-      if (event.text.empty()) read_thread_name(*process, thread());
-      history_.current().track(thread().info);
-      hurry_for(now, kThreadStartUp);
-      break;
-    case EventKind::kThreadEnd:
-      thread().info->end = time;
-      [[fallthrough]];
-    case EventKind::kThreadName:
-      thread().is_named = true;
-      if (!event.text.empty()) process->rename(thread(), std::string(event.text));
-      break;
-    case EventKind::kJitAdd:
-    case EventKind::kJitRetire:
-      add_generated_code(*process, event, time);
-      break;
-    case EventKind::kExec:
-      process->is_leaving = event.value != 0;
-      for (auto& [tid, other] : process->threads) {
-        waits_.flush(*process, other, time);
-        other.wait.is_blocked = false;
-      }
-      break;
-    case EventKind::kDropPerf:
-      thread().perf_is_barred = true;
-      thread().perf_clock = nullptr;
-      process->reply(event.value, 0);
-      break;
-    default:
-      requests_.push_back({process, event.kind, time, event.value, std::string(event.text)});
-  }
+  if (event.kind == EventKind::kThreadStart) pace_.hurry_for(now, PollPace::kThreadStartUp);
+  if (!apply_event(*process, event, time, history_, waits_))
+    requests_.push_back({process, event.kind, time, event.value, std::string(event.text)});
 }
 
 void Recorder::count_losses(LiveProcess& process, int64_t now) {
@@ -203,7 +153,7 @@ void Recorder::count_losses(LiveProcess& process, int64_t now) {
     constexpr uint64_t kBelievable = uint64_t{1} << 40;
     if (total <= counted || total > kBelievable) return false;
     history_.add_loss(cause, total - std::exchange(counted, total),
-                      std::max(process.info->start, std::min(now, last_poll_)));
+                      std::max(process.info->start, std::min(now, pace_.last_poll())));
     return true;
   };
   add(Loss::kProcessesNotSampled, process.children_lost,
@@ -252,13 +202,13 @@ void Recorder::watch(LiveProcess& process, int64_t now) {
   if (!can_read_proc_) return;
   take_census(process, history_, settings_.interval, now);
   if (settings_.waits && waits_.poll(process, recording_since_, now, false))
-    hurry_for(now, 500 * kMillisecond);
+    pace_.hurry_for(now, 500 * kMillisecond);
   counters_.poll(process, process.info->serial == first_serial_, now);
 }
 
 std::vector<Request> Recorder::poll() {
   const int64_t start = clock::now();
-  time_to_fill_ring_ = INT64_MAX;
+  pace_.begin_poll();
   first_serial_ = UINT64_MAX;
   for (const auto& [pid, process] : processes_) {
     drain(process);
@@ -275,29 +225,15 @@ std::vector<Request> Recorder::poll() {
     }
     if (is_recording()) watch(*process, now);
   }
-  poll_cost_ = (3 * poll_cost_ + clock::thread_cpu_time() - cpu_time) / 4;
-  last_poll_ = start;
+  pace_.end_poll(start, clock::thread_cpu_time() - cpu_time);
   if (history_.current_is_full(start)) seal();
-  if (start >= next_naming_) name_new_addresses();
+  if (start >= next_naming_) name_new_addresses(start);
   return std::exchange(requests_, {});
 }
 
-// A wake-up is most of a poll's cost. So polls come often only while that makes a difference.
-int64_t Recorder::poll_period() const {
-  if (!is_recording()) return 250 * kMillisecond;
-
-  const int64_t wanted = last_poll_ > hurry_until_
-                             ? 30 * kMillisecond
-                             : std::clamp(30 * poll_cost_, 4 * kMillisecond, 50 * kMillisecond);
-  // The jitter keeps polls from falling into step with a program's own period.
-  const int64_t jittered = wanted * (96 + (last_poll_ >> 4) % 64) / 128;
-  return std::min(jittered, time_to_fill_ring_ / 4);
-}
-
 // Reading debug information is the slow part of writing a file, so it is done while the program runs.
-void Recorder::name_new_addresses() {
-  next_naming_ =
-      last_poll_ + std::clamp((last_poll_ - recording_since_) / 8, 50 * kMillisecond, 250 * kMillisecond);
+void Recorder::name_new_addresses(int64_t now) {
+  next_naming_ = now + std::clamp((now - recording_since_) / 8, 50 * kMillisecond, 250 * kMillisecond);
   RecordDecoder::NewAddresses addresses = decoder_.take_new_addresses();
   if (addresses.empty()) return;
   namer_.submit([addresses = std::move(addresses)] {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "platform/event_loop.h"
+#include "profiler/collector/poll_pace.h"
 #include "profiler/collector/sources/counters.h"
 #include "profiler/collector/sources/wait_sampler.h"
 #include "profiler/collector/streamer/profile_streamer.h"
@@ -36,7 +37,7 @@ class Recorder {
   // in the history by the time that the request is returned.
   std::vector<Request> poll();
   // How long the next poll can wait.
-  int64_t poll_period() const;
+  int64_t poll_period() const { return pace_.period(is_recording()); }
 
   // Ends the current segment, with all waits up to now in it. Returns the time.
   int64_t seal();
@@ -58,8 +59,7 @@ class Recorder {
   void start_perf_clocks(LiveProcess& process);
   void retire_ended_threads(LiveProcess& process);
   void retire(const std::shared_ptr<LiveProcess>& process, int64_t time);
-  void name_new_addresses();
-  void hurry_for(int64_t now, int64_t duration) { hurry_until_ = std::max(hurry_until_, now + duration); }
+  void name_new_addresses(int64_t now);
 
   const Settings& settings_;
   Notes& notes_;
@@ -76,10 +76,7 @@ class Recorder {
   int64_t recording_since_ = 0;
   bool uses_perf_;
   bool can_read_proc_;
-  int64_t hurry_until_ = 0;
-  int64_t poll_cost_ = 0;
-  int64_t time_to_fill_ring_ = INT64_MAX;
-  int64_t last_poll_ = 0;
+  PollPace pace_;
   uint64_t first_serial_ = 0;  // of the oldest process that is left
   int64_t next_naming_ = 0;
   Worker namer_;
