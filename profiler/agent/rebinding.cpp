@@ -242,6 +242,25 @@ bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, Rebin
   return is_done;
 }
 
+void rebind_calls(std::span<const Rebinding> rebindings) {
+  const link_map* libc = module_at(gnu_get_libc_version());
+  visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
+    ModuleWriter writer(image);
+    for (const Elf64_Rela& relocation : image.call_relocations()) {
+      if (!cpu::holds_symbol_address(relocation)) continue;
+      const uintptr_t slot = image.bias() + relocation.r_offset;
+      const uint64_t bound = *reinterpret_cast<const uint64_t*>(slot);
+      const bool is_lazy = (protection_at(image, bound) & PROT_EXEC) != 0;
+      for (const auto& [name, original, replacement] : rebindings) {
+        if ((is_lazy || bound == sys::to_word(original)) &&
+            std::strcmp(image.name(image.symbol(relocation)), name) == 0)
+          writer.replace(slot, bound, sys::to_word(replacement));
+      }
+    }
+    return module_at(image.dynamic_section()) == libc;
+  });
+}
+
 void bind_within_own_module(const char* name, void* definition) {
   visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
     if (module_at(image.dynamic_section()) != module_at(definition)) return false;
