@@ -15,7 +15,7 @@ test_packages=(
   chromium debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
   time valgrind xz-utils
   bash-completion clang dpkg-dev dwz file git libc6-dbg man-db zsh
-  heaptrack libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4
+  heaptrack libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4
 )
 
 # Installs those of the named packages that are missing. A package that provides another counts as
