@@ -83,7 +83,8 @@ void read_markers(const RawThread& raw, TableMerger& tables, const ThreadsByTid&
            .blocks = std::isnan(payload->count) ? 1 : std::abs(row.number(payload->count, "gyreCount")),
            .address = payload->address,
            .stack = stack,
-           .thread = allocator == threads.end() ? own_index : allocator->second});
+           .thread = allocator == threads.end() ? own_index : allocator->second,
+           .origin = payload->origin});
       continue;
     }
     Event event = phased ? Event{{},

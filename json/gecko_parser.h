@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "json/gecko_reader.h"
 #include "json/packed_table.h"
 
 namespace gyre::gecko {
@@ -24,6 +25,7 @@ struct RawTable {
 // What gyre uses of a marker's data. The marker's row holds its index.
 struct RawPayload {
   enum Kind : uint8_t { kAllocation, kTimed, kTracingStart, kTracingEnd } kind = kTimed;
+  Origin origin = Origin::kHere;
   double start = kNull, end = kNull;  // before version 20, a marker's times were here
   double size = kNull, count = kNull, stack = kNull, tid = kNull;
   uint64_t address = 0;
@@ -67,7 +69,8 @@ struct RawCategory {
 struct RawMeta {
   double version = kNull, interval = kNull, start_time = kNull;
   double profiling_start = kNull, profiling_end = kNull;
-  std::string product, cpu_unit;
+  double window_start = kNull;
+  std::string product, cpu_unit, recording;
   std::vector<RawCategory> categories;
   std::map<std::string, double> losses;
   std::vector<std::string> notes;

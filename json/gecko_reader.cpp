@@ -53,7 +53,9 @@ class FileReader {
              .start = kForever,
              .end = -kForever,
              .losses = meta_.losses,
-             .notes = meta_.notes};
+             .notes = meta_.notes,
+             .recording = meta_.recording,
+             .window_start = is_time(meta_.window_start) ? meta_.window_start : 0};
     if (meta_.version > kNewestVersion) {
       file_.notes.push_back(fmt::format("The file has format version {}, and was read as version {}.",
                                         meta_.version, kNewestVersion));
@@ -102,6 +104,9 @@ class FileReader {
     thread.tid = field(raw, "tid");
     thread.pid = field(raw, "pid");
     thread.process_name = field(raw, "processName");
+    thread.process = field(raw, "gyreProcess");
+    thread.family = field(raw, "gyreFamily");
+    thread.generation = std::strtod(field(raw, "gyreGeneration").c_str(), nullptr);
     thread.samples.first_stack = tables_.add_stacks(raw);
     thread.samples.time_offset = offset;
     add_samples(raw, thread.samples);

@@ -73,6 +73,9 @@ struct Marker {
   bool unfinished;  // one of its ends lies outside the recording
 };
 
+// Where a block was allocated: in this file, before its window, or by the parent of a fork.
+enum class Origin : uint8_t { kHere, kEarlier, kParent };
+
 // An allocation, or with negative bytes a free.
 struct Allocation {
   double time;
@@ -81,6 +84,7 @@ struct Allocation {
   uint64_t address;  // 0 if the file does not say
   uint32_t stack;
   uint32_t thread;  // the one that allocated
+  Origin origin = Origin::kHere;
 };
 
 // A thread's samples, in the order of the file. They stay packed, and are decoded on each pass.
@@ -109,6 +113,9 @@ struct Thread {
   Samples samples;
   std::vector<Marker> markers;
   std::vector<Allocation> allocations;  // by time
+  // Of a main thread whose allocations gyre has recorded, and otherwise empty. See docs/profile-format.md.
+  std::string process, family;
+  double generation = 0;
 };
 
 struct File {
@@ -120,6 +127,8 @@ struct File {
   double end = 0;
   std::map<std::string, double> losses;
   std::vector<std::string> notes;
+  std::string recording = {};  // the same in all the files of one, if they say
+  double window_start = 0;     // where the file's times begin in it
 };
 
 // The contents of some files, with tables in common. Every index in it is in range.

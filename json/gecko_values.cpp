@@ -65,6 +65,8 @@ RawMeta meta_from(const Value& meta) {
       added.subcategories.push_back(text(name));
   }
   const Value& gyre = field(meta, "gyre");
+  raw.recording = text(field(gyre, "recording"));
+  raw.window_start = number(field(gyre, "windowStart"));
   for (const Value& note : items(field(gyre, "notes"))) raw.notes.push_back(text(note));
   if (const Value& losses = field(gyre, "losses"); losses.IsObject()) {
     for (const auto& loss : losses.GetObject()) {
@@ -113,6 +115,8 @@ std::optional<RawPayload> payload_from(const Value& data) {
     payload.size = number(field(data, "size"));
     payload.count = number(field(data, "gyreCount"));
     payload.address = address(field(data, "memoryAddress"));
+    const std::string_view from = view(field(data, "gyreFrom"));
+    payload.origin = from.empty() ? Origin::kHere : from == "parent" ? Origin::kParent : Origin::kEarlier;
     const Value& tid = field(data, "threadId");
     payload.tid = tid.IsString() ? std::strtod(tid.GetString(), nullptr) : number(tid);
     const Value& samples = field(field(data, "stack"), "samples");

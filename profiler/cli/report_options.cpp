@@ -96,9 +96,18 @@ void require_format(const Arguments& arguments, const std::string& option,
 }
 
 void require_data(const report::Selection& selection, const report::Metric& metric) {
-  if (metric.is_memory() && !selection.has_allocations()) {
-    fail("{} has no allocations: record it with --alloc on", selection.files().front()->path);
+  if (!metric.is_memory() || selection.has_allocations()) return;
+  const gecko::File& file = *selection.files().front();
+  for (const std::string& note : file.notes) {
+    if (note.find("allocations") != std::string::npos)
+      fail("{} has no allocations: {}", file.path, printable(note));
   }
+  const bool were_recorded =
+      std::ranges::any_of(selection.profile().threads, [&](const gecko::Thread& thread) {
+        return &selection.profile().files[thread.file] == &file && !thread.process.empty();
+      });
+  fail("{} has no allocations: {}", file.path,
+       were_recorded ? "none was sampled; try --alloc all" : "record it with --alloc on");
 }
 
 void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write) {

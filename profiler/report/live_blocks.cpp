@@ -1,6 +1,7 @@
 #include "profiler/report/live_blocks.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <map>
@@ -37,39 +38,78 @@ Replay replay(Log log) {
   return result;
 }
 
-struct Candidate {
+// One file's account of a process.
+struct Account {
   double rank = -std::numeric_limits<double>::infinity();
   Log log;
+  const gecko::Thread* table = nullptr;
+};
+
+Log log_before(const gecko::Thread& table, double end) {
+  return {table.allocations.begin(), std::ranges::lower_bound(table.allocations, end, {}, &Allocation::time)};
+}
+
+// For each process, the log that leads to its end or its peak.
+std::vector<Account> choose_accounts(const gecko::Profile& profile,
+                                     const std::vector<const gecko::Thread*>& tables, Source source,
+                                     double end) {
+  std::map<std::tuple<double, std::string_view, std::string_view>, Account> by_process;
+  for (const gecko::Thread* table : tables) {
+    const gecko::File& file = profile.files[table->file];
+    const bool is_named = !file.recording.empty() && !table->process.empty();
+    Account account{file.window_start + file.end, log_before(*table, end), table};
+    if (account.log.empty() && !is_named) continue;
+    if (source == Source::kLiveAtPeak) {
+      const Replay whole = replay(account.log);
+      account = {whole.peak_bytes, account.log.first(whole.peak_length), table};
+    }
+    Account& best = is_named ? by_process[{0, file.recording, table->process}]
+                             : by_process[{file.epoch, table->pid, table->tid}];
+    if (account.rank > best.rank) best = account;
+  }
+  std::vector<Account> accounts;
+  for (const auto& [process, best] : by_process) {
+    if (best.table != nullptr) accounts.push_back(best);
+  }
+  return accounts;
+}
+
+// Processes that have blocks in common through fork.
+struct Family {
+  double eldest = std::numeric_limits<double>::infinity();
+  absl::flat_hash_set<std::pair<uint64_t, double>> counted;
+
+  // An inherited block is left to an earlier generation if there is one, and else to the first heir.
+  bool claims(const gecko::Thread& heir, const Allocation& block) {
+    return heir.generation <= eldest && counted.emplace(block.address, block.bytes).second;
+  }
 };
 
 }  // namespace
 
 void for_each_block(const gecko::Profile& profile, const std::vector<const gecko::Thread*>& tables,
                     Source source, double end, const std::function<void(const Allocation&)>& visit) {
-  std::map<std::tuple<double, std::string_view, std::string_view>, Candidate> by_process;
-  for (const gecko::Thread* table : tables) {
-    const Log log(table->allocations.begin(),
-                  std::ranges::lower_bound(table->allocations, end, {}, &Allocation::time));
-    const gecko::File& file = profile.files[table->file];
-    if (source == Source::kAllocated) {
-      for (const Allocation& entry : log) {
-        if (entry.bytes > 0) visit(entry);
+  if (source == Source::kAllocated) {
+    for (const gecko::Thread* table : tables) {
+      for (const Allocation& entry : log_before(*table, end)) {
+        if (entry.bytes > 0 && entry.origin == gecko::Origin::kHere) visit(entry);
       }
-    } else if (!log.empty()) {
-      Candidate candidate{file.end, log};
-      if (source == Source::kLiveAtPeak) {
-        const Replay whole = replay(log);
-        candidate = {whole.peak_bytes, log.first(whole.peak_length)};
-      }
-      Candidate& best = by_process[{file.epoch, table->pid, table->tid}];
-      if (candidate.rank > best.rank) best = candidate;
     }
+    return;
   }
-  for (const auto& [process, best] : by_process) {
-    const Replay state = replay(best.log);
-    for (const Allocation& entry : best.log) {
+  const std::vector<Account> accounts = choose_accounts(profile, tables, source, end);
+  std::map<std::string_view, Family> families;
+  for (const Account& account : accounts) {
+    double& eldest = families[account.table->family].eldest;
+    eldest = std::min(eldest, account.table->generation);
+  }
+  for (const auto& [rank, log, table] : accounts) {
+    const Replay state = replay(log);
+    Family& family = families[table->family];
+    for (const Allocation& entry : log) {
       const auto found = state.live.find(entry.address);
-      if (found != state.live.end() && found->second == &entry) visit(entry);
+      if (found == state.live.end() || found->second != &entry) continue;
+      if (entry.origin != gecko::Origin::kParent || family.claims(*table, entry)) visit(entry);
     }
   }
 }

@@ -191,7 +191,10 @@ void Selection::for_each_allocation(const Metric& metric,
                                     const std::function<void(const Event&)>& visit) const {
   std::vector<const Thread*> tables;
   for (const Thread& thread : profile_.threads) {
-    if (has_file(thread.file) && !thread.allocations.empty()) tables.push_back(&thread);
+    // A later file with no block in it tells that all have been freed.
+    if (has_file(thread.file) && !(thread.allocations.empty() && thread.process.empty()) &&
+        matches(filter_.processes, thread.process_name, thread.pid))
+      tables.push_back(&thread);
   }
   for_each_block(profile_, tables, metric.source, filter_.to, [&](const gecko::Allocation& block) {
     if (!passes(block.thread, block.stack, block.time)) return;

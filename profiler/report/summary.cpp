@@ -145,7 +145,7 @@ double rank_of(const MemoryUse& use, const MemoryUse& whole, const Metric& metri
 
 void summarize_memory(const Selection& selection, const SummaryOptions& options, Summary& summary) {
   const std::array sets{selection.weigh(kAllocated), selection.weigh(kLive), selection.weigh(kPeak)};
-  const CallTree tree(selection.profile(), {}, {sets.data()});  // whatever is live was allocated
+  const CallTree tree(selection.profile(), {}, {sets.data(), &sets[1], &sets[2]});
   std::map<uint32_t, MemoryUse> by_node;
   for (size_t i = 0; i < sets.size(); ++i) {
     summary.memory[i] = {total_value(sets[i]), total_count(sets[i])};
