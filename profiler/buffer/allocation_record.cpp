@@ -3,15 +3,12 @@
 namespace gyre::buffer {
 
 bool AllocationRecord::map(int file, uint64_t distance) {
-  // The log's pages stay resident, and sparse samples need few.
-  const size_t log_bytes = distance < (64 << 10) ? kLargestLog : kLargestLog / 16;
+  const size_t log_bytes = is_dense(distance) ? kLargestLog : kLargestLog / 16;
   char* memory = sys::map(nullptr, kHeaderBytes + log_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file);
   if (memory == nullptr) return false;
   sys::call(SYS_madvise, memory, kHeaderBytes + log_bytes, MADV_DONTDUMP);
   header_ = reinterpret_cast<AllocationHeader*>(memory);
   log_ = {header_->log, {reinterpret_cast<std::atomic<uint64_t>*>(memory + kHeaderBytes), log_bytes / 8}};
-  constexpr size_t kBlocksAt = kHeaderBytes + kLargestLog;
-  constexpr size_t kSitesAt = kBlocksAt + Blocks::kBytes;
   return blocks.share(file, kBlocksAt) && sites.share(file, kSitesAt) &&
          entries.share(file, kSitesAt + Sites::kBytes);
 }

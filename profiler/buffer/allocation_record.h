@@ -28,9 +28,9 @@ struct SiteRow {
   uint64_t hash;
   uint32_t first_entry;
   uint32_t entry_count;
-  // Its blocks that were freed and are not in the log. It only grows.
+  // Its blocks that were freed and are not in the log, less those from before the window. It only grows.
   Tally unlogged;
-  // Those of them that were live at `peak_time`, which may be that of an earlier peak.
+  // Those of them, and of the ones from before, that were live at `peak_time`. That may be an earlier peak.
   Tally at_peak;
   std::atomic<int64_t> peak_time;
   std::atomic<uint32_t> last_tid;
@@ -54,6 +54,7 @@ struct AllocationHeader {
   std::atomic<int64_t> last_poll;
   // Blocks that are younger than the last poll are logged only until the log gets this far.
   std::atomic<uint64_t> allowance;
+  std::atomic<int64_t> window_start;  // of the next file, if the process was there by then
 
   // Written by the process.
   std::atomic<Coverage> coverage;
@@ -61,6 +62,10 @@ struct AllocationHeader {
   std::atomic<uint32_t> sites_used;
   std::atomic<bool> has_new_unlogged;  // cleared by the collector
   std::atomic<bool> ran_out_of_room;
+  std::atomic<bool> has_shortened_stacks;
+  // Processes that have blocks in common through fork are a family. Its first has the generation 0.
+  std::atomic<uint64_t> family;
+  std::atomic<uint32_t> generation;
   alignas(64) std::atomic<int64_t> live_bytes;
   // The most that was live just before a free. The collector clears it when a new file begins.
   std::atomic<int64_t> peak_bytes;
@@ -80,16 +85,23 @@ struct AllocationHeader {
 class AllocationRecord {
  public:
   using Blocks = GrowingArray<BlockRow, size_t{1} << 28>;
-  using Sites = GrowingArray<SiteRow, size_t{1} << 22>;
-  using Entries = GrowingArray<ProfileEntry, size_t{1} << 27>;
+  using Sites = GrowingArray<SiteRow, size_t{1} << 21>;
+  using Entries = GrowingArray<ProfileEntry, size_t{1} << 24>;
 
   static constexpr uint64_t kLargestSize = (uint64_t{1} << 40) - 1;
   static constexpr size_t kLogRecordWords = sizeof(FreedBlock) / 8 + RecordRing::kOverhead;
   static constexpr uint64_t kFullAllowance = 100'000 * kLogRecordWords;
   static constexpr size_t kHeaderBytes = 64 << 10;
   static constexpr size_t kLargestLog = 8 << 20;
-  static constexpr size_t kFileBytes =
-      kHeaderBytes + kLargestLog + Blocks::kBytes + Sites::kBytes + Entries::kBytes;
+  static constexpr size_t kBlocksAt = kHeaderBytes + kLargestLog;
+  static constexpr size_t kSitesAt = kBlocksAt + Blocks::kBytes;
+  static constexpr size_t kFileBytes = kSitesAt + Sites::kBytes + Entries::kBytes;
+
+  // What the record uses stays resident, and sparse samples need little.
+  static constexpr bool is_dense(uint64_t distance) { return distance < (64 << 10); }
+  static constexpr size_t room_for_stacks(uint64_t distance) {
+    return is_dense(distance) ? Entries::kBytes : 16 << 20;
+  }
 
   // Whether or not it succeeds, the caller lets go of what `for_each_mapping` lists.
   bool map(int file, uint64_t distance);

@@ -1,57 +1,69 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
-// Sampling by bytes. Points fall on the stream of allocated bytes at exponentially distributed distances
-// with the mean D, and a block is sampled if a point falls in it. A block of s bytes so has the chance
-// p = 1 - exp(-s / D), whatever came before it, and counting it as s / p bytes leaves no bias.
+// Sampling by bytes, at a mean distance D. A block of s bytes has the chance s / D, or is certain if it is
+// larger, and counting it as max(s, D) bytes leaves no bias.
+//
+// The blocks of each power of two in size form a stream of bytes of their own. It is cut into stretches of D,
+// and a point at a random place in each picks one block. So a size's total is right to within one sample,
+// and a function's is the more exact the more of a stream is its own. No period in a program can fall into
+// step with the points.
 //
 // All of it is in integers: floating point would raise flags that the program can see.
 namespace gyre::buffer {
 
-constexpr uint64_t kEveryBlock = 1;  // as a distance
+// Distances. None is above 2^32.
+constexpr uint64_t kEveryBlock = 1;
+constexpr uint64_t kUsualDistance = 512 << 10;
 
-// s / p, in bytes. `distance` is at most 2^32.
-constexpr uint64_t sample_weight(uint64_t size, uint64_t distance) {
-  constexpr int kPoint = 30;
-  constexpr int kHalvings = 8;
-  constexpr uint64_t kOne = uint64_t{1} << kPoint;
-  if (distance == kEveryBlock || size / distance >= 16) return size;
-  // g(x) = (1 - exp(-x)) / x from its series at a small x, and then by g(2x) = g(x) (1 - x g(x) / 2).
-  const uint64_t ratio = (size << (kPoint - 4)) / distance << 4;
-  const uint64_t x = ratio >> kHalvings;
-  uint64_t g = kOne - (x * (kOne - (x * (kOne - x / 4) >> kPoint) / 3) >> kPoint) / 2;
-  for (int halvings = kHalvings; halvings > 0; --halvings)
-    g = g * (kOne - ((ratio >> halvings) * g >> kPoint) / 2) >> kPoint;
-  const uint64_t weight = ((distance << kPoint) + g / 2) / g;
-  return weight > size ? weight : size;
-}
+constexpr uint64_t sample_weight(uint64_t size, uint64_t distance) { return std::max(size, distance); }
 
-// One thread's way to the next point. Zeroed memory is a sampler that has not been seeded.
+// One thread's way to the next points, for one distance.
 class ByteSampler {
  public:
+  ByteSampler() = default;
+  explicit ByteSampler(uint64_t seed) : state_(seed) { state_ = next_random(); }
+
   // The fast path. If it returns false, nothing has changed, and `picks` decides.
   [[gnu::always_inline]] bool skips(uint64_t size) {
-    if (size >= bytes_left_) return false;
-    bytes_left_ -= size;
+    uint32_t& clear = clear_[stream_of(size)];
+    if (size > clear) return false;
+    clear -= size;
     return true;
-  }
-
-  bool is_seeded() const { return bytes_left_ != 0; }
-  void seed(uint64_t seed, uint64_t distance) {
-    state_ = seed;
-    state_ = next_random();
-    draw(distance);
   }
 
   bool picks(uint64_t size, uint64_t distance) {
+    if (size >= distance || distance == kEveryBlock) return true;
+    uint32_t& clear = clear_[stream_of(size)];
+    uint32_t& from_point = from_point_[stream_of(size)];
+    const uint64_t left = uint64_t{clear} + from_point;
     if (skips(size)) return false;
-    draw(distance);
-    return true;
+    const bool has_point = from_point != 0;
+    from_point = 0;
+    if (size <= left) {
+      clear = left - size;
+      return true;
+    }
+    // The block reaches into the next stretch, and must not get both points. One that has missed the first
+    // is the likelier to get the second, which so is as likely to be here as anywhere.
+    const uint64_t overhang = size - left;
+    clear = distance - overhang;
+    if (!has_point && random_below(distance - left) < overhang) return true;
+    from_point = 1 + random_below(clear);
+    clear -= from_point;
+    return has_point;
   }
 
  private:
+  static constexpr unsigned kStreams = 16;  // a library that is attached has little thread-local memory
+
+  [[gnu::always_inline]] static unsigned stream_of(uint64_t size) {
+    return (std::countl_zero(size | 1) ^ 63U) % kStreams;
+  }
+
   // SplitMix64.
   uint64_t next_random() {
     uint64_t bits = state_ += 0x9e3779b97f4a7c15;
@@ -59,26 +71,14 @@ class ByteSampler {
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;
   }
-
-  // -D ln(u), for u uniform in (0, 1). Each squaring of the mantissa gives one more bit of its logarithm.
-  void draw(uint64_t distance) {
-    constexpr int kPoint = 31;
-    constexpr uint64_t kLogOfTwo = 1488522236;
-    const uint64_t random = next_random() | 1;
-    const int zeros = std::countl_zero(random);
-    uint64_t mantissa = random << zeros >> (63 - kPoint);
-    uint64_t fraction = 0;
-    for (int bit = 0; bit < kPoint; ++bit) {
-      mantissa = mantissa * mantissa >> kPoint;
-      const uint64_t carry = mantissa >> (kPoint + 1);
-      fraction = fraction << 1 | carry;
-      mantissa >>= carry;
-    }
-    const auto logarithm = static_cast<unsigned __int128>((uint64_t{1} + zeros) << kPoint) - fraction;
-    bytes_left_ = 1 + static_cast<uint64_t>(logarithm * kLogOfTwo * distance >> 2 * kPoint);
+  uint64_t random_below(uint64_t limit) {
+    return static_cast<unsigned __int128>(next_random()) * limit >> 64;
   }
 
-  uint64_t bytes_left_ = 0;
+  // What is left of each stream's stretch: the bytes before its point, and the rest. If the point has been
+  // passed, all are clear.
+  uint32_t clear_[kStreams] = {};
+  uint32_t from_point_[kStreams] = {};
   uint64_t state_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <random>
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/collector/sources/allocation_reader.h"
@@ -30,6 +31,8 @@ Recorder::Recorder(const Settings& settings, Notes& notes)
     : settings_(settings),
       notes_(notes),
       history_(settings.history_bytes, settings.history_duration, clock::now()),
+      id_(std::random_device()() ^ static_cast<uint64_t>(clock::now()) << 32),
+      start_(history_.oldest_time()),
       // The CPU timer alone is enough for an interval of a tick or more.
       uses_perf_(settings.clock == ClockChoice::kPerf ||
                  (settings.clock == ClockChoice::kAuto && settings.interval < clock::tick())),
@@ -290,7 +293,9 @@ RecordingFacts Recorder::facts() const {
           .clock = uses_perf_ ? "perf" : "timer",
           .interval = uses_perf_ ? settings_.interval : std::max(settings_.interval, clock::tick()),
           .requested_interval = settings_.interval,
-          .notes = notes_.all()};
+          .notes = notes_.all(),
+          .id = id_,
+          .start = start_};
 }
 
 }  // namespace gyre::collector

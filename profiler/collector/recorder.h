@@ -72,6 +72,8 @@ class Recorder {
   std::map<pid_t, std::shared_ptr<LiveProcess>> processes_;
   std::vector<Request> requests_;
 
+  const uint64_t id_;
+  const int64_t start_;
   buffer::RecordingState state_ = buffer::RecordingState::kStopped;
   int64_t recording_since_ = 0;
   bool uses_perf_;

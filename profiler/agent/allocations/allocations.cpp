@@ -64,6 +64,22 @@ bool make_tracker(AllocationRecord& record) {
   return tracker != nullptr;
 }
 
+// Leaves `tracker` null if nothing can be recorded, and says why in the record.
+Reach set_up_tracker(AllocationRecord& record, bool is_late) {
+  AllocationHeader& header = record.header();
+  const Reach reach = bind_allocator();
+  if (reach == Reach::kNone) {
+    header.coverage = AllocationHeader::kAllocatorInProgram;
+  } else if (!make_tracker(record)) {
+    header.ran_out_of_room = true;
+  } else {
+    // An allocator that is ahead of gyre has given out blocks that gyre never saw.
+    header.coverage =
+        is_late || reach == Reach::kRebound ? AllocationHeader::kFromAttach : AllocationHeader::kFromStart;
+  }
+  return reach;
+}
+
 }  // namespace
 
 NewRecord::NewRecord(uint64_t distance)
@@ -82,10 +98,13 @@ NewRecord::~NewRecord() {
 void NewRecord::keep() { kept_record = std::exchange(record_, nullptr); }
 
 Tracker* current_tracker() {
+  // This thread may stall here while another recording begins, and must not turn that one off.
+  Mode mode = rebound_route.mode.load(std::memory_order_acquire);
   if (recording_state() != buffer::RecordingState::kEnded)
     return tracker_of_this_process->load(std::memory_order_acquire);
   // The connection also closes for a moment when it is replaced.
-  if (connection.open) turn_off();
+  if (connection.open && rebound_route.mode.compare_exchange_strong(mode, Mode::kOff))
+    exported_route.mode.compare_exchange_strong(mode, Mode::kOff);
   return nullptr;
 }
 
@@ -95,19 +114,14 @@ void begin() {
   const bool is_late = !is_early.exchange(false) || is_behind_libc();
   tracker = nullptr;
   let_go_of(std::exchange(record_in_use, std::exchange(kept_record, nullptr)));
-  if (record_in_use == nullptr) return;
-  AllocationHeader& header = record_in_use->header();
-  const Reach reach = bind_allocator();
-  if (reach == Reach::kNone) return header.coverage.store(AllocationHeader::kAllocatorInProgram);
-  if (!make_tracker(*record_in_use)) return header.ran_out_of_room.store(true);
-
-  // An allocator that is ahead of gyre has given out blocks that gyre never saw.
-  header.coverage =
-      is_late || reach == Reach::kRebound ? AllocationHeader::kFromAttach : AllocationHeader::kFromStart;
+  const Reach reach = record_in_use == nullptr ? Reach::kNone : set_up_tracker(*record_in_use, is_late);
   replay_early_calls(reach == Reach::kExported ? tracker : nullptr);
+  if (tracker == nullptr) return;
   *tracker_of_this_process = tracker;
-  rebound_route.mode = tracker->distance() == buffer::kEveryBlock ? Mode::kEveryCall : Mode::kSampling;
-  if (reach == Reach::kExported) exported_route.mode = rebound_route.mode.load();
+  static uint32_t serial = 1;  // the early calls had the first
+  const Mode mode = mode_of(++serial, tracker->distance() == buffer::kEveryBlock);
+  rebound_route.mode = mode;
+  if (reach == Reach::kExported) exported_route.mode = mode;
 }
 
 void end_early_calls() {
@@ -115,6 +129,7 @@ void end_early_calls() {
   if (is_early) turn_off();
   is_early = false;
   replay_early_calls(nullptr);
+  if (tracker == nullptr && !is_behind_libc()) bypass_wrappers();
 }
 
 void after_fork() {

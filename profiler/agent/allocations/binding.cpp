@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -12,30 +13,55 @@
 namespace gyre::agent::allocations {
 namespace {
 
-// Goes through the modules in the order in which the loader searches them, as far as libc. An allocator is
-// one that defines malloc. Anyone else's operator new, such as libstdc++'s, gets its memory from there.
+constexpr size_t kFree = index_of("free");
+constexpr size_t kLibcFree = index_of("__libc_free");
+
+// Calls `visit(image)` in the order in which the loader searches the modules, until it returns true.
+template <class Visit>
+void visit_modules(Visit visit) {
+  const auto on_module = [](dl_phdr_info* info, size_t, void* visitor) -> int {
+    return (*static_cast<Visit*>(visitor))(LoadedImage(info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}));
+  };
+  dl_iterate_phdr(on_module, &visit);
+}
+
+bool is_gyre(const LoadedImage& image) { return image.dynamic_section() == _DYNAMIC; }
+bool is_libc(const LoadedImage& image) { return image.find("gnu_get_libc_version") != nullptr; }
+
+// glibc's debugging allocator has no default versions. So dlsym passes over it, but a program's calls do not.
+void* definition_in(const LoadedImage& image, const char* name) {
+  if (void* usual = image.find(name)) return usual;
+  for (const Elf64_Sym& symbol : image.symbols_hashed_like(name)) {
+    if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+        std::strcmp(image.name(symbol), name) == 0)
+      return reinterpret_cast<void*>(image.bias() + symbol.st_value);
+  }
+  return nullptr;
+}
+
+// Finds the first `count` functions, in the modules as far as libc. An allocator is one that defines malloc.
+// Anyone else's operator new, such as libstdc++'s, gets its memory from there.
 class Search {
  public:
-  Reach run() {
-    const auto visit = [](dl_phdr_info* info, size_t, void* search) -> int {
-      return static_cast<Search*>(search)->look_at(
-          LoadedImage(info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}));
-    };
-    dl_iterate_phdr(visit, this);
-    return reach_.value_or(Reach::kNone);
+  explicit Search(size_t count) : count_(count) {
+    visit_modules([&](const LoadedImage& image) { return look_at(image); });
   }
+
+  Reach reach() const { return reach_.value_or(Reach::kNone); }
 
   // Slots change one at a time, and a block must not be sampled before its free can be seen.
   void bind() const {
     for (const bool frees : {true, false}) {
-      Rebinding rebindings[kFunctionCount];
+      Rebinding rebindings[kFunctionCount + 1];
       size_t count = 0;
       for (size_t function = 0; function < kFunctionCount; ++function) {
-        const auto& [name, shape] = kFunctions[function];
-        if (!found_[function].is_rebound || (shape >= Shape::kRealloc) != frees) continue;
-        rebound_route.targets[function] = reinterpret_cast<Call>(found_[function].address);
-        rebindings[count++] = {name, found_[function].address,
-                               reinterpret_cast<void*>(rebound_wrapper(function))};
+        if (found_[function].is_rebound && (kFunctions[function].shape >= Shape::kRealloc) == frees)
+          rebindings[count++] = route(function);
+      }
+      // To see a free twice does no harm.
+      if (frees && found_[kLibcFree].is_rebound && found_[kLibcFree].address != found_[kFree].address) {
+        rebindings[count] = route(kLibcFree);
+        rebindings[count++].name = "free";
       }
       if (count > 0) rebind({rebindings, count});
     }
@@ -46,49 +72,97 @@ class Search {
     }
   }
 
+  // Only where `bind` would undo it.
+  void bypass() const {
+    Rebinding rebindings[kExported];
+    size_t count = 0;
+    for (size_t function = 0; function < kExported; ++function) {
+      const Definition& found = found_[function];
+      if (found.is_rebound && found.exported != nullptr)
+        rebindings[count++] = {kFunctions[function].name, found.exported, found.address};
+    }
+    rebind_calls({rebindings, count});
+  }
+
  private:
   struct Definition {
-    void* address = nullptr;  // the first, gyre's aside
+    void* address = nullptr;   // the first, gyre's aside
+    void* exported = nullptr;  // gyre's, if that comes before it
     bool is_rebound = false;
     bool may_be_called_within = false;
   };
 
+  Rebinding route(size_t function) const {
+    const Definition& found = found_[function];
+    const Call wrapper = rebound_wrapper(function);
+    rebound_route.targets[function] = reinterpret_cast<Call>(found.address);
+    // The exported route is off then, but what the library ahead leaves undefined still comes by it.
+    if (reach_ == Reach::kRebound && found.exported != nullptr) exported_route.targets[function] = wrapper;
+    return {kFunctions[function].name, found.address, reinterpret_cast<void*>(wrapper)};
+  }
+
   // Returns whether the search is over.
   bool look_at(const LoadedImage& image) {
     const bool is_executable = std::exchange(is_first_, false);
-    const void* malloc = image.find("malloc");
-    const bool is_gyre = image.dynamic_section() == _DYNAMIC;
-    if (malloc != nullptr && !reach_)
-      reach_ = is_gyre ? Reach::kExported : is_executable ? Reach::kNone : Reach::kRebound;
-    if (is_gyre || reach_ == Reach::kNone) return !is_gyre;
+    const bool is_allocator = definition_in(image, "malloc") != nullptr;
+    if (is_allocator && !reach_)
+      reach_ = is_gyre(image) ? Reach::kExported : is_executable ? Reach::kNone : Reach::kRebound;
+    if (reach_ == Reach::kNone) return true;
 
-    const bool is_libc = image.find("gnu_get_libc_version") != nullptr;
-    for (size_t function = 0; function < kFunctionCount; ++function) {
-      Definition& definition = found_[function];
-      if (definition.address != nullptr) continue;
-      definition.address = image.find(kFunctions[function].name);
-      if (definition.address == nullptr || malloc == nullptr) continue;
-      const bool is_hidden = function < kExported && reach_ == Reach::kExported;
-      definition.is_rebound = !is_hidden && !(is_libc && kFunctions[function].shape == Shape::kReallocArray);
-      definition.may_be_called_within = !is_libc;
+    const bool is_last = is_libc(image);
+    for (size_t function = 0; function < count_; ++function) {
+      Definition& found = found_[function];
+      if (found.address != nullptr || (function == kLibcFree && !is_last)) continue;
+      (is_gyre(image) ? found.exported : found.address) = definition_in(image, kFunctions[function].name);
+      if (found.address == nullptr || !(is_allocator || function == kFree)) continue;
+      found.is_rebound = !(is_last && kFunctions[function].shape == Shape::kReallocArray);
+      found.may_be_called_within = !is_last;
     }
-    return is_libc;
+    return is_last;
   }
 
+  size_t count_;
   std::optional<Reach> reach_;
   bool is_first_ = true;
   Definition found_[kFunctionCount];
 };
+
+void* next_after_gyre(const char* name) {
+  void* found = nullptr;
+  bool is_past_gyre = false;
+  visit_modules([&](const LoadedImage& image) {
+    if (is_past_gyre) found = definition_in(image, name);
+    is_past_gyre = is_past_gyre || is_gyre(image);
+    return found != nullptr;
+  });
+  return found;
+}
 
 }  // namespace
 
 Reach bind_allocator() {
   static std::optional<Reach> reach;
   if (reach) return *reach;
-  Search search;
-  reach = search.run();
+  const Search search(kFunctionCount);
+  reach = search.reach();
   if (reach != Reach::kNone) search.bind();
   return *reach;
+}
+
+void find_exported_targets() {
+  static std::atomic<bool> has_begun;
+  if (has_begun.load(std::memory_order_relaxed) || has_begun.exchange(true)) return;
+  for (size_t function = 0; function < kExported; ++function) {
+    const char* name = kFunctions[function].name;
+    void* target = is_behind_libc() ? nullptr : next_after_gyre(name);
+    exported_route.targets[function] =
+        reinterpret_cast<Call>(target != nullptr ? target : find_next_definition(name));
+  }
+}
+
+void bypass_wrappers() {
+  const Search search(kExported);
+  if (search.reach() == Reach::kExported) search.bypass();
 }
 
 }  // namespace gyre::agent::allocations

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <charconv>
+
 #include "platform/signal_safe/clock.h"
 #include "platform/x86_64/unwind_rule.h"
 #include "profiler/agent/allocations/call_stack.h"
@@ -18,79 +20,129 @@ using buffer::Tag;
 
 constexpr uint64_t kFreed = UINT64_MAX;  // as a size
 constexpr size_t kMaxFrames = 256;
-constexpr size_t kFixedWords = 3;
 
-// For each call: the address, the size, the number of frames, and the frames. There is one thread yet, since
-// making another starts gyre.
+// The words of a call. Its frames follow.
+enum Field : uint8_t { kAddress, kSize, kDistanceAndFrames, kFixedWords };
+
+// There is one thread yet, since making another starts gyre.
 constinit buffer::GrowingArray<uint64_t, size_t{1} << 26> words;
 size_t words_used = 0;
 bool is_full = false;
+// The calls whose blocks are live and in the address filter. None is, once every call is to be noted.
+constinit HashIndex calls_by_address;
 
-void note(uintptr_t address, uint64_t size, Tracker::Stack stack) {
+size_t frames_of(size_t call) { return words[call + kDistanceAndFrames] & UINT16_MAX; }
+uint64_t distance_of(size_t call) { return words[call + kDistanceAndFrames] >> 16; }
+bool notes_every_call() { return environ != nullptr && early_distance() == buffer::kEveryBlock; }
+
+bool note(uintptr_t address, uint64_t size, uint64_t distance, Tracker::Stack stack) {
   const size_t end = words_used + kFixedWords + stack.size();
   is_full = is_full || !words.reach(words_used) || !words.reach(end);
-  if (is_full) return;
+  if (is_full) return false;
   size_t next = std::exchange(words_used, end);
-  for (const uint64_t word : {address, size, stack.size()}) words[next++] = word;
+  for (const uint64_t word : {address, size, distance << 16 | stack.size()}) words[next++] = word;
   for (const ProfileEntry entry : stack) words[next++] = entry.word();
+  return true;
+}
+
+// Returns whether it was there.
+bool drop_from_filter(uintptr_t address) {
+  HashIndex::Slot* slot =
+      calls_by_address.find(address, [&](uint32_t call) { return words[call + kAddress] == address; });
+  if (slot == nullptr) return false;
+  slot->store(0);
+  count_in_filter(address, -1);
+  return true;
 }
 
 // Modules get their ids from the channel, so the frames were noted as bare addresses.
-Tracker::Stack place_frames(size_t first, size_t count) {
+Tracker::Stack place_frames(size_t call) {
   static ProfileEntry stack[kMaxFrames];
-  for (size_t i = 0; i < count; ++i) {
-    const ProfileEntry entry(words[first + i]);
+  for (size_t i = 0; i < frames_of(call); ++i) {
+    const ProfileEntry entry(words[call + kFixedWords + i]);
     stack[i] = entry.tag() == Tag::kLooseLocation ? location_of_call(entry.payload()) : entry;
   }
-  return {stack, count};
+  return {stack, frames_of(call)};
 }
 
-void replay(Tracker& tracker) {
-  forget_unloaded_modules();
-  buffer::ByteSampler sampler;
-  sampler.seed(clock::now(), tracker.distance());
-  for (size_t next = 0; next < words_used; next += kFixedWords + words[next + 2]) {
-    const uintptr_t address = words[next];
-    const uint64_t size = words[next + 1];
-    if (size == kFreed) {
-      if (const auto row = tracker.take(address)) tracker.retire(*row, nullptr);
-    } else if (tracker.distance() == buffer::kEveryBlock || sampler.picks(size, tracker.distance())) {
-      tracker.add(address, size, place_frames(next + kFixedWords, words[next + 2]), connection.pid);
-    }
+void replay(size_t call, Tracker& tracker, buffer::ByteSampler& sampler) {
+  const uint64_t size = words[call + kSize];
+  if (size == kFreed) {
+    if (const auto row = tracker.take(words[call + kAddress])) tracker.retire(*row, nullptr);
+  } else if (distance_of(call) != tracker.distance() && distance_of(call) != buffer::kEveryBlock) {
+    tracker.header().ran_out_of_room = true;  // a constructor has changed the setting
+  } else if (distance_of(call) == tracker.distance() || sampler.picks(size, tracker.distance())) {
+    tracker.add(words[call + kAddress], size, place_frames(call), connection.pid);
   }
+}
+
+// The collector is the judge of the setting. This knows its usual forms.
+uint64_t distance_in(std::string_view setting) {
+  if (setting.empty() || setting == "off") return 0;
+  if (setting == "on") return buffer::kUsualDistance;
+  uint32_t number = 0;
+  setting.remove_prefix(std::from_chars(setting.begin(), setting.end(), number).ptr - setting.begin());
+  const uint64_t unit = setting.empty()                    ? 1
+                        : setting == "K" || setting == "k" ? 1 << 10
+                        : setting == "M"                   ? 1 << 20
+                                                           : 0;
+  return std::clamp<uint64_t>(number * unit, buffer::kEveryBlock, UINT32_MAX);
+}
+
+uint64_t distance_in_environment() {
+  if (char* const* entry = find_variable(environ, Invitation::kVariable)) {
+    Invitation invitation;
+    const bool is_invited = buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation);
+    return is_invited ? invitation.allocation_distance : 0;
+  }
+  constexpr std::string_view kName = "GYRE_ALLOC";
+  char* const* entry = find_variable(environ, kName);
+  return entry == nullptr ? 0 : distance_in(*entry + kName.size() + 1);
 }
 
 }  // namespace
 
-bool early_calls_may_matter() {
-  if (environ == nullptr) return true;  // libc has not started
-  if (char* const* entry = find_variable(environ, Invitation::kVariable)) {
-    Invitation invitation;
-    return buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation) &&
-           invitation.allocation_distance != 0;
-  }
-  char* const* setting = find_variable(environ, "GYRE_ALLOC");
-  return setting != nullptr && *setting != std::string_view("GYRE_ALLOC=off");
+uint64_t early_distance() {
+  if (environ == nullptr) return buffer::kEveryBlock;  // libc has not started
+  static std::optional<uint64_t> distance;
+  if (!distance) distance = distance_in_environment();
+  return *distance;
 }
 
-void note_early_allocation(uintptr_t address, uint64_t size, const void* frame) {
-  // The unwinder is set up with libc's help.
-  if (environ == nullptr) return note(address, size, {});
+void prepare_for_early_stacks() {
   static bool has_tried = false;  // loading may allocate
-  if (!std::exchange(has_tried, true)) cpu::load_libunwind();
-  const CallStack stack(frame);
-  note(address, size, stack.entries().first(std::min(stack.entries().size(), kMaxFrames)));
+  if (environ != nullptr && !std::exchange(has_tried, true)) cpu::load_libunwind();
 }
 
-void note_early_free(uintptr_t address) { note(address, kFreed, {}); }
+void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, const void* frame) {
+  std::optional<CallStack> stack;
+  if (environ != nullptr) stack.emplace(frame);  // the unwinder is set up with libc's help
+  const size_t call = words_used;
+  const Tracker::Stack frames = stack ? stack->entries() : Tracker::Stack();
+  if (!note(address, size, distance, frames.first(std::min(frames.size(), kMaxFrames))) || notes_every_call())
+    return;
+  if (calls_by_address.insert(address, call)) return count_in_filter(address, 1);
+  is_full = true;
+}
+
+void note_early_free(uintptr_t address) {
+  if (drop_from_filter(address) || notes_every_call()) note(address, kFreed, 0, {});
+}
 
 void replay_early_calls(Tracker* tracker) {
+  if (words_used == 0 && !is_full) return;
+  forget_unloaded_modules();  // the unwinder has met modules when they could get no id
   // With frees missing, blocks would pass for leaks.
   if (tracker != nullptr && is_full) tracker->header().ran_out_of_room = true;
-  if (tracker != nullptr && !is_full && words_used > 0) replay(*tracker);
-  if (std::exchange(words_used, 0) > 0)
-    words.for_each_mapping(
-        [](char* start, size_t size) { sys::call(SYS_madvise, start, size, MADV_DONTNEED); });
+  buffer::ByteSampler sampler(clock::now());
+  for (size_t call = 0; call < words_used; call += kFixedWords + frames_of(call)) {
+    drop_from_filter(words[call + kAddress]);
+    if (tracker != nullptr && !is_full) replay(call, *tracker, sampler);
+  }
+  words_used = 0;
+  is_full = false;
+  words.for_each_mapping(
+      [](char* start, size_t size) { sys::call(SYS_madvise, start, size, MADV_DONTNEED); });
 }
 
 }  // namespace gyre::agent::allocations

@@ -71,9 +71,59 @@ constexpr Function kFunctions[] = {
     {"rallocx", Shape::kRealloc},
     {"dallocx", Shape::kFree},
     {"sdallocx", Shape::kFree},
+    {"tc_malloc", Shape::kSizeFirst},
+    {"tc_malloc_skip_new_handler", Shape::kSizeFirst},
+    {"tc_valloc", Shape::kSizeFirst},
+    {"tc_pvalloc", Shape::kSizeFirst},
+    {"tc_new", Shape::kSizeFirst},
+    {"tc_new_nothrow", Shape::kSizeFirst},
+    {"tc_newarray", Shape::kSizeFirst},
+    {"tc_newarray_nothrow", Shape::kSizeFirst},
+    {"tc_calloc", Shape::kCalloc},
+    {"tc_memalign", Shape::kSizeSecond},
+    {"tc_posix_memalign", Shape::kPosixMemalign},
+    {"tc_realloc", Shape::kRealloc},
     {"tc_free", Shape::kFree},
     {"tc_free_sized", Shape::kFree},
+    {"tc_cfree", Shape::kFree},
+    {"tc_delete", Shape::kFree},
+    {"tc_delete_sized", Shape::kFree},
+    {"tc_delete_nothrow", Shape::kFree},
+    {"tc_deletearray", Shape::kFree},
+    {"tc_deletearray_sized", Shape::kFree},
+    {"tc_deletearray_nothrow", Shape::kFree},
+    {"mi_malloc", Shape::kSizeFirst},
+    {"mi_malloc_small", Shape::kSizeFirst},
+    {"mi_malloc_aligned", Shape::kSizeFirst},
+    {"mi_zalloc", Shape::kSizeFirst},
+    {"mi_zalloc_small", Shape::kSizeFirst},
+    {"mi_zalloc_aligned", Shape::kSizeFirst},
+    {"mi_new", Shape::kSizeFirst},
+    {"mi_new_nothrow", Shape::kSizeFirst},
+    {"mi_new_aligned", Shape::kSizeFirst},
+    {"mi_new_aligned_nothrow", Shape::kSizeFirst},
+    {"mi_calloc", Shape::kCalloc},
+    {"mi_calloc_aligned", Shape::kCalloc},
+    {"mi_mallocn", Shape::kCalloc},
+    {"mi_new_n", Shape::kCalloc},
+    {"mi_memalign", Shape::kSizeSecond},
+    {"mi_aligned_alloc", Shape::kSizeSecond},
+    {"mi_posix_memalign", Shape::kPosixMemalign},
+    {"mi_realloc", Shape::kRealloc},
+    {"mi_realloc_aligned", Shape::kRealloc},
+    {"mi_rezalloc", Shape::kRealloc},
+    {"mi_new_realloc", Shape::kRealloc},
+    {"mi_reallocn", Shape::kReallocArray},
+    {"mi_reallocarray", Shape::kReallocArray},
+    {"mi_recalloc", Shape::kReallocArray},
+    {"mi_new_reallocn", Shape::kReallocArray},
     {"mi_free", Shape::kFree},
+    {"mi_free_size", Shape::kFree},
+    {"mi_free_aligned", Shape::kFree},
+    {"mi_free_size_aligned", Shape::kFree},
+    {"mi_cfree", Shape::kFree},
+    // Always libc's free, also where another allocator hides that.
+    {"__libc_free", Shape::kFree},
 };
 constexpr size_t kFunctionCount = std::size(kFunctions);
 
@@ -83,7 +133,13 @@ constexpr size_t index_of(std::string_view name) {
   return index;
 }
 
-enum class Mode : uint8_t { kOff, kSampling, kEveryCall };
+// Each start of sampling has a mode of its own, so a thread can tell that what it knows is of an earlier one.
+enum class Mode : uint32_t { kOff, kBeforeFirstCall };
+
+constexpr Mode mode_of(uint32_t serial, bool takes_every_call) {
+  return static_cast<Mode>(2 * serial + (takes_every_call ? 1 : 0));
+}
+constexpr bool takes_every_call(Mode mode) { return static_cast<uint32_t>(mode) % 2 != 0; }
 
 struct Route {
   std::atomic<Mode> mode;
@@ -97,8 +153,5 @@ extern constinit Route rebound_route;
 
 // The wrapper of a function on `rebound_route`.
 Call rebound_wrapper(size_t function);
-
-// Fills in the targets of `exported_route`.
-void find_exported_targets();
 
 }  // namespace gyre::agent::allocations

@@ -12,7 +12,9 @@ namespace {
 using buffer::AllocationHeader;
 using buffer::AllocationRecord;
 using buffer::BlockRow;
+using buffer::ProfileEntry;
 using buffer::SiteRow;
+using buffer::Tag;
 using buffer::Tally;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -26,9 +28,25 @@ bool raise(std::atomic<Number>& number, Number value) {
   return false;
 }
 
-uint64_t hash_of(Tracker::Stack stack) {
+constexpr size_t kWhole = SIZE_MAX;  // as a number of frames
+constexpr size_t kShortLengths[] = {256, 16, 6, 2};
+
+// Visits the whole stack, or only so many of its innermost frames and none of its labels.
+template <class Visit>
+void for_each_entry(Tracker::Stack stack, size_t most_frames, Visit visit) {
+  size_t frames = 0;
+  for (const ProfileEntry entry : stack) {
+    const Tag tag = entry.tag();
+    if (most_frames != kWhole && tag != Tag::kLocation && tag != Tag::kLooseLocation && tag != Tag::kGap)
+      continue;
+    if (frames++ == most_frames) return visit(ProfileEntry(Tag::kGap, buffer::Gap::kFramesCut));
+    visit(entry);
+  }
+}
+
+uint64_t hash_of(Tracker::Stack stack, size_t most_frames) {
   buffer::Seal hash(0);
-  for (const buffer::ProfileEntry entry : stack) hash.add(entry.word());
+  for_each_entry(stack, most_frames, [&](ProfileEntry entry) { hash.add(entry.word()); });
   return hash.entry().payload();
 }
 
@@ -46,7 +64,10 @@ void Tracker::use(AllocationRecord& record) {
   AllocationRecord* parents = std::exchange(record_, &record);
   header().allowance = AllocationRecord::kFullAllowance;
   header().sites_used = 1;
+  header().family =
+      parents != nullptr ? parents->header().family.load() : clock::now() ^ int64_t { connection.pid } << 30;
   if (parents == nullptr) return;
+  header().generation = parents->header().generation + 1;
   header().coverage = parents->header().coverage.load();
   copy_sites(*parents);
   for (Row row = 0; row < rows_used_ && rows_.reach(row); ++row) {
@@ -75,24 +96,51 @@ void Tracker::copy_sites(AllocationRecord& from) {
   }
 }
 
-uint32_t Tracker::intern(Stack stack) {
-  const uint64_t hash = hash_of(stack);
+// Sites are never given back. As their room runs out, new ones have less detail, and so more are alike.
+size_t Tracker::frames_allowed() const {
+  constexpr size_t kBytesOfSite = sizeof(SiteRow) + 4 * sizeof(HashIndex::Slot);
+  const size_t used =
+      entries_used_.load(kRelaxed) * sizeof(ProfileEntry) + sites_used_.load(kRelaxed) * kBytesOfSite;
+  // Half of it is for whole stacks, and an equal part for each length.
+  constexpr size_t kLengths = std::size(kShortLengths);
+  const size_t part = used / (AllocationRecord::room_for_stacks(distance_) / (2 * kLengths));
+  return part < kLengths ? kWhole : part < 2 * kLengths ? kShortLengths[part - kLengths] : 0;
+}
+
+std::optional<uint32_t> Tracker::find_site(uint64_t hash) const {
   const HashIndex::Slot* known = sites_by_hash_.find(
       hash, [&](uint32_t site) { return record_->sites.reach(site) && record_->sites[site].hash == hash; });
-  return known != nullptr ? HashIndex::row_of(*known) : add_site(stack, hash);
+  return known != nullptr ? std::optional(HashIndex::row_of(*known)) : std::nullopt;
+}
+
+uint32_t Tracker::intern(Stack stack) {
+  if (const auto site = find_site(hash_of(stack, kWhole))) return *site;
+  const size_t allowed = frames_allowed();
+  if (allowed == kWhole) return add_site(stack, kWhole);
+  header().has_shortened_stacks.store(true, kRelaxed);
+  // A stack keeps the site that it has had.
+  for (const size_t frames : kShortLengths) {
+    if (const auto site = find_site(hash_of(stack, frames))) return *site;
+    if (frames == allowed) return add_site(stack, frames);
+  }
+  return 0;
 }
 
 // Two threads may add the same stack at once, which does no harm.
-uint32_t Tracker::add_site(Stack stack, uint64_t hash) {
-  const uint64_t end = entries_used_.fetch_add(stack.size()) + stack.size();
+uint32_t Tracker::add_site(Stack stack, size_t most_frames) {
+  size_t count = 0;
+  for_each_entry(stack, most_frames, [&](ProfileEntry) { ++count; });
+  const uint64_t end = entries_used_.fetch_add(count) + count;
   if (!record_->entries.reach(end)) return 0;
   const uint64_t site = sites_used_.fetch_add(1);
   if (!record_->sites.reach(site)) return 0;
-  std::ranges::copy(stack, &record_->entries[end] - stack.size());
+  ProfileEntry* next = &record_->entries[end] - count;
+  for_each_entry(stack, most_frames, [&](ProfileEntry entry) { *next++ = entry; });
+  const uint64_t hash = hash_of(stack, most_frames);
   SiteRow& row = record_->sites[site];
   row.hash = hash;
-  row.first_entry = end - stack.size();
-  row.entry_count = stack.size();
+  row.first_entry = end - count;
+  row.entry_count = count;
   raise<uint32_t>(header().sites_used, site + 1);
   sites_by_hash_.insert(hash, site);
   return site;
@@ -128,11 +176,8 @@ void Tracker::publish(Row row, int64_t time, uint32_t tid) {
   header().live_bytes.fetch_add(static_cast<int64_t>(buffer::sample_weight(own.size(), distance_)), kRelaxed);
 }
 
-void Tracker::count_in_filter(uintptr_t address, int change) const {
-  if (distance_ == buffer::kEveryBlock) return;  // then every free is looked up
-  std::atomic<uint8_t>& counter = filter_at(address);
-  uint8_t count = counter.load(kRelaxed);
-  while (count != UINT8_MAX && !counter.compare_exchange_weak(count, count + change)) continue;
+void Tracker::change_filter(uintptr_t address, int change) const {
+  if (distance_ != buffer::kEveryBlock) count_in_filter(address, change);  // or every free is looked up
 }
 
 void Tracker::add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid) {
@@ -154,13 +199,13 @@ std::optional<Tracker::Row> Tracker::take(uintptr_t address) {
   const Row row = HashIndex::row_of(*slot);
   if (row == UINT32_MAX) return std::nullopt;  // two threads free it at once
   slot->store(0, std::memory_order_release);
-  count_in_filter(address, -1);
+  change_filter(address, -1);
   return row;
 }
 
 void Tracker::restore(Row row) {
   const uintptr_t address = ~rows_[row].hidden_address.load(kRelaxed);
-  if (rows_by_address_.insert(address, row)) return count_in_filter(address, 1);
+  if (rows_by_address_.insert(address, row)) return change_filter(address, 1);
   // Its free could not be told, and it must not pass for a leak.
   header().ran_out_of_room.store(true, kRelaxed);
   retire(row, nullptr);
@@ -187,7 +232,10 @@ void Tracker::account_for_free(Row row, const void* frame) {
   const BlockRow& block = record_->blocks[row];
   const int64_t start = block.time.load(kRelaxed);
   if (!has_room_in_log(start)) return add_to_site(row, weight);
-  const uint32_t freeing_site = frame == nullptr ? 0 : intern(CallStack(frame).entries());
+  const bool has_room_for_stack = frames_allowed() == kWhole;
+  if (!has_room_for_stack) shared.has_shortened_stacks.store(true, kRelaxed);
+  const uint32_t freeing_site =
+      frame != nullptr && has_room_for_stack ? intern(CallStack(frame).entries()) : 0;
   const buffer::FreedBlock freed{
       ~own.hidden_address.load(kRelaxed), own.size(), start, clock::now(), own.site(), freeing_site};
   buffer::RecordRing::Writer writer =
@@ -211,8 +259,9 @@ void Tracker::add_to_site(Row row, uint64_t weight) {
   const BlockRow& block = record_->blocks[row];
   SiteRow& site = record_->sites[record_->sites.reach(own.site()) ? own.site() : 0];
   site.last_tid.store(block.tid.load(kRelaxed), kRelaxed);
-  add_to(site.unlogged, own.size(), weight);
-  if (const int64_t peak = shared.peak_time.load(kRelaxed); block.time.load(kRelaxed) <= peak) {
+  const int64_t start = block.time.load(kRelaxed);
+  if (start > shared.window_start.load(kRelaxed)) add_to(site.unlogged, own.size(), weight);
+  if (const int64_t peak = shared.peak_time.load(kRelaxed); start <= peak) {
     if (raise(site.peak_time, peak)) site.at_peak.bytes = site.at_peak.blocks = 0;
     add_to(site.at_peak, own.size(), weight);
   }

@@ -16,6 +16,12 @@ inline constinit std::atomic<uint8_t> address_filter[1 << 16];
   return address_filter[address * 0x9e3779b97f4a7c15 >> 48];
 }
 
+inline void count_in_filter(uintptr_t address, int change) {
+  std::atomic<uint8_t>& counter = filter_at(address);
+  uint8_t count = counter.load(std::memory_order_relaxed);
+  while (count != UINT8_MAX && !counter.compare_exchange_weak(count, count + change)) continue;
+}
+
 // Keeps a process's AllocationRecord, for any number of threads and signal handlers, none of which waits.
 //
 // It has the live blocks in private memory too. The child of a fork so gets them as they were at that
@@ -54,7 +60,9 @@ class Tracker {
   };
 
   uint32_t intern(Stack stack);
-  uint32_t add_site(Stack stack, uint64_t hash);
+  std::optional<uint32_t> find_site(uint64_t hash) const;
+  uint32_t add_site(Stack stack, size_t most_frames);
+  size_t frames_allowed() const;
   std::optional<Row> claim_row();
   void vacate(Row row);
   void publish(Row row, int64_t time, uint32_t tid);
@@ -62,7 +70,7 @@ class Tracker {
   bool has_room_in_log(int64_t start) const;
   void add_to_site(Row row, uint64_t weight);
   void copy_sites(buffer::AllocationRecord& from);
-  void count_in_filter(uintptr_t address, int change) const;
+  void change_filter(uintptr_t address, int change) const;
 
   const uint64_t distance_;
   buffer::AllocationRecord* record_ = nullptr;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "platform/signal_safe/clock.h"
+#include "profiler/agent/allocations/binding.h"
 #include "profiler/agent/allocations/call_stack.h"
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
@@ -12,7 +13,7 @@
 
 namespace gyre::agent::allocations {
 
-constinit Route exported_route{Mode::kEveryCall, {}};
+constinit Route exported_route{Mode::kBeforeFirstCall, {}};
 constinit Route rebound_route{Mode::kOff, {}};
 
 namespace {
@@ -57,26 +58,32 @@ Word block_given(Shape shape, Word result, Word a) {
 // A realloc that fails keeps the old block, unless it was asked for no bytes.
 bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size == 0; }
 
-bool picks(const Tracker& tracker, uint64_t size) {
-  if (tracker.distance() == buffer::kEveryBlock) return true;
-  if (!sampler.is_seeded()) sampler.seed(clock::now() ^ sys::to_word(&sampler) << 16, tracker.distance());
-  return sampler.picks(size, tracker.distance());
+bool picks(uint64_t size, uint64_t distance, Mode mode) {
+  if (sampler.mode != mode)
+    sampler = {mode, buffer::ByteSampler(clock::now() ^ sys::to_word(&sampler) << 16)};
+  return sampler.bytes.picks(size, distance);
 }
 
 [[gnu::noinline]] Word call_early(Word a, Word b, Word c, std::atomic<Call>& target, Shape shape) {
   {
     const ScopedErrno kept;
     find_exported_targets();
-    if (target.load(kRelaxed) == nullptr) return 0;  // the search itself allocates, and does without
-    if (!early_calls_may_matter()) exported_route.mode = Mode::kOff;
   }
+  if (target.load(kRelaxed) == nullptr) return 0;  // the search itself allocates, and does without
+  const uint64_t distance = early_distance();
+  const Mode mode = distance == 0 ? Mode::kOff : mode_of(1, distance == buffer::kEveryBlock);
+  exported_route.mode.store(mode, kRelaxed);
   const Word result = target.load(kRelaxed)(a, b, c);
-  if (exported_route.mode == Mode::kOff) return result;
+  if (mode == Mode::kOff) return result;
   const ScopedErrno kept;
   const uint64_t size = shape == Shape::kFree ? 0 : size_asked(shape, a, b, c);
   const Word block = shape == Shape::kFree ? 0 : block_given(shape, result, a);
   if (frees_first_argument(shape) && a != 0 && old_block_is_gone(block, size)) note_early_free(a);
-  if (block != 0) note_early_allocation(block, size, __builtin_frame_address(0));
+  if (block == 0) return result;
+  prepare_for_early_stacks();
+  // The clock cannot be read before libc has started.
+  if (distance == buffer::kEveryBlock || picks(size, distance, mode))
+    note_early_allocation(block, size, distance, __builtin_frame_address(0));
   return result;
 }
 
@@ -95,7 +102,7 @@ bool picks(const Tracker& tracker, uint64_t size) {
   Tracker* tracker = current_tracker();
   if (tracker == nullptr) return target.load(kRelaxed)(a, b, c);
   const uint64_t size = size_asked(shape, a, b, c);
-  const bool is_sampled = picks(*tracker, size);
+  const bool is_sampled = picks(size, tracker->distance(), rebound_route.mode.load(kRelaxed));
   const auto old = frees_first_argument(shape) && a != 0 ? tracker->take(a) : std::nullopt;
 
   const Word result = target.load(kRelaxed)(a, b, c);
@@ -119,8 +126,9 @@ template <Route& kRoute, size_t kFunction>
   const Mode mode = kRoute.mode.load(std::memory_order_acquire);
   if (mode == Mode::kOff) [[likely]]
     return target.load(kRelaxed)(a, b, c);
-  if (mode == Mode::kSampling && (!frees_first_argument(kShape) || filter_at(a).load(kRelaxed) == 0) &&
-      (kShape == Shape::kFree || sampler.skips(size_asked(kShape, a, b, c)))) [[likely]] {
+  if (!takes_every_call(mode) && (!frees_first_argument(kShape) || filter_at(a).load(kRelaxed) == 0) &&
+      (kShape == Shape::kFree || (sampler.mode == mode && sampler.bytes.skips(size_asked(kShape, a, b, c)))))
+      [[likely]] {
     return target.load(kRelaxed)(a, b, c);
   }
   return kShape == Shape::kFree ? free_slowly(a, b, c, target) : allocate_slowly(a, b, c, target, kShape);
@@ -136,14 +144,6 @@ Call rebound_wrapper(size_t function, std::index_sequence<kFunction...> /*unused
 
 Call rebound_wrapper(size_t function) {
   return rebound_wrapper(function, std::make_index_sequence<kFunctionCount>());
-}
-
-void find_exported_targets() {
-  static std::atomic<bool> has_begun;
-  if (has_begun.load(kRelaxed) || has_begun.exchange(true)) return;
-  for (size_t function = 0; function < kExported; ++function)
-    exported_route.targets[function] =
-        reinterpret_cast<Call>(find_next_definition(kFunctions[function].name));
 }
 
 // They go by other names here, so that all can have the same signature and end in a jump.

@@ -39,7 +39,7 @@ void Lifetimes::merge_on_grid(const Landmarks& landmarks) {
   const auto cell = [&](int64_t time, int64_t nudge) -> int64_t {
     if (time == Lifetime::kLive) return -1;
     if (time == Lifetime::kInherited) return -2;
-    const auto is_past = [&](int64_t landmark) { return time + nudge > landmark; };
+    const auto is_past = [&](int64_t landmark) { return nudge == 0 ? time > landmark : time >= landmark; };
     return (time >> grid_bits_) * 4 + std::ranges::count_if(landmarks, is_past);
   };
   absl::flat_hash_map<std::tuple<uint32_t, pid_t, int64_t, int64_t>, size_t> groups;

@@ -65,6 +65,8 @@ struct Allocations {
   Segment stacks;
   std::vector<Lifetime> lifetimes;
   int64_t peak_time = 0;
+  uint64_t family = 0;  // see AllocationHeader
+  uint32_t generation = 0;
 };
 
 }  // namespace gyre::collector

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <ranges>
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/buffer/stack_encoder.h"
+#include "profiler/collector/sources/own_allocator.h"
 
 namespace gyre::collector {
 namespace {
@@ -20,6 +22,7 @@ using buffer::Tally;
 constexpr size_t kMostLifetimes = 100'000;
 constexpr int64_t kBriefBlocksPerSecond = 20'000;
 constexpr uint64_t kMadeUpAddress = 8;
+constexpr uint64_t kUnbelievableBytes = uint64_t{1} << 50;
 
 size_t budget_for(const Settings& settings) {
   return std::clamp<size_t>(settings.history_bytes / 8 / sizeof(Lifetime), 2'000, kMostLifetimes);
@@ -66,11 +69,14 @@ bool AllocationReader::has_every_block() const {
          !record_.header().ran_out_of_room;
 }
 
-// Reading a hole of the file would fill it, so a count is believed only as far as the file has pages.
-size_t AllocationReader::rows_in_use(uint32_t claimed, size_t row_bytes) const {
-  struct stat status {};
-  fstat(file_.get(), &status);
-  return std::min<size_t>(claimed, status.st_blocks * 512 / row_bytes);
+// The first run of rows from `first` on that the file has pages for. Reading a hole would fill it, so no
+// count is believed further. A child of a fork has holes where its parent's rows were vacant.
+AllocationReader::Rows AllocationReader::written_rows(size_t table, size_t row_bytes, Rows claimed) const {
+  const off_t start = lseek(file_.get(), table + claimed.first * row_bytes, SEEK_DATA);
+  const off_t end = start < 0 ? start : lseek(file_.get(), start, SEEK_HOLE);
+  if (end < 0) return {claimed.end, claimed.end};
+  return {std::min((start - table) / row_bytes, claimed.end),
+          std::min((end - table) / row_bytes, claimed.end)};
 }
 
 int64_t AllocationReader::peak_time() const {
@@ -93,8 +99,15 @@ Lifetime AllocationReader::weigh(Lifetime lifetime) const {
 
 template <class Visit>
 void AllocationReader::for_each_live_block(Visit visit) {
-  const size_t rows = rows_in_use(record_.header().blocks_used, sizeof(buffer::BlockRow));
-  for (size_t index = 0; index < rows && record_.blocks.reach(index); ++index) {
+  const size_t claimed = record_.header().blocks_used;
+  size_t run_end = 0;
+  for (size_t index = 0; index < claimed; ++index) {
+    if (index == run_end) {
+      const Rows run = written_rows(AllocationRecord::kBlocksAt, sizeof(buffer::BlockRow), {index, claimed});
+      index = run.first;
+      run_end = run.end;
+    }
+    if (index >= run_end || !record_.blocks.reach(index)) return;
     if (index % 65536 == 0) process_.channel.header().heartbeat = clock::now();
     const buffer::BlockRow& row = record_.blocks[index];
     const uint64_t address = row.address;
@@ -106,10 +119,23 @@ void AllocationReader::for_each_live_block(Visit visit) {
   }
 }
 
+// The peak may move at any moment.
+void AllocationReader::keep_freed(const Lifetime& lifetime, int64_t window_end) {
+  freed_.add(lifetime, {window_start_, record_.header().peak_time, window_end});
+}
+
+void AllocationReader::know_all_sites() {
+  const size_t claimed = std::min<size_t>(
+      record_.header().sites_used, AllocationRecord::room_for_stacks(distance_) / sizeof(buffer::SiteRow));
+  if (claimed <= sites_.size()) return;
+  const Rows run =
+      written_rows(AllocationRecord::kSitesAt, sizeof(buffer::SiteRow), {sites_.size(), claimed});
+  if (run.first == sites_.size()) sites_.resize(run.end);
+}
+
 template <class Visit>
-void AllocationReader::drain_log(const Landmarks& landmarks, Visit visit) {
-  const size_t sites = rows_in_use(record_.header().sites_used, sizeof(buffer::SiteRow));
-  sites_.resize(std::max(sites_.size(), sites));
+void AllocationReader::drain_log(int64_t window_end, Visit visit) {
+  know_all_sites();
   log_reader_->drain([&](const buffer::Record& record) {
     buffer::FreedBlock block{};
     if (record.body.size_bytes() != sizeof block) return;
@@ -119,24 +145,42 @@ void AllocationReader::drain_log(const Landmarks& landmarks, Visit visit) {
     const Lifetime lifetime = weigh({block.start, block.end, block.address, block.size, 1, block.site,
                                      block.freeing_site, outer_id(record.tid)});
     visit(lifetime);
-    freed_.add(lifetime, landmarks);
+    keep_freed(lifetime, window_end);
   });
   record_.header().log_consumed = log_reader_->position();
 }
 
-void AllocationReader::read_turnover(const Landmarks& landmarks, int64_t until) {
-  const int64_t since = std::exchange(last_turnover_, std::max(last_turnover_, until));
-  if (!record_.header().has_new_unlogged.exchange(false)) return;
+// What the sites' totals have grown by. It has no times yet.
+std::vector<Lifetime> AllocationReader::read_turnover() {
+  // A site that comes after this sets the flag again.
+  record_.header().has_new_unlogged = false;
+  know_all_sites();
+  std::vector<Lifetime> turnover;
   for (uint32_t index = 0; index < sites_.size() && record_.sites.reach(index); ++index) {
     const buffer::SiteRow& row = record_.sites[index];
     Site& site = sites_[index];
+    // These are written last, so the totals that are read next include them.
+    site.peak_time = row.peak_time;
+    site.blocks_at_peak = row.at_peak.blocks;
+    site.bytes_at_peak = row.at_peak.bytes;
     const uint64_t total = row.unlogged.bytes;
-    const uint64_t bytes = total - std::exchange(site.bytes, total);
-    if (bytes == 0 || bytes >> 50 != 0) continue;
     const uint64_t blocks = row.unlogged.blocks;
+    site.tid = outer_id(row.last_tid);
+    const uint64_t bytes = total - std::exchange(site.bytes, total);
+    if (bytes == 0 || bytes >= kUnbelievableBytes) continue;
     const double count = static_cast<double>(blocks - std::exchange(site.blocks, blocks)) / Tally::kOneBlock;
-    freed_.add({since, last_turnover_, 0, bytes, count, index, site.freeing_site, outer_id(row.last_tid)},
-               landmarks);
+    turnover.push_back({0, 0, 0, bytes, count, index, site.freeing_site, site.tid});
+  }
+  return turnover;
+}
+
+void AllocationReader::keep_turnover(const std::vector<Lifetime>& turnover, int64_t until,
+                                     int64_t window_end) {
+  const int64_t since = std::exchange(last_turnover_, std::max(last_turnover_, until));
+  for (Lifetime lifetime : turnover) {
+    lifetime.start = since;
+    lifetime.end = last_turnover_;
+    keep_freed(lifetime, window_end);
   }
 }
 
@@ -163,6 +207,21 @@ void AllocationReader::take_notes() {
                                         "inside the executable, where gyre cannot reach it",
                                         process_.pid()));
   }
+  if (header.coverage != AllocationHeader::kUnknown &&
+      header.coverage != AllocationHeader::kAllocatorInProgram &&
+      !std::exchange(has_read_executable_, true)) {
+    if (const auto function = own_allocator_of(process_.files.executable())) {
+      notes_.add("hidden allocator", fmt::format("some allocations of process {} are not recorded: its "
+                                                 "executable has its own {}, where gyre cannot reach it",
+                                                 process_.pid(), *function));
+    }
+  }
+  if (header.has_shortened_stacks) {
+    notes_.add("allocation stacks",
+               fmt::format("the allocations of process {} have too many different stacks for {} MiB: new "
+                           "ones lose their labels, then their outer frames, and frees lose their stacks",
+                           process_.pid(), AllocationRecord::room_for_stacks(distance_) >> 20));
+  }
   if (header.ran_out_of_room) {
     notes_.add("allocation room",
                fmt::format("some allocations of process {} are missing: their record could "
@@ -185,9 +244,9 @@ void AllocationReader::poll(History& history, int64_t now) {
     if (peak_time() < history.oldest_time()) header.peak_bytes = 0;
   }
   record_levels(history, process_.info->end != 0 ? std::min(now, process_.info->end) : now);
-  const Landmarks landmarks{window_start_, peak_time(), 0};
-  drain_log(landmarks, [](const Lifetime&) {});
-  read_turnover(landmarks, now);
+  drain_log(0, [](const Lifetime&) {});
+  const std::vector<Lifetime> turnover = header.has_new_unlogged ? read_turnover() : std::vector<Lifetime>();
+  keep_turnover(turnover, clock::now(), 0);  // some of it is later than `now`
 
   const uint64_t earned = (now - std::exchange(last_poll_, now)) / (clock::kSecond / kBriefBlocksPerSecond) *
                           AllocationRecord::kLogRecordWords;
@@ -199,41 +258,55 @@ void AllocationReader::poll(History& history, int64_t now) {
 
 void AllocationReader::begin_window(int64_t time) {
   window_start_ = time;
+  record_.header().window_start = time;
   if (record_.header().peak_time < time) record_.header().peak_bytes = 0;
 }
 
-// Takes out of each site's turnover the blocks that were live at the peak, and puts them there.
-void AllocationReader::restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak) {
-  absl::flat_hash_map<uint32_t, Lifetime> at_peak;
-  for (Lifetime& turnover : std::views::reverse(lifetimes)) {
-    const uint32_t site = turnover.stack;
-    if (!turnover.is_turnover() || turnover.end < peak || site >= sites_.size() || !record_.sites.reach(site))
+// Takes out of each site's turnover the blocks that were live at the peak, and puts them there. Those that
+// are in no turnover are from before the window.
+void AllocationReader::restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end) {
+  const int64_t time = std::min(peak, window_end);
+  absl::flat_hash_map<uint32_t, Lifetime> unplaced;
+  for (uint32_t index = 0; index < sites_.size(); ++index) {
+    const Site& site = sites_[index];
+    if (site.peak_time != peak || site.bytes_at_peak == 0 || site.bytes_at_peak >= kUnbelievableBytes)
       continue;
-    const buffer::SiteRow& row = record_.sites[site];
-    if (row.peak_time != peak) continue;
-    const Lifetime none{peak, peak, kMadeUpAddress, 0, 0, site, turnover.freeing_stack, turnover.tid};
-    Lifetime& moved = at_peak.try_emplace(site, none).first->second;
-    const uint64_t bytes =
-        std::min(turnover.bytes, std::max<uint64_t>(row.at_peak.bytes, moved.bytes) - moved.bytes);
-    const double wanted = static_cast<double>(row.at_peak.blocks) / Tally::kOneBlock - moved.count;
-    const double count = bytes == turnover.bytes ? turnover.count : std::clamp(wanted, 0.0, turnover.count);
-    if (bytes == 0) continue;
-    moved.bytes += bytes;
-    moved.count += count;
-    turnover.bytes -= bytes;
-    turnover.count -= count;
+    const double count = static_cast<double>(site.blocks_at_peak) / Tally::kOneBlock;
+    unplaced[index] = {time,  time,  kMadeUpAddress,    site.bytes_at_peak,
+                       count, index, site.freeing_site, site.tid};
   }
-  for (const auto& [site, moved] : at_peak) lifetimes.push_back(moved);
+  std::vector<Lifetime> moved;
+  for (Lifetime& turnover : std::views::reverse(lifetimes)) {
+    const auto found =
+        turnover.is_turnover() && turnover.end >= time ? unplaced.find(turnover.stack) : unplaced.end();
+    if (found == unplaced.end()) continue;
+    Lifetime& rest = found->second;
+    Lifetime& part = moved.emplace_back(rest);
+    part.bytes = std::min(turnover.bytes, rest.bytes);
+    part.count = part.bytes == turnover.bytes ? turnover.count : std::min(rest.count, turnover.count);
+    for (Lifetime* source : {&turnover, &rest}) {
+      source->bytes -= part.bytes;
+      source->count = std::max(source->count - part.count, 0.0);
+    }
+  }
+  for (auto [site, rest] : unplaced) {
+    // A process that began within the window can have older blocks only from its parent.
+    rest.start = process_.info->start >= window_start_ ? Lifetime::kInherited : window_start_;
+    if (rest.start <= rest.end) moved.push_back(rest);
+  }
+  lifetimes.insert(lifetimes.end(), moved.begin(), moved.end());
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.bytes == 0; });
 }
 
 // Turns sites into stacks of the segment.
 void AllocationReader::name_stacks(RecordDecoder& decoder, Allocations& allocations) {
-  const size_t sites = rows_in_use(record_.header().sites_used, sizeof(buffer::SiteRow));
+  know_all_sites();
+  const size_t sites = sites_.size();
   const uint32_t unknown = allocations.stacks.push(kNone, {Frame::kUnwindingFailed});
   std::vector<uint32_t> nodes(sites, kNone);
   std::vector<buffer::ProfileEntry> entries;
   const auto node_of = [&](uint32_t site) {
+    if (site == 0) return allocations.stacks.push(kNone, {Frame::kFramesCut});
     if (site >= sites || !record_.sites.reach(site)) return unknown;
     if (nodes[site] != kNone) return nodes[site];
     if (site % 4096 == 0) process_.channel.header().heartbeat = clock::now();
@@ -253,14 +326,21 @@ void AllocationReader::name_stacks(RecordDecoder& decoder, Allocations& allocati
 
 std::shared_ptr<const Allocations> AllocationReader::capture(RecordDecoder& decoder, int64_t to) {
   const auto allocations = new_allocations();
-  allocations->peak_time = peak_time();
-  const Landmarks landmarks{window_start_, allocations->peak_time, to};
+  AllocationHeader& header = record_.header();
+  allocations->family = header.family % (uint64_t{1} << 52);  // a number that JSON can hold
+  allocations->generation = header.generation;
+  header.last_poll = clock::now();  // so the frees of the blocks in this file go to the log
   std::vector<Lifetime> rows;
-  for_each_live_block([&](const Lifetime& block) { rows.push_back(block); });
+  for_each_live_block([&](const Lifetime& block) {
+    if (!process_.info->replaced || block.start != Lifetime::kInherited) rows.push_back(block);
+  });
   // The process runs on, and a block that it has freed during the scan may be in the log as well.
   absl::flat_hash_set<std::pair<uint64_t, int64_t>> logged;
-  drain_log(landmarks, [&](const Lifetime& block) { logged.emplace(block.address, block.start); });
-  read_turnover(landmarks, to);
+  drain_log(to, [&](const Lifetime& block) { logged.emplace(block.address, block.start); });
+  keep_turnover(read_turnover(), to, to);
+  take_notes();
+  allocations->peak_time = peak_time();
+  const Landmarks landmarks{window_start_, allocations->peak_time, to};
   Lifetimes live(kMostLifetimes);
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i % 65536 == 0) process_.channel.header().heartbeat = clock::now();
@@ -269,7 +349,7 @@ std::shared_ptr<const Allocations> AllocationReader::capture(RecordDecoder& deco
   }
 
   allocations->lifetimes = freed_.all();
-  restore_peak(allocations->lifetimes, allocations->peak_time);
+  restore_peak(allocations->lifetimes, allocations->peak_time, to);
   allocations->lifetimes.insert(allocations->lifetimes.end(), live.all().begin(), live.all().end());
   name_stacks(decoder, *allocations);
   return allocations;

@@ -31,22 +31,34 @@ class AllocationReader {
   bool has_every_block() const;
 
  private:
+  struct Rows {
+    size_t first;
+    size_t end;
+  };
   struct Site {
     uint64_t bytes = 0;  // of its unlogged blocks, as last seen
     uint64_t blocks = 0;
     uint32_t freeing_site = 0;  // of the last block that was logged
+    pid_t tid = 0;
+    // Of those that were live at `peak_time`.
+    uint64_t bytes_at_peak = 0;
+    uint64_t blocks_at_peak = 0;
+    int64_t peak_time = 0;
   };
 
   template <class Visit>
   void for_each_live_block(Visit visit);
   Lifetime weigh(Lifetime lifetime) const;
   pid_t outer_id(uint32_t tid) const;
-  size_t rows_in_use(uint32_t claimed, size_t row_bytes) const;
+  Rows written_rows(size_t table, size_t row_bytes, Rows claimed) const;
   int64_t peak_time() const;
   template <class Visit>
-  void drain_log(const Landmarks& landmarks, Visit visit);
-  void read_turnover(const Landmarks& landmarks, int64_t until);
-  void restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak);
+  void drain_log(int64_t window_end, Visit visit);
+  void keep_freed(const Lifetime& lifetime, int64_t window_end);
+  void know_all_sites();
+  std::vector<Lifetime> read_turnover();
+  void keep_turnover(const std::vector<Lifetime>& turnover, int64_t until, int64_t window_end);
+  void restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end);
   void name_stacks(RecordDecoder& decoder, Allocations& allocations);
   void record_levels(History& history, int64_t now);
   void take_notes();
@@ -60,6 +72,7 @@ class AllocationReader {
   Lifetimes freed_;  // with sites for stacks
   std::vector<Site> sites_;
   uint32_t modules_placed_ = 0;
+  bool has_read_executable_ = false;
   int64_t window_start_ = 0;
   int64_t last_poll_;
   int64_t last_turnover_;

@@ -33,6 +33,7 @@ class ModuleFiles {
  public:
   ModuleFiles(ModuleCache& cache, pid_t pid, UniqueFd executable);
 
+  const UniqueFd& executable() const { return executable_; }
   void hold_mapped_files();
 
   // `path` is the loader's name for the module, or the kernel's. The executable's may be empty.

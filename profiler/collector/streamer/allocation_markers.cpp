@@ -19,15 +19,24 @@ struct Event {
   auto operator<=>(const Event&) const = default;
 };
 
+bool has_exec(const ProcessInfo& process, const Window& window) {
+  return process.replaced && process.end <= window.to;
+}
+
+// What came through the fork before an exec is of no interest.
+bool is_written(const Lifetime& lifetime, const ProcessInfo& process, const Window& window) {
+  return lifetime.start <= window.to && lifetime.end > window.from &&
+         !(has_exec(process, window) && lifetime.start == Lifetime::kInherited);
+}
+
 std::vector<Lifetime> lifetimes_in_window(const ProcessInfo& process, const Window& window, size_t budget) {
-  const bool has_exec = process.replaced && process.end <= window.to;
   const Landmarks landmarks{window.from, process.allocations->peak_time, window.to};
   Lifetimes chosen(budget);
   for (Lifetime lifetime : process.allocations->lifetimes) {
-    if (lifetime.start > window.to || lifetime.end <= window.from) continue;
-    // An exec frees everything, and what came through the fork before it is of no interest.
-    if (has_exec && lifetime.start == Lifetime::kInherited) continue;
-    if (has_exec) lifetime.end = std::min(lifetime.end, std::max(process.end, lifetime.start));
+    if (!is_written(lifetime, process, window)) continue;
+    // An exec frees everything.
+    if (has_exec(process, window))
+      lifetime.end = std::min(lifetime.end, std::max(process.end, lifetime.start));
     if (lifetime.end > window.to) lifetime.end = lifetime.is_turnover() ? window.to : Lifetime::kLive;
     chosen.add(lifetime, landmarks);
   }
@@ -55,7 +64,10 @@ std::vector<Event> events_of(const std::vector<Lifetime>& lifetimes) {
 size_t allocation_budget(const Snapshot& snapshot) {
   std::vector<size_t> counts;
   for (const Snapshot::Process& process : snapshot.processes) {
-    if (process.info.allocations) counts.push_back(process.info.allocations->lifetimes.size());
+    if (!process.info.allocations) continue;
+    counts.push_back(std::ranges::count_if(
+        process.info.allocations->lifetimes,
+        [&](const Lifetime& lifetime) { return is_written(lifetime, process.info, snapshot.window); }));
   }
   std::ranges::sort(counts);
   size_t left = kLifetimesInFile;
@@ -83,6 +95,13 @@ uint32_t caller_of_allocator(const Segment& segment, uint32_t stack) {
   return stack;
 }
 
+void write_allocation_owner(gecko::Writer& json, const ProcessInfo& process) {
+  if (!process.allocations) return;
+  json.member("gyreProcess", process.serial);
+  json.member("gyreFamily", process.allocations->family);
+  json.member("gyreGeneration", process.allocations->generation);
+}
+
 void write_allocation_markers(gecko::Writer& json, const RowPlan& plan, const ProcessInfo& process,
                               size_t budget, ThreadTables& tables) {
   if (!process.allocations) return;
@@ -104,6 +123,8 @@ void write_allocation_markers(gecko::Writer& json, const RowPlan& plan, const Pr
         json.member("gyreCount", std::round(lifetime.count * 1000) / 1000);
         json.member("memoryAddress", lifetime.address);
         json.member("threadId", lifetime.tid);
+        if (!is_free && !lifetime.is_turnover() && lifetime.start <= plan.window.from)
+          json.member("gyreFrom", lifetime.start == Lifetime::kInherited ? "parent" : "earlier");
         if (stack == kNone) return;
         json.key("stack").object([&] {
           json.key("samples").table({"stack", "time"},

@@ -11,6 +11,9 @@ size_t allocation_budget(const Snapshot& snapshot);
 // Whether the process allocated anything itself.
 bool has_allocations(const ProcessInfo& process);
 
+// Writes the members of a main thread by which a reader knows whose blocks these are, in any file.
+void write_allocation_owner(gecko::Writer& json, const ProcessInfo& process);
+
 // Writes a process's `Native allocation` markers, as rows of its main thread's table.
 void write_allocation_markers(gecko::Writer& json, const RowPlan& plan, const ProcessInfo& process,
                               size_t budget, ThreadTables& tables);

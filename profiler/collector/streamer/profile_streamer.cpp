@@ -142,6 +142,7 @@ class ProfileStreamer {
     write_id("tid", thread.info.tid, threads_written_[thread.info.tid]++);
     json_.member("registerTime", plan_.since_start(thread.info.start));
     json_.member("unregisterTime", end_time(thread.info.end));
+    if (thread.info.is_main) write_allocation_owner(json_, process);
     ThreadStreamer streamer(json_, plan_, thread, catalogue_, catalogue, process.generated_code.get(),
                             summary_);
     streamer.write_samples();
@@ -222,6 +223,8 @@ class ProfileStreamer {
     json_.member("version", GYRE_VERSION);
     json_.member("clock", facts_.clock);
     json_.member("requestedInterval", facts_.requested_interval / 1e6);
+    json_.member("recording", fmt::format("{:016x}", facts_.id));
+    json_.member("windowStart", gecko::Milliseconds{std::max<int64_t>(plan_.window.from - facts_.start, 0)});
     json_.key("losses").object([&] {
       for (int cause = 0; cause < Loss::kCauses; ++cause)
         json_.member(name_of(static_cast<Loss::Cause>(cause)).key, summary_.losses[cause]);

@@ -16,6 +16,8 @@ struct RecordingFacts {
   int64_t interval = 0;
   int64_t requested_interval = 0;
   std::vector<std::string> notes;
+  uint64_t id = 0;    // the same in all the files of one collector
+  int64_t start = 0;  // of the collector
 };
 
 // Streams a snapshot as a Gecko profile, a thread at a time. See docs/profile-format.md.
