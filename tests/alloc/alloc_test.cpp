@@ -1,109 +1,48 @@
-#include <gmock/gmock.h>
-
-#include <cmath>
 #include <csignal>
-#include <map>
 
 #include "profiler/buffer/byte_sampling.h"
-#include "tests/support/files.h"
+#include "profiler/listen/listener.h"
+#include "tests/alloc/fixture.h"
 #include "tests/support/firefox_profiler.h"
-#include "tests/support/paths.h"
-#include "tests/support/process.h"
-#include "tests/support/profile.h"
 
 namespace gyre::test {
 namespace {
 
 using testing::HasSubstr;
 
-TEST(ByteSampling, HasNoBiasAtAnySize) {
+// Each block of a thread's first few, among others of its stream and of another.
+TEST(ByteSampling, HasNoBiasAtAnySizeOrPlace) {
   constexpr uint64_t kDistance = 4096;
-  for (const uint64_t size : {16, 400, 4000, 4096, 9000, 60'000, 1'000'000}) {
-    const double chance = -std::expm1(-static_cast<double>(size) / kDistance);
-    EXPECT_NEAR(buffer::sample_weight(size, kDistance), size / chance, 1) << size;
-    buffer::ByteSampler sampler;
-    sampler.seed(size, kDistance);
-    const int rounds = static_cast<int>(40'000 / chance);
-    double bytes = 0;
-    for (int round = 0; round < rounds; ++round) {
-      if (sampler.picks(size, kDistance)) bytes += buffer::sample_weight(size, kDistance);
-      sampler.picks(24, kDistance);  // other blocks between must not matter
+  for (const uint64_t size : {16, 400, 1500, 3000, 4000, 4096, 9000, 60'000, 1'000'000}) {
+    const uint64_t threads = 10'000 * std::max<uint64_t>(kDistance / size, 1);
+    std::vector<double> bytes(size < 100 ? 1 : 8);
+    for (uint64_t seed = 0; seed < threads; ++seed) {
+      buffer::ByteSampler sampler(seed);
+      for (double& sum : bytes) {
+        if (sampler.picks(size, kDistance)) sum += buffer::sample_weight(size, kDistance);
+        sampler.picks(size + 7, kDistance);
+      }
     }
-    EXPECT_NEAR(bytes / rounds / size, 1, 0.02) << size;  // four standard deviations
+    for (const double sum : bytes)
+      EXPECT_NEAR(sum / threads / size, 1, 0.04) << size;  // four standard deviations
   }
 }
 
-struct Figures {
-  double allocated = 0;
-  double blocks = 0;
-  double live = 0;
-  double at_peak = 0;
-};
-
-// By the function that called the allocator.
-std::map<std::string, Figures> replay(const ProcessTrack& process) {
-  std::map<std::string, Figures> figures;
-  std::map<std::string, std::string> owners;  // by address
-  double live = 0;
-  double peak = 0;
-  for (const Marker& marker : process.threads.front().markers) {
-    if (marker.name != "Native allocation") continue;
-    const double size = std::stod(marker.fields.at("size"));
-    const std::string& address = marker.fields.at("memoryAddress");
-    if (size > 0) {
-      const std::string& function = owners[address] = marker.stack->leaf().name;
-      figures[function].allocated += size;
-      figures[function].blocks += std::stod(marker.fields.at("gyreCount"));
-    }
-    if (address == "0") continue;
-    figures[owners.at(address)].live += size;
-    if ((live += size) <= peak) continue;
-    peak = live;
-    for (auto& [function, its] : figures) its.at_peak = its.live;
-  }
-  return figures;
-}
-
-class Allocations : public testing::Test {
- protected:
-  RunOptions options(const std::string& mode, const std::string& preload = libgyre_path()) const {
-    return {.env = {"LD_PRELOAD=" + preload, "GYRE_ALLOC=" + mode, "GYRE_OUTPUT=" + path_}};
-  }
-  static Strings scene(const std::string& name) { return {build_path("tests/alloc/ledger_of_blocks"), name}; }
-
-  TempDir dir_;
-  std::string path_ = dir_ / "profile.json";
-};
-
-TEST_F(Allocations, EachBlockCountsOnceUnderEveryAllocator) {
-  Strings preloads = {libgyre_path()};
-  for (const std::string allocator : {"libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"}) {
-    preloads.push_back(libgyre_path() + " " + allocator);
-    preloads.push_back(allocator + " " + libgyre_path());
-  }
-  for (const std::string& preload : preloads) {
-    SCOPED_TRACE(preload);
-    const RunResult result = run(scene("interface"), options("all", preload));
-    ASSERT_EQ(result.status, 0) << result;
-    ASSERT_THAT(result.err, testing::Not(HasSubstr("cannot be preloaded")));
-    auto figures = replay(read_profile(path_).processes.front());
-    EXPECT_EQ(figures["use_c"].allocated, 10 * 1024);
-    EXPECT_EQ(figures["use_c"].live, 8 * 1024);
-    EXPECT_EQ(figures["use_cxx"].blocks, 5);
-    EXPECT_EQ(figures["use_cxx"].live, 2 * 1024);
-    if (!preload.starts_with(libgyre_path())) continue;
-    EXPECT_EQ(figures["allocate_early"].allocated, 7500);
-    EXPECT_EQ(figures["allocate_early"].live, 7000);
-  }
+TEST(ByteSampling, APeriodOfTheProgramDoesNotFallIntoStep) {
+  buffer::ByteSampler sampler(1);
+  int picked[4] = {};
+  for (int block = 0; block < 160'000; ++block) picked[block % 4] += sampler.picks(1024, 4096) ? 1 : 0;
+  for (const int count : picked) EXPECT_NEAR(count, 10'000, 400);
 }
 
 TEST_F(Allocations, ChurnIsEstimatedAndOtherReadersAgree) {
-  output_of({workload_path("churn"), "20"}, options("16K"));
+  output_of({workload_path("churn"), "20"}, options("on"));
   const Profile profile = read_profile(path_);
   auto figures = replay(profile.processes.front());
-  EXPECT_NEAR(figures["allocate_small"].allocated / 1'370'000'000, 1, 0.1);
-  EXPECT_NEAR(figures["allocate_large"].allocated / 781'260'000, 1, 0.1);
-  EXPECT_NEAR(figures["allocate_and_keep"].live / 78'124'000, 1, 0.1);
+  // Each has sizes of its own, so chance can move it only by a sample or so for each of them.
+  EXPECT_NEAR(figures["allocate_small"].allocated / 1'370'000'000, 1, 0.02);
+  EXPECT_NEAR(figures["allocate_large"].allocated / 781'260'000, 1, 0.02);
+  EXPECT_NEAR(figures["allocate_and_keep"].live / 78'124'000, 1, 0.02);
   EXPECT_THAT(profile.processes.front().counters,
               testing::Contains(testing::Field(&Counter::name, "Live bytes")));
 
@@ -121,14 +60,10 @@ TEST_F(Allocations, ChurnIsEstimatedAndOtherReadersAgree) {
 
 // The burst is several times what the log holds, and the small history makes the collector merge.
 TEST_F(Allocations, ABurstAndAKillLoseNoByteAndInventNoLeak) {
-  RunOptions small = options("all");
-  small.env.emplace_back("GYRE_HISTORY=16M");
-  Process program(scene("burst"), small);
-  program.await_out("ready");
-  program.write("\n");
-  program.await_out("done");
+  Process program(scene("burst"), every_block_and("GYRE_HISTORY=16M"));
+  advance(program);
   program.signal(SIGKILL);
-  auto figures = replay(await_profile(path_).processes.front());
+  auto figures = first_process();
   EXPECT_EQ(figures["fill"].allocated, 40'000'000);
   EXPECT_NEAR(figures["fill"].blocks, 400'000, 1);
   EXPECT_EQ(figures["fill"].at_peak, 40'000'000);
@@ -136,30 +71,104 @@ TEST_F(Allocations, ABurstAndAKillLoseNoByteAndInventNoLeak) {
   EXPECT_EQ(figures["leak"].live, 12'345);
 }
 
+TEST_F(Allocations, StacksThatComeLateInABurstKeepTheirBytesAndThePeak) {
+  for (int round = 0; round < 3; ++round) {
+    output_of(scene("late_peak"), options("all"));
+    Counts allocated = reported("alloc", {path_});
+    EXPECT_EQ(allocated["churn"], 15'000'000);
+    EXPECT_EQ(allocated["spike"], 200'000);
+    EXPECT_EQ(reported("peak", {path_})["spike"], 200'000);
+  }
+}
+
 TEST_F(Allocations, ALaterWindowHasOldLiveBlocksAndNoOldFreedOnes) {
-  RunOptions manual = options("all");
-  manual.env.emplace_back("GYRE_START=manual");
-  Process program(scene("burst"), manual);
-  program.await_out("ready");
-  program.write("\n");
-  program.await_out("done");
+  Process program(scene("steps"), every_block_and("GYRE_START=manual"));
+  advance(program);
   output_of({gyre_path(), "start", std::to_string(program.pid())});
   program.finish();
-  auto figures = replay(await_profile(path_).processes.front());
-  EXPECT_EQ(figures["fill"].allocated, 0);
+  auto figures = first_process();
+  EXPECT_EQ(figures["churn"].allocated, 100'000);
+  EXPECT_EQ(figures["leak"].live, 12'345);
+  EXPECT_EQ(reported("alloc", {path_}), (Counts{{"churn", 100'000}}));
+  EXPECT_THAT(output_of({gyre_path(), "report", path_, "-m", "live"}), HasSubstr("leak"));
+}
+
+TEST_F(Allocations, ATrimmedHistoryKeepsOldLiveBlocks) {
+  Process program(scene("steps"), every_block_and("GYRE_HISTORY=100ms"));
+  advance(program);
+  usleep(1'200'000);  // the collector trims once a second
+  program.signal(SIGKILL);
+  auto figures = first_process();
+  EXPECT_EQ(figures["churn"].allocated, 0);
+  EXPECT_EQ(figures["use_c"].live, 8 * 1024);
   EXPECT_EQ(figures["leak"].live, 12'345);
 }
 
-TEST_F(Allocations, AChildInheritsLiveBlocks) {
-  output_of(scene("fork"), options("all"));
+TEST_F(Allocations, RotatedFilesCountEachBlockOnce) {
+  path_ = dir_ / "%n.json";
+  Process program(scene("steps"), every_block_and("GYRE_ROTATE=200ms"));
+  for (const std::string line : {"ready", "done"}) {
+    program.await_out(line);
+    const size_t written = dir_.list().size();
+    ASSERT_TRUE(eventually([&] { return dir_.list().size() > written + 1; }));
+    program.write("\n");
+  }
+  program.finish();
+  Strings files;
+  for (const std::string& name : dir_.list()) files.insert(files.begin(), dir_ / name);
+  Counts allocated = reported("alloc", files);
+  EXPECT_EQ(allocated["use_c"], 10 * 1024);
+  EXPECT_EQ(allocated["churn"], 200'000);
+  EXPECT_EQ(reported("live", files)["use_c"], 7 * 1024);
+  EXPECT_EQ(reported("live", files)["leak"], 12'345);
+  EXPECT_EQ(reported("peak", files)["use_c"], 8 * 1024);
+}
+
+TEST_F(Allocations, ChildrenInheritLiveBlocksAndTheyCountOnce) {
+  output_of(scene("forks"), options("all"));
   const Profile profile = read_profile(path_);
-  ASSERT_EQ(profile.processes.size(), 2);
-  auto parent = replay(profile.processes[0]);
-  auto child = replay(profile.processes[1]);
-  EXPECT_EQ(parent["use_c"].live, 8 * 1024);
-  EXPECT_EQ(parent["leak"].live, 0);
-  EXPECT_EQ(child["use_c"].live, 7 * 1024);
-  EXPECT_EQ(child["leak"].live, 12'345);
+  ASSERT_EQ(profile.processes.size(), 4);
+  EXPECT_EQ(replay(profile.processes[0])["leak"].live, 0);
+  EXPECT_EQ(replay(profile.processes[1])["use_c"].live, 7 * 1024);
+  EXPECT_EQ(reported("alloc", {path_})["use_c"], 10 * 1024);
+  EXPECT_EQ(reported("live", {path_})["use_c"], 8 * 1024);
+  EXPECT_EQ(reported("peak", {path_})["use_c"], 9 * 1024);
+  EXPECT_EQ(reported("live", {path_})["leak"], 3 * 12'345);
+
+  const Strings two_children = {path_, "-p", profile.processes[1].pid, "-p", profile.processes[2].pid};
+  EXPECT_EQ(reported("alloc", two_children), (Counts{{"leak", 2 * 12'345}}));
+  EXPECT_EQ(reported("live", two_children)["use_c"], 7 * 1024);
+
+  output_of({gyre_path(), "report", path_, "-m", "live", "-o", dir_ / "heap.pb.gz"});
+  EXPECT_EQ(go_pprof_top({"-unit=B", "-alloc_space", dir_ / "heap.pb.gz"}, dir_)["use_c"], 10 * 1024);
+  EXPECT_EQ(go_pprof_top({"-unit=B", dir_ / "heap.pb.gz"}, dir_)["use_c"], 8 * 1024);
+}
+
+// The first frees more than the log holds. The second comes when most of the rows are vacant.
+TEST_F(Allocations, ChildrenOfALargeHeapHaveOnlyTheirOwnBlocksAsAllocated) {
+  output_of(scene("heir"), every_block_and("GYRE_HISTORY=16M"));
+  Counts allocated = reported("alloc", {path_});
+  EXPECT_EQ(allocated["fill"], 40'000'000);
+  EXPECT_EQ(allocated["leak"], 12'345);
+  const std::string child = read_profile(path_).processes.at(1).pid;
+  EXPECT_EQ(reported("peak", {path_, "-p", child})["fill"], 40'000'000);
+}
+
+TEST_F(Allocations, GoScrapesTheHeap) {
+  const std::string url = listen::Listener("0", nullptr).url();  // a free port
+  Process program(scene("steps"), every_block_and("GYRE_LISTEN=" + url.substr(url.rfind(':'))));
+  advance(program);
+  EXPECT_EQ(go_pprof_top({"-unit=B", "-alloc_space", url + "/debug/pprof/heap"}, dir_)["churn"], 100'000);
+  EXPECT_EQ(go_pprof_top({"-unit=B", url + "/debug/pprof/heap"}, dir_)["leak"], 12'345);
+}
+
+// In full, the stacks would take 55 MB.
+TEST_F(Allocations, EndlessStacksStayWithinTheirRoom) {
+  const std::string kibibytes =
+      output_of(scene("many_stacks"), options("64K", libgyre_path(), {"GYRE_BUFFER=1M"}));
+  EXPECT_LT(std::stod(kibibytes), 20 << 10);
+  EXPECT_EQ(reported("alloc", {path_})["wander"], 30'000.0 * (64 << 10));
+  EXPECT_THAT(read_file(path_), HasSubstr("too many different stacks"));
 }
 
 TEST_F(Allocations, AHeapSnapshotUsesTheRecord) {

@@ -1,4 +1,5 @@
-// A process that writes anything at all into its channel, against the collector's own code for reading it.
+// A process that writes anything at all into its channel and its allocation record, against the collector's
+// own code for reading it.
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/local_memory.h"
+#include "profiler/buffer/allocation_record.h"
 #include "profiler/collector/output.h"
 #include "profiler/collector/recorder.h"
 #include "tests/support/files.h"
@@ -23,11 +25,18 @@ using buffer::Tag;
 constexpr size_t kRingBytes = 64 << 10;
 constexpr size_t kChannelBytes = buffer::Channel::size_for(kRingBytes);
 
+UniqueFd sealed_memory(size_t size) {
+  UniqueFd memory(memfd_create("shared", MFD_ALLOW_SEALING));
+  if (ftruncate(memory.get(), size) != 0 || fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
+    fail_errno("memfd");
+  return memory;
+}
+
 class Scribbler {
  public:
   Scribbler(uint64_t seed, pid_t pid) : random_(seed), pid_(pid) {
-    if (ftruncate(memory_.get(), kChannelBytes) != 0 || fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
-      fail_errno("memfd");
+    if (!record_.map(record_memory_.get(), buffer::kUsualDistance)) fail_errno("mmap");
+    record_.header().coverage = buffer::AllocationHeader::kFromStart;
     bytes_ = static_cast<char*>(
         mmap(nullptr, kChannelBytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0));
     channel_ = buffer::Channel(bytes_, kRingBytes);
@@ -35,11 +44,15 @@ class Scribbler {
       return uint16_t{1};
     }).find_module(reinterpret_cast<uintptr_t>(&qsort_r), libc_);
   }
-  ~Scribbler() { munmap(bytes_, kChannelBytes); }
+  ~Scribbler() {
+    munmap(bytes_, kChannelBytes);
+    record_.unmap();
+  }
 
   std::vector<UniqueFd> descriptors() const {
     std::vector<UniqueFd> all;
     all.emplace_back(dup(memory_.get()));
+    all.emplace_back(dup(record_memory_.get()));
     return all;
   }
 
@@ -65,7 +78,67 @@ class Scribbler {
     }
   }
 
+  void allocate(bool scribbles) {
+    switch (random_() % (scribbles ? 5 : 3)) {
+      case 0:
+        return add_site();
+      case 1:
+        return add_block();
+      case 2:
+        return log_free();
+      case 3:
+        return scribble_on(&record_.header(), sizeof(buffer::AllocationHeader));
+      default:
+        scribble_on(&record_.sites[0], kRows * sizeof(buffer::SiteRow));
+        return scribble_on(&record_.blocks[0], kRows * sizeof(buffer::BlockRow));
+    }
+  }
+
  private:
+  static constexpr uint32_t kRows = 64;
+
+  int64_t time() { return random_() % 4 != 0 ? clock::now() : static_cast<int64_t>(number()); }
+  uint32_t site() { return random_() % 8 != 0 ? random_() % kRows : number(); }
+
+  void add_site() {
+    buffer::AllocationHeader& header = record_.header();
+    const std::vector<ProfileEntry> stack = entries();
+    buffer::SiteRow& row = record_.sites[random_() % kRows];
+    row.first_entry = random_() % 4096;
+    row.entry_count = stack.size();
+    std::ranges::copy(stack, &record_.entries[row.first_entry]);
+    for (buffer::Tally* tally : {&row.unlogged, &row.at_peak}) {
+      tally->bytes += number();
+      tally->blocks += number();
+    }
+    if (random_() % 8 == 0) header.peak_time = time();
+    row.peak_time = header.peak_time.load();
+    header.sites_used = kRows;
+    header.has_new_unlogged = true;
+  }
+
+  void add_block() {
+    buffer::BlockRow& row = record_.blocks[random_() % kRows];
+    row.size = number();
+    row.time = time();
+    row.site = site();
+    row.tid = tid();
+    row.address = number();
+    record_.header().blocks_used = kRows;
+    record_.header().live_bytes = static_cast<int64_t>(number());
+  }
+
+  void log_free() {
+    const buffer::FreedBlock freed{number(), number(), time(), time(), site(), site()};
+    auto writer = record_.log().reserve(tid(), buffer::RecordKind::kOther, sizeof freed / 8);
+    writer.put_bytes({reinterpret_cast<const char*>(&freed), sizeof freed});
+    writer.publish();
+  }
+
+  void scribble_on(void* start, size_t size) {
+    for (int i = 0; i < 4; ++i) static_cast<char*>(start)[random_() % size] = static_cast<char>(random_());
+  }
+
   uint64_t number() { return random_() % 8 == 0 ? -(random_() % 3) : random_() >> random_() % 64; }
   uint32_t tid() {
     return random_() % 4 != 0 ? pid_ : 0x7ffffff0 + random_() % 32;
@@ -125,7 +198,9 @@ class Scribbler {
 
   std::mt19937_64 random_;
   pid_t pid_;
-  UniqueFd memory_{memfd_create("channel", MFD_ALLOW_SEALING)};
+  UniqueFd memory_ = sealed_memory(kChannelBytes);
+  UniqueFd record_memory_ = sealed_memory(buffer::AllocationRecord::kFileBytes);
+  buffer::AllocationRecord record_;
   char* bytes_;
   buffer::Channel channel_;
   LoadedModule libc_;
@@ -137,10 +212,11 @@ class Scribbling : public testing::Test {
     setenv("GYRE_BUFFER", "64K", 1);
     setenv("GYRE_HISTORY", "1M", 1);
     setenv("GYRE_CLOCK", "timer", 1);
+    setenv("GYRE_ALLOC", "on", 1);
     return read_settings();
   }
 
-  buffer::Hello hello() const { return {.time = clock::now(), .own_pid = idle_.pid()}; }
+  buffer::Hello hello() const { return {.time = clock::now(), .own_pid = idle_.pid(), .has_allocations = 1}; }
 
   test::Process idle_{{"cat"}};
   const Settings settings_ = settings();
@@ -152,6 +228,7 @@ TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
   const test::TempDir directory;
   size_t samples = 0;
   size_t markers = 0;
+  size_t allocations = 0;
   for (uint64_t seed = 1; seed <= 30; ++seed) {
     SCOPED_TRACE(seed);
     const int64_t start = clock::now();
@@ -160,6 +237,7 @@ TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
     recorder_.add_process(idle_.pid(), hello(), process.descriptors());
     for (int step = 0; step < 600; ++step) {
       process.act(step > 150);
+      process.allocate(step > 150);
       if (step % 20 == 0) recorder_.poll();
     }
     recorder_.end_process(idle_.pid());
@@ -167,18 +245,20 @@ TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
                   directory / "profile.json");
     const test::Profile profile = test::read_profile(directory / "profile.json");
     samples += profile.samples().rows.size();
-    markers += profile.markers().size();
+    for (const test::Marker& marker : profile.markers())
+      ++(marker.name == "Native allocation" ? allocations : markers);
     EXPECT_LE(recorder_.history().bytes(), 1 << 20);
   }
   EXPECT_GT(samples, 100);
   EXPECT_GT(markers, 100);
+  EXPECT_GT(allocations, 100);
 }
 
 TEST_F(Scribbling, AChannelThatCouldShrinkIsRefused) {
   std::vector<UniqueFd> unsealed;
   unsealed.emplace_back(memfd_create("channel", 0));
   ASSERT_EQ(ftruncate(unsealed[0].get(), kChannelBytes), 0);
-  EXPECT_THROW(recorder_.add_process(idle_.pid(), hello(), std::move(unsealed)), Error);
+  EXPECT_THROW(recorder_.add_process(idle_.pid(), {}, std::move(unsealed)), Error);
   EXPECT_THROW(recorder_.add_process(idle_.pid(), hello(), {}), Error);
 }
 

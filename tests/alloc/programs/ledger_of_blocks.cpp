@@ -1,12 +1,16 @@
-// Allocates known amounts from known functions. Its one argument names the scene.
+// Allocates known amounts from known functions. Its first argument names the scene.
+#include <dlfcn.h>
+#include <gyre/gyre.h>
 #include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <map>
 #include <new>
-#include <string_view>
+#include <string>
 #include <thread>
 
 extern "C" void* early_block;
@@ -22,6 +26,21 @@ void say_and_wait(const char* line) {
   std::puts(line);
   std::fflush(stdout);
   std::getchar();
+}
+
+void print_status(const std::string& key) {
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(key)) std::puts(line.c_str() + key.size());
+  }
+}
+
+void in_child(void (*work)()) {
+  if (fork() == 0) {
+    work();
+    _exit(0);
+  }
+  wait(nullptr);
 }
 
 }  // namespace
@@ -62,27 +81,110 @@ void empty() {
 
 void leak() { kept[10] = std::malloc(12'345); }
 
+void churn(int count) {
+  for (int i = 0; i < count; ++i) std::free(std::malloc(100));
+}
+
+// From a new stack each time, so that most of them come while the collector is busy.
+void spike(int depth) {
+  void* block = std::malloc(1000);
+  if (depth > 1) spike(depth - 1);
+  std::free(block);
+}
+
+// Each path is a stack of its own.
+void wander(int depth, unsigned path) {
+  if (depth == 0) return std::free(std::malloc(64 << 10));
+  if (path % 2 == 0) {
+    wander(depth - 1, path / 2);
+    kept[11] = nullptr;
+  } else {
+    wander(depth - 1, path / 2);
+    kept[12] = nullptr;
+  }
+}
+
 }  // extern "C"
 
-int main(int count, char** arguments) {
-  const std::string_view scene = count > 1 ? arguments[1] : "";
-  if (scene == "interface") {
-    use_c();
-    use_cxx();
-  } else if (scene == "burst") {
-    leak();
-    say_and_wait("ready");
-    fill();
-    std::thread(empty).join();
-    say_and_wait("done");
-  } else if (scene == "fork") {
-    use_c();
-    if (fork() == 0) {
+namespace {
+
+void interface() {
+  use_c();
+  use_cxx();
+}
+
+void burst() {
+  leak();
+  say_and_wait("ready");
+  fill();
+  std::thread(empty).join();
+  say_and_wait("done");
+}
+
+void steps() {
+  interface();
+  say_and_wait("ready");
+  leak();
+  churn(1000);
+  say_and_wait("done");
+  std::free(kept[0]);
+  churn(1000);
+  say_and_wait("over");
+}
+
+void forks() {
+  use_c();
+  for (int child = 0; child < 3; ++child) {
+    in_child([] {
       std::free(kept[0]);
       leak();
-      _exit(0);
-    }
-    wait(nullptr);
+    });
   }
-  return early_block == nullptr ? 1 : 0;
+}
+
+void heir() {
+  fill();
+  in_child(empty);
+  empty();
+  in_child(leak);
+}
+
+void late_peak() {
+  churn(150'000);
+  spike(200);
+}
+
+void many_stacks() {
+  for (unsigned path = 0; path < 30'000; ++path) {
+    gyre_label_push(("request " + std::to_string(path)).c_str());
+    wander(100, path);
+    gyre_label_pop();
+  }
+  print_status("RssShmem:");
+}
+
+void plugin() {
+  void* library = dlopen(std::getenv("PLUGIN"), RTLD_NOW | RTLD_DEEPBIND);
+  reinterpret_cast<void (*)()>(dlsym(library, "run_plugin"))();
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  const std::map<std::string, void (*)()> scenes = {
+      {"interface", interface},
+      {"burst", burst},
+      {"steps", steps},
+      {"forks", forks},
+      {"heir", heir},
+      {"late_peak", late_peak},
+      {"many_stacks", many_stacks},
+      {"plugin", plugin},
+      {"most_memory", [] { print_status("VmHWM:"); }},
+      {"usable_size", [] { std::printf("%zu\n", malloc_usable_size(kept[0] = std::malloc(100))); }},
+      {"work", [] {
+         for (int i = 0; i < 300'000; ++i) std::ifstream().imbue(std::locale::classic());
+       }}};
+  if (count < 2 || early_block == nullptr) return 1;
+  scenes.at(arguments[1])();
 }
