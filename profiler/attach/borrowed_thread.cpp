@@ -4,6 +4,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/attach/stop_cost.h"
@@ -124,7 +126,7 @@ void BorrowedThread::unmap_area() {
 bool BorrowedThread::await_script(const cpu::StubArea& area) {
   thread_->resume();
   const int64_t start = clock::now();
-  for (int64_t next_look = kPatienceForLock;; usleep(50)) {
+  for (int64_t next_look = kPatienceForLock;;) {
     const State state = thread_->poll();
     if (state == State::kGone) return false;
     if (state == State::kStopped) thread_->resume();  // after a signal. A SIGSTOP will hold afterwards.
@@ -138,6 +140,8 @@ bool BorrowedThread::await_script(const cpu::StubArea& area) {
           "lock",
           thread_->tid(), kPatienceForScript / clock::kSecond);
     }
+    // A thread that is slow is most likely waiting for a CPU, perhaps this one.
+    usleep(50 + std::min(waited / 16, kMillisecond) / clock::kMicrosecond);
     if (waited < next_look) continue;
     break_deadlock(area, waited);
     next_look = waited + kMillisecond;
