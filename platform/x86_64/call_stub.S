@@ -80,6 +80,7 @@ LABEL(gyre_stub_enter)
         call    *%r11
         mov     64(%rbx), %rcx
         mov     %rax, (%rcx)
+LABEL(gyre_stub_next)
 .Lnext: add     $72, %rbx
         cmpq    $0, (%rbx)
         jne     .Lcall

@@ -15,8 +15,8 @@
 #include "platform/x86_64/traced_registers.h"
 
 extern "C" const char gyre_stub_start[], gyre_stub_hold_fork[], gyre_stub_add[], gyre_stub_take_signals[],
-    gyre_stub_enter[], gyre_stub_wait[], gyre_stub_leave[], gyre_stub_restore[], gyre_stub_transfer_rest[],
-    gyre_stub_end[];
+    gyre_stub_enter[], gyre_stub_next[], gyre_stub_wait[], gyre_stub_leave[], gyre_stub_restore[],
+    gyre_stub_transfer_rest[], gyre_stub_end[];
 
 // A few instructions with which a traced thread makes a list of calls and goes back to what it was doing.
 //
@@ -135,6 +135,20 @@ class CallStub {
     return detour;
   }
 
+  // Drops the call that the thread is in, and goes on after the StubCall at `last_dropped`. `from` and
+  // `saved` are the registers that `enter` was given, and the address of its detour.
+  TracedRegisters abandon(const TracedRegisters& from, uint64_t saved, StubArea area,
+                          uint64_t last_dropped) const {
+    TracedRegisters next = at(address_of(gyre_stub_next), from);
+    next.raw.rsp = area.address + kStubStackSize;
+    next.raw.rbp = saved;
+    next.raw.rbx = last_dropped;
+    next.raw.r12 = area.size;
+    next.raw.r13 = area.address;
+    next.raw.eflags &= ~kDirectionFlag;
+    return next;
+  }
+
   bool is_waiting(const TracedRegisters& now) const {
     return now.pc() >= address_of(gyre_stub_wait) && now.pc() <= address_of(gyre_stub_leave);
   }
@@ -172,6 +186,7 @@ class CallStub {
 
  private:
   static constexpr uint64_t kSystemCallSize = 2;
+  static constexpr uint64_t kDirectionFlag = 0x400;
 
   uint64_t address_of(const char* label) const { return address_ + (label - gyre_stub_start); }
 

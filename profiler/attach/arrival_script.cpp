@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "platform/error.h"
+#include "platform/signal_safe/clock.h"
 
 namespace gyre::attach {
 namespace {
@@ -57,6 +60,8 @@ void ArrivalScript::begin() {
     const uint64_t distance = loader_error->start - error_number->start;
     set_aside(script_.call(target_.stub().add_function(), {own_errno, distance}), sizeof(void*));
   }
+  busy_ = script_.word_for(uint64_t{0});
+  if (target_.library() == nullptr) try_allocator();
   lock_loader();
 }
 
@@ -104,13 +109,27 @@ Script::Place ArrivalScript::add_arrival(const buffer::Invitation& invitation, c
   return place;
 }
 
+// This thread may have suspended the holder of the allocator's lock, as a garbage collector does. dlopen
+// could not be abandoned then, but a bare allocation can: glibc's holds no lock while it waits for one.
+// Another allocator might, so for that it is the last resort.
+void ArrivalScript::try_allocator() {
+  constexpr size_t kBeyondThreadsCache = 2000;
+  const bool is_glibcs = std::ranges::none_of(target_.modules(), [&](const RemoteModule& module) {
+    return &module != &target_.libc() && module.find("malloc");
+  });
+  // These two reach whichever malloc and free the program uses.
+  call_libc("freeifaddrs", {call_libc("strdup", {script_.add_text(std::string(kBeyondThreadsCache, ' '))})});
+  busy_ = script_.call(target_.stub().add_function(), {});
+  script_.end_trial(busy_, is_glibcs ? 4 * clock::kMillisecond : clock::kSecond);
+  script_.go_on_unless(busy_);
+}
+
 // Another thread may hold one of them while it waits for this one, as a library's constructor might, or for
 // another of them. So all are taken beforehand, with a time limit.
 //
 // The child of a fork would inherit the last one locked, and a library half loaded. So a fork handler waits
 // for the first. Registering it waits for a fork that is under way.
 void ArrivalScript::lock_loader() {
-  busy_ = script_.word_for(uint64_t{0});
   for (const uint64_t lock : target_.loader_locks()) {
     busy_ = lock_failures_.emplace_back(call_libc("pthread_mutex_timedlock", {lock, script_.deadline()}));
     script_.go_on_unless(busy_);

@@ -28,7 +28,7 @@ class ArrivalScript {
   Script& script() { return script_; }
 
   // After a run:
-  bool loader_was_busy() const { return script_.int_result(busy_) != 0; }
+  bool was_kept_waiting() const { return script_.int_result(busy_) != 0; }
   // Empty if the library could not be loaded.
   std::optional<buffer::Arrival::Result> result() const;
   std::string loader_error() const { return script_.text(error_); }
@@ -46,6 +46,7 @@ class ArrivalScript {
   void begin();
   void end();
   void set_aside(Script::Word variable, size_t size);
+  void try_allocator();
   void lock_loader();
   void unlock_loader();
   Script::Word load_library(Script::Place arrival, const std::string& name);

@@ -22,7 +22,8 @@ using buffer::ArrivingThread;
 using clock::kMillisecond;
 
 constexpr int64_t kPatience = 5 * clock::kSecond;
-constexpr std::string_view kLoaderIsBusy = "kept waiting by another that holds the loader's lock";
+constexpr std::string_view kLoaderIsBusy =
+    "kept waiting by another that holds the loader's or the allocator's lock";
 
 std::string own_libunwind() {
   cpu::load_libunwind();
@@ -158,7 +159,7 @@ bool Attachment::try_thread(const SurveyedThread& thread, ArrivalScript& arrival
 std::optional<Arrival::Result> Attachment::result_of(const ArrivalScript& arrival) {
   const pid_t pid = target_.pid();
   const auto result = arrival.result();
-  if (arrival.loader_was_busy()) {
+  if (arrival.was_kept_waiting()) {
     last_obstacle_ = kLoaderIsBusy;
     usleep(2000);
   } else if (!result) {

@@ -107,7 +107,8 @@ bool BorrowedThread::run(Script& script) {
     area.address = result;
     if (!write_script(tid, area, script, detour.address)) return false;
   }
-  if (!await_script(area) || proc::read_memory(tid, script_of(area), script.data()) != script.data().size())
+  if (!await_script(area, script) ||
+      proc::read_memory(tid, script_of(area), script.data()) != script.data().size())
     return false;
   return_home();
   area_ = area;
@@ -123,10 +124,10 @@ void BorrowedThread::unmap_area() {
   if (thread_->step_system_call(SYS_munmap, kPatienceForStop)) return_home();
 }
 
-bool BorrowedThread::await_script(const cpu::StubArea& area) {
+bool BorrowedThread::await_script(const cpu::StubArea& area, const Script& script) {
   thread_->resume();
   const int64_t start = clock::now();
-  for (int64_t next_look = kPatienceForLock;;) {
+  for (int64_t next_look = 4 * kMillisecond;;) {
     const State state = thread_->poll();
     if (state == State::kGone) return false;
     if (state == State::kStopped) thread_->resume();  // after a signal. A SIGSTOP will hold afterwards.
@@ -143,10 +144,38 @@ bool BorrowedThread::await_script(const cpu::StubArea& area) {
     // A thread that is slow is most likely waiting for a CPU, perhaps this one.
     usleep(50 + std::min(waited / 16, kMillisecond) / clock::kMicrosecond);
     if (waited < next_look) continue;
-    break_deadlock(area, waited);
+    if (!abandon_trial(area, script, waited) && waited >= kPatienceForLock) break_deadlock(area, waited);
     next_look = waited + kMillisecond;
   }
   return thread_->stop(kPatienceForStop) && target_.stub().is_waiting(thread_->registers());
+}
+
+// And not in a signal handler, nor in a part of the library that blocks signals.
+bool BorrowedThread::is_in_call_of_script(const cpu::StubArea& area) const {
+  const TracedRegisters& now = thread_->registers();
+  return now.sp() - area.address < cpu::kStubStackSize && !target_.stub().contains(now.pc()) &&
+         thread_->signal_mask() == buffer::kBorrowedMask;
+}
+
+// Only while it sleeps on the lock: once woken, it owes the next waiter a wake-up.
+bool BorrowedThread::abandon_trial(const cpu::StubArea& area, const Script& script, int64_t waited) {
+  const auto& trial = script.trial();
+  if (!trial || waited < trial->patience) return false;
+  const auto is_in_trial = [&] {
+    return read_value<int64_t>(thread_->tid(), script_of(area) + trial->result.offset) == Script::kLeftOut;
+  };
+  if (has_abandoned_trial_ || !is_in_trial() || !blocked_call(target_.pid(), thread_->tid()) ||
+      !thread_->stop(kPatienceForStop)) {
+    return false;
+  }
+  if (is_in_trial() && is_in_call_of_script(area) && thread_->registers().is_interrupted_call()) {
+    const uint64_t last_call =
+        script_of(area) + script.first_call_offset() + trial->last_call * sizeof(cpu::StubCall);
+    has_abandoned_trial_ =
+        thread_->set_registers(target_.stub().abandon(home_.registers, home_.mask_address, area, last_call));
+  }
+  thread_->resume();
+  return has_abandoned_trial_;
 }
 
 // The script may be waiting for the allocator's lock, while its holder waits for this thread: to answer the
@@ -162,11 +191,9 @@ void BorrowedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
   if (signals == 0 && !(is_stuck && keeps_others_from_module_list())) return;
   if (!thread_->stop(kPatienceForStop)) return;
   const TracedRegisters& now = thread_->registers();
-  const bool is_in_script = now.sp() - area.address < cpu::kStubStackSize &&
-                            !target_.stub().contains(now.pc()) &&
-                            thread_->signal_mask() == buffer::kBorrowedMask;
   // Running in libc, it might be in the middle of taking or freeing a lock.
-  if (is_in_script && (now.is_interrupted_call() || (is_stuck && !target_.libc().contains(now.pc()))))
+  if (is_in_call_of_script(area) &&
+      (now.is_interrupted_call() || (is_stuck && !target_.libc().contains(now.pc()))))
     signals != 0 ? take_signals(signals) : free_module_list();
   thread_->resume();
 }

@@ -42,7 +42,9 @@ class BorrowedThread {
   void finish_transfer();
   bool leave_home(const cpu::Detour<16>& detour);
   void return_home();
-  bool await_script(const cpu::StubArea& area);
+  bool await_script(const cpu::StubArea& area, const Script& script);
+  bool abandon_trial(const cpu::StubArea& area, const Script& script, int64_t waited);
+  bool is_in_call_of_script(const cpu::StubArea& area) const;
   void break_deadlock(const cpu::StubArea& area, int64_t waited);
   void take_signals(SignalMask signals);
   void free_module_list();
@@ -53,6 +55,7 @@ class BorrowedThread {
   std::unique_ptr<TracedThread> thread_;
   Home home_;
   bool is_stopped_ = false;
+  bool has_abandoned_trial_ = false;
   bool has_freed_module_list_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,6 +59,16 @@ class Script {
   void go_on_unless(Word failure) { unless_ = failure; }
   void go_on_always() { unless_ = zero_; }
 
+  // The calls so far only try whether a lock can be had. If they wait for `patience`, they are abandoned.
+  // The last of them is to return 0, and so has kLeftOut for its result in that case.
+  struct Trial {
+    Word result;
+    size_t last_call;
+    int64_t patience;
+  };
+  void end_trial(Word result, int64_t patience) { trial_ = {result, calls_.size() - 1, patience}; }
+  const std::optional<Trial>& trial() const { return trial_; }
+
   // The address of the mask that the thread will go back to.
   Word mask_address() const { return mask_address_; }
   // The address of a timespec on the real-time clock, a few milliseconds after the script's start.
@@ -89,6 +100,7 @@ class Script {
   std::string data_;
   std::vector<size_t> pointers_;      // the words that hold an offset, and are to hold its address
   std::vector<cpu::StubCall> calls_;  // with offsets
+  std::optional<Trial> trial_;
   Word zero_;
   Word unless_;
   Word mask_address_;

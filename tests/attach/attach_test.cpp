@@ -302,6 +302,17 @@ TEST_F(Attach, StopsNoThreadWhileTheLoaderIsBusy) {
   expect_no_harm();
 }
 
+TEST_F(Attach, LetsGoOfAThreadForWhichTheAllocatorsLockWaits) {
+  start({program("sleepers"), "allocator"});
+  await_sleep_of_all();
+  const uint64_t before = sleeps_of(pid_);
+  Process recorder(command());
+  ASSERT_TRUE(eventually([&] { return sleeps_of(pid_) > before + 5; }));
+  kill(pid_, SIGUSR2);
+  recorder.await_err("attached");
+  expect_no_harm();
+}
+
 TEST_F(Attach, RebindsVeryManySlotsAndKeepsTheirProtection) {
   start({program("many_slots")});
   EXPECT_EQ(attach_briefly().status, 0);

@@ -29,8 +29,9 @@ static void await(sem_t* semaphore) {
 }
 
 void* malloc(size_t size) {
-  static atomic_flag has_cued = ATOMIC_FLAG_INIT;
-  if (is_borrowed() && !atomic_flag_test_and_set(&has_cued)) {
+  static atomic_int calls;
+  // The first call only tries the allocator.
+  if (is_borrowed() && atomic_fetch_add(&calls, 1) == 1) {
     borrowed = pthread_self();
     sem_post(&cue);
     await(&has_begun);

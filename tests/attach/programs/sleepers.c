@@ -6,6 +6,7 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <malloc.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -190,14 +191,52 @@ static void with_busy_loader(void) {
   await_end_of_input_in_epoll();
 }
 
+// Prints while it holds the lock of the only arena, and blocks in the middle of that.
+static void* hold_allocator(void* unused) {
+  malloc_stats();
+  return unused;
+}
+
+static ssize_t write_slowly(void* cookie, const char* bytes, size_t size) {
+  static int has_waited;
+  (void)cookie, (void)bytes;
+  if (has_waited++ == 0) {
+    pthread_barrier_wait(&all_begun);
+    pthread_barrier_wait(&all_begun);
+  }
+  return (ssize_t)size;
+}
+
+// As a garbage collector that has suspended a thread in malloc. SIGUSR2 lets that go on.
+static void keeping_allocator_locked(void) {
+  const sigset_t awaited = host_set_of(SIGUSR2);
+  host_mask(SIG_BLOCK, SIGUSR2);
+  mallopt(M_ARENA_MAX, 1);
+  stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_slowly});
+  MUST(setvbuf(stderr, NULL, _IONBF, 0) == 0);
+  pthread_barrier_init(&all_begun, NULL, 2);
+  const pthread_t holder = host_thread(hold_allocator, NULL, 0);
+  pthread_barrier_wait(&all_begun);
+  say_ready();
+  MUST(sigwaitinfo(&awaited, NULL) == SIGUSR2);
+  pthread_barrier_wait(&all_begun);
+  host_join(holder);
+  await_end_of_input();
+}
+
 static const struct {
   const char* name;
   void (*play)(void);
 } scenes[] = {
-    {"coroutines", with_coroutines}, {"datagram", in_datagram_receive},
-    {"dlerror", with_loader_error},  {"vfork", in_vfork},
-    {"cancel", cancelling_writer},   {"filter", under_filter},
-    {"timed", in_timed_calls},       {"loader", with_busy_loader},
+    {"coroutines", with_coroutines},
+    {"datagram", in_datagram_receive},
+    {"dlerror", with_loader_error},
+    {"vfork", in_vfork},
+    {"cancel", cancelling_writer},
+    {"filter", under_filter},
+    {"timed", in_timed_calls},
+    {"loader", with_busy_loader},
+    {"allocator", keeping_allocator_locked},
 };
 
 int main(int count, char** arguments) {
