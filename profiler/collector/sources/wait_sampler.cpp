@@ -172,6 +172,10 @@ std::optional<BlockedCall> WaitSampler::find_wait(LiveProcess& process, LiveThre
   const bool whole =
       process.unwinder().walk(tid, cpu::Registers::of_system_call(call->pc, call->sp, arguments), frames_);
   if (!whole) check_permission(process, tid, errno);
+  // `gyre record -p` borrows each thread for a moment, and runs it on a stack that is not the program's.
+  if (!whole &&
+      proc::field(proc::read(process.pid(), tid, "status").value_or(""), "TracerPid").value_or("0") != "0")
+    return std::nullopt;
   buffer::StackEncoder encoder(entries_.data(), read_labels(thread));
   for (const StackFrame& frame : frames_) encoder(frame);
   stack_ = encoder.finish(whole);
