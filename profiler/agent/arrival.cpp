@@ -13,11 +13,11 @@
 #include "profiler/agent/api.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
-#include "profiler/agent/sampler.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_masks.h"
 #include "profiler/agent/signal_stacks.h"
 #include "profiler/agent/startup.h"
+#include "profiler/agent/thread_clocks.h"
 #include "profiler/agent/threads.h"
 #include "profiler/buffer/arrival.h"
 

@@ -2,7 +2,7 @@
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection.h"
-#include "profiler/agent/sampler.h"
+#include "profiler/agent/thread_clocks.h"
 
 namespace gyre::agent {
 namespace {

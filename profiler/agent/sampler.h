@@ -1,28 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <csignal>
+#include <cstdint>
 
-#include "profiler/agent/thread_state.h"
-
-// Each thread has a CPU timer, made here, and may have a perf clock, which the collector makes for it.
-// Neither ever signals a thread that is inside a system call.
 namespace gyre::agent {
 
-// Its default action is to do nothing, so a stray one after exec is harmless.
-constexpr int kClockSignal = SIGURG;
-
-bool is_clock_signal(const siginfo_t& info);
+// Writes a sample of the interrupted thread to the ring, if one is due.
 void on_clock_signal(const siginfo_t& info, ucontext_t& context);
-
-// These may be called for another thread of this process.
-bool create_timer(ThreadState& thread);
-void delete_timer(ThreadState& thread);
-void pause_timer(ThreadState& thread);
-// Makes the timer tick slowly. Its handler then starts sampling if the process is recording.
-void resume_timer(ThreadState& thread, int64_t delay = 0);
-
-// Sets the calling thread's timer to sample, tick slowly or rest, as the recording's state requires.
-void follow_recording_state(ThreadState& thread);
 
 // The number of the frame that a render loop is in; 0 if there is no such loop.
 extern std::atomic<uint64_t> frame_number;

@@ -8,6 +8,7 @@
 #include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_masks.h"
 #include "profiler/agent/signal_stacks.h"
+#include "profiler/agent/thread_clocks.h"
 
 namespace gyre::agent {
 namespace {

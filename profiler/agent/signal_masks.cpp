@@ -4,7 +4,7 @@
 #include "profiler/agent/arrival.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
-#include "profiler/agent/sampler.h"
+#include "profiler/agent/thread_clocks.h"
 
 namespace gyre::agent {
 namespace {

@@ -9,8 +9,8 @@
 #include "profiler/agent/exit.h"
 #include "profiler/agent/launcher.h"
 #include "profiler/agent/next.h"
-#include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_actions.h"
+#include "profiler/agent/thread_clocks.h"
 #include "profiler/agent/threads.h"
 
 namespace gyre::agent {

@@ -7,9 +7,9 @@
 #include <climits>
 
 #include "profiler/agent/connection.h"
-#include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_masks.h"
 #include "profiler/agent/signal_stacks.h"
+#include "profiler/agent/thread_clocks.h"
 
 namespace gyre::agent {
 namespace {

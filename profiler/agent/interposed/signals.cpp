@@ -1,9 +1,9 @@
 // libc's signal functions, as they must be for the program not to see the signals that gyre borrows.
 #include "profiler/agent/next.h"
-#include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
 #include "profiler/agent/signal_stacks.h"
+#include "profiler/agent/thread_clocks.h"
 
 using namespace gyre::agent;
 
