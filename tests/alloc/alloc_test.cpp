@@ -72,12 +72,12 @@ TEST_F(Allocations, ABurstAndAKillLoseNoByteAndInventNoLeak) {
 }
 
 TEST_F(Allocations, StacksThatComeLateInABurstKeepTheirBytesAndThePeak) {
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0; round < 5; ++round) {
     output_of(scene("late_peak"), options("all"));
     Counts allocated = reported("alloc", {path_});
     EXPECT_EQ(allocated["churn"], 15'000'000);
-    EXPECT_EQ(allocated["spike"], 200'000);
-    EXPECT_EQ(reported("peak", {path_})["spike"], 200'000);
+    EXPECT_EQ(allocated["spike"], 800'000);
+    EXPECT_EQ(reported("peak", {path_})["spike"], 800'000);
   }
 }
 

@@ -85,11 +85,10 @@ void churn(int count) {
   for (int i = 0; i < count; ++i) std::free(std::malloc(100));
 }
 
-// From a new stack each time, so that most of them come while the collector is busy.
-void spike(int depth) {
-  void* block = std::malloc(1000);
-  if (depth > 1) spike(depth - 1);
-  std::free(block);
+void spike() {
+  constexpr int kCount = 8000;
+  for (int i = 0; i < kCount; ++i) blocks[i] = std::malloc(100);
+  for (int i = 0; i < kCount; ++i) std::free(blocks[i]);
 }
 
 // Each path is a stack of its own.
@@ -149,9 +148,10 @@ void heir() {
   in_child(leak);
 }
 
+// The log is full, and the collector most likely busy with it, when a new stack makes the peak.
 void late_peak() {
   churn(150'000);
-  spike(200);
+  spike();
 }
 
 void many_stacks() {
