@@ -5,6 +5,8 @@ add_library(gyre_agent SHARED ${sources} ${string_functions} ${PROJECT_SOURCE_DI
 gyre_make_signal_safe(gyre_agent)
 # Some wrappers rely on tail calls, in every type of build.
 target_compile_options(gyre_agent PRIVATE -O2)
+# Without this, a prefetch for writing only reads, and leaves the line shared with the collector.
+target_compile_options(gyre_agent PRIVATE -mprfchw)
 target_link_libraries(gyre_agent PRIVATE gyre_buffer)
 # Linked as C, so that a use of the C++ runtime is an error. Bound at load, since lazy binding is not
 # safe in a handler and needs kilobytes of stack.

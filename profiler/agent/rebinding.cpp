@@ -245,6 +245,7 @@ bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, Rebin
 void rebind_calls(std::span<const Rebinding> rebindings) {
   const link_map* libc = module_at(gnu_get_libc_version());
   visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
+    if (module_at(image.dynamic_section()) == libc) return true;
     ModuleWriter writer(image);
     for (const Elf64_Rela& relocation : image.call_relocations()) {
       if (!cpu::holds_symbol_address(relocation)) continue;
@@ -257,7 +258,7 @@ void rebind_calls(std::span<const Rebinding> rebindings) {
           writer.replace(slot, bound, sys::to_word(replacement));
       }
     }
-    return module_at(image.dynamic_section()) == libc;
+    return false;
   });
 }
 

@@ -42,7 +42,7 @@ struct RebindingProgress {
 // The same in parts. Does a little, goes on until `deadline` on clock::now, and returns whether all is done.
 bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, RebindingProgress& progress);
 
-// Makes the calls of the modules as far as libc go to the replacements, where the originals are the first
+// Makes the calls of the modules before libc go to the replacements, where the originals are the first
 // definitions. The addresses that modules take of them, and the modules that come later, stay as they are.
 void rebind_calls(std::span<const Rebinding> rebindings);
 

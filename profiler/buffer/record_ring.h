@@ -131,6 +131,7 @@ class RecordRing {
       head_->records[static_cast<size_t>(kind)].fetch_add(1, std::memory_order_release);
     // The next atomic add waits for this record's stores, so have the lines ahead ready.
     __builtin_prefetch(&words_[(start + kLookahead) & mask_], 1);
+    __builtin_prefetch(&words_[(start + kLookahead + kWordsInLine) & mask_], 1);
     return {*this, start, RecordHeader{tid, words, kind}.entry()};
   }
 
@@ -161,7 +162,8 @@ class RecordRing {
   }
 
  private:
-  static constexpr uint64_t kLookahead = 32;
+  static constexpr uint64_t kLookahead = 128;
+  static constexpr uint64_t kWordsInLine = 8;
 
   ProfileEntry at(uint64_t position) const {
     return ProfileEntry(words_[position & mask_].load(std::memory_order_relaxed));
