@@ -32,15 +32,14 @@ class RuleCache {
     return ip ^ (uint64_t{interrupted} << 47) ^ (epoch << 48);
   }
 
-  [[gnu::always_inline]] bool find(uint64_t key, cpu::UnwindRule& rule) const {
+  // The rule as a word, or 0. As a struct the compiler would take it apart and put it together again.
+  [[gnu::always_inline]] uint64_t find(uint64_t key) const {
     for (const Slot& slot : bucket(key).slots) {
       const uint64_t bits = slot.rule.load(std::memory_order_relaxed);
-      if (slot.check.load(std::memory_order_relaxed) == (key ^ mix(bits))) [[likely]] {
-        rule = std::bit_cast<cpu::UnwindRule>(bits);
-        return true;
-      }
+      if (slot.check.load(std::memory_order_relaxed) == (key ^ mix(bits))) [[likely]]
+        return bits;
     }
-    return false;
+    return 0;
   }
 
   void insert(uint64_t key, cpu::UnwindRule rule) {

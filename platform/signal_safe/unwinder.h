@@ -76,11 +76,12 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
     if (frame.ip >> 47 != 0 || frame.ip == 0) [[unlikely]]
       return frame.ip == 0 && depth > 1;
     const uint64_t key = RuleCache::key(frame.ip, interrupted, epoch);
-    Rule rule;
-    if (!cache_.find(key, rule)) [[unlikely]] {
-      rule = learn_rule(frame.ip, interrupted, key, stack.signals_blocked());
-      if (rule.kind == Rule::kUnavailable) return false;
+    uint64_t bits = cache_.find(key);
+    if (bits == 0) [[unlikely]] {
+      bits = std::bit_cast<uint64_t>(learn_rule(frame.ip, interrupted, key, stack.signals_blocked()));
+      if (std::bit_cast<Rule>(bits).kind == Rule::kUnavailable) return false;
     }
+    const auto rule = std::bit_cast<Rule>(bits);
     const bool exact = interrupted || rule.kind == Rule::kSignalReturn || rule.kind == Rule::kStackBottom;
     visit(StackFrame{frame.ip - (exact ? 0 : 1), frame.sp, rule.module});
 

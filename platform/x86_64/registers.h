@@ -28,8 +28,8 @@ struct Registers {
   uintptr_t fp() const { return values[kFp]; }
 
   static Registers of_frame(uintptr_t ip, uintptr_t sp, uintptr_t fp, bool interrupted) {
-    Registers registers{{}, interrupted};
-    registers.values.fill(kUnknown);
+    constexpr uintptr_t kU = kUnknown;  // spelt out, as filling the array takes ten times as long
+    Registers registers{{kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU}, interrupted};
     registers.values[kIp] = ip;
     registers.values[kSp] = sp;
     registers.values[kFp] = fp;

@@ -52,7 +52,7 @@ using buffer::MarkerKind;
 void span_begin(const char* name) {
   ThreadState* thread = calling_thread();
   if (thread == nullptr) return;
-  const buffer::LabelStack::Label span{static_cast<uint64_t>(thread->marker_clock.now()), 0, name_of(name),
+  const buffer::LabelStack::Label span{static_cast<uint64_t>(thread->burst_clock.now()), 0, name_of(name),
                                        ""};
   const auto depth = static_cast<uint16_t>(thread->spans.size());
   thread->spans.push(span);
@@ -68,7 +68,7 @@ void span_end() {
   if (is_recording() && thread->spans.top_is_stored()) {
     const auto depth = static_cast<uint16_t>(thread->spans.size() - 1);
     const buffer::LabelStack::Label span = thread->spans[depth];
-    write(*thread, thread->marker_clock.now(),
+    write(*thread, thread->burst_clock.now(),
           {MarkerKind::kSpan, span.name, {}, static_cast<int64_t>(span.anchor), depth});
   }
   thread->spans.pop();
@@ -78,7 +78,7 @@ void marker(const char* name, const char* text) {
   ThreadState* thread = recording_thread();
   if (thread == nullptr) return;
   const MarkerField field = text_field("text", text);
-  const int64_t now = thread->marker_clock.now();
+  const int64_t now = thread->burst_clock.now();
   // Apart, so that each is compiled for its number of fields.
   if (field.text.empty()) return write(*thread, now, {MarkerKind::kInstant, name_of(name)});
   write(*thread, now, {MarkerKind::kInstant, name_of(name), {&field, 1}});
@@ -100,9 +100,9 @@ void marker_fields(const char* name, const gyre_field* given, size_t count, unsi
   const Marker marker{MarkerKind::kInstant, name_of(name), {fields, count}};
   // A signal handler's marker may come while this thread is writing another's stack.
   if ((flags & GYRE_WITH_STACK) == 0 || std::exchange(thread->own.capturing, true))
-    return write(*thread, thread->marker_clock.now(), marker);
+    return write(*thread, thread->burst_clock.now(), marker);
   const cpu::Registers caller = cpu::Registers::of_caller(__builtin_frame_address(0));
-  write(*thread, thread->marker_clock.now(), marker,
+  write(*thread, thread->burst_clock.now(), marker,
         capture_stack(*thread, caller, false, thread->call_entries));
   thread->own.capturing = false;
 }
@@ -130,13 +130,13 @@ void label_pop() {
 void counter(const char* name, double value) {
   const MarkerField field{FieldType::kNumber, "value", value, ""};
   if (ThreadState* thread = recording_thread())
-    write(*thread, thread->marker_clock.now(), {MarkerKind::kCounter, name_of(name), {&field, 1}});
+    write(*thread, thread->burst_clock.now(), {MarkerKind::kCounter, name_of(name), {&field, 1}});
 }
 
 void frame() {
   ThreadState* thread = calling_thread();
   if (thread == nullptr) return;
-  const int64_t now = thread->marker_clock.now();
+  const int64_t now = thread->burst_clock.now();
   const int64_t start = std::exchange(thread->own.last_frame, now);
   const MarkerField number{FieldType::kNumber, "number", static_cast<double>(frame_number.fetch_add(1)), ""};
   if (start != 0 && is_recording()) write(*thread, now, {MarkerKind::kFrame, "Frame", {&number, 1}, start});
@@ -147,7 +147,7 @@ void heartbeat() {
   constexpr int64_t kShortestStall = 4 * clock::kMillisecond;
   ThreadState* thread = calling_thread();
   if (thread == nullptr) return;
-  const int64_t now = thread->marker_clock.now();
+  const int64_t now = thread->burst_clock.now();
   const int64_t last = std::exchange(thread->own.last_heartbeat, now);
   if (last == 0 || now - last < kShortestStall || !is_recording()) return;
   const buffer::ProfileEntry stall[] = {{buffer::Tag::kTime, now},
@@ -167,7 +167,7 @@ void jit_note(const char* name, const char* attempt, const char* outcome) {
   const MarkerField fields[] = {text_field("function", name), text_field("attempt", attempt),
                                 text_field("outcome", outcome)};
   if (ThreadState* thread = recording_thread())
-    write(*thread, thread->marker_clock.now(), {MarkerKind::kJitNote, "JIT optimisation", fields});
+    write(*thread, thread->burst_clock.now(), {MarkerKind::kJitNote, "JIT optimisation", fields});
 }
 
 void jit_retire(const void* code) {

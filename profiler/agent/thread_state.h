@@ -55,7 +55,7 @@ struct ThreadState {
   std::atomic<pid_t> tid;  // 0 while free, and kReserved until the thread runs
   ThreadState* next;
   Fields own;
-  clock::BurstClock marker_clock;
+  clock::BurstClock burst_clock;
   buffer::LabelStack labels;
   buffer::ProfileEntry sample_entries[buffer::RecordRing::kMaxBody];
   buffer::ProfileEntry call_entries[buffer::StackEncoder::kMaxEntries];

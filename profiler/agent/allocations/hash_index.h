@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 
 #include "platform/signal_safe/syscall.h"
 
@@ -12,47 +13,70 @@ namespace gyre::agent::allocations {
 // Row numbers by key, for any number of threads and signal handlers, none of which waits.
 //
 // Nothing is ever rehashed. A key has one bucket in each of a series of tables, each four times the last,
-// and lies in the first that had room. Zeroed memory is an empty index.
+// and lies in the first that had room. A search ends at a bucket that has never been full.
 class HashIndex {
  public:
   // A part of the key, and the row plus one. Storing 0 removes it.
   using Slot = std::atomic<uint64_t>;
+
+  // The first table is 64 KiB, times four for each level that is left out.
+  constexpr explicit HashIndex(int first_level = 0) : first_level_(first_level) {}
 
   static uint32_t row_of(const Slot& slot) { return slot.load(std::memory_order_relaxed) - 1; }
 
   // The slot of the row for which `has_key(row)`, or null.
   template <class HasKey>
   Slot* find(uint64_t key, HasKey has_key) const {
-    for (int level = 0; level < kLevels; ++level) {
+    for (int level = first_level_; level < kLevels; ++level) {
       Bucket* table = tables_[level].load(std::memory_order_acquire);
       if (table == nullptr) break;
-      for (Slot& slot : table[place_of(key, level)].slots) {
+      Bucket& bucket = table[place_of(key, level)];
+      for (Slot& slot : std::span(bucket.slots, bucket.slots_used.load(std::memory_order_acquire))) {
         const uint64_t word = slot.load(std::memory_order_acquire);
         if (word >> 32 == tag_of(key) && has_key(static_cast<uint32_t>(word) - 1)) return &slot;
       }
+      if (!bucket.has_overflowed.load(std::memory_order_acquire)) break;
     }
     return nullptr;
+  }
+
+  void prefetch(uint64_t key) const {
+    if (const Bucket* table = tables_[first_level_].load(std::memory_order_relaxed))
+      __builtin_prefetch(&table[place_of(key, first_level_)], 1);
   }
 
   // False if there is no memory.
   bool insert(uint64_t key, uint32_t row) {
     const uint64_t word = uint64_t{tag_of(key)} << 32 | (row + 1);
-    for (int level = 0; level < kLevels; ++level) {
+    for (int level = first_level_; level < kLevels; ++level) {
       Bucket* table = tables_[level].load(std::memory_order_acquire);
       if (table == nullptr && (table = map_table(level)) == nullptr) break;
-      for (Slot& slot : table[place_of(key, level)].slots) {
-        uint64_t vacant = 0;
-        if (slot.load(std::memory_order_relaxed) == 0 && slot.compare_exchange_strong(vacant, word))
-          return true;
-      }
+      if (table[place_of(key, level)].put(word)) return true;
     }
     return false;
   }
 
  private:
   struct Bucket {
-    Slot slots[8];
+    Slot slots[7];
+    std::atomic<uint8_t> slots_used;  // ever
+    std::atomic<bool> has_overflowed;
+
+    bool put(uint64_t word) {
+      for (size_t index = 0; index < std::size(slots); ++index) {
+        uint64_t vacant = 0;
+        if (slots[index].load(std::memory_order_relaxed) != 0 ||
+            !slots[index].compare_exchange_strong(vacant, word))
+          continue;
+        uint8_t used = slots_used.load();
+        while (used <= index && !slots_used.compare_exchange_weak(used, index + 1)) continue;
+        return true;
+      }
+      has_overflowed.store(true, std::memory_order_release);
+      return false;
+    }
   };
+  static_assert(sizeof(Bucket) == 64);
   static constexpr int kLevels = 9;
 
   static size_t buckets_in(int level) { return size_t{1024} << 2 * level; }
@@ -73,6 +97,7 @@ class HashIndex {
     return earlier;
   }
 
+  int first_level_;
   std::atomic<Bucket*> tables_[kLevels] = {};
 };
 

@@ -50,6 +50,9 @@ uint64_t hash_of(Tracker::Stack stack, size_t most_frames) {
   return hash.entry().payload();
 }
 
+// A true reading would be a sixth of the cost of a block. All times here are by this, so that they compare.
+int64_t time_of_call() { return this_thread != nullptr ? this_thread->burst_clock.now() : clock::now(); }
+
 uint64_t with_top(uint64_t vacancies, uint32_t top) { return ((vacancies >> 32) + 1) << 32 | top; }
 
 void add_to(Tally& tally, uint64_t size, uint64_t weight) {
@@ -107,7 +110,7 @@ size_t Tracker::frames_allowed() const {
   return part < kLengths ? kWhole : part < 2 * kLengths ? kShortLengths[part - kLengths] : 0;
 }
 
-std::optional<uint32_t> Tracker::find_site(uint64_t hash) const {
+[[gnu::always_inline]] inline std::optional<uint32_t> Tracker::find_site(uint64_t hash) const {
   const HashIndex::Slot* known = sites_by_hash_.find(
       hash, [&](uint32_t site) { return record_->sites.reach(site) && record_->sites[site].hash == hash; });
   return known != nullptr ? std::optional(HashIndex::row_of(*known)) : std::nullopt;
@@ -146,7 +149,7 @@ uint32_t Tracker::add_site(Stack stack, size_t most_frames) {
   return site;
 }
 
-std::optional<Tracker::Row> Tracker::claim_row() {
+[[gnu::always_inline]] inline std::optional<Tracker::Row> Tracker::claim_row() {
   for (uint64_t top = vacancies_.load(); static_cast<uint32_t>(top) != 0;) {
     const Row row = static_cast<uint32_t>(top) - 1;
     if (vacancies_.compare_exchange_weak(top, with_top(top, rows_[row].contents.load(kRelaxed))))
@@ -188,16 +191,16 @@ void Tracker::add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid) {
   size = std::clamp<uint64_t>(size, 1, AllocationRecord::kLargestSize);
   rows_[*row].contents.store(size << 24 | intern(stack), kRelaxed);
   rows_[*row].hidden_address.store(~address, std::memory_order_release);
-  publish(*row, clock::now(), tid);
+  publish(*row, time_of_call(), tid);
   restore(*row);
 }
 
-std::optional<Tracker::Row> Tracker::take(uintptr_t address) {
+Tracker::Row Tracker::take_row(uintptr_t address) {
   HashIndex::Slot* slot = rows_by_address_.find(
       address, [&](Row row) { return rows_[row].hidden_address.load(kRelaxed) == ~address; });
-  if (slot == nullptr) return std::nullopt;
+  if (slot == nullptr) return kNoRow;
   const Row row = HashIndex::row_of(*slot);
-  if (row == UINT32_MAX) return std::nullopt;  // two threads free it at once
+  if (row == kNoRow) return kNoRow;  // two threads free it at once
   slot->store(0, std::memory_order_release);
   change_filter(address, -1);
   return row;
@@ -227,7 +230,7 @@ void Tracker::account_for_free(Row row, const void* frame) {
   const uint64_t weight = buffer::sample_weight(own.size(), distance_);
   const int64_t live = shared.live_bytes.fetch_sub(static_cast<int64_t>(weight), kRelaxed);
   if (!is_recording()) return;
-  if (raise(shared.peak_bytes, live)) raise(shared.peak_time, clock::now());
+  if (raise(shared.peak_bytes, live)) raise(shared.peak_time, time_of_call());
 
   const BlockRow& block = record_->blocks[row];
   const int64_t start = block.time.load(kRelaxed);
@@ -237,7 +240,7 @@ void Tracker::account_for_free(Row row, const void* frame) {
   const uint32_t freeing_site =
       frame != nullptr && has_room_for_stack ? intern(CallStack(frame).entries()) : 0;
   const buffer::FreedBlock freed{
-      ~own.hidden_address.load(kRelaxed), own.size(), start, clock::now(), own.site(), freeing_site};
+      ~own.hidden_address.load(kRelaxed), own.size(), start, time_of_call(), own.site(), freeing_site};
   buffer::RecordRing::Writer writer =
       record_->log().reserve(block.tid.load(kRelaxed), buffer::RecordKind::kOther, sizeof freed / 8);
   writer.put_bytes({reinterpret_cast<const char*>(&freed), sizeof freed});

@@ -31,7 +31,8 @@ class Tracker {
   using Row = uint32_t;
   using Stack = std::span<const buffer::ProfileEntry>;
 
-  explicit Tracker(uint64_t distance) : distance_(distance) {}
+  explicit Tracker(uint64_t distance)
+      : distance_(distance), rows_by_address_(distance == buffer::kEveryBlock ? 2 : 0) {}
 
   uint64_t distance() const { return distance_; }
   buffer::AllocationHeader& header() const { return record_->header(); }
@@ -39,11 +40,16 @@ class Tracker {
   // Keeps `record` from now on. In the child of a fork, fills it from the parent's.
   void use(buffer::AllocationRecord& record);
 
+  // Call some time before `add`, which then waits less for memory.
+  void expect(uintptr_t address) const { rows_by_address_.prefetch(address); }
   void add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid);
 
   // Call before the allocator has the block back, and can give its address to another thread. Then either
   // `restore` the block or `retire` it.
-  std::optional<Row> take(uintptr_t address);
+  std::optional<Row> take(uintptr_t address) {
+    const Row row = take_row(address);
+    return row == kNoRow ? std::nullopt : std::optional(row);
+  }
   void restore(Row row);
   // `frame` is that of the wrapper that frees it, or null if that is not known.
   void retire(Row row, const void* frame);
@@ -58,6 +64,10 @@ class Tracker {
     uint64_t size() const { return contents.load(std::memory_order_relaxed) >> 24; }
     uint32_t site() const { return contents.load(std::memory_order_relaxed) & 0xffffff; }
   };
+
+  // An optional that a function returns stalls the CPU, as it is stored in two parts and loaded in one.
+  static constexpr Row kNoRow = UINT32_MAX;
+  Row take_row(uintptr_t address);
 
   uint32_t intern(Stack stack);
   std::optional<uint32_t> find_site(uint64_t hash) const;

@@ -113,6 +113,7 @@ bool picks(uint64_t size, uint64_t distance, Mode mode) {
     old_block_is_gone(block, size) ? tracker->retire(*old, __builtin_frame_address(0))
                                    : tracker->restore(*old);
   if (is_sampled && block != 0) {
+    tracker->expect(block);
     const CallStack stack(__builtin_frame_address(0));
     tracker->add(block, size, stack.entries(), stack.tid());
   }
