@@ -103,8 +103,11 @@ std::string_view nearest_word(std::string_view word, std::span<const std::string
 std::string format_bytes(double bytes) {
   if (std::abs(bytes) < 1024) return fmt::format("{:.0f} B", bytes);
   std::string_view prefixes = "KMGTPE";
-  for (bytes /= 1024; std::abs(bytes) >= 1023.95 && prefixes.size() > 1; bytes /= 1024)
+  bytes /= 1024;
+  while (std::abs(bytes) >= 1023.95 && prefixes.size() > 1) {
+    bytes /= 1024;
     prefixes.remove_prefix(1);
+  }
   return fmt::format("{:.1f} {}iB", bytes, prefixes[0]);
 }
 
