@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <random>
 #include <utility>
@@ -31,6 +32,26 @@ std::string own_libunwind() {
     if (mapping.path.find("/libunwind-") != std::string::npos) return mapping.path;
   }
   fail("cannot load libunwind-x86_64.so.8: install the package libunwind8");
+}
+
+// Loading and joining hold a few for a moment, while the process's other threads may want theirs.
+void require_spare_descriptors(pid_t pid) {
+  constexpr uint64_t kWanted = 8;
+  const std::string limits = proc::read(pid, "limits").value_or("");
+  constexpr std::string_view kRow = "Max open files";
+  const size_t row = limits.find(kRow);
+  const auto numbers = proc::numbers(row == std::string::npos ? "" : limits.substr(row + kRow.size()));
+  std::error_code error;
+  const std::filesystem::directory_iterator open(fmt::format("/proc/{}/fd", pid), error);
+  if (numbers.empty() || error) return;
+  uint64_t used = 0;
+  for (auto file = open; file != end(open); file.increment(error))
+    used += std::strtoull(file->path().filename().c_str(), nullptr, 10) < numbers[0] ? 1 : 0;
+  if (used + kWanted > numbers[0])
+    fail(
+        "process {0} uses {1} of its {2} descriptors, and attaching needs {3} for a moment: raise the limit "
+        "with `prlimit --pid {0} --nofile=N`",
+        pid, used, numbers[0], kWanted);
 }
 
 // The attempts on one program. If the process runs another, they begin anew.
@@ -98,6 +119,7 @@ bool Attachment::try_threads() {
   const StopCost tolerated = tolerated_cost();
   if (!filters_) filters_ = check_seccomp(borrower_, tolerated);
   if (!filters_) return false;
+  if (!joined_) require_spare_descriptors(target_.pid());
   safe_moment_->prepare();
   const std::vector<SurveyedThread> threads = survey_threads(target_, borrower_.costs());
   std::vector<SurveyedThread> shuffled = threads;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -472,6 +473,14 @@ TEST_F(Attach, RefusesAProcessThatIsNotTheUsersToTrace) {
   use_unprivileged_gyre();
   start({program("patient"), "private"});
   expect_refusal(geteuid() == 0 ? "another user" : "not dumpable", "CAP_SYS_PTRACE");
+  expect_no_harm();
+}
+
+TEST_F(Attach, LeavesAProcessItsLastDescriptors) {
+  start({program("patient"), "work"});
+  const rlimit few{8, 8};
+  ASSERT_EQ(prlimit(pid_, RLIMIT_NOFILE, &few, nullptr), 0);
+  expect_refusal("of its 8 descriptors", "prlimit");
   expect_no_harm();
 }
 

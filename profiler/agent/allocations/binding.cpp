@@ -1,5 +1,6 @@
 #include "profiler/agent/allocations/binding.h"
 
+#include <dlfcn.h>
 #include <link.h>
 
 #include <cstring>
@@ -127,15 +128,17 @@ class Search {
   Definition found_[kFunctionCount];
 };
 
+// Not by dl_iterate_phdr: a sanitizer that replaces it allocates before it can pass the call on. The modules
+// as far as libc are those of the start, so their list needs no lock.
 void* next_after_gyre(const char* name) {
-  void* found = nullptr;
-  bool is_past_gyre = false;
-  visit_modules([&](const LoadedImage& image) {
-    if (is_past_gyre) found = definition_in(image, name);
-    is_past_gyre = is_past_gyre || is_gyre(image);
-    return found != nullptr;
-  });
-  return found;
+  dl_find_object object;
+  if (_dl_find_object(_DYNAMIC, &object) != 0) return nullptr;
+  for (const link_map* module = object.dlfo_link_map->l_next; module != nullptr; module = module->l_next) {
+    if (_dl_find_object(module->l_ld, &object) != 0) return nullptr;
+    const LoadedImage image(reinterpret_cast<uintptr_t>(object.dlfo_map_start));
+    if (void* found = definition_in(image, name); found != nullptr || is_libc(image)) return found;
+  }
+  return nullptr;
 }
 
 }  // namespace

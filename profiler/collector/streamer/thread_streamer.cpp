@@ -94,7 +94,9 @@ void ThreadStreamer::write_samples() {
 // The rows are spread over the span, or over as much of it as the row before leaves.
 void ThreadStreamer::write_rows(const PlacedSpan& placed, int64_t rows) {
   const Span& span = placed.span;
-  const ThreadTables::Stack stack = tables_.stack(*placed.segment, span.stack, span.time);
+  // A wait's ends are uncertain, and its generated code may be retired just after it.
+  const int64_t when = span.is_wait() ? span.time - span.duration / 2 : span.time;
+  const ThreadTables::Stack stack = tables_.stack(*placed.segment, span.stack, when);
   const int64_t written = std::min(rows, plan_.most_rows_of(placed));
   (span.is_wait() ? summary_.waiting_rows : summary_.running_rows) += written;
   summary_.losses[Loss::kWaitsThinned] += rows - written;
