@@ -35,6 +35,7 @@ void Arming::run(pid_t owner) {
 
 bool Arming::is_done() const {
   const Target& target = borrower_.target();
+  if (borrower_.has_met_new_sandbox()) return true;
   if (to_visit_.empty() && to_adopt_.empty() && !borrower_.has_area()) return true;
   return !target.is_current(target.reader()) &&
          std::ranges::none_of(threads_, [&](pid_t tid) { return target.is_current(tid); });

@@ -117,7 +117,7 @@ bool Attachment::try_threads() {
   if (is_stale_ && !inspect_again()) return false;
   if (!is_loader_free()) return false;
   const StopCost tolerated = tolerated_cost();
-  if (!filters_) filters_ = check_seccomp(borrower_, tolerated);
+  if (!filters_ || borrower_.has_met_new_sandbox()) filters_ = check_seccomp(borrower_, tolerated);
   if (!filters_) return false;
   if (!joined_) require_spare_descriptors(target_.pid());
   safe_moment_->prepare();
@@ -135,7 +135,7 @@ bool Attachment::try_threads() {
     if (borrower_.costs().of(thread.tid) > std::max(thread.cost, StopCost::kRunning)) continue;
     const auto result = try_thread(thread, arrival) ? result_of(arrival) : std::nullopt;
     if (result && !joined_) joined_ = {thread.tid, arrival.settle_function(), threads, arrival.threads()};
-    if (is_stale_) return result == Arrival::kJoined;
+    if (is_stale_ || borrower_.has_met_new_sandbox()) return result == Arrival::kJoined;
   }
   return false;
 }

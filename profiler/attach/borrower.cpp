@@ -1,5 +1,6 @@
 #include "profiler/attach/borrower.h"
 
+#include <linux/seccomp.h>
 #include <unistd.h>
 
 #include <future>
@@ -21,11 +22,19 @@ bool Borrower::borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use
   return result;
 }
 
+bool Borrower::is_in_new_sandbox(pid_t tid) const {
+  if (!filter_counts_) return false;
+  const std::string status = proc::read(target_.pid(), tid, "status").value_or("");
+  return number_in(status, "Seccomp") == SECCOMP_MODE_STRICT ||
+         !filter_counts_->contains(number_in(status, "Seccomp_filters"));
+}
+
 bool Borrower::borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use) {
   const int64_t start = clock::now();
   std::optional<BorrowedThread> borrowed(std::in_place, target_, tid, area_);
   if (!borrowed->is_stopped()) return false;
-  const bool result = use(*borrowed);
+  has_met_new_sandbox_ |= is_in_new_sandbox(tid);
+  const bool result = !has_met_new_sandbox_ && use(*borrowed);
   costs_.note_stop(tid, borrowed->is_stopped() && borrowed->thread().registers().is_interrupted_call());
   borrowed.reset();
   longest_pause_ = std::max(longest_pause_, clock::now() - start);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <set>
 
 #include "profiler/attach/borrowed_thread.h"
 #include "profiler/attach/stop_cost.h"
@@ -15,6 +17,14 @@ class Borrower {
   // Stops the thread for the length of `use`, and returns its result. False if the thread does not stop.
   bool borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
 
+  // No thread is borrowed whose number of seccomp filters is not among these, once they are set: it has
+  // entered a sandbox since they were checked, and a script might get it killed.
+  void expect_filter_counts(std::optional<std::set<uint64_t>> counts) {
+    filter_counts_ = std::move(counts);
+    has_met_new_sandbox_ = false;
+  }
+  bool has_met_new_sandbox() const { return has_met_new_sandbox_; }
+
   const Target& target() const { return target_; }
   StopCosts& costs() { return costs_; }
   // Whether a script has left its area mapped: see BorrowedThread::unmap_area.
@@ -23,11 +33,14 @@ class Borrower {
 
  private:
   bool borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
+  bool is_in_new_sandbox(pid_t tid) const;
 
   const Target& target_;
   StopCosts costs_;
   cpu::StubArea area_;
   int64_t longest_pause_ = 0;
+  std::optional<std::set<uint64_t>> filter_counts_;
+  bool has_met_new_sandbox_ = false;
 };
 
 }  // namespace gyre::attach

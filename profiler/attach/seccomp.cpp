@@ -78,8 +78,7 @@ void add_if_new(Filters& filters, std::vector<sock_filter> filter) {
 using ThreadsByCost = std::multimap<StopCost, pid_t>;
 
 // By the number of their filters.
-std::map<uint64_t, ThreadsByCost> filtered_threads(pid_t pid, StopCosts& costs) {
-  const uint64_t own_count = number_in(proc::read(getpid(), "status").value_or(""), "Seccomp_filters");
+std::map<uint64_t, ThreadsByCost> filtered_threads(pid_t pid, StopCosts& costs, uint64_t own_count) {
   std::map<uint64_t, ThreadsByCost> groups;
   for (const pid_t tid : proc::threads(pid)) {
     const std::string status = proc::read(pid, tid, "status").value_or("");
@@ -111,11 +110,15 @@ bool add_filters_of(Borrower& borrower, pid_t tid, Filters& filters) {
 
 std::optional<Filters> check_seccomp(Borrower& borrower, StopCost tolerated) {
   const pid_t pid = borrower.target().pid();
-  const auto groups = filtered_threads(pid, borrower.costs());
+  const uint64_t own_count = number_in(proc::read(getpid(), "status").value_or(""), "Seccomp_filters");
+  borrower.expect_filter_counts(std::nullopt);
+  const auto groups = filtered_threads(pid, borrower.costs(), own_count);
   if (std::ranges::any_of(groups, [&](const auto& group) { return group.second.begin()->first > tolerated; }))
     return std::nullopt;
   Filters filters;
+  std::set<uint64_t> counts = {0, own_count};
   for (const auto& [count, threads] : groups) {
+    counts.insert(count);
     // Threads with as many filters mostly share them, and one is not disturbed just to be sure of it.
     bool is_read = false;
     for (const auto& [cost, tid] : threads) {
@@ -127,6 +130,7 @@ std::optional<Filters> check_seccomp(Borrower& borrower, StopCost tolerated) {
   if (const Call* call = filters.empty() ? nullptr : first_forbidden_call(filters))
     fail("the seccomp filter of process {} forbids {}, which attaching needs: allow it, or {}", pid,
          call->name, kWayOut);
+  borrower.expect_filter_counts(std::move(counts));
   return filters;
 }
 

@@ -10,6 +10,7 @@
 #include "platform/blocked_call.h"
 #include "platform/proc.h"
 #include "platform/unique_fd.h"
+#include "profiler/attach/borrower.h"
 #include "profiler/attach/stop_cost.h"
 #include "profiler/attach/target.h"
 #include "tests/support/files.h"
@@ -460,6 +461,20 @@ TEST_F(Attach, RefusesAFilterThatItCannotRead) {
   use_unprivileged_gyre();
   start({dir_.copy(program("patient")), "filter", std::to_string(SYS_memfd_create)}, options_);
   expect_refusal("has a seccomp filter", "as root");
+  expect_no_harm();
+}
+
+TEST_F(Attach, BorrowsNoThreadThatHasEnteredASandboxSinceTheCheck) {
+  start({program("patient"), "filter", std::to_string(SYS_memfd_create)});
+  const auto target = attach::Target::inspect(pid_);
+  if (!target) FAIL() << "the patient has ended";
+  attach::Borrower borrower(*target);
+  const uint64_t count = attach::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
+  for (const uint64_t checked : {count, count - 1}) {
+    borrower.expect_filter_counts(std::set{checked});
+    EXPECT_EQ(borrower.borrow(pid_, [](attach::BorrowedThread&) { return true; }), checked == count);
+    EXPECT_EQ(borrower.has_met_new_sandbox(), checked != count);
+  }
   expect_no_harm();
 }
 
