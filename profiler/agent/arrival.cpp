@@ -14,6 +14,7 @@
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sandboxing.h"
+#include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
 #include "profiler/agent/signal_stacks.h"
 #include "profiler/agent/startup.h"
@@ -140,6 +141,12 @@ void prepare_return(ThreadState& thread, SignalMask& mask, bool has_joined) {
   if (!has_joined) return;
   settle_here(thread, sys::to_word(&mask));
   if ((mask & signal_bit(32)) == 0) {
+    // It may be in a call such as sigsuspend that began unwrapped, and opens the signal without gyre's
+    // knowing.
+    if ((mask & kClockBit) != 0 && !thread.own.mask.blocks_clock_signal && program_handles(kClockSignal)) {
+      thread.own.mask.holds_programs_signal = true;
+      return;
+    }
     if ((mask & kClockBit) != 0 && programs_signal_waits) thread.own.mask.holds_programs_signal = true;
     const SignalMask opened = take_over_mask(thread, mask);
     if (thread.own.mask.holds_programs_signal) return;

@@ -164,6 +164,8 @@ bool moves_handlers_to_programs_stack() { return !has_go_runtime; }
 
 bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
 
+bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
+
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
   if (borrowed == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
   const bool is_ours = wanted != nullptr && (wanted->sa_sigaction == on_programs_signal ||

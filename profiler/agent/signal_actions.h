@@ -12,6 +12,8 @@ namespace gyre::agent {
 
 void borrow_signals();
 bool is_borrowed(int signal);
+// For a borrowed signal.
+bool program_handles(int signal);
 bool moves_handlers_to_programs_stack();
 
 // sigaction() as the program sees it.

@@ -53,7 +53,7 @@ bool is_still_bouncing() {
   bool some_thread_is_open = false;
   for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
     if (thread->tid <= 0) continue;
-    if (!thread->own.mask.blocks_clock_signal) return false;
+    if (!thread->own.mask.blocks_clock_signal && !thread->own.mask.holds_programs_signal) return false;
     some_thread_is_open |= !thread->own.mask.holds_programs_signal;
   }
   return some_thread_is_open;

@@ -10,6 +10,7 @@
 #include "profiler/agent/launcher.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/signal_actions.h"
+#include "profiler/agent/signal_masks.h"
 #include "profiler/agent/thread_clocks.h"
 #include "profiler/agent/threads.h"
 
@@ -91,7 +92,7 @@ void after_fork() {
   if (connection.pid == 0) return;  // it has never joined
   // Pending signals are not inherited.
   if (this_thread != nullptr && std::exchange(this_thread->own.mask.holds_programs_signal, false))
-    change_signal_mask(SIG_UNBLOCK, signal_bit(kClockSignal));
+    take_over_mask(*this_thread);
   const ScopedSignalBlock block;
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation;

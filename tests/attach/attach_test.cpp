@@ -292,6 +292,15 @@ TEST_F(Attach, ArmsThreadsInTimedCallsOnlyOnceTheyWake) {
   EXPECT_GT(profile.thread("in_recv").samples.under("host_work").count(), 0);
 }
 
+TEST_F(Attach, LetsTheProgramsSigurgThroughToAWaitThatOpensIt) {
+  start({program("sleepers"), "urgent"});
+  await_sleep_of_all();
+  record([&] {
+    kill(pid_, SIGURG);
+    expect_no_harm();
+  });
+}
+
 TEST_F(Attach, StopsNoThreadWhileTheLoaderIsBusy) {
   start({program("sleepers"), "loader"});
   await_sleep_of_all();

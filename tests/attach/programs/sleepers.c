@@ -224,6 +224,21 @@ static void keeping_allocator_locked(void) {
   await_end_of_input();
 }
 
+static volatile sig_atomic_t urgent_signals;
+static void on_urgent(int signal) { urgent_signals += signal == SIGURG; }
+
+// Until SIGURG.
+static void in_wait_that_opens_signal(void) {
+  sigset_t none;
+  sigemptyset(&none);
+  MUST(signal(SIGURG, on_urgent) != SIG_ERR);
+  host_mask(SIG_BLOCK, SIGURG);
+  say_ready();
+  sigsuspend(&none);
+  CHECK(urgent_signals == 1 && host_is_blocked(SIGURG), "the wait ended without its signal");
+  await_end_of_input();
+}
+
 static const struct {
   const char* name;
   void (*play)(void);
@@ -237,6 +252,7 @@ static const struct {
     {"timed", in_timed_calls},
     {"loader", with_busy_loader},
     {"allocator", keeping_allocator_locked},
+    {"urgent", in_wait_that_opens_signal},
 };
 
 int main(int count, char** arguments) {
