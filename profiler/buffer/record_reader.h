@@ -67,7 +67,9 @@ class RecordReader {
     for (uint64_t next = unread; next < range.end;) {
       RecordHeader header{};
       if (!ring_.read(next, header, body) || header.words > range.end - next) {
-        next = step_past(next);
+        const uint64_t failed = std::exchange(next, step_past(next));
+        // Whole records may have been leapt over, and to read them later would be out of order.
+        if (next > failed + 1) unread = next;
         continue;
       }
       keep_hole({unread, next}, oldest);
