@@ -11,9 +11,9 @@ namespace {
 constexpr size_t kMostTypesOfV8 = 50;
 
 heap::SummaryOptions summary_options(const Arguments& arguments) {
-  const std::string format_bytes = arguments.value("min-size").value_or("0");
-  const auto min_size = parse_size(format_bytes);
-  if (!min_size) fail("--min-size takes a size such as 512K, not '{}'", printable(format_bytes));
+  const std::string given_size = arguments.value("min-size").value_or("0");
+  const auto min_size = parse_size(given_size);
+  if (!min_size) fail("--min-size takes a size such as 512K, not '{}'", printable(given_size));
   return {.sort = arguments.value("sort").value_or("retained"),
           .filter = arguments.value("filter").value_or(""),
           .min_size = *min_size,
