@@ -13,7 +13,7 @@ namespace gyre::buffer {
 // All that a process needs to join a recording. The collector makes it, and it passes down the
 // process tree in an environment variable. So the library never parses a setting.
 struct Invitation {
-  static constexpr uint32_t kVersion = 1;  // of everything in this folder
+  static constexpr uint32_t kVersion = 2;  // of everything in this folder
   static constexpr std::string_view kVariable = "GYRE_COLLECTOR";
   static constexpr std::string_view kNone = "GYRE_COLLECTOR=off";
 
