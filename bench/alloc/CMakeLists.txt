@@ -1,2 +1,0 @@
-gyre_add_benchmark(alloc_bench gyre_test_support)
-add_dependencies(alloc_bench gyre gyre_agent workload_churn)
