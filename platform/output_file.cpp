@@ -1,6 +1,7 @@
 #include "platform/output_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -53,6 +54,15 @@ void OutputFile::commit() {
   if (temporary_.empty()) return;
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_errno("cannot write {}", path_);
   temporary_.clear();
+}
+
+UniqueFd write_to_memory(const std::string& name, const std::function<void(OutputFile&)>& write) {
+  UniqueFd memory(memfd_create("output", MFD_CLOEXEC));
+  if (!memory) fail_errno("cannot make room for {}", name);
+  OutputFile file(UniqueFd(dup(memory.get())), name);
+  write(file);
+  file.commit();
+  return memory;
 }
 
 }  // namespace gyre

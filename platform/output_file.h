@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -32,5 +33,8 @@ class OutputFile {
   std::string temporary_;  // empty when writing in place, and once committed
   gzFile_s* stream_ = nullptr;
 };
+
+// A file without a path, to hand to another process. `name` is for errors.
+UniqueFd write_to_memory(const std::string& name, const std::function<void(OutputFile&)>& write);
 
 }  // namespace gyre

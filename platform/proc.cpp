@@ -27,6 +27,13 @@ std::string_view without_indent(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\n"), text.size()));
 }
 
+// The file stat from its third field on. The name before that may have any character in it.
+std::string stat_after_name(pid_t pid, pid_t tid) {
+  const std::string stat = read(pid, tid, "stat").value_or("");
+  const size_t name_end = stat.rfind(") ");
+  return name_end == std::string::npos ? "" : stat.substr(name_end + 2);
+}
+
 std::optional<Mapping> parse_mapping(const std::string& line) {
   Mapping mapping;
   char permissions[5] = {};
@@ -97,11 +104,35 @@ std::vector<uint64_t> numbers(std::string_view text) {
   }
 }
 
+uint64_t number_in(std::string_view text, std::string_view key) {
+  const auto found = numbers(field(text, key).value_or(""));
+  return found.empty() ? 0 : found[0];
+}
+
+uint64_t bits_in(std::string_view text, std::string_view key) {
+  const std::string_view digits = field(text, key).value_or("");
+  uint64_t bits = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
+  return bits;
+}
+
+std::optional<uint64_t> soft_limit(pid_t pid, std::string_view row) {
+  const std::string limits = read(pid, "limits").value_or("");
+  const size_t start = limits.find(row);
+  const auto found = numbers(start == std::string::npos ? "" : limits.substr(start + row.size()));
+  return found.empty() ? std::nullopt : std::optional(found[0]);
+}
+
+char thread_state(pid_t pid, pid_t tid) {
+  const std::string stat = stat_after_name(pid, tid);
+  return stat.empty() ? 'X' : stat[0];
+}
+
 std::optional<int64_t> age(pid_t pid) {
-  constexpr int kFieldsToStartTime = 20;  // from the name, which may have spaces in it
-  const std::string stat = read(pid, "stat").value_or("");
-  size_t space = stat.rfind(')');
-  for (int i = 0; i < kFieldsToStartTime && space != std::string::npos; ++i)
+  constexpr int kFieldsBeforeStartTime = 19;
+  const std::string stat = stat_after_name(pid, pid);
+  size_t space = 0;
+  for (int i = 0; i < kFieldsBeforeStartTime && space != std::string::npos; ++i)
     space = stat.find(' ', space + 1);
   timespec now{};
   if (space == std::string::npos || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return std::nullopt;

@@ -25,6 +25,18 @@ std::optional<std::string_view> field(std::string_view text, std::string_view ke
 // The numbers in `text`, up to the first word that is not one. "0x" makes one hexadecimal.
 std::vector<uint64_t> numbers(std::string_view text);
 
+// The first number of such a line, or 0.
+uint64_t number_in(std::string_view text, std::string_view key);
+// The same for a set in hexadecimal, such as "SigBlk" or "CapEff".
+uint64_t bits_in(std::string_view text, std::string_view key);
+
+// A row of the file limits, such as "Max open files". Empty if there is no limit.
+std::optional<uint64_t> soft_limit(pid_t pid, std::string_view row);
+
+// Such as 'S'; 'X' if the thread has gone.
+char thread_state(pid_t pid, pid_t tid);
+inline bool has_ended(char state) { return state == 'Z' || state == 'X'; }
+
 // The nanoseconds since the process was forked, to a hundredth of a second.
 std::optional<int64_t> age(pid_t pid);
 

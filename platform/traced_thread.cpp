@@ -23,20 +23,10 @@ namespace {
 constexpr int64_t kPollNs = 20'000;
 constexpr int64_t kPatienceAtDetachNs = 100'000'000;
 
-std::vector<uint64_t> numbers_of(const std::string& status, std::string_view key) {
-  return proc::numbers(proc::field(status, key).value_or(""));
-}
-
-bool has_ended(pid_t pid, pid_t tid) {
-  const std::string status = proc::read(pid, tid, "status").value_or("");
-  const std::string_view state = proc::field(status, "State").value_or("X");
-  return state.starts_with('Z') || state.starts_with('X');
-}
+bool has_ended(pid_t pid, pid_t tid) { return proc::has_ended(proc::thread_state(pid, tid)); }
 
 bool may_trace_anything() {
-  const std::string status = proc::read(getpid(), "status").value_or("");
-  const std::string capabilities(proc::field(status, "CapEff").value_or("0"));
-  return (std::strtoull(capabilities.c_str(), nullptr, 16) >> CAP_SYS_PTRACE & 1) != 0;
+  return (proc::bits_in(proc::read(getpid(), "status").value_or(""), "CapEff") >> CAP_SYS_PTRACE & 1) != 0;
 }
 
 uint64_t yama_scope() {
@@ -51,18 +41,18 @@ bool is_dumpable(pid_t pid) {
 }
 
 void fail_if_traced(pid_t pid, const std::string& status) {
-  const auto tracer = numbers_of(status, "TracerPid");
-  if (tracer.empty() || tracer[0] == 0) return;
-  const std::string name = proc::read(static_cast<pid_t>(tracer[0]), "comm").value_or("?\n");
+  const auto tracer = static_cast<pid_t>(proc::number_in(status, "TracerPid"));
+  if (tracer == 0) return;
+  const std::string name = proc::read(tracer, "comm").value_or("?\n");
   fail("process {} is already traced by {} (process {}): detach that first", pid,
-       printable(name.substr(0, name.size() - 1)), tracer[0]);
+       printable(name.substr(0, name.size() - 1)), tracer);
 }
 
 void fail_if_unprivileged(pid_t pid, const std::string& status) {
   if (may_trace_anything()) return;
-  if (const auto users = numbers_of(status, "Uid"); !users.empty() && users[0] != getuid()) {
+  if (const uint64_t user = proc::number_in(status, "Uid"); user != getuid()) {
     fail("process {} belongs to another user (uid {}): run gyre as that user, or with CAP_SYS_PTRACE", pid,
-         users[0]);
+         user);
   }
   if (!is_dumpable(pid)) {
     fail("process {} is not dumpable (it changed its user, or asked for it): run gyre with CAP_SYS_PTRACE",

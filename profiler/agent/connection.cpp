@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/sealed_memory.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/signal_safe/syscall.h"
 #include "profiler/agent/allocations/allocations.h"
@@ -76,15 +77,7 @@ bool send_hello(int socket, const buffer::Invitation& invitation, int memory, in
 }
 
 char* map_new_channel(int memory, size_t size) {
-  // Past the limit on file sizes, ftruncate would kill the process.
-  rlimit limit{};
-  if (sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 && limit.rlim_cur < size)
-    return nullptr;
-  if (sys::call(SYS_ftruncate, memory, size) != 0 ||
-      sys::call(SYS_fcntl, memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    return nullptr;
-  }
-  sys::call(SYS_fchmod, memory, 0600);
+  if (!size_and_seal(memory, size)) return nullptr;
   char* mapping = sys::map(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory);
   if (mapping != nullptr) sys::call(SYS_madvise, mapping, size, MADV_DONTDUMP);
   return mapping;

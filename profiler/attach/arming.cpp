@@ -111,8 +111,7 @@ void Arming::stay_behind(pid_t owner) {
       visit_waiting();
       if (tidy_up()) break;
       usleep(std::max(kShortestNap, 9 * (clock::thread_cpu_time() - start)) / clock::kMicrosecond);
-      const char state = thread_state(owner, owner);
-      is_over = state == 'Z' || state == 'X';
+      is_over = proc::has_ended(proc::thread_state(owner, owner));
     }
   } catch (const std::exception&) {
     _exit(1);  // a debugger has come, say

@@ -37,21 +37,18 @@ std::string own_libunwind() {
 // Loading and joining hold a few for a moment, while the process's other threads may want theirs.
 void require_spare_descriptors(pid_t pid) {
   constexpr uint64_t kWanted = 8;
-  const std::string limits = proc::read(pid, "limits").value_or("");
-  constexpr std::string_view kRow = "Max open files";
-  const size_t row = limits.find(kRow);
-  const auto numbers = proc::numbers(row == std::string::npos ? "" : limits.substr(row + kRow.size()));
+  const auto limit = proc::soft_limit(pid, "Max open files");
   std::error_code error;
   const std::filesystem::directory_iterator open(fmt::format("/proc/{}/fd", pid), error);
-  if (numbers.empty() || error) return;
+  if (!limit || error) return;
   uint64_t used = 0;
   for (auto file = open; file != end(open); file.increment(error))
-    used += std::strtoull(file->path().filename().c_str(), nullptr, 10) < numbers[0] ? 1 : 0;
-  if (used + kWanted > numbers[0])
+    used += std::strtoull(file->path().filename().c_str(), nullptr, 10) < *limit ? 1 : 0;
+  if (used + kWanted > *limit)
     fail(
         "process {0} uses {1} of its {2} descriptors, and attaching needs {3} for a moment: raise the limit "
         "with `prlimit --pid {0} --nofile=N`",
-        pid, used, numbers[0], kWanted);
+        pid, used, *limit, kWanted);
 }
 
 // The attempts on one program. If the process runs another, they begin anew.
@@ -93,6 +90,7 @@ class Attachment {
   const Libraries& libraries_;
   const bool had_library_;
   bool is_stale_ = false;  // a script may have loaded the library since `target_` was read
+  bool has_counted_descriptors_ = false;
   int64_t last_try_ = 0;
   int64_t time_tried_ = 0;  // while the loader was free
   Borrower borrower_{target_};
@@ -119,7 +117,7 @@ bool Attachment::try_threads() {
   const StopCost tolerated = tolerated_cost();
   if (!filters_ || borrower_.has_met_new_sandbox()) filters_ = check_seccomp(borrower_, tolerated);
   if (!filters_) return false;
-  if (!joined_) require_spare_descriptors(target_.pid());
+  if (!std::exchange(has_counted_descriptors_, true)) require_spare_descriptors(target_.pid());
   safe_moment_->prepare();
   const std::vector<SurveyedThread> threads = survey_threads(target_, borrower_.costs());
   std::vector<SurveyedThread> shuffled = threads;

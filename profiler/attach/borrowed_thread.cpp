@@ -186,7 +186,7 @@ void BorrowedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
   const bool is_stuck = waited >= kStuck;
   if (!is_stuck && (!call || call->number != SYS_futex)) return;
   // The clocks' signal and that of cancellation must wait.
-  const SignalMask signals = signals_in(proc::read(target_.pid(), tid, "status").value_or(""), "SigPnd") &
+  const SignalMask signals = proc::bits_in(proc::read(target_.pid(), tid, "status").value_or(""), "SigPnd") &
                              ~(home_.mask | signal_bit(SIGURG) | signal_bit(32));
   if (signals == 0 && !(is_stuck && keeps_others_from_module_list())) return;
   if (!thread_->stop(kPatienceForStop)) return;

@@ -18,15 +18,15 @@ bool Borrower::borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use
                         return borrow_here(tid, use);
                       }).get();
   // The kernel does that a little after a join has returned.
-  while (!result && thread_state(getpid(), tracer) != 'X') usleep(20);
+  while (!result && proc::thread_state(getpid(), tracer) != 'X') usleep(20);
   return result;
 }
 
 bool Borrower::is_in_new_sandbox(pid_t tid) const {
   if (!filter_counts_) return false;
   const std::string status = proc::read(target_.pid(), tid, "status").value_or("");
-  return number_in(status, "Seccomp") == SECCOMP_MODE_STRICT ||
-         !filter_counts_->contains(number_in(status, "Seccomp_filters"));
+  return proc::number_in(status, "Seccomp") == SECCOMP_MODE_STRICT ||
+         !filter_counts_->contains(proc::number_in(status, "Seccomp_filters"));
 }
 
 bool Borrower::borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use) {

@@ -16,12 +16,7 @@ std::string root_of(const Target& target) { return fmt::format("/proc/{}/root", 
 
 // Past its limit on file sizes, a write would kill it.
 bool may_write(const Target& target, uint64_t size) {
-  constexpr std::string_view kKey = "Max file size";
-  const std::string limits = proc::read(target.pid(), "limits").value_or("");
-  const size_t line = limits.find(kKey);
-  const auto limit =
-      line == limits.npos ? std::vector<uint64_t>() : proc::numbers(limits.substr(line + kKey.size()));
-  return limit.empty() || limit[0] >= size;
+  return proc::soft_limit(target.pid(), "Max file size").value_or(size) >= size;
 }
 
 }  // namespace

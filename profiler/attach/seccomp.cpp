@@ -82,10 +82,10 @@ std::map<uint64_t, ThreadsByCost> filtered_threads(pid_t pid, StopCosts& costs, 
   std::map<uint64_t, ThreadsByCost> groups;
   for (const pid_t tid : proc::threads(pid)) {
     const std::string status = proc::read(pid, tid, "status").value_or("");
-    if (number_in(status, "Seccomp") == SECCOMP_MODE_STRICT)
+    if (proc::number_in(status, "Seccomp") == SECCOMP_MODE_STRICT)
       fail("process {} is in seccomp's strict mode, where it cannot load a library: {}", pid, kWayOut);
     // As many as here are taken for the container's, under which this program does the same.
-    const uint64_t count = number_in(status, "Seccomp_filters");
+    const uint64_t count = proc::number_in(status, "Seccomp_filters");
     if (count == 0 || count == own_count) continue;
     if (const StopCost cost = costs.of(tid); cost != StopCost::kEnded) groups[count].emplace(cost, tid);
   }
@@ -110,7 +110,7 @@ bool add_filters_of(Borrower& borrower, pid_t tid, Filters& filters) {
 
 std::optional<Filters> check_seccomp(Borrower& borrower, StopCost tolerated) {
   const pid_t pid = borrower.target().pid();
-  const uint64_t own_count = number_in(proc::read(getpid(), "status").value_or(""), "Seccomp_filters");
+  const uint64_t own_count = proc::number_in(proc::read(getpid(), "status").value_or(""), "Seccomp_filters");
   borrower.expect_filter_counts(std::nullopt);
   const auto groups = filtered_threads(pid, borrower.costs(), own_count);
   if (std::ranges::any_of(groups, [&](const auto& group) { return group.second.begin()->first > tolerated; }))

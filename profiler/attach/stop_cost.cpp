@@ -9,9 +9,9 @@
 
 #include <algorithm>
 
+#include "platform/proc.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/unique_fd.h"
-#include "profiler/attach/target.h"
 
 namespace gyre::attach {
 namespace {
@@ -97,7 +97,7 @@ StopCost StopCosts::of(pid_t tid) {
 StopCost StopCosts::of(pid_t tid, const std::string& status, const std::optional<BlockedCall>& call) {
   const std::string_view state = proc::field(status, "State").value_or("X");
   if (state.starts_with('Z') || state.starts_with('X')) return StopCost::kEnded;
-  const uint64_t sleeps = number_in(status, kSleeps);
+  const uint64_t sleeps = proc::number_in(status, kSleeps);
   Thread& thread = threads_[tid];
   if (sleeps > thread.history.sleeps)
     thread.history = {.sleeps = sleeps, .noticed_at = thread.is_watched ? clock::now() : 0};
@@ -141,7 +141,7 @@ void StopCosts::lose_track() {
 
 void StopCosts::note_stop(pid_t tid, bool goes_back_to_sleep) {
   History& history = threads_[tid].history;
-  const uint64_t sleeps = number_in(proc::read(pid_, tid, "status").value_or(""), kSleeps);
+  const uint64_t sleeps = proc::number_in(proc::read(pid_, tid, "status").value_or(""), kSleeps);
   history.sleeps = sleeps + (goes_back_to_sleep ? 1 : 0);
   if (goes_back_to_sleep && history.restarted_at == 0) history.restarted_at = clock::now();
 }

@@ -14,17 +14,16 @@ namespace {
 pid_t live_thread(pid_t pid) {
   const auto status = proc::read(pid, "status");
   if (!status) fail("there is no process {}", pid);
-  const auto group = proc::numbers(proc::field(*status, "Tgid").value_or(""));
-  if (!group.empty() && group[0] != static_cast<uint64_t>(pid))
-    fail("{} is a thread of process {}: give that id", pid, group[0]);
+  if (const uint64_t group = proc::number_in(*status, "Tgid"); group != static_cast<uint64_t>(pid))
+    fail("{} is a thread of process {}: give that id", pid, group);
   // The stub returns to an address that no call has pushed.
   if (proc::field(*status, "x86_Thread_features").value_or("").find("shstk") != std::string_view::npos)
     fail("process {} has a shadow stack, which attaching would break: start it under `gyre record`", pid);
   for (const pid_t tid : proc::threads(pid)) {
-    const char state = thread_state(pid, tid);
+    const char state = proc::thread_state(pid, tid);
     if (state == 'T') fail("process {} is stopped: let it go on first, with `kill -CONT {}`", pid, pid);
     if (state == 't') fail_to_trace(pid, tid, EPERM);
-    if (state != 'Z' && state != 'X') return tid;
+    if (!proc::has_ended(state)) return tid;
   }
   fail("process {} has ended", pid);
 }
@@ -46,21 +45,6 @@ uint64_t auxiliary_value(const std::string& vector, uint64_t type) {
 }
 
 }  // namespace
-
-uint64_t signals_in(const std::string& status, std::string_view key) {
-  return std::strtoull(std::string(proc::field(status, key).value_or("")).c_str(), nullptr, 16);
-}
-
-uint64_t number_in(const std::string& status, std::string_view key) {
-  const auto numbers = proc::numbers(proc::field(status, key).value_or(""));
-  return numbers.empty() ? 0 : numbers[0];
-}
-
-char thread_state(pid_t pid, pid_t tid) {
-  const std::string stat = proc::read(pid, tid, "stat").value_or("");
-  const size_t name_end = stat.rfind(") ");
-  return name_end == std::string::npos ? 'X' : stat[name_end + 2];
-}
 
 std::optional<Target> Target::inspect(pid_t pid) {
   Target target;

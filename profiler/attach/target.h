@@ -56,12 +56,4 @@ class Target {
   cpu::CallStub stub_;
 };
 
-// A set of signals in a status file of /proc, such as "SigBlk".
-uint64_t signals_in(const std::string& status, std::string_view key);
-// The first number on such a line, or 0.
-uint64_t number_in(const std::string& status, std::string_view key);
-
-// A thread's state as /proc gives it, such as 'S'; 'X' if it has gone.
-char thread_state(pid_t pid, pid_t tid);
-
 }  // namespace gyre::attach

@@ -44,7 +44,7 @@ std::vector<SurveyedThread> survey_threads(const Target& target, StopCosts& cost
     const std::string_view state = proc::field(status, "State").value_or("X");
     if (state.starts_with('Z') || state.starts_with('X')) continue;
     const auto ids = proc::numbers(proc::field(status, "NSpid").value_or(""));
-    const SignalMask mask = signals_in(status, "SigBlk");
+    const SignalMask mask = proc::bits_in(status, "SigBlk");
     const auto call = blocked_call(target.pid(), tid);
     const bool is_ready = call && (mask & signal_bit(SIGURG)) == 0 && !has_mask_of_its_own(*call) &&
                           has_roomy_stack(target, call->sp);

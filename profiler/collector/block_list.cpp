@@ -1,7 +1,6 @@
 #include "profiler/collector/block_list.h"
 
 #include <absl/strings/str_split.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <ranges>
@@ -35,12 +34,9 @@ std::string_view bytes_of(const std::vector<T>& items) {
 }
 
 UniqueFd file_of(std::initializer_list<std::string_view> parts) {
-  UniqueFd memory(memfd_create("blocks", MFD_CLOEXEC));
-  if (!memory) fail_errno("cannot make room for the list of blocks");
-  OutputFile file(UniqueFd(dup(memory.get())), "the list of blocks");
-  for (const std::string_view part : parts) file.write(part);
-  file.commit();
-  return memory;
+  return write_to_memory("the list of blocks", [&](OutputFile& file) {
+    for (const std::string_view part : parts) file.write(part);
+  });
 }
 
 template <class T>

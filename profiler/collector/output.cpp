@@ -1,6 +1,5 @@
 #include "profiler/collector/output.h"
 
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <ctime>
@@ -71,13 +70,10 @@ Summary write_profile(const Snapshot& snapshot, const RecordingFacts& facts, con
 }
 
 UniqueFd write_profile_to_memory(const Snapshot& snapshot, const RecordingFacts& facts, Summary* summary) {
-  UniqueFd memory(memfd_create("profile", MFD_CLOEXEC));
-  if (!memory) fail_errno("cannot make room for a profile");
-  OutputFile file(UniqueFd(dup(memory.get())), "a profile in memory");
-  Summary written = stream_profile(snapshot, facts, file);
-  file.commit();
-  if (summary != nullptr) *summary = std::move(written);
-  return memory;
+  return write_to_memory("a profile in memory", [&](OutputFile& file) {
+    Summary written = stream_profile(snapshot, facts, file);
+    if (summary != nullptr) *summary = std::move(written);
+  });
 }
 
 std::string path_of_descriptor(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }

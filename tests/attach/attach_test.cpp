@@ -59,7 +59,7 @@ class Attach : public testing::Test {
 
   // A stop counts as one.
   uint64_t sleeps_of(pid_t tid) const {
-    return attach::number_in(proc::read(pid_, tid, "status").value_or(""), "voluntary_ctxt_switches");
+    return proc::number_in(proc::read(pid_, tid, "status").value_or(""), "voluntary_ctxt_switches");
   }
 
   Strings command() const { return {gyre_, "record", "-p", std::to_string(pid_), "-o", output_}; }
@@ -478,7 +478,7 @@ TEST_F(Attach, BorrowsNoThreadThatHasEnteredASandboxSinceTheCheck) {
   const auto target = attach::Target::inspect(pid_);
   if (!target) FAIL() << "the patient has ended";
   attach::Borrower borrower(*target);
-  const uint64_t count = attach::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
+  const uint64_t count = proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
   for (const uint64_t checked : {count, count - 1}) {
     borrower.expect_filter_counts(std::set{checked});
     EXPECT_EQ(borrower.borrow(pid_, [](attach::BorrowedThread&) { return true; }), checked == count);

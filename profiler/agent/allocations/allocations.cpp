@@ -1,10 +1,8 @@
 #include "profiler/agent/allocations/allocations.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-
 #include <new>
 
+#include "platform/signal_safe/sealed_memory.h"
 #include "profiler/agent/allocations/binding.h"
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
@@ -31,16 +29,6 @@ template <class T, class... Arguments>
 T* make(Arguments... arguments) {
   char* memory = sys::map(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
   return memory == nullptr ? nullptr : new (memory) T(arguments...);
-}
-
-bool size_and_seal(int file) {
-  // Past the limit on file sizes, ftruncate would kill the process.
-  rlimit limit{};
-  return sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 &&
-         limit.rlim_cur >= AllocationRecord::kFileBytes &&
-         sys::call(SYS_ftruncate, file, AllocationRecord::kFileBytes) == 0 &&
-         sys::call(SYS_fcntl, file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
-         sys::call(SYS_fchmod, file, 0600) == 0;
 }
 
 void let_go_of(const AllocationRecord* record) {
@@ -86,7 +74,8 @@ NewRecord::NewRecord(uint64_t distance)
     : file_(distance == 0
                 ? -1
                 : sys::call(SYS_memfd_create, "gyre-allocations", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
-  AllocationRecord* record = file_ && size_and_seal(file_.get()) ? make<AllocationRecord>() : nullptr;
+  AllocationRecord* record =
+      file_ && size_and_seal(file_.get(), AllocationRecord::kFileBytes) ? make<AllocationRecord>() : nullptr;
   if (record != nullptr && !record->map(file_.get(), distance)) std::exchange(record, nullptr)->unmap();
   record_ = record;
 }

@@ -15,7 +15,7 @@ using clock::kMillisecond;
 
 constexpr int64_t kPeriod = 20 * kMillisecond;
 
-std::optional<uint64_t> number_in(const std::optional<std::string>& text, size_t index = 0) {
+std::optional<uint64_t> nth_number(const std::optional<std::string>& text, size_t index = 0) {
   const auto numbers = proc::numbers(text.value_or(""));
   return index < numbers.size() ? std::optional(numbers[index]) : std::nullopt;
 }
@@ -49,12 +49,12 @@ void Counters::find_energy_zones() {
   for (const auto& entry : std::filesystem::directory_iterator(settings_.powercap_directory, error)) {
     const std::string zone = entry.path();
     if (std::ranges::count(entry.path().filename().string(), ':') > 1) continue;
-    const auto energy = number_in(proc::read_file(zone + "/energy_uj"));
+    const auto energy = nth_number(proc::read_file(zone + "/energy_uj"));
     if (!energy && errno == EACCES) cause = "only root may read its counters";
     if (!energy) continue;
     const std::string name = proc::read_file(zone + "/name").value_or(zone);
     (name.starts_with("package") ? packages : others)[name] = {
-        zone + "/energy_uj", number_in(proc::read_file(zone + "/max_energy_range_uj")).value_or(0), *energy};
+        zone + "/energy_uj", nth_number(proc::read_file(zone + "/max_energy_range_uj")).value_or(0), *energy};
   }
   for (const auto& [name, zone] : packages.empty() ? others : packages) zones_.push_back(zone);
   if (zones_.empty()) {
@@ -65,7 +65,7 @@ void Counters::find_energy_zones() {
 
 uint64_t Counters::read_energy() {
   for (EnergyZone& zone : zones_) {
-    const uint64_t value = number_in(proc::read_file(zone.path)).value_or(zone.last);
+    const uint64_t value = nth_number(proc::read_file(zone.path)).value_or(zone.last);
     energy_ += value >= zone.last ? value - zone.last : value + (std::max(zone.range, zone.last) - zone.last);
     zone.last = value;
   }
@@ -99,7 +99,7 @@ void Counters::poll_uss(LiveProcess& process, int64_t now) {
   }
   uint64_t kibibytes = 0;
   for (const char* key : {"Private_Clean", "Private_Dirty"}) {
-    kibibytes += number_in(std::string(proc::field(totals.value_or(""), key).value_or(""))).value_or(0);
+    kibibytes += proc::number_in(totals.value_or(""), key);
   }
   record_change(process, process.uss, Tag::kUss, kibibytes << 10, now);
 }
@@ -108,7 +108,8 @@ void Counters::poll(LiveProcess& process, bool is_first, int64_t now) {
   if (process.is_leaving) return;
   if (settings_.rss && now >= process.rss.next_read) {
     const uint64_t bytes =
-        number_in(proc::read(process.pid(), running_thread(process), "statm"), 1).value_or(0) * getpagesize();
+        nth_number(proc::read(process.pid(), running_thread(process), "statm"), 1).value_or(0) *
+        getpagesize();
     const uint64_t own = without_channel(bytes, process);
     const bool is_steady = std::max(own, process.rss.value) - std::min(own, process.rss.value) < 64 << 10;
     process.rss.next_read = now + (is_steady ? 5 : 1) * kPeriod;
