@@ -128,6 +128,11 @@ char thread_state(pid_t pid, pid_t tid) {
   return stat.empty() ? 'X' : stat[0];
 }
 
+int64_t cpu_time(pid_t pid, pid_t tid) {
+  const auto times = numbers(read(pid, tid, "schedstat").value_or(""));
+  return times.empty() ? 0 : static_cast<int64_t>(times[0]);
+}
+
 std::optional<int64_t> age(pid_t pid) {
   constexpr int kFieldsBeforeStartTime = 19;
   const std::string stat = stat_after_name(pid, pid);

@@ -37,6 +37,9 @@ std::optional<uint64_t> soft_limit(pid_t pid, std::string_view row);
 char thread_state(pid_t pid, pid_t tid);
 inline bool has_ended(char state) { return state == 'Z' || state == 'X'; }
 
+// In nanoseconds, up to a tick behind for a thread that is running. 0 if it has gone.
+int64_t cpu_time(pid_t pid, pid_t tid);
+
 // The nanoseconds since the process was forked, to a hundredth of a second.
 std::optional<int64_t> age(pid_t pid);
 

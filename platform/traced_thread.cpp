@@ -15,12 +15,13 @@
 
 #include "platform/error.h"
 #include "platform/proc.h"
+#include "platform/signal_safe/clock.h"
 #include "platform/text.h"
 
 namespace gyre {
 namespace {
 
-constexpr int64_t kPollNs = 20'000;
+constexpr int64_t kShortestNapNs = 100'000;
 constexpr int64_t kPatienceAtDetachNs = 100'000'000;
 
 bool has_ended(pid_t pid, pid_t tid) { return proc::has_ended(proc::thread_state(pid, tid)); }
@@ -77,8 +78,10 @@ void fail_to_trace(pid_t pid, pid_t tid, int error) {
     fail("Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope is 3)");
   }
   fail_if_unprivileged(pid, *status);
-  fail("cannot trace process {}: {}; a container or a security module may forbid ptrace", pid,
-       std::strerror(error));
+  fail(
+      "cannot trace process {}: {}; a container, a user namespace or a security module may forbid it: run "
+      "gyre as root outside them, or preload libgyre.so",
+      pid, std::strerror(error));
 }
 
 std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
@@ -111,7 +114,10 @@ TracedThread::State TracedThread::poll() {
     waitid(P_PID, tid_, &event, WEXITED | WNOHANG | __WALL);
     return state_ = State::kGone;
   }
-  if (event.si_status >> 8 == PTRACE_EVENT_STOP || event.si_status == (SIGTRAP | 0x80)) {
+  const bool is_at_call = event.si_status == (SIGTRAP | 0x80);
+  if (is_at_call && mend_call_) {
+    on_watched_call();
+  } else if (is_at_call || event.si_status >> 8 == PTRACE_EVENT_STOP) {
     on_stop();
   } else {
     // A signal came first, and its stop has used up the interrupt.
@@ -121,17 +127,39 @@ TracedThread::State TracedThread::poll() {
   return state_;
 }
 
+// A stop sends SIGCHLD. Another thread of this process may take that, so it only shortens the naps.
 TracedThread::State TracedThread::wait(int64_t timeout_ns) {
-  for (int64_t waited = 0, nap = kPollNs; poll() == State::kRunning && waited < timeout_ns; nap += nap / 8) {
-    usleep(nap / 1000);
-    waited += nap;
+  sigset_t stopped;
+  sigemptyset(&stopped);
+  sigaddset(&stopped, SIGCHLD);
+  const int64_t start = clock::now();
+  for (int64_t waited = 0; poll() == State::kRunning && waited < timeout_ns; waited = clock::now() - start) {
+    const timespec nap = clock::to_timespec(std::min(kShortestNapNs + waited / 8, timeout_ns - waited));
+    sigtimedwait(&stopped, nullptr, &nap);
   }
   return state_;
+}
+
+void TracedThread::mend_failed_calls(std::function<bool(TracedRegisters&)> mend) {
+  ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD);
+  mend_call_ = std::move(mend);
+}
+
+void TracedThread::on_watched_call() {
+  TracedRegisters call;
+  if (ptrace(PTRACE_GETREGS, tid_, nullptr, &call.raw) == 0 && call.has_call_failed()) {
+    if (!mend_call_(call)) mend_call_ = nullptr;
+    ptrace(PTRACE_SETREGS, tid_, nullptr, &call.raw);
+  }
+  // Any stop uses up an interrupt.
+  if (is_interrupted_) ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  resume();
 }
 
 void TracedThread::on_stop() {
   if (ptrace(PTRACE_GETREGS, tid_, nullptr, &registers_.raw) != 0) return;  // killed just now
   state_ = State::kStopped;
+  is_interrupted_ = false;
   // close has given up its descriptor even when it is interrupted.
   const int64_t call = registers_.system_call();
   if (call < 0 || call == SYS_close || registers_.system_call_result() != -EINTR) return;
@@ -189,12 +217,12 @@ bool TracedThread::write_code(uint64_t address, std::span<const char> code) cons
 }
 
 void TracedThread::resume() {
-  ptrace(awaited_call_ < 0 ? PTRACE_CONT : PTRACE_SYSCALL, tid_, nullptr, nullptr);
+  ptrace(awaited_call_ < 0 && !mend_call_ ? PTRACE_CONT : PTRACE_SYSCALL, tid_, nullptr, nullptr);
   state_ = State::kRunning;
 }
 
 bool TracedThread::stop(int64_t timeout_ns) {
-  if (poll() == State::kRunning) ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  if (poll() == State::kRunning) is_interrupted_ = ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr) == 0;
   return wait(timeout_ns) == State::kStopped;
 }
 

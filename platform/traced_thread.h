@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -38,7 +39,7 @@ class TracedThread {
 
   // Looks whether the thread has stopped, without waiting.
   State poll();
-  // Polls until it no longer runs, or the time is up.
+  // Until it no longer runs, or the time is up.
   State wait(int64_t timeout_ns);
 
   // While it is stopped:
@@ -63,13 +64,20 @@ class TracedThread {
   // Lets it run until it has made that call, which must be one that never sleeps interruptibly.
   bool step_system_call(int64_t number, int64_t timeout_ns);
 
+  // From the next `resume`, shows `mend` each system call that fails, for it to change the result. That ends
+  // when it returns false, or if it is null.
+  void mend_failed_calls(std::function<bool(TracedRegisters&)> mend);
+
  private:
   explicit TracedThread(pid_t tid) : tid_(tid) {}
   void on_stop();
+  void on_watched_call();
 
   pid_t tid_;
   State state_ = State::kRunning;
+  bool is_interrupted_ = true;  // and has yet to stop for it
   int64_t awaited_call_ = -1;
+  std::function<bool(TracedRegisters&)> mend_call_;
   TracedRegisters registers_;
 };
 

@@ -35,6 +35,12 @@ struct TracedRegisters {
     return system_call() >= 0 && system_call_result() <= -512 && system_call_result() >= -516;
   }
 
+  // At a stop for a system call: whether that is over, and has failed. Before it, the result reads ENOSYS.
+  bool has_call_failed() const {
+    return system_call_result() < 0 && system_call_result() != -ENOSYS && !is_interrupted_call();
+  }
+  void set_system_call_result(int64_t result) { raw.rax = result; }
+
   // Has the kernel make the system call again, unless a signal handler of the program runs first.
   void restart_system_call() {
     constexpr int64_t kRestartUnlessHandled = 514;  // the kernel's ERESTARTNOHAND

@@ -61,7 +61,7 @@ std::span<const Rebinding> wrappers() {
 
 // The calling thread is kept from its work meanwhile.
 Arrival::Result put_some_wrappers_in_force() {
-  const int64_t end = clock::now() + 3 * clock::kMillisecond;
+  const int64_t end = clock::thread_cpu_time() + 3 * clock::kMillisecond;
   return !is_behind_libc() || rebind_until(end, wrappers(), wrapping) ? Arrival::kJoined
                                                                       : Arrival::kJoinedInPart;
 }

@@ -51,7 +51,12 @@ size_t find_own_directory(char (&path)[PATH_MAX]) {
   const char* arguments[] = {"gyre", "collect", pid, nullptr};
   for (const std::string_view relative : {"../bin/gyre", "../../bin/gyre", "gyre"}) {
     *std::ranges::copy(relative, path + directory).out = '\0';
-    sys::call(SYS_execve, path, arguments, environ);
+    const long error = sys::call(SYS_execve, path, arguments, environ);
+    if (error != -EACCES && error != -EPERM) continue;
+    say("gyre: the file's mode, its mount or a sandbox forbids this process to run ");
+    say(path);
+    say("\n");
+    break;
   }
   for (;;) sys::call(SYS_exit_group, 127);
 }

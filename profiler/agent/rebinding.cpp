@@ -178,7 +178,7 @@ bool rebind_module(const LoadedImage& image, const Originals& originals, int64_t
       const auto part = rest.first(std::min(rest.size(), kBetweenLooksAtClock));
       originals.rebind_slots(image, part);
       done += part.size();
-      if (clock::now() > deadline) return false;
+      if (deadline != INT64_MAX && clock::thread_cpu_time() > deadline) return false;
     }
     before += table.size();
   }

@@ -39,7 +39,8 @@ struct RebindingProgress {
   size_t relocations_done = 0;    // in that
 };
 
-// The same in parts. Does a little, goes on until `deadline` on clock::now, and returns whether all is done.
+// The same in parts. Does a little, goes on until `deadline` of the thread's CPU time, and returns whether
+// all is done.
 bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, RebindingProgress& progress);
 
 // Makes the calls of the modules before libc go to the replacements, where the originals are the first

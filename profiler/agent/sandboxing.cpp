@@ -1,5 +1,6 @@
 #include "profiler/agent/sandboxing.h"
 
+#include <linux/futex.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,10 +9,28 @@
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/syscall.h"
 #include "profiler/agent/environment.h"
+#include "profiler/agent/next.h"
 #include "profiler/agent/signal_actions.h"
-#include "profiler/buffer/invitation.h"
+#include "profiler/buffer/arrival.h"
 
 namespace gyre::agent {
+
+GYRE_EXPORT buffer::SandboxGate gyre_sandbox_gate;
+constinit buffer::SandboxGate gyre_sandbox_gate;
+
+ScopedGatePassage::ScopedGatePassage() {
+  constexpr int kMostNaps = 1000;  // a gyre that is killed leaves the gate shut
+  const timespec nap = clock::to_timespec(clock::kMillisecond);
+  ++gyre_sandbox_gate.passing;
+  for (int naps = 0; gyre_sandbox_gate.is_shut != 0; ++naps) {
+    if (naps == kMostNaps) gyre_sandbox_gate.is_shut = 0;
+    sys::call(SYS_futex, &gyre_sandbox_gate.is_shut, FUTEX_WAIT_PRIVATE, 1, &nap);
+  }
+}
+
+ScopedGatePassage::~ScopedGatePassage() { --gyre_sandbox_gate.passing; }
+
+void ScopedGatePassage::after_fork() { gyre_sandbox_gate.is_shut = gyre_sandbox_gate.passing = 0; }
 
 SandboxEntry::SandboxEntry(const sock_fprog* filter) {
   // Libraries probe for seccomp with pointers that are meant to fail.

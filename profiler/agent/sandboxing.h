@@ -18,6 +18,17 @@ class SandboxEntry {
   int remembered_ = -1;
 };
 
+// Hold one while installing a filter on all threads. It waits until gyre has no thread borrowed.
+class ScopedGatePassage {
+ public:
+  ScopedGatePassage();
+  ScopedGatePassage(const ScopedGatePassage&) = delete;
+  ScopedGatePassage& operator=(const ScopedGatePassage&) = delete;
+  ~ScopedGatePassage();
+
+  static void after_fork();
+};
+
 // Whether a program run from here could load gyre, which would not know of the filters, and live.
 bool sandbox_spares_new_agent();
 

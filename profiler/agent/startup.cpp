@@ -9,6 +9,7 @@
 #include "profiler/agent/exit.h"
 #include "profiler/agent/launcher.h"
 #include "profiler/agent/next.h"
+#include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
 #include "profiler/agent/thread_clocks.h"
@@ -89,6 +90,7 @@ void register_fork_handler() {
 }
 
 void after_fork() {
+  ScopedGatePassage::after_fork();
   if (connection.pid == 0) return;  // it has never joined
   // Pending signals are not inherited.
   if (this_thread != nullptr && std::exchange(this_thread->own.mask.holds_programs_signal, false))

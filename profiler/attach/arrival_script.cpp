@@ -40,6 +40,12 @@ ArrivalScript::ArrivalScript(const Target& target, const Libraries& libraries, D
     script_.point(arrival, offsetof(Arrival, libunwind_path), unwind_->begin(script_));
     result_ = script_.call(arrive, {arrival, script_.mask_address()});
     unwind_->end(script_);
+    if (way == Delivery::Way::kHandOver) {
+      script_.mend_failed_calls(
+          [gyre = gyre_.get(), unwind = unwind_.get()](pid_t tid, uint64_t script, TracedRegisters& call) {
+            return gyre->hand_over(tid, script, call) || !unwind->hand_over(tid, script, call);
+          });
+    }
   }
   end();
 }
@@ -158,6 +164,7 @@ Script::Word ArrivalScript::load_library(Script::Place arrival, const std::strin
   gyre_->end(script_);
   settle_function_ = call_libc("dlsym", {library, script_.add_text(buffer::kSettleFunction)});
   transfer_code_ = call_libc("dlsym", {library, script_.add_text(buffer::kTransferCode)});
+  sandbox_gate_ = call_libc("dlsym", {library, script_.add_text(buffer::kSandboxGate)});
   return call_libc("dlsym", {library, script_.add_text(buffer::kArriveFunction)});
 }
 
@@ -166,9 +173,9 @@ std::optional<Arrival::Result> ArrivalScript::result() const {
   return result == Script::kLeftOut ? std::nullopt : std::optional(static_cast<Arrival::Result>(result));
 }
 
-std::optional<uint64_t> ArrivalScript::transfer_code() const {
-  const int64_t address = transfer_code_ ? script_.get<int64_t>(transfer_code_->offset) : 0;
-  return address > 0 ? std::optional<uint64_t>(address) : std::nullopt;
+std::optional<LibraryPlaces> ArrivalScript::loaded_library() const {
+  if (!gyre_ || !result()) return std::nullopt;
+  return {{script_.get<uint64_t>(transfer_code_.offset), script_.get<uint64_t>(sandbox_gate_.offset)}};
 }
 
 }  // namespace gyre::attach

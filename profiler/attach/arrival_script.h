@@ -37,7 +37,7 @@ class ArrivalScript {
   }
   uint64_t settle_function() const { return script_.get<uint64_t>(settle_function_.offset); }
   // Empty unless this script has loaded the library.
-  std::optional<uint64_t> transfer_code() const;
+  std::optional<LibraryPlaces> loaded_library() const;
 
  private:
   Script::Word call_libc(std::string_view function, std::initializer_list<Script::Argument> arguments);
@@ -70,7 +70,8 @@ class ArrivalScript {
   Script::Word busy_{};
   Script::Word result_{};
   Script::Word settle_function_{};
-  std::optional<Script::Word> transfer_code_;
+  Script::Word transfer_code_{};
+  Script::Word sandbox_gate_{};
 };
 
 }  // namespace gyre::attach

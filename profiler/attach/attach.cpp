@@ -1,6 +1,8 @@
 #include "profiler/attach/attach.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +16,7 @@
 #include "platform/text.h"
 #include "profiler/attach/arming.h"
 #include "profiler/attach/arrival_script.h"
+#include "profiler/attach/standstill.h"
 
 namespace gyre::attach {
 namespace {
@@ -51,6 +54,22 @@ void require_spare_descriptors(pid_t pid) {
         pid, used, *limit, kWanted);
 }
 
+// On a busy machine, much of a pause is this process waiting for a CPU. Real time takes privilege. Anyone may
+// ask for a short time slice, with which a thread that wakes goes first since Linux 6.12.
+void hurry() {
+  const sched_param lowest_real_time{1};
+  if (sched_setscheduler(0, SCHED_FIFO, &lowest_real_time) == 0) return;
+  // The kernel's sched_attr, whose header clashes with libc's.
+  struct {
+    uint32_t size = 48, policy = SCHED_OTHER;
+    uint64_t flags = 0;
+    int32_t nice = getpriority(PRIO_PROCESS, 0), priority = 0;
+    uint64_t slice = 100 * clock::kMicrosecond, deadline = 0, period = 0;
+  } attributes;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+  prctl(PR_SET_TIMERSLACK, 1);
+}
+
 // The attempts on one program. If the process runs another, they begin anew.
 class Attachment {
  public:
@@ -82,7 +101,9 @@ class Attachment {
   StopCost tolerated_cost();
   bool inspect_again();
   bool is_loader_free();
-  bool try_thread(const SurveyedThread& thread, ArrivalScript& arrival);
+  bool try_thread(const SurveyedThread& thread, const std::vector<SurveyedThread>& all,
+                  ArrivalScript& arrival);
+
   std::optional<Arrival::Result> result_of(const ArrivalScript& arrival);
 
   Target target_;
@@ -131,7 +152,7 @@ bool Attachment::try_threads() {
                 : ArrivalScript(target_, libraries_, ways_.front(), invitation_, *filters_, threads);
     if (!is_loader_free()) return false;
     if (borrower_.costs().of(thread.tid) > std::max(thread.cost, StopCost::kRunning)) continue;
-    const auto result = try_thread(thread, arrival) ? result_of(arrival) : std::nullopt;
+    const auto result = try_thread(thread, threads, arrival) ? result_of(arrival) : std::nullopt;
     if (result && !joined_) joined_ = {thread.tid, arrival.settle_function(), threads, arrival.threads()};
     if (is_stale_ || borrower_.has_met_new_sandbox()) return result == Arrival::kJoined;
   }
@@ -159,15 +180,23 @@ bool Attachment::is_loader_free() {
   return false;
 }
 
-bool Attachment::try_thread(const SurveyedThread& thread, ArrivalScript& arrival) {
+bool Attachment::try_thread(const SurveyedThread& thread, const std::vector<SurveyedThread>& all,
+                            ArrivalScript& arrival) {
   last_obstacle_ = "not to be stopped";
   return borrower_.borrow(thread.tid, [&](BorrowedThread& borrowed) {
     last_obstacle_ = safe_moment_->obstacle(borrowed.thread());
     if (!last_obstacle_.empty()) return false;
+    std::optional<Standstill> standstill;
+    if (target_.library() == nullptr && Standstill::is_called_for(target_.pid()))
+      standstill.emplace(borrower_, thread.tid, all);
+    if (borrower_.has_met_new_sandbox()) return false;
     last_obstacle_ = "without room on its stack, or its code could not be written";
     is_stale_ = true;
-    if (!borrowed.run(arrival.script())) return false;
-    if (const auto code = arrival.transfer_code()) target_.stub().prefer_transfer_code(*code);
+    const auto on_delay = [&] {
+      if (standstill) standstill->end_if_in_the_way();
+    };
+    if (!borrowed.run(arrival.script(), on_delay)) return false;
+    if (const auto places = arrival.loaded_library()) target_.use_library(*places);
     // No other stop may follow, or none as cheap.
     const bool has_joined = arrival.result() == Arrival::kJoined;
     if (!has_joined || thread.cost > StopCost::kRunning) borrowed.unmap_area();
@@ -215,9 +244,7 @@ void Attachment::arm_threads(pid_t owner) {
 
 Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library) {
   const Libraries libraries{library, own_libunwind()};
-  // On a busy machine, much of a pause is this process waiting for a CPU. Without privilege this fails.
-  const sched_param lowest_real_time{1};
-  sched_setscheduler(0, SCHED_FIFO, &lowest_real_time);
+  hurry();
   const pid_t owner = getppid();
   std::optional<Attachment> attachment;
   int64_t earlier_pause = 0;

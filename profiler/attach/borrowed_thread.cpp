@@ -1,7 +1,6 @@
 #include "profiler/attach/borrowed_thread.h"
 
 #include <pthread.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,13 +25,6 @@ constexpr int64_t kStuck = clock::kSecond;
 // For so long the thread stands still if this process is killed while the script runs.
 constexpr int64_t kStubsPatience = 200 * kMillisecond;
 
-template <class T>
-bool write_memory(pid_t tid, uint64_t address, const T* items, size_t count = 1) {
-  const iovec here{const_cast<T*>(items), count * sizeof(T)};
-  const iovec there{reinterpret_cast<void*>(address), here.iov_len};
-  return process_vm_writev(tid, &here, 1, &there, 1, 0) == static_cast<ssize_t>(here.iov_len);
-}
-
 uint64_t header_of(const cpu::StubArea& area) { return area.address + cpu::kStubStackSize; }
 uint64_t script_of(const cpu::StubArea& area) { return header_of(area) + sizeof(cpu::StubHeader); }
 
@@ -40,15 +32,17 @@ bool write_script(pid_t tid, const cpu::StubArea& area, const Script& script, ui
   const std::string image = script.image(script_of(area), mask_address);
   const cpu::StubHeader header{
       script_of(area) + script.first_call_offset(), 0, clock::to_timespec(kStubsPatience), {}};
-  return write_memory(tid, script_of(area), image.data(), image.size()) &&
-         write_memory(tid, header_of(area), &header);
+  return write_array(tid, script_of(area), image.data(), image.size()) &&
+         write_array(tid, header_of(area), &header);
 }
 
 }  // namespace
 
-BorrowedThread::BorrowedThread(const Target& target, pid_t tid, cpu::StubArea& area)
-    : target_(target), area_(area), thread_(TracedThread::interrupt(target.pid(), tid)) {
-  is_stopped_ = thread_ && thread_->wait(kPatienceForStop) == State::kStopped && target.is_current(tid);
+BorrowedThread::BorrowedThread(const Target& target, std::unique_ptr<TracedThread> thread,
+                               cpu::StubArea& area)
+    : target_(target), area_(area), thread_(std::move(thread)) {
+  is_stopped_ =
+      thread_ && thread_->wait(kPatienceForStop) == State::kStopped && target.is_current(thread_->tid());
   if (is_stopped_) finish_transfer();
 }
 
@@ -60,7 +54,7 @@ BorrowedThread::~BorrowedThread() {
 template <size_t Words>
 bool BorrowedThread::take(const cpu::Detour<Words>& detour) {
   return thread_->write_code(target_.stub().address(), target_.stub().code()) &&
-         write_memory(thread_->tid(), detour.address, &detour.words) &&
+         write_array(thread_->tid(), detour.address, &detour.words) &&
          thread_->set_registers(detour.registers);
 }
 
@@ -89,7 +83,7 @@ void BorrowedThread::return_home() {
   is_stopped_ = thread_->set_registers(home_.registers);
 }
 
-bool BorrowedThread::run(Script& script) {
+bool BorrowedThread::run(Script& script, const std::function<void()>& on_delay) {
   const pid_t tid = thread_->tid();
   const size_t size = cpu::kStubStackSize + sizeof(cpu::StubHeader) + script.size();
   if (area_.size < size) unmap_area();
@@ -107,9 +101,14 @@ bool BorrowedThread::run(Script& script) {
     area.address = result;
     if (!write_script(tid, area, script, detour.address)) return false;
   }
-  if (!await_script(area, script) ||
+  if (script.mender()) {
+    thread_->mend_failed_calls([mend = script.mender(), tid, address = script_of(area)](
+                                   TracedRegisters& call) { return mend(tid, address, call); });
+  }
+  if (!await_script(area, script, on_delay) ||
       proc::read_memory(tid, script_of(area), script.data()) != script.data().size())
     return false;
+  thread_->mend_failed_calls(nullptr);
   return_home();
   area_ = area;
   return true;
@@ -124,11 +123,14 @@ void BorrowedThread::unmap_area() {
   if (thread_->step_system_call(SYS_munmap, kPatienceForStop)) return_home();
 }
 
-bool BorrowedThread::await_script(const cpu::StubArea& area, const Script& script) {
+bool BorrowedThread::await_script(const cpu::StubArea& area, const Script& script,
+                                  const std::function<void()>& on_delay) {
   thread_->resume();
   const int64_t start = clock::now();
   for (int64_t next_look = 4 * kMillisecond;;) {
-    const State state = thread_->poll();
+    // A thread that is slow is most likely waiting for a CPU, perhaps this one.
+    const State state =
+        thread_->wait(50 * clock::kMicrosecond + std::min((clock::now() - start) / 16, kMillisecond));
     if (state == State::kGone) return false;
     if (state == State::kStopped) thread_->resume();  // after a signal. A SIGSTOP will hold afterwards.
     const auto is_done =
@@ -141,10 +143,11 @@ bool BorrowedThread::await_script(const cpu::StubArea& area, const Script& scrip
           "lock",
           thread_->tid(), kPatienceForScript / clock::kSecond);
     }
-    // A thread that is slow is most likely waiting for a CPU, perhaps this one.
-    usleep(50 + std::min(waited / 16, kMillisecond) / clock::kMicrosecond);
     if (waited < next_look) continue;
-    if (!abandon_trial(area, script, waited) && waited >= kPatienceForLock) break_deadlock(area, waited);
+    if (!abandon_trial(area, script, waited)) {
+      if (on_delay) on_delay();
+      if (waited >= kPatienceForLock) break_deadlock(area, waited);
+    }
     next_look = waited + kMillisecond;
   }
   return thread_->stop(kPatienceForStop) && target_.stub().is_waiting(thread_->registers());
@@ -202,7 +205,7 @@ void BorrowedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
 void BorrowedThread::take_signals(SignalMask signals) {
   const SignalMask opened = buffer::kBorrowedMask & ~signals;
   const uint64_t sp = home_.mask_address - sizeof opened;
-  if (write_memory(thread_->tid(), sp, &opened) &&
+  if (write_array(thread_->tid(), sp, &opened) &&
       take(target_.stub().take_signals(thread_->registers(), buffer::kBorrowedMask, sp))) {
     home_.registers.fail_as_after_handler();
   }

@@ -13,9 +13,9 @@ namespace gyre::attach {
 // which it finds its own way back: the program comes to no harm if this process dies at any point.
 class BorrowedThread {
  public:
-  // `area` is where scripts run. It passes from thread to thread, since to map or unmap it takes as many
-  // turns between the two processes as all the rest.
-  BorrowedThread(const Target& target, pid_t tid, cpu::StubArea& area);
+  // `thread` has been interrupted, or is null. `area` is where scripts run. It passes from thread to thread,
+  // since to map or unmap it takes as many turns between the two processes as all the rest.
+  BorrowedThread(const Target& target, std::unique_ptr<TracedThread> thread, cpu::StubArea& area);
   BorrowedThread(const BorrowedThread&) = delete;
   BorrowedThread& operator=(const BorrowedThread&) = delete;
   ~BorrowedThread();
@@ -25,8 +25,8 @@ class BorrowedThread {
   const TracedThread& thread() const { return *thread_; }
 
   // Has the thread make the calls, and brings back their results. If it is false, the calls may or may not
-  // have been made, and another moment may be better.
-  bool run(Script& script);
+  // have been made, and another moment may be better. `on_delay` is called now and then if they take long.
+  bool run(Script& script, const std::function<void()>& on_delay = nullptr);
   void unmap_area();
 
  private:
@@ -42,7 +42,7 @@ class BorrowedThread {
   void finish_transfer();
   bool leave_home(const cpu::Detour<16>& detour);
   void return_home();
-  bool await_script(const cpu::StubArea& area, const Script& script);
+  bool await_script(const cpu::StubArea& area, const Script& script, const std::function<void()>& on_delay);
   bool abandon_trial(const cpu::StubArea& area, const Script& script, int64_t waited);
   bool is_in_call_of_script(const cpu::StubArea& area) const;
   void break_deadlock(const cpu::StubArea& area, int64_t waited);

@@ -14,7 +14,8 @@ class Borrower {
  public:
   explicit Borrower(const Target& target) : target_(target), costs_(target.pid()) {}
 
-  // Stops the thread for the length of `use`, and returns its result. False if the thread does not stop.
+  // Stops the thread for the length of `use`, and returns its result. False if the thread does not stop,
+  // or this is no time for it.
   bool borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
 
   // No thread is borrowed whose number of seccomp filters is not among these, once they are set: it has
@@ -23,22 +24,29 @@ class Borrower {
     filter_counts_ = std::move(counts);
     has_met_new_sandbox_ = false;
   }
+  void look_for_new_sandbox(pid_t tid);
   bool has_met_new_sandbox() const { return has_met_new_sandbox_; }
+
+  // Call just before a thread is let go.
+  void note_stop(const BorrowedThread& borrowed);
 
   const Target& target() const { return target_; }
   StopCosts& costs() { return costs_; }
+  cpu::StubArea& area() { return area_; }
   // Whether a script has left its area mapped: see BorrowedThread::unmap_area.
   bool has_area() const { return area_.address != 0; }
   int64_t longest_pause() const { return longest_pause_; }
 
  private:
+  bool is_rush();
   bool borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
-  bool is_in_new_sandbox(pid_t tid) const;
+  bool use_outside_new_sandbox(BorrowedThread& borrowed, const std::function<bool(BorrowedThread&)>& use);
 
   const Target& target_;
   StopCosts costs_;
   cpu::StubArea area_;
   int64_t longest_pause_ = 0;
+  int64_t rush_start_ = 0;
   std::optional<std::set<uint64_t>> filter_counts_;
   bool has_met_new_sandbox_ = false;
 };

@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "platform/error.h"
+#include "platform/unique_fd.h"
 
 namespace gyre::attach {
 namespace {
@@ -36,7 +35,7 @@ std::vector<Delivery::Way> Delivery::ways(const Target& target, const std::vecto
   std::vector<Way> ways;
   if (sees_all) ways.push_back(Way::kOwnPath);
   if (may_copy) ways.push_back(Way::kMemory);
-  ways.push_back(Way::kTemporaryFile);
+  ways.push_back(Way::kHandOver);
   return ways;
 }
 
@@ -46,43 +45,16 @@ Delivery::Delivery(const Target& target, Way way, std::string path)
   auto bytes = proc::read_file(path_);
   if (!bytes) fail_errno("cannot read {}", path_);
   bytes_ = std::move(*bytes);
-  if (way == Way::kTemporaryFile) make_temporary_file();
-}
-
-Delivery::~Delivery() {
-  if (temporary_directory_) unlinkat(temporary_directory_.get(), name_.c_str(), 0);
-}
-
-// The directories are the process's to arrange, so no link is followed out of them.
-void Delivery::make_temporary_file() {
-  const UniqueFd root(open(root_of(target_).c_str(), O_PATH | O_CLOEXEC));
-  name_ = fmt::format(".gyre-{}-{}", getpid(), name_);
-  for (const char* place : {"tmp", "run", "."}) {
-    UniqueFd directory(openat(root.get(), place, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    struct statvfs system {};
-    if (fstatvfs(directory.get(), &system) != 0 || (system.f_flag & ST_NOEXEC) != 0) continue;
-    const UniqueFd file(
-        openat(directory.get(), name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
-    if (!file) continue;
-    if (write(file.get(), bytes_.data(), bytes_.size()) == std::ssize(bytes_) &&
-        fchmod(file.get(), 0555) == 0) {
-      temporary_directory_ = std::move(directory);
-      path_ = fmt::format("/{}/{}", place, name_);
-      return;
-    }
-    unlinkat(directory.get(), name_.c_str(), 0);
-  }
-  fail(
-      "process {} cannot open {}, and no copy can be put in its /tmp, /run or /: mount /proc in its root "
-      "directory",
-      target_.pid(), path_);
+  // No such file can exist.
+  if (way == Way::kHandOver) path_ = "/proc/thread-self/fd/gyre/" + name_;
 }
 
 Script::Place Delivery::begin(Script& script) {
-  if (way_ != Way::kMemory) return script.add_text(path_);
+  if (way_ == Way::kOwnPath) return script.add_text(path_);
   // write() and close() would act on a pending cancellation.
   const uint64_t system_call = target_.libc_function("syscall");
   descriptor_ = script.call(system_call, {SYS_memfd_create, script.add_text(name_), MFD_CLOEXEC});
+  if (way_ == Way::kHandOver) return script.add_text(path_);
   script.call(system_call, {SYS_write, descriptor_, script.add_text(bytes_), bytes_.size()});
   // The loader remembers the name for good, so it must be one that the program would not use for another
   // file.
@@ -94,7 +66,22 @@ Script::Place Delivery::begin(Script& script) {
 }
 
 void Delivery::end(Script& script) const {
-  if (way_ == Way::kMemory) script.call(target_.libc_function("syscall"), {SYS_close, descriptor_});
+  if (way_ != Way::kOwnPath) script.call(target_.libc_function("syscall"), {SYS_close, descriptor_});
+}
+
+bool Delivery::hand_over(pid_t tid, uint64_t script, TracedRegisters& call) const {
+  if (call.system_call() != SYS_openat) return false;
+  const auto opened = read_array<char>(tid, call.system_call_arguments()[1], path_.size());
+  if (std::string_view(opened.data(), opened.size()) != path_) return false;
+  const int descriptor = read_value<int>(tid, script + descriptor_.offset);
+  const UniqueFd file(open(fmt::format("/proc/{}/fd/{}", tid, descriptor).c_str(), O_WRONLY | O_CLOEXEC));
+  // The caller will close it, so the script must not.
+  if (write(file.get(), bytes_.data(), bytes_.size()) != std::ssize(bytes_) ||
+      !write_array(tid, script + descriptor_.offset, &Script::kLeftOut)) {
+    return false;
+  }
+  call.set_system_call_result(descriptor);
+  return true;
 }
 
 }  // namespace gyre::attach

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "platform/unique_fd.h"
 #include "profiler/attach/script.h"
 #include "profiler/attach/target.h"
 
@@ -13,34 +12,30 @@ namespace gyre::attach {
 class Delivery {
  public:
   enum class Way {
-    kOwnPath,        // it sees the file where it is
-    kMemory,         // it writes the bytes to a memfd, and opens that through its /proc
-    kTemporaryFile,  // a copy lies in its root directory for as long as this object lives
+    kOwnPath,   // it sees the file where it is
+    kMemory,    // it writes the bytes to a memfd, and opens that through its /proc
+    kHandOver,  // it makes a memfd, and gets that, filled, in place of a file that it fails to open
   };
 
   // Those that may work for all of `paths`, the best first.
   static std::vector<Way> ways(const Target& target, const std::vector<std::string>& paths);
 
-  // Throws an Error if a temporary file cannot be made.
   Delivery(const Target& target, Way way, std::string path);
-  Delivery(const Delivery&) = delete;
-  Delivery& operator=(const Delivery&) = delete;
-  ~Delivery();
 
   // Adds the calls that come before the file's use, and returns the place of its name.
   Script::Place begin(Script& script);
   void end(Script& script) const;
 
- private:
-  void make_temporary_file();
+  // For kHandOver, as a Script::Mender is called. Returns whether it has handed the file over.
+  bool hand_over(pid_t tid, uint64_t script, TracedRegisters& call) const;
 
+ private:
   const Target& target_;
   Way way_;
   std::string path_;  // as the process is to name it
   std::string name_;
   std::string bytes_;
   Script::Word descriptor_{};
-  UniqueFd temporary_directory_;
 };
 
 }  // namespace gyre::attach

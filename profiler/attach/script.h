@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -69,6 +70,11 @@ class Script {
   void end_trial(Word result, int64_t patience) { trial_ = {result, calls_.size() - 1, patience}; }
   const std::optional<Trial>& trial() const { return trial_; }
 
+  // Is shown each system call that fails, with the address of the script, until it returns false.
+  using Mender = std::function<bool(pid_t tid, uint64_t address, TracedRegisters& call)>;
+  void mend_failed_calls(Mender mender) { mender_ = std::move(mender); }
+  const Mender& mender() const { return mender_; }
+
   // The address of the mask that the thread will go back to.
   Word mask_address() const { return mask_address_; }
   // The address of a timespec on the real-time clock, a few milliseconds after the script's start.
@@ -101,6 +107,7 @@ class Script {
   std::vector<size_t> pointers_;      // the words that hold an offset, and are to hold its address
   std::vector<cpu::StubCall> calls_;  // with offsets
   std::optional<Trial> trial_;
+  Mender mender_;
   Word zero_;
   Word unless_;
   Word mask_address_;

@@ -112,8 +112,7 @@ StopCost StopCosts::of(pid_t tid, const std::string& status, const std::optional
 // One that has woken in a transfer is most likely still in it, until it has run for a good while.
 StopCost StopCosts::of_running(pid_t tid, Thread& thread) const {
   if (!thread.was_in_transfer) return StopCost::kRunning;
-  const auto times = proc::numbers(proc::read(pid_, tid, "schedstat").value_or(""));
-  const int64_t cpu_time = times.empty() ? 0 : static_cast<int64_t>(times[0]);
+  const int64_t cpu_time = proc::cpu_time(pid_, tid);
   if (thread.history.cpu_time == 0) thread.history.cpu_time = cpu_time;
   return cpu_time - thread.history.cpu_time > 5 * kMillisecond ? StopCost::kRunning : StopCost::kCutShort;
 }

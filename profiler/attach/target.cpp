@@ -87,7 +87,16 @@ bool Target::find_runtime(uint64_t entry, uint64_t interpreter) {
   check_libc();
   find_loader_locks();
   place_stub(executable);
+  if (const RemoteModule* gyre = library()) {
+    use_library({gyre->find(buffer::kTransferCode).value_or(Range()).start,
+                 gyre->find(buffer::kSandboxGate).value_or(Range()).start});
+  }
   return true;
+}
+
+void Target::use_library(const LibraryPlaces& places) {
+  if (places.transfer_code != 0) stub_.prefer_transfer_code(places.transfer_code);
+  sandbox_gate_ = places.sandbox_gate;
 }
 
 void Target::read_modules() {
@@ -147,8 +156,6 @@ void Target::place_stub(std::optional<size_t> executable) {
     const uint64_t loader_owner =
         loader_locks_.empty() ? 0 : loader_locks_.front() + offsetof(pthread_mutex_t, __data.__owner);
     stub_ = cpu::CallStub(room.end - cpu::CallStub::size(), loader_owner);
-    if (const auto code = library() != nullptr ? library()->find(buffer::kTransferCode) : std::nullopt)
-      stub_.prefer_transfer_code(code->start);
     return;
   }
   fail("process {} has no room for the code that loads libgyre.so: start it with `gyre record`", pid_);

@@ -8,6 +8,12 @@
 
 namespace gyre::attach {
 
+// What is needed of libgyre.so whenever a thread is borrowed.
+struct LibraryPlaces {
+  uint64_t transfer_code = 0;
+  uint64_t sandbox_gate = 0;
+};
+
 // The program that a process is running, as far as loading a library into it needs.
 class Target {
  public:
@@ -30,7 +36,9 @@ class Target {
   // Whether some thread holds one of them just now.
   bool is_loader_busy() const;
   const cpu::CallStub& stub() const { return stub_; }
-  cpu::CallStub& stub() { return stub_; }
+  // 0 without the library.
+  uint64_t sandbox_gate() const { return sandbox_gate_; }
+  void use_library(const LibraryPlaces& places);
 
   // False once the process has ended, or has run another program.
   bool is_current(pid_t tid) const;
@@ -54,6 +62,7 @@ class Target {
   size_t loader_ = 0;
   std::vector<uint64_t> loader_locks_;
   cpu::CallStub stub_;
+  uint64_t sandbox_gate_ = 0;
 };
 
 }  // namespace gyre::attach

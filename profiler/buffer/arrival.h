@@ -2,6 +2,7 @@
 
 #include <linux/filter.h>
 
+#include <atomic>
 #include <csignal>
 
 #include "platform/signal_safe/signal_mask.h"
@@ -37,6 +38,14 @@ struct Arrival {
   uint64_t library_name;    // where libgyre.so is outside, if it has been loaded from a copy; or 0
   uint64_t libunwind_path;  // or 0
 };
+
+// Keeps the program from putting a seccomp filter on all its threads while a borrowed one makes calls that
+// the filter might forbid. Each side writes its own word, and then reads the other's.
+struct SandboxGate {
+  std::atomic<int32_t> is_shut;  // gyre's
+  std::atomic<int32_t> passing;  // how many threads are at the gate, or past it and installing a filter
+};
+constexpr char kSandboxGate[] = "gyre_sandbox_gate";
 
 // Each may change the mask that the thread goes back to.
 // Arrival::Result (const Arrival*, SignalMask*), at a moment when the thread may allocate.

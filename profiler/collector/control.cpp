@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <spawn.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "platform/error.h"
@@ -26,6 +27,11 @@ std::optional<buffer::ChannelName> collector_of(pid_t pid) {
 
 namespace {
 
+bool has_library(pid_t pid) {
+  return std::ranges::any_of(
+      proc::mappings(pid), [](const proc::Mapping& mapping) { return mapping.path.ends_with("libgyre.so"); });
+}
+
 // As in `LD_PRELOAD=libgyre.so ./server & gyre start $!`, where the process may not have run its program yet.
 std::optional<buffer::ChannelName> await_collector_of(pid_t pid) {
   constexpr int64_t kStartUp = clock::kSecond;
@@ -43,6 +49,10 @@ Message ask_collector(pid_t pid, const std::string& request) {
     fail("process {} belongs to another user, or may not be read: run gyre as that user or as root", pid);
   }
   const auto name = await_collector_of(pid);
+  if (!name && has_library(pid)) {
+    fail("process {0} has libgyre.so, but no collector: see its standard error, or use `gyre record -p {0}`",
+         pid);
+  }
   if (!name) fail("process {} does not have libgyre.so: preload it, or use `gyre record -p {}`", pid, pid);
   const buffer::CollectorAddress address(*name);
   UniqueFd socket;

@@ -45,7 +45,7 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   const Strings expected = {
-      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest",
+      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest", "gyre_sandbox_gate",
       "__asan_default_options", "__libc_start_main",
       // Signals.
       "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",

@@ -417,12 +417,16 @@ TEST_F(Attach, ReachesIntoOtherMountPidNetworkAndUserNamespaces) {
   expect_no_harm();
 }
 
-TEST_F(Attach, ReachesIntoAnEmptyRootDirectory) {
-  const TempDir root;
-  output_of({"chmod", "a+rwx", root.path()});
-  start({"unshare", "--map-root-user", program("patient"), "chroot", root.path()});
+TEST_F(Attach, ReachesIntoARootDirectoryThatIsGoneAndLeavesNoDescriptor) {
+  const TempDir empty;
+  const std::string& root = empty.path();
+  output_of({"chmod", "a+rx", root});
+  start({"unshare", "--map-root-user", program("patient"), "chroot", root});
+  ASSERT_EQ(rmdir(root.c_str()), 0);
+  const Strings listing = {"ls", fmt::format("/proc/{}/fd", pid_)};
+  const std::string before = output_of(listing);
   expect_work_is_seen();
-  EXPECT_THAT(root.list(), IsEmpty());
+  EXPECT_EQ(output_of(listing), before);
   expect_no_harm();
 }
 
@@ -481,9 +485,52 @@ TEST_F(Attach, BorrowsNoThreadThatHasEnteredASandboxSinceTheCheck) {
   const uint64_t count = proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
   for (const uint64_t checked : {count, count - 1}) {
     borrower.expect_filter_counts(std::set{checked});
-    EXPECT_EQ(borrower.borrow(pid_, [](attach::BorrowedThread&) { return true; }), checked == count);
+    bool is_used = false;
+    ASSERT_TRUE(eventually([&] {
+      return borrower.borrow(pid_, [&](attach::BorrowedThread&) { return is_used = true; }) ||
+             borrower.has_met_new_sandbox();
+    }));
+    EXPECT_EQ(is_used, checked == count);
     EXPECT_EQ(borrower.has_met_new_sandbox(), checked != count);
   }
+  expect_no_harm();
+}
+
+class AttachConfining : public Attach, public testing::WithParamInterface<const char*> {};
+
+TEST_P(AttachConfining, IsNotKilledByAFilterThatComesWhileTheLibraryLoads) {
+  for (int round = 0; round < 5; ++round) {
+    start({program("confines_itself"), GetParam()});
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 0) << result;
+    process_->await_out("confined");
+    expect_no_harm();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachConfining, testing::Values("spinning", "napping"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST_F(Attach, KeepsAFilterForAllThreadsWaitingWhileOneIsBorrowed) {
+  start({program("confines_itself"), "told"}, {.env = {"LD_PRELOAD=" + libgyre_path()}, .cwd = dir_.path()});
+  const auto target = attach::Target::inspect(pid_);
+  if (!target) FAIL() << "the program has ended";
+  const pid_t confiner = proc::threads(pid_).back();
+  const auto count_filters = [&] {
+    return proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
+  };
+  const uint64_t before = count_filters();
+  attach::Borrower borrower(*target);
+  const auto use = [&](attach::BorrowedThread&) {
+    process_->write("\n");
+    EXPECT_TRUE(
+        eventually([&] { return blocked_call(pid_, confiner).value_or(BlockedCall()).number == SYS_futex; }));
+    EXPECT_EQ(count_filters(), before);
+    return true;
+  };
+  ASSERT_TRUE(eventually([&] { return borrower.borrow(pid_, use); }));
+  process_->await_out("confined");
+  EXPECT_EQ(count_filters(), before + 1);
   expect_no_harm();
 }
 

@@ -153,6 +153,17 @@ TEST_F(Variables, BashRunsOnWhenThereIsNoRecording) {
               testing::FieldsAre(7, 0, false, "", is_one_line_with({"unprofiled"})));
 }
 
+TEST_F(Variables, ACollectorThatMayNotBeRunIsNamed) {
+  const Installation broken;
+  output_of({"chmod", "a-x", broken.gyre()});
+  Process program(puppet({"say=ready", "wait"}), as_user({broken.preload()}));
+  program.await_out("ready");
+  EXPECT_THAT(program.err(), testing::ContainsRegex("forbids this process to run .*bin/gyre"));
+  EXPECT_THAT(run({installation_.gyre(), "status", std::to_string(program.pid())}).err,
+              testing::HasSubstr("no collector"));
+  EXPECT_EQ(program.finish().status, 0);
+}
+
 TEST_F(Variables, AnUnknownOneGetsAWarningWithTheNearestName) {
   const RunResult result = run(puppet({"fork", "a=100"}), preloaded({"GYRE_INTERVALL=2ms"}));
   EXPECT_THAT(result.err, is_one_line_with({"GYRE_INTERVALL"}));

@@ -2,6 +2,8 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+#include <optional>
+
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/exit.h"
@@ -22,6 +24,8 @@ long forward(long number, const Arguments& a) {
 long enter_sandbox(long number, const Arguments& arguments, bool is_strict) {
   const auto* filter = is_strict ? nullptr : reinterpret_cast<const sock_fprog*>(arguments[2]);
   if (!is_strict && filter == nullptr) return forward(number, arguments);
+  std::optional<ScopedGatePassage> passage;
+  if (number == SYS_seccomp && (arguments[1] & SECCOMP_FILTER_FLAG_TSYNC) != 0) passage.emplace();
   const SandboxEntry entry(filter);
   const long result = forward(number, arguments);
   result < 0 ? entry.cancel() : SandboxEntry::confirm();

@@ -12,6 +12,7 @@ add_executable(patient_fixed patient.c)
 target_compile_options(patient_fixed PRIVATE -fno-pic)
 target_link_options(patient_fixed PRIVATE -no-pie)
 
+add_executable(confines_itself confines_itself.c)
 add_executable(entangled entangled.c)
 add_executable(sleepers sleepers.c)
 target_compile_options(sleepers PRIVATE -fexceptions)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <list>
+#include <set>
+#include <vector>
+
+#include "profiler/attach/borrower.h"
+#include "profiler/attach/thread_survey.h"
+
+namespace gyre::attach {
+
+// Keeps the other threads of a program that is starting up still, while one of them loads the library.
+//
+// That is when programs enter their sandboxes. Until the wrappers are in force, nothing tells of a new
+// seccomp filter, and it would kill the process for the next call of the loader's or the library's.
+class Standstill {
+ public:
+  // Whether the process is young enough.
+  static bool is_called_for(pid_t pid);
+
+  // Make it while `loader` is borrowed. Ask Borrower::has_met_new_sandbox next.
+  Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThread> threads);
+  Standstill(const Standstill&) = delete;
+  Standstill& operator=(const Standstill&) = delete;
+  ~Standstill() { end(); }
+
+  // One of the threads may hold a lock that the loading waits for, asleep or spinning.
+  void end_if_in_the_way();
+
+ private:
+  void hold(const std::vector<pid_t>& tids);
+  std::vector<pid_t> newcomers();
+  bool may_be_past_wrapper(const TracedRegisters& registers) const;
+  void end();
+
+  Borrower& borrower_;
+  const pid_t loader_;
+  const int64_t start_;
+  const int64_t loaders_cpu_time_;
+  std::vector<Range> ways_into_sandbox_;
+  Range thread_local_lookup_;
+  std::set<pid_t> known_;
+  std::list<BorrowedThread> held_;
+};
+
+}  // namespace gyre::attach
