@@ -12,9 +12,9 @@
 #include <utility>
 
 #include "platform/signal_safe/clock.h"
-#include "platform/signal_safe/loaded_image.h"
 #include "platform/signal_safe/syscall.h"
 #include "platform/x86_64/relocations.h"
+#include "profiler/agent/module_walk.h"
 
 namespace gyre::agent {
 namespace {
@@ -29,17 +29,14 @@ const link_map* module_at(const void* address) {
 
 const link_map* own_module() { return module_at(reinterpret_cast<void*>(&own_module)); }
 
-// Calls `visit(image, is_executable)` in the loader's order until it returns true. Leaves out this library,
-// and a module that another thread is still loading. No two threads are in here at once.
+// Calls `visit(image, is_executable)`. Leaves out this library, and a module that another thread is still
+// loading.
 template <class Visit>
 void visit_other_modules(Visit visit) {
-  const auto on_module = [](dl_phdr_info* info, size_t, void* visitor) -> int {
-    const LoadedImage image(info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum});
+  visit_modules([&](const LoadedImage& image) {
     const link_map* module = module_at(image.dynamic_section());
-    return module != nullptr && module != own_module() &&
-           (*static_cast<Visit*>(visitor))(image, module->l_prev == nullptr);
-  };
-  dl_iterate_phdr(on_module, &visit);
+    return module != nullptr && module != own_module() && visit(image, module->l_prev == nullptr);
+  });
 }
 
 // As the loader left it.

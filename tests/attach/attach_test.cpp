@@ -547,6 +547,27 @@ TEST_F(Attach, RefusesAProcessThatIsNotTheUsersToTrace) {
   expect_no_harm();
 }
 
+// The kernel refuses a tracer in a user namespace of its own, and there a stand-in takes the place of Yama's
+// file.
+TEST_F(Attach, NamesYamaWhereThatIsWhatRefuses) {
+  use_unprivileged_gyre();
+  start({dir_.copy(program("patient")), "work"}, options_);
+  const std::string with_scope =
+      "cd /proc/sys && mount -t tmpfs none kernel && mkdir kernel/yama && echo $0 >kernel/yama/ptrace_scope "
+      "&& "
+      "exec setpriv --inh-caps=-all --ambient-caps=-all \"$@\"";
+  for (const auto& [scope, advice] :
+       {std::pair("0", "as root"), {"1", "Yama forbids tracing"}, {"3", "next boot"}}) {
+    const RunResult result =
+        run({"unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", with_scope, scope, gyre_,
+             "record", "-p", std::to_string(pid_), "-o", output_},
+            options_);
+    EXPECT_EQ(result.status, 2) << result;
+    EXPECT_THAT(result.err, HasSubstr(advice));
+  }
+  expect_no_harm();
+}
+
 TEST_F(Attach, LeavesAProcessItsLastDescriptors) {
   start({program("patient"), "work"});
   const rlimit few{8, 8};

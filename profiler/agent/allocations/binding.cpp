@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "platform/signal_safe/loaded_image.h"
 #include "profiler/agent/allocations/functions.h"
+#include "profiler/agent/module_walk.h"
 #include "profiler/agent/rebinding.h"
 
 namespace gyre::agent::allocations {
@@ -16,15 +16,6 @@ namespace {
 
 constexpr size_t kFree = index_of("free");
 constexpr size_t kLibcFree = index_of("__libc_free");
-
-// Calls `visit(image)` in the order in which the loader searches the modules, until it returns true.
-template <class Visit>
-void visit_modules(Visit visit) {
-  const auto on_module = [](dl_phdr_info* info, size_t, void* visitor) -> int {
-    return (*static_cast<Visit*>(visitor))(LoadedImage(info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}));
-  };
-  dl_iterate_phdr(on_module, &visit);
-}
 
 bool is_gyre(const LoadedImage& image) { return image.dynamic_section() == _DYNAMIC; }
 bool is_libc(const LoadedImage& image) { return image.find("gnu_get_libc_version") != nullptr; }
