@@ -1,0 +1,105 @@
+// Attaching to programs that are in a seccomp sandbox, or entering one.
+#include <sys/syscall.h>
+
+#include "profiler/attach/borrower.h"
+#include "tests/attach/attach_fixture.h"
+
+namespace gyre::test {
+namespace {
+
+// Only root, and only outside a container, can read a filter.
+bool can_read_filters() {
+  return geteuid() == 0 && proc::field(proc::read(getpid(), "status").value_or(""), "Seccomp") == "0";
+}
+
+TEST_F(Attach, KeepsToASeccompFilter) {
+  start({program("patient"), "filter", std::to_string(SYS_prctl)});
+  can_read_filters() ? expect_work_is_seen() : expect_refusal("seccomp filter", "as root");
+  expect_no_harm();
+}
+
+TEST_F(Attach, ReadsAFilterFromAThreadThatIsIdle) {
+  start({program("sleepers"), "filter"});
+  await_sleep_of_all();
+  EXPECT_EQ(attach_briefly().status, can_read_filters() ? 0 : 2);
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAFilterThatForbidsWhatItNeeds) {
+  start({program("patient"), "filter", std::to_string(SYS_memfd_create)});
+  expect_refusal(can_read_filters() ? "forbids memfd_create" : "seccomp filter", "preloaded");
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesAFilterThatItCannotRead) {
+  use_unprivileged_gyre();
+  start({dir_.copy(program("patient")), "filter", std::to_string(SYS_memfd_create)}, options_);
+  expect_refusal("has a seccomp filter", "as root");
+  expect_no_harm();
+}
+
+TEST_F(Attach, BorrowsNoThreadThatHasEnteredASandboxSinceTheCheck) {
+  start({program("patient"), "filter", std::to_string(SYS_memfd_create)});
+  const auto target = attach::Target::inspect(pid_);
+  if (!target) FAIL() << "the patient has ended";
+  attach::Borrower borrower(*target);
+  const uint64_t count = proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
+  for (const uint64_t checked : {count, count - 1}) {
+    borrower.expect_filter_counts(std::set{checked});
+    bool is_used = false;
+    ASSERT_TRUE(eventually([&] {
+      return borrower.borrow(pid_, [&](attach::BorrowedThread&) { return is_used = true; }) ||
+             borrower.has_met_new_sandbox();
+    }));
+    EXPECT_EQ(is_used, checked == count);
+    EXPECT_EQ(borrower.has_met_new_sandbox(), checked != count);
+  }
+  expect_no_harm();
+}
+
+class AttachConfining : public Attach, public testing::WithParamInterface<const char*> {};
+
+TEST_P(AttachConfining, IsNotKilledByAFilterThatComesWhileTheLibraryLoads) {
+  for (int round = 0; round < 5; ++round) {
+    start({program("confines_itself"), GetParam()});
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 0) << result;
+    process_->await_out("confined");
+    expect_no_harm();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, AttachConfining, testing::Values("spinning", "napping"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST_F(Attach, KeepsAFilterForAllThreadsWaitingWhileOneIsBorrowed) {
+  start({program("confines_itself"), "told"}, {.env = {"LD_PRELOAD=" + libgyre_path()}, .cwd = dir_.path()});
+  const auto target = attach::Target::inspect(pid_);
+  if (!target) FAIL() << "the program has ended";
+  const pid_t confiner = proc::threads(pid_).back();
+  const auto count_filters = [&] {
+    return proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
+  };
+  const uint64_t before = count_filters();
+  attach::Borrower borrower(*target);
+  const auto use = [&](attach::BorrowedThread&) {
+    process_->write("\n");
+    EXPECT_TRUE(
+        eventually([&] { return blocked_call(pid_, confiner).value_or(BlockedCall()).number == SYS_futex; }));
+    EXPECT_EQ(count_filters(), before);
+    return true;
+  };
+  ASSERT_TRUE(eventually([&] { return borrower.borrow(pid_, use); }));
+  process_->await_out("confined");
+  EXPECT_EQ(count_filters(), before + 1);
+  expect_no_harm();
+}
+
+TEST_F(Attach, RefusesStrictMode) {
+  start({program("patient"), "strict"});
+  expect_refusal("strict mode", "preloaded");
+  expect_no_harm();
+}
+
+}  // namespace
+}  // namespace gyre::test
