@@ -33,7 +33,7 @@ const Registration kView({
                  .help = "The loopback port to serve on (default: any free one)"},
                 {.name = "source-dir",
                  .value_name = "DIR",
-                 .help = "Look for source files here first; may be repeated"},
+                 .help = "A copy of the source or build directory; may be repeated"},
                 {.name = "viewer",
                  .value_name = "URL",
                  .help = "Your own copy of Firefox Profiler (default: https://profiler.firefox.com)"}},

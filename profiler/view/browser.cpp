@@ -1,5 +1,6 @@
 #include "profiler/view/browser.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -53,13 +54,15 @@ bool open_in_browser(const std::string& url) {
   const std::vector<std::string> commands = absl::StrSplit(variable("BROWSER"), ':', absl::SkipWhitespace());
   for (const std::string& command : commands) {
     std::vector<std::string> words = absl::StrSplit(command, ' ', absl::SkipEmpty());
-    std::erase(words, "%s");
-    words.push_back(url);
+    if (command.find("%s") == std::string::npos) words.emplace_back("%s");
+    for (std::string& word : words) absl::StrReplaceAll({{"%s", url}}, &word);
     if (start_detached(std::move(words))) return true;
   }
   const bool has_display = !variable("DISPLAY").empty() || !variable("WAYLAND_DISPLAY").empty();
   return has_display && start_detached({"xdg-open", url});
 }
+
+bool is_over_ssh() { return !variable("SSH_CONNECTION").empty(); }
 
 std::string tunnel_command(int port) {
   // The client's address and port, then ours.

@@ -54,7 +54,9 @@ Handled admit(const Request& request, Response& response, const std::string& pre
   if (request.method != "OPTIONS") return Handled::Unhandled;
   response.status = 204;
   response.set_header("Access-Control-Allow-Methods", "GET, POST");
-  response.set_header("Access-Control-Allow-Headers", "Content-Type");
+  // Which headers the viewer adds depends on its version and on the browser: Firefox asks for User-Agent.
+  response.set_header("Access-Control-Allow-Headers",
+                      request.get_header_value("Access-Control-Request-Headers"));
   response.set_header("Access-Control-Allow-Private-Network", "true");
   return Handled::Handled;
 }

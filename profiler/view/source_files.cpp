@@ -28,24 +28,12 @@ bool has_source_name(const std::string& path) {
          kExtensions.find(" " + name.substr(dot + 1) + " ") != std::string_view::npos;
 }
 
-UniqueFd find_file(const std::string& path, const std::vector<std::string>& directories) {
-  const std::string rooted = "/" + path;
-  for (size_t slash = 0; slash != std::string::npos; slash = rooted.find('/', slash + 1)) {
-    for (const std::string& directory : directories) {
-      if (UniqueFd file = symbols::open_regular_file(directory + rooted.substr(slash))) return file;
-    }
-  }
-  return symbols::open_regular_file(path);
-}
-
 }  // namespace
 
-SourceFile read_source_file(const std::string& path, const std::vector<std::string>& directories) {
-  const UniqueFd file = find_file(path, directories);
+SourceFile read_source_file(const std::string& path) {
+  const UniqueFd file = symbols::open_regular_file(path);
   struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) {
-    fail("{} is not a readable file on this machine; --source-dir tells gyre view where to look", path);
-  }
+  if (!file || fstat(file.get(), &status) != 0) fail("{} cannot be read", path);
   // It is the name at the end of any links that counts.
   if (!has_source_name(symbols::read_link(symbols::path_of_descriptor(file.get())))) {
     fail("{} does not have the name of a source file", path);

@@ -1,6 +1,8 @@
 #include "profiler/view/view.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 #include <malloc.h>
 
 #include <csignal>
@@ -41,11 +43,13 @@ class EndSignals {
   sigset_t previous_{};
 };
 
+// As a browser writes it: in lower case, and without the scheme's own port.
 std::string origin_of(const std::string& url) {
   if (!url.starts_with("https://") && !url.starts_with("http://")) {
     fail("--viewer takes an http or https URL, not '{}'", printable(url));
   }
-  return url.substr(0, url.find('/', url.find("//") + 2));
+  const std::string origin = absl::AsciiStrToLower(url.substr(0, url.find('/', url.find("//") + 2)));
+  return std::string(absl::StripSuffix(origin, url.starts_with("https") ? ":443" : ":80"));
 }
 
 // Enough for the server's own URLs.
@@ -65,7 +69,8 @@ void view_profile(const std::string& path, const ViewOptions& options) {
       fmt::format("{}{}from-url/{}?symbolServer={}", options.viewer, options.viewer.ends_with('/') ? "" : "/",
                   escaped(server.profile_url()), escaped(server.symbols_url()));
   fmt::print("Serving {} until Ctrl-C. The viewer is at\n  {}\n", printable(path), url);
-  if (!options.open_browser || !open_in_browser(url)) {
+  // Over ssh, a display or a $BROWSER does not show that there is a browser which can reach this port.
+  if (!options.open_browser || !open_in_browser(url) || is_over_ssh()) {
     fmt::print("If your browser is on another machine, first run this there:\n  {}\n",
                tunnel_command(server.port()));
   }

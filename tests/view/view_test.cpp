@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "profiler/symbols/object_file.h"
+#include "profiler/view/moved_files.h"
 #include "tests/support/firefox_profiler.h"
 #include "tests/support/paths.h"
 
@@ -214,6 +216,30 @@ TEST_F(View, RefusesRequestsWithoutTheSecretOrFromElsewhere) {
   EXPECT_EQ(viewer.process.finish().status, 0);
 }
 
+// Without this, Firefox shows addresses and no names.
+TEST_F(View, AllowsTheHeadersThatFirefoxAsksFor) {
+  const Viewer viewer({write_profile()});
+  EXPECT_THAT(Viewer::fetch({"-X", "OPTIONS", "-H", "Origin: https://profiler.firefox.com", "-H",
+                             "Access-Control-Request-Headers: content-type,user-agent",
+                             viewer.server + "/symbolicate/v5"}),
+              HasSubstr("Access-Control-Allow-Headers: content-type,user-agent\r\n"));
+}
+
+TEST_F(View, AdmitsItsOwnViewerHoweverTheUrlIsSpelt) {
+  for (const auto& [url, origin] : {std::pair("https://Viewer.Test:443/path/", "https://viewer.test"),
+                                    {"http://viewer.test:80", "http://viewer.test"},
+                                    {"http://localhost:443/", "http://localhost:443"}}) {
+    const Viewer viewer({"--viewer", url, write_profile()});
+    EXPECT_THAT(Viewer::fetch({"-H", fmt::format("Origin: {}", origin), viewer.server + "/profile.json"}),
+                StartsWith("HTTP/1.1 200"));
+  }
+}
+
+TEST_F(View, SaysBeforeRecordingThatItCannotShowPprof) {
+  const Strings record = {"record", "--view", "-o", directory_ / "a.pb.gz", "--", "true"};
+  EXPECT_THAT(run(Viewer::command(record), {.env = kNoDisplay}).err, StartsWith("gyre: --view cannot show"));
+}
+
 TEST_F(View, ServesOnlySourceFilesThatTheProfileNames) {
   const std::string key = directory_.write("id_key", "private");
   const std::string unnamed = directory_.write("unnamed.c", "private");
@@ -236,7 +262,61 @@ TEST_F(View, FindsMovedSourcesUnderSourceDir) {
   directory_.write("other.c", "moved here");
   const std::string profile = write_profile(built);
   EXPECT_THAT(Viewer({profile}).source(built), HasSubstr("--source-dir"));
-  EXPECT_THAT(Viewer({"--source-dir", directory_.path(), profile}).source(built), HasSubstr("moved here"));
+  const Viewer viewer({"--source-dir", directory_.path(), profile});
+  EXPECT_THAT(viewer.source(built), HasSubstr("moved here"));
+  viewer.process.await_err(fmt::format("showing {} for {}", directory_ / "other.c", built));
+}
+
+TEST_F(View, FindsAMovedBinaryByItsBuildId) {
+  const std::string profile = write_profile();
+  const TempDir right;
+  const TempDir wrong;
+  right.copy(directory_ / "app");
+  build("cld");
+  wrong.copy(directory_ / "app");
+  const Viewer viewer({"--source-dir", wrong.path(), "--source-dir", right.path(), profile});
+  EXPECT_THAT(annotate(FirefoxProfiler(viewer.url, viewer.server), viewer, "work", "asm"),
+              AllOf(has_line(3, 5, "nop"), Not(HasSubstr("cld"))));
+}
+
+class SourceDir : public testing::Test {
+ protected:
+  std::string make(const std::string& name) const {
+    std::filesystem::create_directories(std::filesystem::path(top_ / name).parent_path());
+    return top_.write(name, "");
+  }
+
+  // Where each of a profile's sources is read from.
+  Strings locate(const Strings& sources, const std::string& directory) const {
+    Strings found;
+    for (const std::string& source : sources)
+      found.push_back(view::locate_source(source, {sources.begin(), sources.end()}, {top_ / directory}));
+    return found;
+  }
+
+  TempDir top_;
+};
+
+TEST_F(SourceDir, NeverShowsTheProgramsFileForADependencysNamesake) {
+  const std::string main = make("copy/src/main.rs");
+  const std::string lib = make("copy/src/lib.rs");
+  const std::string local = make("crates/serde/src/lib.rs");
+  EXPECT_EQ(locate({"/ci/app/src/main.rs", "/ci/app/src/lib.rs", local, "/crates/rand/src/lib.rs"}, "copy"),
+            Strings({main, lib, local, ""}));
+  EXPECT_EQ(locate({"/gone/app/src/lib.rs", local}, "copy"), Strings({lib, local}));
+}
+
+TEST_F(SourceDir, StandsForTheDirectoryOfItsOwnName) {
+  const std::string lib = make("app/src/lib.rs");
+  make("app/src/error.rs");
+  EXPECT_EQ(locate({"/ci/app/src/lib.rs", "/a/serde/src/lib.rs", "/a/serde/src/error.rs"}, "app")[0], lib);
+  EXPECT_EQ(locate({"/ci/app/src/lib.rs", "/a/serde/src/lib.rs", "/a/serde/src/error.rs"}, "app")[1], "");
+}
+
+TEST_F(SourceDir, ComesBeforeTheRecordedPathAndTakesFilesFromSeveralRoots) {
+  EXPECT_EQ(locate({make("new/src/a.c")}, "old"), Strings{top_ / "new/src/a.c"});
+  const Strings old = {make("old/src/a.c"), make("old/b é.c"), make("old/lib/c.c"), make("old/d.c")};
+  EXPECT_EQ(locate({top_ / "new/src/a.c", "build/b é.c", "lib/c.c", make("new/d.c")}, "old"), old);
 }
 
 TEST_F(View, SurvivesMalformedRequests) {
@@ -265,6 +345,10 @@ TEST_F(View, OpensABrowserOrSaysHowToReachIt) {
   const Viewer local({profile}, desktop);
   EXPECT_THAT(local.url, StartsWith("https://profiler.firefox.com/from-url/http%3A%2F%2F127.0.0.1%3A"));
   EXPECT_TRUE(eventually([&] { return exists(opened) && read_file(opened) == local.url + "\n"; }));
+  const Viewer forwarded(
+      {profile}, {"BROWSER=" + directory_ / "xdg-open --app=%s", "SSH_CONNECTION=::1 5 127.0.0.2 22"});
+  forwarded.process.await_out("ssh -L");
+  EXPECT_TRUE(eventually([&] { return read_file(opened) == "--app=" + forwarded.url + "\n"; }));
 }
 
 TEST_F(View, NamesTheCauseWhenItCannotStart) {
