@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "platform/text.h"
 #include "profiler/report/flame_graph.h"
@@ -126,9 +127,10 @@ std::string describe_total(const Selection& selection, const Metric& metric, dou
   const std::string duration = format_time(selection.duration());
   if (metric.unit == Unit::kBlocks) return fmt::format("{} {}, over {}", amount, metric.title, duration);
   if (metric.unit == Unit::kBytes)
-    return fmt::format("{} in {:.0f} blocks{}, over {}", amount, count,
+    return fmt::format("{} in {}{}, over {}", amount, count_text(std::llround(count), "block"),
                        metric.title.substr(metric.title.find(' ')), duration);
-  return fmt::format("{} of {} in {:.0f} samples at {}, over {}", amount, metric.title, count,
+  return fmt::format("{} of {} in {} at {}, over {}", amount, metric.title,
+                     count_text(std::llround(count), "sample"),
                      format_time(selection.scale(kSamples).interval), duration);
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "platform/text.h"
@@ -16,16 +17,28 @@ constexpr size_t kOtherRows = 10;
 constexpr size_t kMemoryStacks = 6;
 constexpr size_t kMemoryStacksInJson = 1000;
 
-constexpr std::pair<std::string_view, std::string_view> kLossTexts[] = {
-    {"ringLapped", "samples overwritten before they were read (raise --buffer)"},
-    {"markersLost", "markers lost"},
-    {"stackCut", "samples with a stack too deep to keep whole"},
-    {"unwindFailed", "samples with a stack that could not be unwound to its root"},
-    {"threadsNotSampled", "threads not sampled"},
-    {"processesNotSampled", "processes not sampled"},
-    {"historyTrimmed", "old samples dropped (raise --history)"},
-    {"waitsThinned", "samples of long waits left out (--metric wall counts them)"},
+struct LossText {
+  std::string_view cause;
+  std::string_view thing;  // that is counted
+  std::string_view rest;
 };
+
+constexpr LossText kLossTexts[] = {
+    {"ringLapped", "sample", "overwritten before being read (raise --buffer)"},
+    {"markersLost", "marker", "lost"},
+    {"stackCut", "sample", "with a stack too deep to keep whole"},
+    {"unwindFailed", "sample", "with a stack that could not be unwound to its root"},
+    {"threadsNotSampled", "thread", "not sampled"},
+    {"processesNotSampled", "process", "not sampled"},
+    {"historyTrimmed", "old sample", "dropped (raise --history)"},
+    {"waitsThinned", "sample", "of long waits left out (--metric wall counts them)"},
+};
+
+std::string describe_loss(std::string_view cause, double count) {
+  const auto* known = std::ranges::find(kLossTexts, cause, &LossText::cause);
+  if (known == std::end(kLossTexts)) return fmt::format("{:.0f} {}", count, cause);
+  return fmt::format("{} {}", count_text(std::llround(count), known->thing), known->rest);
+}
 
 template <class Item>
 std::span<const Item> first(const std::vector<Item>& items, size_t count) {
@@ -140,11 +153,7 @@ class TextSummary {
   void write_losses() {
     std::vector<std::string> lines;
     for (const auto& [cause, count] : summary_.losses) {
-      const auto* known =
-          std::ranges::find(kLossTexts, cause, &std::pair<std::string_view, std::string_view>::first);
-      if (count > 0)
-        lines.push_back(
-            fmt::format("{:.0f} {}", count, known == std::end(kLossTexts) ? cause : known->second));
+      if (count > 0) lines.push_back(describe_loss(cause, count));
     }
     if (!summary_.losses.empty()) page_.heading(lines.empty() ? "Losses: none" : "Losses");
     for (const std::string& line : lines) page_.paragraph(line);

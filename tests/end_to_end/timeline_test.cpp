@@ -6,6 +6,7 @@
 
 #include "tests/end_to_end/end_to_end.h"
 #include "tests/support/firefox_profiler.h"
+#include "tests/support/json.h"
 
 namespace gyre::test {
 namespace {
@@ -28,6 +29,13 @@ TEST_F(Timeline, ShowsMemoryAsItGrowsAndTheFaultsThatGrowIt) {
   EXPECT_GT(touching.under("page_fault").count(), touching.count() / 3);
   EXPECT_LT(profile.samples().under("burn_a").under("page_fault").ms(), 10);
   EXPECT_THAT(FirefoxProfiler(output()).query({"counter", "list"}), HasSubstr("Counters (2)"));
+}
+
+TEST_F(Timeline, DrawsMemoryToTheEndThoughItNoLongerChanges) {
+  profile_of(puppet({"touch=10", "sleep=1500"}), {"GYRE_STOP=500ms"});
+  const auto profile = parse_json(read_file(output()));
+  const auto& rows = profile["counters"][0]["samples"]["data"];
+  EXPECT_GE(rows[rows.Size() - 1][0].GetDouble(), profile["meta"]["profilingEndTime"].GetDouble());
 }
 
 TEST_F(Timeline, AddsUpEnergyAcrossAWrapOfItsCounter) {

@@ -37,6 +37,8 @@ TEST_F(Stacks, KeepBothEndsAndShowTheCutWhenTooDeep) {
   EXPECT_EQ(burning.under("[frames cut]").under("main").count(), burning.count());
   EXPECT_GE(profile.losses.at("stackCut"), 20);
   EXPECT_THAT(result.err, HasSubstr("cut"));
+  EXPECT_THAT(FirefoxProfiler(output()).query({"profile", "meta"}),
+              HasSubstr(fmt::format("lost: {} stacks cut", profile.losses.at("stackCut"))));
 }
 
 TEST_F(Stacks, SayWhereUnwindingFailed) {

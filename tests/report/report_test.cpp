@@ -68,6 +68,12 @@ class Report : public testing::Test {
   ProfileBuilder profile_;
 };
 
+TEST_F(Report, CountsOneInTheSingular) {
+  profile_.thread().samples({kMain}, 1).allocation({kMain}, 1, 100, 16);
+  EXPECT_THAT(report({}), HasSubstr("in 1 sample at"));
+  EXPECT_THAT(report({"--metric", "live"}), HasSubstr("in 1 block "));
+}
+
 TEST_F(Report, AddsUpEachMetric) {
   add_threads();
   EXPECT_EQ(folded({}), (Counts{{"main;parse", 10},

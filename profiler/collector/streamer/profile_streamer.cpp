@@ -120,7 +120,7 @@ class ProfileStreamer {
     json_.key("counters").array([&] {
       if (process.threads.empty()) return;
       for (const Level::Kind kind : {Level::kRss, Level::kUss, Level::kEnergy, Level::kLiveBytes})
-        write_counter(process.threads.front(), kind);
+        write_counter(process, kind);
     });
     catalogue.write(json_);
     json_.key("pausedRanges").row();
@@ -152,7 +152,7 @@ class ProfileStreamer {
   }
 
   // Rows are differences, and the viewer ignores the first.
-  void write_counter(const Snapshot::Thread& main_thread, Level::Kind kind) {
+  void write_counter(const Snapshot::Process& process, Level::Kind kind) {
     struct Description {
       const char* name;
       const char* category;
@@ -165,7 +165,7 @@ class ProfileStreamer {
         {"Live bytes", "Memory", "Memory that has been allocated and not freed"}};
     constexpr double kPicowattHoursPerMicrojoule = 1e6 / 3600;
     std::vector<Level> levels;
-    for (const auto& [segment, track] : main_thread.parts) {
+    for (const auto& [segment, track] : process.threads.front().parts) {
       std::ranges::copy_if(track->levels, std::back_inserter(levels), [&](const Level& level) {
         return level.kind == kind && plan_.window.holds(level.time);
       });
@@ -183,6 +183,9 @@ class ProfileStreamer {
           json_.row(plan_.since_start(level.time),
                     kind == Level::kEnergy ? std::llround(change * kPicowattHoursPerMicrojoule) : change);
         }
+        // Only changes are recorded, and the viewer draws nothing after the last row.
+        const int64_t end = std::min(process.info.end != 0 ? process.info.end : INT64_MAX, plan_.window.to);
+        if (kind != Level::kEnergy && end > levels.back().time) json_.row(plan_.since_start(end), 0);
       });
     });
   }
@@ -215,7 +218,8 @@ class ProfileStreamer {
     json_.key("categories").array([&] { catalogue_.write_categories(json_); });
     json_.key("markerSchema").array([&] { catalogue_.write_marker_schemas(json_); });
     json_.key("gyre").object([&] { write_own_meta(); });
-    json_.key("extra").array([&] { json_.object([&] { write_information_panel(); }); });
+    json_.key("extra").array([&] { json_.object([&] { write_extra(); }); });
+    json_.key("extensions").table({"id", "name", "baseURL"}, [&] { write_information_panel(); });
   }
 
   void write_own_meta() {
@@ -227,14 +231,23 @@ class ProfileStreamer {
     json_.member("windowStart", gecko::Milliseconds{std::max<int64_t>(plan_.window.from - facts_.start, 0)});
     json_.key("losses").object([&] {
       for (int cause = 0; cause < Loss::kCauses; ++cause)
-        json_.member(name_of(static_cast<Loss::Cause>(cause)).key, summary_.losses[cause]);
+        json_.member(key_of(static_cast<Loss::Cause>(cause)), summary_.losses[cause]);
     });
     json_.key("notes").array([&] {
       for (const std::string& note : facts_.notes) json_.value(note);
     });
   }
 
+  // The viewer drops `extra` from a Gecko profile. The list of extensions is the one place in its
+  // information panel that takes free lines of text, and it needs a URL for each.
   void write_information_panel() {
+    const auto line = [&](const std::string& text) { json_.row("gyre", text, "about:blank"); };
+    line(fmt::format("gyre {}, on the {} clock", GYRE_VERSION, facts_.clock));
+    for (const std::string& loss : describe_each(summary_.losses)) line("gyre lost: " + loss);
+    for (const std::string& note : facts_.notes) line("gyre note: " + note);
+  }
+
+  void write_extra() {
     const auto entry = [&](std::string_view label, const std::string& text) {
       json_.object([&] {
         json_.member("label", label);
@@ -245,11 +258,7 @@ class ProfileStreamer {
     json_.member("label", "gyre");
     json_.key("entries").array([&] {
       entry("Clock", facts_.clock);
-      for (int cause = 0; cause < Loss::kCauses; ++cause) {
-        const uint64_t count = summary_.losses[cause];
-        if (count > 0)
-          entry("Lost", fmt::format("{} {}", count, name_of(static_cast<Loss::Cause>(cause)).phrase));
-      }
+      for (const std::string& loss : describe_each(summary_.losses)) entry("Lost", loss);
       for (const std::string& note : facts_.notes) entry("Note", note);
     });
   }

@@ -1,5 +1,6 @@
 #include "profiler/collector/streamer/summary.h"
 
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,13 +14,25 @@ namespace {
 constexpr size_t kHottest = 5;
 constexpr double kBusyShare = 0.02;
 
+struct LossName {
+  const char* key;
+  const char* thing;  // that is counted
+  const char* rest;
+};
+
+constexpr LossName kLossNames[Loss::kCauses] = {
+    {"ringLapped", "sample", ", as the ring lapped (raise GYRE_BUFFER)"},
+    {"markersLost", "marker", ", as the ring lapped (raise GYRE_BUFFER)"},
+    {"stackCut", "stack", " cut in the middle, being too deep"},
+    {"unwindFailed", "stack", " where unwinding failed before the root"},
+    {"threadsNotSampled", "thread", " not sampled"},
+    {"processesNotSampled", "process", " not sampled"},
+    {"historyTrimmed", "sample", " older than GYRE_HISTORY keeps"},
+    {"waitsThinned", "row", " of long waits, thinned to keep the file loadable"},
+};
+
 std::string describe_losses(const LossCounts& losses) {
-  std::string text;
-  for (int cause = 0; cause < Loss::kCauses; ++cause) {
-    if (losses[cause] == 0) continue;
-    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", losses[cause],
-                        name_of(static_cast<Loss::Cause>(cause)).phrase);
-  }
+  const std::string text = absl::StrJoin(describe_each(losses), "; ");
   return fmt::format("  lost: {}\n", text.empty() ? "nothing" : text);
 }
 
@@ -84,26 +97,23 @@ void Summary::add_self_time(const Segment& segment, uint32_t stack, int64_t dura
   }
 }
 
-const LossName& name_of(Loss::Cause cause) {
-  static constexpr LossName kNames[Loss::kCauses] = {
-      {"ringLapped", "samples, as the ring lapped (raise GYRE_BUFFER)"},
-      {"markersLost", "markers, as the ring lapped (raise GYRE_BUFFER)"},
-      {"stackCut", "stacks cut in the middle, being too deep"},
-      {"unwindFailed", "stacks where unwinding failed before the root"},
-      {"threadsNotSampled", "threads not sampled"},
-      {"processesNotSampled", "processes not sampled"},
-      {"historyTrimmed", "samples older than GYRE_HISTORY keeps"},
-      {"waitsThinned", "rows of long waits, thinned to keep the file loadable"},
-  };
-  return kNames[cause];
+const char* key_of(Loss::Cause cause) { return kLossNames[cause].key; }
+
+std::vector<std::string> describe_each(const LossCounts& losses) {
+  std::vector<std::string> phrases;
+  for (int cause = 0; cause < Loss::kCauses; ++cause) {
+    if (losses[cause] > 0)
+      phrases.push_back(count_text(losses[cause], kLossNames[cause].thing) + kLossNames[cause].rest);
+  }
+  return phrases;
 }
 
 std::string describe(const Summary& summary, const std::string& path, const std::string& clock,
                      const std::vector<std::string>& notes) {
-  std::string text =
-      fmt::format("gyre: wrote {}\n  {} samples in {:.2f} s of CPU time and {} of waits, from {} in {}\n",
-                  printable(path), summary.running_rows, summary.cpu_time / 1e9, summary.waiting_rows,
-                  count_text(summary.threads, "thread"), count_text(summary.processes, "process"));
+  std::string text = fmt::format(
+      "gyre: wrote {}\n  {} in {:.2f} s of CPU time and {} of waits, from {} in {}\n", printable(path),
+      count_text(summary.running_rows, "sample"), summary.cpu_time / 1e9, summary.waiting_rows,
+      count_text(summary.threads, "thread"), count_text(summary.processes, "process"));
   if (summary.user_time > 0) {
     text += fmt::format("  real rate: {:.0f} Hz, on the {} clock\n",
                         1e9 * summary.user_stacks / summary.user_time, clock);

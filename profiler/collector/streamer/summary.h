@@ -26,11 +26,10 @@ struct Summary {
   void add_self_time(const Segment& segment, uint32_t stack, int64_t duration);
 };
 
-struct LossName {
-  const char* key;     // in meta.gyre.losses
-  const char* phrase;  // follows the count
-};
-const LossName& name_of(Loss::Cause cause);
+// Its name in meta.gyre.losses.
+const char* key_of(Loss::Cause cause);
+// "1 thread not sampled", for each cause that has a count.
+std::vector<std::string> describe_each(const LossCounts& losses);
 
 inline bool is_pprof(const std::string& path) { return path.ends_with(".pb.gz") || path.ends_with(".pb"); }
 
