@@ -6,6 +6,7 @@
 
 #include "platform/error.h"
 #include "profiler/cli/command.h"
+#include "profiler/cli/report_options.h"
 #include "profiler/collector/collector.h"
 
 namespace gyre::cli {
@@ -47,6 +48,7 @@ int run(const Arguments& arguments) {
   try {
     for (const std::string& warning : collector::unknown_variable_warnings())
       fmt::print(stderr, "gyre: {}\n", warning);
+    warn_if_named_as_report(collector::read_settings().output);
     collector.emplace(parse_pid(arguments.operands[0]), owner);
   } catch (const std::exception& error) {
     fmt::print(stderr, "gyre: {}{}\n", error.what(),

@@ -4,6 +4,7 @@
 #include "platform/error.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
+#include "profiler/cli/report_options.h"
 #include "profiler/collector/output.h"
 
 namespace gyre::cli {
@@ -28,13 +29,16 @@ int stop(const Arguments& arguments) {
 
 int status(const Arguments& arguments) {
   fmt::print("{}", ask(arguments, arguments.has("json") ? "status json" : "status").bytes);
+  if (std::fflush(stdout) != 0) fail_errno("cannot write the standard output");
   return 0;
 }
 
 // The file is written here, so that it is this user's and its name is read from this directory.
 int dump(const Arguments& arguments) {
-  const std::string path = arguments.value("output").value_or(
+  std::string path = arguments.value("output").value_or(
       fmt::format("gyre-{}-dump.json.gz", parse_pid(arguments.operands[0])));
+  if (path == "-") path = "/dev/stdout";
+  warn_if_named_as_report(path);
   const Message reply = ask(arguments, "dump");
   if (reply.descriptors.empty()) fail("the collector sent no profile");
   collector::save_profile(reply.descriptors.front(), path);
@@ -71,7 +75,8 @@ const Registration kDump({
     .name = "dump",
     .summary = "Write the recent history to a file, and go on recording",
     .operands = one_process(),
-    .options = {{"output", 'o', "FILE", "The file to write (default gyre-PID-dump.json.gz)"}},
+    .options = {{"output", 'o', "FILE",
+                 "The file to write, or - for the standard output (default gyre-PID-dump.json.gz)"}},
     .examples = {"gyre dump 4100 -o slow.json.gz"},
     .run = dump,
 });

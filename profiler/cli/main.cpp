@@ -73,6 +73,21 @@ void require_command(std::string_view word) {
   fail("'{0}' is not a command: see `gyre --help`, or profile a program with `gyre record -- {0}`", word);
 }
 
+// `gyre help heap summary` is `gyre heap summary --help`.
+int print_help(CLI::App& root, const std::vector<std::string>& words) {
+  if (!words.empty()) require_command(words.front());
+  CLI::App* app = &root;
+  std::string before;
+  for (const std::string& word : words) {
+    const auto named = app->get_subcommands([&](CLI::App* command) { return command->get_name() == word; });
+    if (named.empty()) break;
+    before += (before.empty() ? "" : " ") + app->get_name();
+    app = named.front();
+  }
+  fmt::print("{}", app->help(before));
+  return 0;
+}
+
 int run(int argc, char** argv) {
   CLI::App root("A sampling profiler for unmodified Linux programs.", "gyre");
   root.set_version_flag("--version", "gyre " GYRE_VERSION);
@@ -84,7 +99,7 @@ int run(int argc, char** argv) {
   for (const Command& command : commands()) apps.push_back(add_command(root, command));
   // Last, or the commands would inherit it.
   root.footer("Examples:\n  gyre record -- ./app\n  LD_PRELOAD=libgyre.so ./app");
-  if (argc > 1 && argv[1] == std::string_view("help")) return fmt::print("{}", root.help()), 0;
+  if (argc > 1 && argv[1] == std::string_view("help")) return print_help(root, {argv + 2, argv + argc});
   if (argc > 1 && argv[1][0] != '-') require_command(argv[1]);
 
   // CLI11 would split a word like "[a,b]" that is meant for another program, so it sees none after "--".

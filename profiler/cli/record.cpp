@@ -13,6 +13,7 @@
 #include "profiler/cli/wrapped_command.h"
 #include "profiler/collector/control.h"
 #include "profiler/collector/settings.h"
+#include "profiler/collector/streamer/summary.h"
 #include "profiler/view/view.h"
 
 namespace gyre::cli {
@@ -144,7 +145,9 @@ int run(const Arguments& arguments) {
   if (!pid && arguments.operands.empty())
     fail("record needs a command or a process, as in `gyre record -- ./app` or `gyre record -p 4100`");
   export_settings(arguments);
-  collector::read_settings();
+  const std::string output = collector::read_settings().output;
+  if (arguments.has("view") && collector::is_pprof(output))
+    fmt::print(stderr, "gyre: --view cannot show {}, which will be pprof\n", printable(output));
   return pid ? record_process(parse_pid(*pid), arguments) : record_command(arguments);
 }
 

@@ -7,6 +7,7 @@
 #include "platform/error.h"
 #include "platform/output_file.h"
 #include "platform/text.h"
+#include "profiler/collector/streamer/summary.h"
 
 namespace gyre::cli {
 namespace {
@@ -21,6 +22,15 @@ std::optional<double> milliseconds_from(const Arguments& arguments, const std::s
 
 std::optional<std::string> output_from(const Arguments& arguments) {
   return arguments.value("output") == "-" ? std::nullopt : arguments.value("output");
+}
+
+std::string format_named_by(std::string_view path) {
+  static constexpr std::pair<std::string_view, const char*> kEndings[] = {
+      {".svg", "svg"}, {".folded", "folded"}, {".pb.gz", "pprof"}, {".pb", "pprof"}, {".pprof", "pprof"}};
+  for (const auto& [ending, format] : kEndings) {
+    if (path.ends_with(ending)) return format;
+  }
+  return "text";
 }
 
 }  // namespace
@@ -77,13 +87,15 @@ report::Terminal terminal_from(const Arguments& arguments) {
 }
 
 std::string format_from(const Arguments& arguments) {
-  static constexpr std::pair<std::string_view, const char*> kEndings[] = {
-      {".svg", "svg"}, {".folded", "folded"}, {".pb.gz", "pprof"}, {".pb", "pprof"}, {".pprof", "pprof"}};
-  if (const auto format = arguments.value("format")) return *format;
-  for (const auto& [ending, format] : kEndings) {
-    if (arguments.value("output").value_or("").ends_with(ending)) return format;
-  }
-  return "text";
+  return arguments.value("format").value_or(format_named_by(arguments.value("output").value_or("")));
+}
+
+void warn_if_named_as_report(const std::string& path) {
+  const std::string format = format_named_by(path);
+  if (format == "text" || collector::is_pprof(path)) return;
+  fmt::print(stderr,
+             "gyre: despite its name, {} gets a profile in JSON; `gyre report --format {}` converts that\n",
+             printable(path), format);
 }
 
 void require_format(const Arguments& arguments, const std::string& option,

@@ -15,6 +15,8 @@ std::optional<size_t> top_from(const Arguments& arguments);
 report::Terminal terminal_from(const Arguments& arguments);
 // --format, or else what the output's name suggests.
 std::string format_from(const Arguments& arguments);
+// For the commands that write a profile: says so if `path` suggests a format that only a report has.
+void warn_if_named_as_report(const std::string& path);
 
 // Throws an Error if the option was given with a format that has no use for it.
 void require_format(const Arguments& arguments, const std::string& option,

@@ -81,6 +81,24 @@ TEST_F(Control, DumpsTheHistoryAndGoesOn) {
   EXPECT_GT(late.under("burn_c").ms(), 110);
 }
 
+TEST_F(Control, DumpsToTheStandardOutputAndSaysWhenANameMisleads) {
+  output_of(command("start"));
+  const RunOptions here = {.cwd = dir_.path()};
+  const Strings piped = {"sh", "-c", R"("$0" dump $1 -o - | cat)", gyre_path(),
+                         std::to_string(puppet_.pid())};
+  EXPECT_TRUE(parse_json(output_of(piped, here)).HasMember("threads"));
+  EXPECT_THAT(dir_.list(), testing::IsEmpty());
+  EXPECT_THAT(run(command("dump", {"-o", "a.folded"}), here).err, HasSubstr("gyre report --format folded"));
+  EXPECT_EQ(read_profile(dir_ / "a.folded").processes.size(), 1);
+  EXPECT_EQ(run(command("dump", {"-o", "a.pb.gz"}), here).err, "gyre: wrote a.pb.gz\n");
+}
+
+TEST_F(Control, StatusFailsIfItCannotBePrinted) {
+  EXPECT_EQ(
+      run({"sh", "-c", R"("$0" status $1 >/dev/full)", gyre_path(), std::to_string(puppet_.pid())}).status,
+      2);
+}
+
 TEST_F(Control, StatusTellsTheSameAsTextAndAsJson) {
   const auto status = parse_json(output_of(command("status", {"--json"})));
   EXPECT_EQ(status["processes"].GetInt(), 1);
