@@ -57,6 +57,19 @@ std::optional<Mapping> parse_mapping(const std::string& line) {
   return mapping;
 }
 
+// Some containers' filters refuse process_vm_readv and process_vm_writev, and allow ptrace.
+bool is_refused(ssize_t result) { return result < 0 && (errno == EPERM || errno == ENOSYS); }
+
+// Does the same through /proc, with the same errors. But that pays no heed to the pages' protection.
+template <class Copy>
+ssize_t copy_through_file(pid_t tid, int flags, Copy copy) {
+  const UniqueFd file(open(fmt::format("/proc/{}/mem", tid).c_str(), flags | O_CLOEXEC));
+  const ssize_t count = file ? copy(file.get()) : -1;
+  if (count > 0) return count;
+  errno = count == 0 || errno == ENOENT || errno == ESRCH ? ESRCH : file ? EFAULT : EPERM;
+  return -1;
+}
+
 }  // namespace
 
 std::optional<std::string> read_file(const std::string& path) {
@@ -188,11 +201,30 @@ size_t read_memory(pid_t tid, uint64_t address, std::span<char> buffer) {
   while (copied < buffer.size()) {  // one call copies under 2 GiB
     const iovec local{buffer.data() + copied, buffer.size() - copied};
     const iovec remote{reinterpret_cast<void*>(address + copied), local.iov_len};
-    const ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    if (is_refused(count)) {
+      count = copy_through_file(tid, O_RDONLY, [&](int file) {
+        return pread(file, local.iov_base, local.iov_len, static_cast<off_t>(address + copied));
+      });
+    }
     if (count <= 0) break;
     copied += count;
   }
   return copied;
+}
+
+bool write_memory(pid_t tid, uint64_t address, std::span<const char> bytes, bool may_be_protected) {
+  const iovec local{const_cast<char*>(bytes.data()), bytes.size()};
+  const iovec remote{reinterpret_cast<void*>(address), bytes.size()};
+  const ssize_t count = process_vm_writev(tid, &local, 1, &remote, 1, 0);
+  if (!is_refused(count)) return count == std::ssize(bytes);
+  const auto is_in_the_way = [&](const Mapping& mapping) {
+    return !mapping.writable && mapping.start < address + bytes.size() && mapping.end > address;
+  };
+  if (may_be_protected && std::ranges::any_of(mappings(tid), is_in_the_way)) return false;
+  return copy_through_file(tid, O_WRONLY, [&](int file) {
+           return pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(address));
+         }) == std::ssize(bytes);
 }
 
 }  // namespace gyre::proc

@@ -71,5 +71,8 @@ const Mapping* find_mapping(const std::vector<Mapping>& mappings, uint64_t addre
 // Copies from the memory of the process that `tid` belongs to. Returns the number of bytes copied,
 // which stops short at the first page that cannot be read.
 size_t read_memory(pid_t tid, uint64_t address, std::span<char> buffer);
+// Whether all was written. Unless `may_be_protected`, the caller knows that the process may write there
+// itself.
+bool write_memory(pid_t tid, uint64_t address, std::span<const char> bytes, bool may_be_protected = false);
 
 }  // namespace gyre::proc

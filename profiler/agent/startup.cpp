@@ -1,5 +1,7 @@
 #include "profiler/agent/startup.h"
 
+#include <sys/auxv.h>
+
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/allocations/allocations.h"
 #include "profiler/agent/api.h"
@@ -21,12 +23,19 @@ namespace {
 using buffer::Invitation;
 using buffer::RecordingState;
 
+// Where LD_PRELOAD is set for a whole service or container, `gyre dump` must not write over the profile.
+bool is_gyre_command() {
+  const auto* name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  return name != nullptr && (std::string_view(name).ends_with("/gyre") || std::string_view(name) == "gyre");
+}
+
 // The process that starts a collector passes the invitation on to its children, or tells them not to try.
 bool find_invitation(Invitation& invitation) {
   if (char* const* entry = find_variable(environ, Invitation::kVariable)) {
     return buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation) &&
            (invitation.follows_children != 0 || sys::process_id() == invitation.first_pid);
   }
+  if (is_gyre_command()) return false;
   static buffer::EnvironmentEntry entry;
   remember_standard_error();
   const bool launched = launch_collector(invitation);

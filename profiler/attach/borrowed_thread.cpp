@@ -53,8 +53,10 @@ BorrowedThread::~BorrowedThread() {
 
 template <size_t Words>
 bool BorrowedThread::take(const cpu::Detour<Words>& detour) {
+  const bool may_reach_guard = detour.address / cpu::kPageSize != thread_->registers().sp() / cpu::kPageSize;
+  const std::span words(reinterpret_cast<const char*>(&detour.words), sizeof detour.words);
   return thread_->write_code(target_.stub().address(), target_.stub().code()) &&
-         write_array(thread_->tid(), detour.address, &detour.words) &&
+         proc::write_memory(thread_->tid(), detour.address, words, may_reach_guard) &&
          thread_->set_registers(detour.registers);
 }
 

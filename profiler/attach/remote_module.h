@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <sys/types.h>
-#include <sys/uio.h>
 
 #include <cstdint>
 #include <optional>
@@ -42,9 +41,7 @@ T read_value(pid_t tid, uint64_t address) {
 
 template <class T>
 bool write_array(pid_t tid, uint64_t address, const T* items, size_t count = 1) {
-  const iovec here{const_cast<T*>(items), count * sizeof(T)};
-  const iovec there{reinterpret_cast<void*>(address), here.iov_len};
-  return process_vm_writev(tid, &here, 1, &there, 1, 0) == static_cast<ssize_t>(here.iov_len);
+  return proc::write_memory(tid, address, {reinterpret_cast<const char*>(items), count * sizeof(T)});
 }
 
 // A module of another process, read from its memory: the file may be out of reach, or have been replaced.

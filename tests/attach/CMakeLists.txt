@@ -1,3 +1,3 @@
 add_subdirectory(programs)
 gyre_add_test(attach_test gyre_attach)
-add_dependencies(attach_test gyre gyre_agent attach_programs workload_puppet workload_split)
+add_dependencies(attach_test gyre gyre_agent attach_programs launcher_without_perf workload_puppet workload_split)

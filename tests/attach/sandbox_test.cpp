@@ -95,6 +95,40 @@ TEST_F(Attach, KeepsAFilterForAllThreadsWaitingWhileOneIsBorrowed) {
   expect_no_harm();
 }
 
+class AttachInOlderContainer : public Attach {
+ protected:
+  const Strings container_ = {build_path("hosts/launcher_without_perf"), "older"};
+
+  Strings in_container(const Strings& command) const {
+    Strings whole = container_;
+    whole.insert(whole.end(), command.begin(), command.end());
+    return whole;
+  }
+};
+
+TEST_F(AttachInOlderContainer, RecordsWorkAndWaits) {
+  start(in_container({program("patient"), "block"}));
+  Process recorder(in_container(command()));
+  recorder.await_err("attached");
+  const double end = cpu_ms_of(pid_) + 200;
+  EXPECT_TRUE(eventually([&] { return cpu_ms_of(pid_) >= end; }));
+  expect_no_harm();
+  EXPECT_EQ(recorder.finish().status, 0);
+  const Profile profile = read_profile(output_);
+  EXPECT_GT(profile.samples().under("work_until_told").count(), 10);
+  EXPECT_GT(profile.samples().under("main").count(), 10);
+}
+
+TEST_F(AttachInOlderContainer, WritesToNoGuardPage) {
+  start(in_container({program("patient"), "brink"}));
+  await_sleep_of_all();
+  Strings brief = in_container(command());
+  brief.insert(brief.end(), {"-d", "20ms"});
+  const RunResult result = run(brief);
+  EXPECT_EQ(result.status, 0) << result;
+  expect_no_harm();
+}
+
 TEST_F(Attach, RefusesStrictMode) {
   start({program("patient"), "strict"});
   expect_refusal("strict mode", "preloaded");

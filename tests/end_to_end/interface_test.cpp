@@ -164,6 +164,12 @@ TEST_F(Variables, ACollectorThatMayNotBeRunIsNamed) {
   EXPECT_EQ(program.finish().status, 0);
 }
 
+TEST_F(Variables, TheGyreCommandStartsNoRecordingOfItself) {
+  output_of({installation_.gyre(), "--version"}, preloaded({}));
+  await_no_collector();
+  EXPECT_THAT(dir_.list(), IsEmpty());
+}
+
 TEST_F(Variables, AnUnknownOneGetsAWarningWithTheNearestName) {
   const RunResult result = run(puppet({"fork", "a=100"}), preloaded({"GYRE_INTERVALL=2ms"}));
   EXPECT_THAT(result.err, is_one_line_with({"GYRE_INTERVALL"}));

@@ -122,6 +122,25 @@ static void* run_on_tiny_stack(void* unused) {
 
 static void with_tiny_stack(void) { host_join(host_thread(run_on_tiny_stack, NULL, 0)); }
 
+// With less room than gyre needs to save the registers.
+static void* read_at_brink_of_stack(void* unused) {
+  static char byte;
+  long result = SYS_read;
+  __asm__ volatile("xchg %%rsp, %%rbx; syscall; xchg %%rsp, %%rbx"
+                   : "+a"(result)
+                   : "b"((char*)host_map_guarded(PAGE) + 160), "D"(STDIN_FILENO), "S"(&byte), "d"(1)
+                   : "rcx", "r11", "memory");
+  CHECK(result == 0, "the read gave %ld", result);
+  return unused;
+}
+
+static void at_brink_of_stack(void) {
+  const pthread_t reader = host_thread(read_at_brink_of_stack, NULL, 0);
+  say_ready();
+  sleep_until_told();
+  host_join(reader);
+}
+
 static void* work_as(void* name) {
   pthread_setname_np(pthread_self(), name);
   host_work(100 * MS);
@@ -228,11 +247,22 @@ static const struct {
   const char* name;
   void (*play)(void);
 } scenes[] = {
-    {"call", in_call},           {"write", in_write},         {"random", reading_randomness},
-    {"loader", in_loader},       {"block", blocking_signals}, {"tiny", with_tiny_stack},
-    {"threads", making_threads}, {"open", opening_library},   {"work", working},
-    {"crowd", in_crowd},         {"fork", forking},           {"private", not_dumpable},
-    {"chroot", in_empty_root},   {"filter", under_filter},    {"strict", in_strict_mode},
+    {"call", in_call},
+    {"write", in_write},
+    {"random", reading_randomness},
+    {"loader", in_loader},
+    {"block", blocking_signals},
+    {"tiny", with_tiny_stack},
+    {"threads", making_threads},
+    {"open", opening_library},
+    {"work", working},
+    {"crowd", in_crowd},
+    {"fork", forking},
+    {"private", not_dumpable},
+    {"chroot", in_empty_root},
+    {"filter", under_filter},
+    {"strict", in_strict_mode},
+    {"brink", at_brink_of_stack},
 };
 
 int main(int count, char** arguments) {
