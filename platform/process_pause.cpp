@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <ctime>
 #include <set>
 #include <string>
 
 #include "platform/error.h"
 #include "platform/proc.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/thread_reaper.h"
 
 namespace gyre {
 namespace {
@@ -22,21 +22,6 @@ constexpr int64_t kGiveUpNs = 10'000'000'000;
 constexpr useconds_t kNapUs = 30;
 constexpr int kMostStalls = 7;
 
-int64_t now_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
-uint64_t first_number(std::string_view text) {
-  const auto numbers = proc::numbers(text);
-  return numbers.empty() ? 0 : numbers[0];
-}
-
-uint64_t cpu_time_ns(pid_t pid, pid_t tid) {
-  return first_number(proc::read(pid, tid, "schedstat").value_or(""));
-}
-
 struct Status {
   char state;
   uint64_t switches;
@@ -45,42 +30,27 @@ struct Status {
 Status status_of(pid_t pid, pid_t tid) {
   const std::string status = proc::read(pid, tid, "status").value_or("");
   return {proc::field(status, "State").value_or("X").front(),
-          first_number(proc::field(status, "voluntary_ctxt_switches").value_or(""))};
+          proc::number_in(status, "voluntary_ctxt_switches")};
 }
 
 }  // namespace
 
-class ProcessPause::BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
 // A thread on its way to standing still.
 struct ProcessPause::Approach {
-  int64_t since_ns = now_ns();
+  int64_t since_ns = clock::now();
   // As they were when it was first seen to run without blocking.
   uint64_t switches = UINT64_MAX;
   uint64_t cpu_time_ns = 0;
   PausedThread thread;
 };
 
-ProcessPause::ProcessPause(pid_t pid, StopEffect tolerated)
-    : pid_(pid), tolerated_(tolerated), blocked_signals_(std::make_unique<BlockedSignals>()) {
+ProcessPause::ProcessPause(pid_t pid, StopEffect tolerated) : pid_(pid), tolerated_(tolerated) {
   pause_all(kWatchNs);
 }
 
-ProcessPause::~ProcessPause() = default;
-
 void ProcessPause::pause_all(int64_t watch_ns) {
-  const int64_t start_ns = now_ns();
+  const int64_t start_ns = clock::now();
+  const ThreadReaper reaper(pid_);
   std::set<pid_t> gone;
   for (;;) {  // until no new thread turns up
     std::map<pid_t, Approach> pending;
@@ -96,7 +66,7 @@ void ProcessPause::pause_all(int64_t watch_ns) {
         if (step == Step::kGone) gone.insert(tid);
         next = step == Step::kWaiting ? std::next(next) : pending.erase(next);
       }
-      if (now_ns() - start_ns > kGiveUpNs) fail("process {} has a thread that does not stop", pid_);
+      if (clock::now() - start_ns > kGiveUpNs) fail("process {} has a thread that does not stop", pid_);
       if (!pending.empty()) usleep(kNapUs);
     }
   }
@@ -107,8 +77,8 @@ ProcessPause::Step ProcessPause::approach(pid_t tid, Approach& approach, int64_t
   PausedThread& thread = approach.thread;
   if (!thread.stopped) {
     const Status status = status_of(pid_, tid);
-    if (status.state == 'Z' || status.state == 'X') return Step::kGone;
-    const int64_t watched_ns = now_ns() - approach.since_ns;
+    if (proc::has_ended(status.state)) return Step::kGone;
+    const int64_t watched_ns = clock::now() - approach.since_ns;
     if (const auto call = blocked_call(pid_, tid)) {
       if (call->pc == 0) return Step::kGone;  // a worker of io_uring, which runs none of the program
       const bool deaf = status.state == 'D';  // it would not hear the interrupt
@@ -120,7 +90,7 @@ ProcessPause::Step ProcessPause::approach(pid_t tid, Approach& approach, int64_t
         return Step::kPaused;
       }
     } else if (watched_ns < watch_ns) {
-      const uint64_t cpu_time = cpu_time_ns(pid_, tid);
+      const uint64_t cpu_time = proc::cpu_time(pid_, tid);
       if (std::exchange(approach.switches, status.switches) != status.switches)
         approach.cpu_time_ns = cpu_time;
       if (cpu_time - approach.cpu_time_ns < kProofOfComputingNs) return Step::kWaiting;

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "platform/blocked_call.h"
+#include "platform/signal_safe/signal_mask.h"
 #include "platform/traced_thread.h"
 
 namespace gyre {
@@ -33,7 +34,6 @@ class ProcessPause {
   ProcessPause(pid_t pid, StopEffect tolerated);
   ProcessPause(const ProcessPause&) = delete;
   ProcessPause& operator=(const ProcessPause&) = delete;
-  ~ProcessPause();
 
   const std::map<pid_t, PausedThread>& threads() const { return threads_; }
 
@@ -44,7 +44,6 @@ class ProcessPause {
   bool undisturbed() const;
 
  private:
-  class BlockedSignals;
   enum class Step { kWaiting, kPaused, kGone };
   struct Approach;
 
@@ -54,7 +53,7 @@ class ProcessPause {
   pid_t pid_;
   StopEffect tolerated_;
   int stalls_ = 0;  // each doubles the moment that `advance` gives
-  std::unique_ptr<BlockedSignals> blocked_signals_;
+  ScopedSignalBlock blocked_signals_;
   std::map<pid_t, PausedThread> threads_;
 };
 

@@ -16,6 +16,8 @@
 #include "platform/error.h"
 #include "platform/proc.h"
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/clock_signal.h"
+#include "platform/signal_safe/signal_mask.h"
 #include "platform/text.h"
 
 namespace gyre {
@@ -23,6 +25,11 @@ namespace {
 
 constexpr int64_t kShortestNapNs = 100'000;
 constexpr int64_t kPatienceAtDetachNs = 100'000'000;
+
+// The second kind is a perf clock's. Urgent data on a socket comes with another code.
+bool is_clock_signal(const siginfo_t& info) {
+  return info.si_signo == kClockSignal && (is_from_gyres_timer(info) || info.si_code == POLL_IN);
+}
 
 bool has_ended(pid_t pid, pid_t tid) { return proc::has_ended(proc::thread_state(pid, tid)); }
 
@@ -96,10 +103,22 @@ std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
 
 TracedThread::~TracedThread() {
   if (!stop(kPatienceAtDetachNs)) return;
+  for (int i = 0; i < 2 && would_fail_for_clock_signal(); ++i) {
+    resume();  // only as far as the signal's stop
+    if (wait(kPatienceAtDetachNs) != State::kStopped && !stop(kPatienceAtDetachNs)) return;
+  }
   if (ptrace(PTRACE_DETACH, tid_, nullptr, nullptr) == 0) return;
   // It was killed while stopped. Its parent hears of that only once its tracer has.
   state_ = State::kRunning;
   wait(kPatienceAtDetachNs);
+}
+
+bool TracedThread::would_fail_for_clock_signal() const {
+  if (!registers_.is_interrupted_call() || (signal_mask() & signal_bit(kClockSignal)) != 0) return false;
+  siginfo_t pending[32];
+  __ptrace_peeksiginfo_args of_thread{0, 0, std::size(pending)};
+  const long count = ptrace(PTRACE_PEEKSIGINFO, tid_, &of_thread, pending);
+  return std::any_of(pending, pending + std::max(count, 0L), is_clock_signal);
 }
 
 TracedThread::State TracedThread::poll() {
@@ -122,7 +141,10 @@ TracedThread::State TracedThread::poll() {
   } else {
     // A signal came first, and its stop has used up the interrupt.
     ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
-    ptrace(PTRACE_CONT, tid_, nullptr, static_cast<intptr_t>(event.si_status & 0xff));
+    siginfo_t signal{};
+    ptrace(PTRACE_GETSIGINFO, tid_, nullptr, &signal);
+    ptrace(PTRACE_CONT, tid_, nullptr,
+           static_cast<intptr_t>(is_clock_signal(signal) ? 0 : event.si_status & 0xff));
   }
   return state_;
 }

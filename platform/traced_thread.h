@@ -18,7 +18,8 @@ namespace gyre {
 [[noreturn]] void fail_to_trace(pid_t pid, pid_t tid, int error);
 
 // One thread of another process under ptrace. It is seized, not attached, so no signal is involved and
-// the kernel resumes it if the tracer dies. Signals that arrive meanwhile are passed on at once.
+// the kernel resumes it if the tracer dies. Signals that arrive meanwhile are passed on at once, but for
+// those of gyre's clocks: after a stop, their handler would make a sleeping call fail.
 //
 // A stop makes some system calls fail with EINTR (epoll_wait, sigtimedwait, sockets with a timeout); those
 // are set to restart. A write that has blocked halfway cannot be restarted: see platform/blocked_call.h.
@@ -70,6 +71,7 @@ class TracedThread {
 
  private:
   explicit TracedThread(pid_t tid) : tid_(tid) {}
+  bool would_fail_for_clock_signal() const;
   void on_stop();
   void on_watched_call();
 

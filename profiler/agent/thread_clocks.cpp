@@ -12,8 +12,6 @@ constexpr int64_t kSlowPeriod = 10 * clock::kMillisecond;
 // A timer that is due at once would fire inside gyre's own call.
 constexpr int64_t kSoon = 20 * clock::kMicrosecond;
 
-void* timer_cookie() { return &connection; }
-
 void set_timer(ThreadState& thread, int64_t first, int64_t period) {
   const itimerspec setting{clock::to_timespec(period), clock::to_timespec(first)};
   if (sys::call(SYS_timer_settime, thread.own.timer, 0, &setting, nullptr) == 0)
@@ -23,7 +21,7 @@ void set_timer(ThreadState& thread, int64_t first, int64_t period) {
 }  // namespace
 
 bool is_clock_signal(const siginfo_t& info) {
-  return (info.si_code == SI_TIMER && info.si_value.sival_ptr == timer_cookie()) ||
+  return is_from_gyres_timer(info) ||
          (info.si_code == POLL_IN && info.si_fd == connection.invitation.perf_descriptor);
 }
 
@@ -50,7 +48,7 @@ bool create_timer(ThreadState& thread) {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = kClockSignal;
-  event.sigev_value.sival_ptr = timer_cookie();
+  event.sigev_value.sival_ptr = reinterpret_cast<void*>(kTimerCookie);
   event._sigev_un._tid = thread.tid;
   thread.own.timer = -1;
   thread.own.timer_period = 0;

@@ -1,16 +1,12 @@
 #pragma once
 
-#include <csignal>
-
+#include "platform/signal_safe/clock_signal.h"
 #include "profiler/agent/thread_state.h"
 #include "profiler/buffer/channel.h"
 
 // Each thread has a CPU timer, made here, and may have a perf clock, which the collector makes for it.
 // Neither ever signals a thread that is inside a system call.
 namespace gyre::agent {
-
-// Its default action is to do nothing, so a stray one after exec is harmless.
-constexpr int kClockSignal = SIGURG;
 
 bool is_clock_signal(const siginfo_t& info);
 

@@ -35,7 +35,7 @@ void Arming::run(pid_t owner) {
 
 bool Arming::is_done() const {
   const Target& target = borrower_.target();
-  if (borrower_.has_met_new_sandbox()) return true;
+  if (std::ranges::all_of(threads_, [&](pid_t tid) { return borrower_.is_in_new_sandbox(tid); })) return true;
   if (to_visit_.empty() && to_adopt_.empty() && !borrower_.has_area()) return true;
   return !target.is_current(target.reader()) &&
          std::ranges::none_of(threads_, [&](pid_t tid) { return target.is_current(tid); });
@@ -45,6 +45,7 @@ bool Arming::is_done() const {
 bool Arming::visit_waiting() {
   bool were_ready = true;
   std::erase_if(to_visit_, [&](const SurveyedThread& thread) {
+    if (borrower_.is_in_new_sandbox(thread.tid)) return true;
     const StopCost cost = borrower_.costs().of(thread.tid);
     if (cost > StopCost::kRunning) return cost == StopCost::kEnded;
     const bool is_visited = visit(thread);
@@ -92,7 +93,8 @@ bool Arming::tidy_up() {
   if (!to_adopt_.empty() || borrower_.has_area()) {
     borrow_any(StopCost::kRunning, [&](BorrowedThread& borrowed) {
       if (!safe_moment_.obstacle_to_handler(borrowed.thread()).empty()) return false;
-      if (!to_adopt_.empty()) settle(borrowed);
+      // That also puts off a sleeper's next tick, which must not come on its way back into the call.
+      if (!to_adopt_.empty() || borrowed.thread().registers().is_interrupted_call()) settle(borrowed);
       borrowed.unmap_area();
       return true;
     });

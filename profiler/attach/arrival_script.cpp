@@ -40,6 +40,7 @@ ArrivalScript::ArrivalScript(const Target& target, const Libraries& libraries, D
     script_.point(arrival, offsetof(Arrival, libunwind_path), unwind_->begin(script_));
     result_ = script_.call(arrive, {arrival, script_.mask_address()});
     unwind_->end(script_);
+    script_.go_on_unless(busy_);
     if (way == Delivery::Way::kHandOver) {
       script_.mend_failed_calls(
           [gyre = gyre_.get(), unwind = unwind_.get()](pid_t tid, uint64_t script, TracedRegisters& call) {
@@ -156,12 +157,16 @@ void ArrivalScript::unlock_loader() {
   script_.go_on_always();
 }
 
-// Returns the function to call. Modules that come later find the API in the global scope.
+// Returns the function to call, and has the next calls left out if the loading fails: dlsym would crash with
+// no handle, since the stub is no caller that it expects. Modules that come later find the API in the global
+// scope.
 Script::Word ArrivalScript::load_library(Script::Place arrival, const std::string& name) {
   if (!name.empty()) script_.point(arrival, offsetof(Arrival, library_name), script_.add_text(name));
   const Script::Word library = call_libc("dlopen", {gyre_->begin(script_), RTLD_NOW | RTLD_GLOBAL});
-  call_libc("snprintf", {error_, kErrorSize, script_.add_text("%s"), call_libc("dlerror", {})});
+  const Script::Word error = call_libc("dlerror", {});
+  call_libc("snprintf", {error_, kErrorSize, script_.add_text("%s"), error});
   gyre_->end(script_);
+  script_.go_on_unless(call_libc("ffsl", {error}));  // only an int is tested
   settle_function_ = call_libc("dlsym", {library, script_.add_text(buffer::kSettleFunction)});
   transfer_code_ = call_libc("dlsym", {library, script_.add_text(buffer::kTransferCode)});
   sandbox_gate_ = call_libc("dlsym", {library, script_.add_text(buffer::kSandboxGate)});

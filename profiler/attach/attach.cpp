@@ -143,7 +143,10 @@ bool Attachment::try_threads() {
   const std::vector<SurveyedThread> threads = survey_threads(target_, borrower_.costs());
   std::vector<SurveyedThread> shuffled = threads;
   std::ranges::shuffle(shuffled, random_);
-  std::ranges::sort(shuffled, {}, &SurveyedThread::cost);
+  // Programs count on the first thread to take the signals that are sent to the process.
+  std::ranges::sort(shuffled, {}, [&](const SurveyedThread& thread) {
+    return std::pair(thread.cost, thread.tid == target_.pid());
+  });
   std::map<StopCost, size_t> tried;
   for (const SurveyedThread& thread : shuffled) {
     if (thread.cost > tolerated || tried[thread.cost]++ >= kTriedAtEachCost) continue;
@@ -187,9 +190,9 @@ bool Attachment::try_thread(const SurveyedThread& thread, const std::vector<Surv
     last_obstacle_ = safe_moment_->obstacle(borrowed.thread());
     if (!last_obstacle_.empty()) return false;
     std::optional<Standstill> standstill;
-    if (target_.library() == nullptr && Standstill::is_called_for(target_.pid()))
+    if (!had_library_ && Standstill::is_called_for(target_.pid()))
       standstill.emplace(borrower_, thread.tid, all);
-    if (borrower_.has_met_new_sandbox()) return false;
+    if (borrower_.has_met_new_sandbox() || !target_.is_current(thread.tid)) return false;
     last_obstacle_ = "without room on its stack, or its code could not be written";
     is_stale_ = true;
     const auto on_delay = [&] {

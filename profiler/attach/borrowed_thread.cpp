@@ -129,7 +129,7 @@ bool BorrowedThread::await_script(const cpu::StubArea& area, const Script& scrip
                                   const std::function<void()>& on_delay) {
   thread_->resume();
   const int64_t start = clock::now();
-  for (int64_t next_look = 4 * kMillisecond;;) {
+  for (int64_t next_look = kMillisecond;;) {
     // A thread that is slow is most likely waiting for a CPU, perhaps this one.
     const State state =
         thread_->wait(50 * clock::kMicrosecond + std::min((clock::now() - start) / 16, kMillisecond));
@@ -146,10 +146,8 @@ bool BorrowedThread::await_script(const cpu::StubArea& area, const Script& scrip
           thread_->tid(), kPatienceForScript / clock::kSecond);
     }
     if (waited < next_look) continue;
-    if (!abandon_trial(area, script, waited)) {
-      if (on_delay) on_delay();
-      if (waited >= kPatienceForLock) break_deadlock(area, waited);
-    }
+    if (on_delay) on_delay();
+    if (!abandon_trial(area, script, waited) && waited >= kPatienceForLock) break_deadlock(area, waited);
     next_look = waited + kMillisecond;
   }
   return thread_->stop(kPatienceForStop) && target_.stub().is_waiting(thread_->registers());

@@ -1,5 +1,6 @@
 #include "profiler/attach/borrower.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <linux/seccomp.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -12,10 +13,13 @@
 namespace gyre::attach {
 namespace {
 
-// Shuts the library's SandboxGate, if it has an address, for as long as this lives.
+// Shuts the library's SandboxGate, if the process has one, for as long as this lives.
 class ScopedShutGate {
  public:
-  ScopedShutGate(pid_t tid, uint64_t address) : tid_(tid), address_(address) { set(1); }
+  ScopedShutGate(const Target& target, pid_t tid)
+      : target_(target), tid_(tid), address_(target.sandbox_gate()) {
+    set(1);
+  }
   ScopedShutGate(const ScopedShutGate&) = delete;
   ScopedShutGate& operator=(const ScopedShutGate&) = delete;
   ~ScopedShutGate() { set(0); }
@@ -26,10 +30,13 @@ class ScopedShutGate {
   }
 
  private:
+  // After an exec the id may be another program's.
   void set(int32_t is_shut) const {
-    if (address_ != 0) write_array(tid_, address_ + offsetof(buffer::SandboxGate, is_shut), &is_shut);
+    if (address_ != 0 && target_.is_current(tid_))
+      write_array(tid_, address_ + offsetof(buffer::SandboxGate, is_shut), &is_shut);
   }
 
+  const Target& target_;
   pid_t tid_;
   uint64_t address_;
 };
@@ -44,11 +51,12 @@ uint64_t runnable_threads() {
 
 // ptrace cannot let go of a thread that has not stopped, but the end of the tracing thread does.
 bool Borrower::borrow(pid_t tid, const std::function<bool(BorrowedThread&)>& use) {
-  if (is_rush()) return false;
+  if (is_in_new_sandbox(tid) || is_rush()) return false;
   const ScopedSignalBlock own_signals;  // Ctrl-Z must not leave the thread stopped
   pid_t tracer = 0;
   const bool result = std::async(std::launch::async, [&] {
                         tracer = gettid();
+                        const absl::Cleanup last = [&] { let_stragglers_go(); };
                         return borrow_here(tid, use);
                       }).get();
   // The kernel does that a little after a join has returned.
@@ -71,8 +79,9 @@ bool Borrower::is_rush() {
 void Borrower::look_for_new_sandbox(pid_t tid) {
   if (!filter_counts_) return;
   const std::string status = proc::read(target_.pid(), tid, "status").value_or("");
-  has_met_new_sandbox_ |= proc::number_in(status, "Seccomp") == SECCOMP_MODE_STRICT ||
-                          !filter_counts_->contains(proc::number_in(status, "Seccomp_filters"));
+  if (proc::number_in(status, "Seccomp") == SECCOMP_MODE_STRICT ||
+      !filter_counts_->contains(proc::number_in(status, "Seccomp_filters")))
+    newly_sandboxed_.insert(tid);
 }
 
 void Borrower::note_stop(const BorrowedThread& borrowed) {
@@ -92,13 +101,27 @@ bool Borrower::borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>
   return result;
 }
 
+// Each is mended as it stops, like any other. One that takes too long is left to the end of this thread.
+void Borrower::let_stragglers_go() {
+  const int64_t end = clock::now() + clock::kSecond;
+  while (!stragglers_.empty() && clock::now() < end) {
+    stragglers_.front()->wait(200 * clock::kMicrosecond);
+    std::erase_if(stragglers_, [&](std::unique_ptr<TracedThread>& thread) {
+      if (thread->poll() == TracedThread::State::kRunning) return false;
+      note_stop(BorrowedThread(target_, std::move(thread), area_));
+      return true;
+    });
+  }
+  stragglers_.clear();
+}
+
 bool Borrower::use_outside_new_sandbox(BorrowedThread& borrowed,
                                        const std::function<bool(BorrowedThread&)>& use) {
   const pid_t tid = borrowed.thread().tid();
-  const ScopedShutGate gate(tid, target_.sandbox_gate());
+  const ScopedShutGate gate(target_, tid);
   if (gate.is_anyone_passing()) return false;
   look_for_new_sandbox(tid);
-  return !has_met_new_sandbox_ && use(borrowed);
+  return !is_in_new_sandbox(tid) && use(borrowed);
 }
 
 }  // namespace gyre::attach

@@ -22,13 +22,17 @@ class Borrower {
   // entered a sandbox since they were checked, and a script might get it killed.
   void expect_filter_counts(std::optional<std::set<uint64_t>> counts) {
     filter_counts_ = std::move(counts);
-    has_met_new_sandbox_ = false;
+    newly_sandboxed_.clear();
   }
   void look_for_new_sandbox(pid_t tid);
-  bool has_met_new_sandbox() const { return has_met_new_sandbox_; }
+  bool is_in_new_sandbox(pid_t tid) const { return newly_sandboxed_.contains(tid); }
+  bool has_met_new_sandbox() const { return !newly_sandboxed_.empty(); }
 
   // Call just before a thread is let go.
   void note_stop(const BorrowedThread& borrowed);
+
+  // Within `use`, for a further thread that has been interrupted and has yet to stop.
+  void let_go_last(std::unique_ptr<TracedThread> thread) { stragglers_.push_back(std::move(thread)); }
 
   const Target& target() const { return target_; }
   StopCosts& costs() { return costs_; }
@@ -39,16 +43,18 @@ class Borrower {
 
  private:
   bool is_rush();
+  void let_stragglers_go();
   bool borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use);
   bool use_outside_new_sandbox(BorrowedThread& borrowed, const std::function<bool(BorrowedThread&)>& use);
 
   const Target& target_;
   StopCosts costs_;
   cpu::StubArea area_;
+  std::vector<std::unique_ptr<TracedThread>> stragglers_;
   int64_t longest_pause_ = 0;
   int64_t rush_start_ = 0;
   std::optional<std::set<uint64_t>> filter_counts_;
-  bool has_met_new_sandbox_ = false;
+  std::set<pid_t> newly_sandboxed_;
 };
 
 }  // namespace gyre::attach

@@ -30,15 +30,16 @@ bool enters_allocator(std::string_view name) {
 // handlers or files. A fork holds the fork handlers' while it waits for the files'.
 bool takes_locks(std::string_view name) {
   return name == "fork" || name == "abort" ||
-         starts_with_any(name, {"dl", "_dl_catch", "__register_atfork", "__cxa_finalize", "pthread_create",
-                                "pthread_detach", "pthread_exit", "pthread_tryjoin", "setuid", "setgid",
-                                "seteuid", "setegid", "setre", "setgroups", "__cxa_at", "on_exit",
-                                "_IO_flush_all", "_IO_link_in", "_IO_un_link"});
+         starts_with_any(name,
+                         {"dl", "_dl_catch", "__register_atfork", "__cxa_finalize", "pthread_create",
+                          "pthread_detach", "pthread_exit", "setuid", "setgid", "seteuid", "setegid", "setre",
+                          "setgroups", "__cxa_at", "on_exit", "_IO_flush_all", "_IO_link_in", "_IO_un_link"});
 }
 
 // A join frees the other thread's stack once it has waited, and exit holds a lock between its handlers.
 bool takes_locks_when_awake(std::string_view name) {
-  return name == "exit" || starts_with_any(name, {"pthread_join", "pthread_timedjoin", "pthread_clockjoin"});
+  return name == "exit" ||
+         starts_with_any(name, {"pthread_join", "pthread_tryjoin", "pthread_timedjoin", "pthread_clockjoin"});
 }
 
 bool is_in(const std::vector<Range>& ranges, uint64_t address) {

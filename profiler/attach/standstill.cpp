@@ -22,7 +22,8 @@ Standstill::Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThr
     : borrower_(borrower),
       loader_(loader),
       start_(clock::now()),
-      loaders_cpu_time_(proc::cpu_time(borrower.target().pid(), loader)) {
+      loaders_cpu_time_(proc::cpu_time(borrower.target().pid(), loader)),
+      reaper_(borrower.target().pid()) {
   constexpr int kMostRounds = 8;
   const Target& target = borrower.target();
   for (const char* name : {"syscall", "prctl"})
@@ -40,8 +41,8 @@ Standstill::Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThr
   }
   for (int round = 1; !wanted.empty(); ++round) {
     hold(wanted);
-    if (round == kMostRounds || held_.size() == kMostHeld) break;
-    wanted = newcomers();
+    if (round == kMostRounds) break;
+    wanted = count() < kMostHeld ? newcomers() : std::vector<pid_t>();
     held_.remove_if([&](const BorrowedThread& held) {
       if (!may_be_past_wrapper(held.thread().registers())) return false;
       wanted.push_back(held.thread().tid());
@@ -52,19 +53,39 @@ Standstill::Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThr
   borrower_.look_for_new_sandbox(loader);
 }
 
-// They are all asked first, since each may have to wait for a CPU in order to stop.
+Standstill::~Standstill() {
+  let_go();
+  for (Stopping& stopping : stopping_) borrower_.let_go_last(std::move(stopping.thread));
+}
+
+// They are all asked first, since each may have to wait for a CPU in order to stop. One that is in a long
+// system call is not waited for: it cannot get back to the program without stopping.
 void Standstill::hold(const std::vector<pid_t>& tids) {
-  std::vector<std::unique_ptr<TracedThread>> stopping;
+  const pid_t pid = borrower_.target().pid();
+
   for (const pid_t tid : tids) {
-    if (held_.size() + stopping.size() == kMostHeld) break;
+    if (count() == kMostHeld) break;
     if (borrower_.costs().of(tid) > StopCost::kRunning) continue;
-    if (auto thread = TracedThread::interrupt(borrower_.target().pid(), tid))
-      stopping.push_back(std::move(thread));
+    const int64_t cpu_time = proc::cpu_time(pid, tid);
+    if (auto thread = TracedThread::interrupt(pid, tid)) stopping_.push_back({std::move(thread), cpu_time});
   }
-  for (auto& thread : stopping) {
-    const BorrowedThread& held = held_.emplace_back(borrower_.target(), std::move(thread), borrower_.area());
+  const auto awaits_cpu = [&](const Stopping& stopping) {
+    const pid_t tid = stopping.thread->tid();
+    const char state = proc::thread_state(pid, tid);
+    return state == 't' || (state == 'R' && proc::cpu_time(pid, tid) - stopping.cpu_time < 5 * kMillisecond);
+  };
+  for (take_stopped(); std::ranges::any_of(stopping_, awaits_cpu) && !is_overdue(); take_stopped())
+    stopping_.front().thread->wait(100 * clock::kMicrosecond);
+}
+
+void Standstill::take_stopped() {
+  stopping_.remove_if([&](Stopping& stopping) {
+    if (stopping.thread->poll() == TracedThread::State::kRunning) return false;
+    const BorrowedThread& held =
+        held_.emplace_back(borrower_.target(), std::move(stopping.thread), borrower_.area());
     if (held.is_stopped()) borrower_.look_for_new_sandbox(held.thread().tid());
-  }
+    return true;
+  });
 }
 
 std::vector<pid_t> Standstill::newcomers() {
@@ -81,17 +102,18 @@ bool Standstill::may_be_past_wrapper(const TracedRegisters& registers) const {
          std::ranges::any_of(ways_into_sandbox_, [&](const Range& way) { return way.contains(pc); });
 }
 
+bool Standstill::is_overdue() const { return clock::now() - start_ > 200 * kMillisecond; }
+
 void Standstill::end_if_in_the_way() {
   const pid_t pid = borrower_.target().pid();
-  if (held_.empty()) return;
-  if (proc::thread_state(pid, loader_) == 'S' ||
-      proc::cpu_time(pid, loader_) - loaders_cpu_time_ > 6 * kMillisecond ||
-      clock::now() - start_ > 200 * kMillisecond) {
-    end();
-  }
+  if (count() == 0) return;
+  is_over_ = is_over_ || is_overdue() || proc::thread_state(pid, loader_) == 'S' ||
+             proc::cpu_time(pid, loader_) - loaders_cpu_time_ > 6 * kMillisecond;
+  is_over_ ? let_go() : take_stopped();
 }
 
-void Standstill::end() {
+void Standstill::let_go() {
+  take_stopped();
   for (const BorrowedThread& held : held_) borrower_.note_stop(held);
   held_.clear();
 }

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "platform/thread_reaper.h"
 #include "profiler/attach/borrower.h"
 #include "profiler/attach/thread_survey.h"
 
@@ -22,25 +23,36 @@ class Standstill {
   Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThread> threads);
   Standstill(const Standstill&) = delete;
   Standstill& operator=(const Standstill&) = delete;
-  ~Standstill() { end(); }
+  ~Standstill();
 
   // One of the threads may hold a lock that the loading waits for, asleep or spinning.
   void end_if_in_the_way();
 
  private:
+  struct Stopping {
+    std::unique_ptr<TracedThread> thread;
+    int64_t cpu_time;  // when it was asked to
+  };
+
+  size_t count() const { return stopping_.size() + held_.size(); }
+  bool is_overdue() const;
   void hold(const std::vector<pid_t>& tids);
+  void take_stopped();
   std::vector<pid_t> newcomers();
   bool may_be_past_wrapper(const TracedRegisters& registers) const;
-  void end();
+  void let_go();
 
   Borrower& borrower_;
   const pid_t loader_;
   const int64_t start_;
   const int64_t loaders_cpu_time_;
+  const ThreadReaper reaper_;
   std::vector<Range> ways_into_sandbox_;
   Range thread_local_lookup_;
   std::set<pid_t> known_;
+  std::list<Stopping> stopping_;
   std::list<BorrowedThread> held_;
+  bool is_over_ = false;
 };
 
 }  // namespace gyre::attach

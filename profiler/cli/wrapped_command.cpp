@@ -91,7 +91,10 @@ int WrappedCommand::run(const std::string& variable, bool keeps_output) {
   if (!keeps_output) dup2(null.get(), STDOUT_FILENO);
 
   int status = 0;
-  while (waitpid(pid_, &status, WNOHANG) == 0) {
+  // As a container's first process, this one gets its orphans too.
+  for (pid_t ended = 0;
+       (ended = waitpid(getpid() == 1 ? -1 : pid_, &status, WNOHANG)) >= 0 && ended != pid_;) {
+    if (ended > 0) continue;
     siginfo_t info{};
     const int signal = sigwaitinfo(&signals, &info);
     // The terminal's signals reach the command by themselves.

@@ -32,11 +32,21 @@ bool has_library(pid_t pid) {
       proc::mappings(pid), [](const proc::Mapping& mapping) { return mapping.path.ends_with("libgyre.so"); });
 }
 
+// After `gyre record -- ./server &`, the id that a shell or a service manager knows is gyre's own.
+std::optional<buffer::ChannelName> collector_of_command(pid_t pid) {
+  if (proc::read(pid, "comm") != "gyre\n") return std::nullopt;
+  for (const uint64_t child : proc::numbers(proc::read(pid, pid, "children").value_or(""))) {
+    if (auto name = collector_of(static_cast<pid_t>(child))) return name;
+  }
+  return std::nullopt;
+}
+
 // As in `LD_PRELOAD=libgyre.so ./server & gyre start $!`, where the process may not have run its program yet.
 std::optional<buffer::ChannelName> await_collector_of(pid_t pid) {
   constexpr int64_t kStartUp = clock::kSecond;
   for (;; usleep(5000)) {
-    const auto name = collector_of(pid);
+    auto name = collector_of(pid);
+    if (!name) name = collector_of_command(pid);
     if (name || proc::age(pid).value_or(kStartUp) >= kStartUp) return name;
   }
 }

@@ -2,6 +2,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "platform/signal_safe/clock_signal.h"
+#include "platform/traced_thread.h"
 #include "platform/unique_fd.h"
 #include "profiler/attach/stop_cost.h"
 #include "tests/attach/attach_fixture.h"
@@ -85,6 +87,21 @@ TEST_P(AttachInCall, LetsItGoOn) {
   expect_no_harm();
 }
 
+TEST_P(AttachInCall, LetsItGoOnThoughAClockTicksDuringTheStop) {
+  start({program("patient"), "call", GetParam()},
+        {.env = {"LD_PRELOAD=" + libgyre_path()}, .cwd = dir_.path()});
+  await_sleep_of_all();
+  auto thread = TracedThread::interrupt(pid_, pid_);
+  ASSERT_EQ(thread->wait(30'000'000'000), TracedThread::State::kStopped);
+  siginfo_t tick{};
+  tick.si_code = SI_TIMER;
+  tick.si_value.sival_ptr = reinterpret_cast<void*>(kTimerCookie);
+  ASSERT_EQ(syscall(SYS_rt_tgsigqueueinfo, pid_, pid_, kClockSignal, &tick), 0);
+  thread.reset();
+  await_sleep_of_all();
+  expect_no_harm();
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, AttachInCall,
                          testing::Values("nanosleep", "poll", "pause", "epoll_wait", "sigtimedwait",
                                          "sigsuspend"),
@@ -142,7 +159,8 @@ TEST_P(AttachAsleep, DoesNoHarm) {
   record([&] { expect_no_harm(); });
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, AttachAsleep, testing::Values("coroutines", "datagram", "dlerror", "vfork"),
+INSTANTIATE_TEST_SUITE_P(Each, AttachAsleep,
+                         testing::Values("coroutines", "datagram", "dlerror", "vfork", "join"),
                          [](const auto& info) { return std::string(info.param); });
 
 TEST(AttachTransfer, IsCompletedOnlyOnAStream) {
@@ -291,10 +309,40 @@ TEST_F(Attach, AProgramMayOpenTheLibraryItself) {
 // Root's gyre lies in a directory that the other user cannot enter.
 TEST_F(Attach, ReachesAProcessThatCannotReadTheLibrary) {
   gyre_ = installation_.emplace().gyre();
+  ASSERT_EQ(chown(installation_->prefix().c_str(), geteuid(), getegid()), 0);
   output_of({"chmod", "go=", installation_->prefix()});
   start({dir_.copy(program("patient")), "work"}, {.unprivileged = true});
   expect_work_is_seen();
   expect_no_harm();
+}
+
+TEST_F(Attach, ReachesAProcessThatMayNotMapTheLibrarysFile) {
+  use_unprivileged_gyre();
+  start({"unshare", "--map-root-user", "--mount", "sh", "-c", "mount --bind -o noexec $0 $0 && exec $1 work",
+         installation_->prefix(), dir_.copy(program("patient"))},
+        options_);
+  expect_work_is_seen();
+  expect_no_harm();
+}
+
+TEST_F(Attach, FollowsAnExecThatComesAsItStopsTheThreads) {
+  for (int round = 0; round < 5; ++round) {
+    start({program("execs_when_traced"), "sh", "-c", "read one; read none; exit 7"});
+    const RunResult result = attach_briefly();
+    EXPECT_EQ(result.status, 0) << result;
+    process_->write("\n");
+    EXPECT_EQ(process_->finish().status, 7);
+  }
+}
+
+TEST_F(Attach, AHeapSnapshotKeepsNoExecWaitingEither) {
+  for (int round = 0; round < 5; ++round) {
+    start({program("execs_when_traced"), "sh", "-c", "read one; read none; exit 7"});
+    EXPECT_FALSE(
+        run({gyre_, "heap", "snapshot", std::to_string(pid_), "-o", dir_ / "heap.heapsnapshot"}).timed_out);
+    process_->write("\n");
+    EXPECT_EQ(process_->finish().status, 7);
+  }
 }
 
 TEST_F(Attach, ReachesIntoOtherMountPidNetworkAndUserNamespaces) {

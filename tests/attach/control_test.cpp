@@ -48,6 +48,15 @@ TEST(ControlOfANewProcess, WaitsForItToLoadTheLibrary) {
   EXPECT_THAT(output_of({gyre_path(), "status", std::to_string(shell.pid())}), HasSubstr("stopped"));
 }
 
+TEST(ControlOfANewProcess, TakesTheIdOfGyreRecordForItsCommands) {
+  const TempDir dir;
+  Process recorder({gyre_path(), "record", "--", workload_path("puppet"), "say=ready", "wait"},
+                   {.cwd = dir.path()});
+  recorder.await_out("ready");
+  EXPECT_THAT(output_of({gyre_path(), "status", std::to_string(recorder.pid())}), HasSubstr("recording"));
+  EXPECT_EQ(recorder.finish().status, 0);
+}
+
 TEST_F(Control, RecordsOnlyFromStartToStop) {
   EXPECT_EQ(state(), "stopped");
   output_of(command("start"));

@@ -57,6 +57,12 @@ TEST_F(Attach, BorrowsNoThreadThatHasEnteredASandboxSinceTheCheck) {
   expect_no_harm();
 }
 
+TEST_F(Attach, ArmsTheOtherThreadsWhenOneHasEnteredASandbox) {
+  start({program("sleepers"), "late_filter"});
+  await_sleep_of_all();
+  EXPECT_GT(record([&] { expect_no_harm(); }).thread("in_recv").samples.under("host_work").count(), 0);
+}
+
 class AttachConfining : public Attach, public testing::WithParamInterface<const char*> {};
 
 TEST_P(AttachConfining, IsNotKilledByAFilterThatComesWhileTheLibraryLoads) {

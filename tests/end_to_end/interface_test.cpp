@@ -242,6 +242,14 @@ TEST_F(Record, LeavesTheCommandItsDescriptorsSignalsAndOtherPreloads) {
   EXPECT_EQ(output_of(launcher + record() + look, as_user()), output_of(launcher + look, as_user()));
 }
 
+TEST_F(Record, ReapsOrphansAsAContainersFirstProcess) {
+  const Strings container = {"unshare", "--map-current-user", "--pid", "--fork", "--mount-proc"};
+  const std::string awaits_orphans_end =
+      "orphan=$(sleep 0.1 >&- & echo $!); while [ -e /proc/$orphan ]; do sleep 0.02; done";
+  const RunResult result = run(container + record() + Strings{"sh", "-c", awaits_orphans_end}, as_user());
+  EXPECT_EQ(result.status, 0) << result;
+}
+
 TEST_F(Record, FlagsOverrideVariablesAndARateIsAnInterval) {
   output_of(record({"-F", "500"}) + puppet({"a=100"}), as_user({"GYRE_INTERVAL=10ms"}));
   EXPECT_EQ(read_profile(output()).interval, 2);

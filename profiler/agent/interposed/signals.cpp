@@ -53,7 +53,7 @@ int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeou
   int number = 0;
   do {
     number = past_false_wakeups([&] { return next::sigtimedwait(set, &taken, timeout); });
-  } while (number == kClockSignal && is_clock_signal(taken));
+  } while (number == gyre::kClockSignal && is_clock_signal(taken));
   if (number > 0 && info != nullptr) *info = taken;
   stop_holding_programs_signal();
   return number;

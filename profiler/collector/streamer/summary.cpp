@@ -122,7 +122,7 @@ std::string describe(const Summary& summary, const std::string& path, const std:
   for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
   text += describe_hottest(summary) + describe_unnamed(summary);
   if (summary.running_rows + summary.waiting_rows == 0)
-    text += "  it has no samples: no thread that matches GYRE_THREADS was seen to run or wait\n";
+    text += "  it has no samples: the recording was too short, or no thread matches GYRE_THREADS\n";
   if (is_pprof(path)) return text + fmt::format("  open it with: go tool pprof {}\n", shell_word(path));
   return text + fmt::format("  open it with: gyre view {}   (or load it at https://profiler.firefox.com)\n",
                             shell_word(path));

@@ -14,6 +14,7 @@ target_link_options(patient_fixed PRIVATE -no-pie)
 
 add_executable(confines_itself confines_itself.c)
 add_executable(entangled entangled.c)
+add_executable(execs_when_traced execs_when_traced.c)
 add_executable(sleepers sleepers.c)
 target_compile_options(sleepers PRIVATE -fexceptions)
 add_executable(many_slots many_slots.c)

@@ -49,6 +49,14 @@ static void await_end_of_input_in_writev(void) {
   CHECK(writev(ends[1], &all, 1) == sizeof plenty, "writev was cut short");
 }
 
+static void* write_until_end_of_input(void* unused) {
+  await_end_of_input_in_writev();
+  return unused;
+}
+
+// The only thread that can be stopped waits for another.
+static void in_join(void) { host_join(host_thread(write_until_end_of_input, NULL, 0)); }
+
 static void work_briefly(void) { host_work(30 * MS); }
 
 static void* wake_onto_tiny_stack(void* unused) {
@@ -131,11 +139,15 @@ static void* idle(void* unused) {
   return unused;
 }
 
-static void under_filter(void) {
+static void install_harmless_filter(void) {
   struct sock_filter allow = BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
   const struct sock_fprog filter = {1, &allow};
   MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+static void under_filter(void) {
+  install_harmless_filter();
   host_thread(idle, NULL, 0);
   await_end_of_input_in_writev();
 }
@@ -155,6 +167,27 @@ static void* work_after_timed_call(void* name) {
   while (!has_signal_stack()) host_work(MS);
   host_work(50 * MS);
   return NULL;
+}
+
+static void* confine_self_then_wake_other(void* unused) {
+  pthread_barrier_wait(&all_begun);
+  await_end_of_input_in_epoll();
+  install_harmless_filter();
+  host_work(100 * MS);
+  close(sockets[1]);
+  return unused;
+}
+
+static void with_late_filter(void) {
+  const struct timeval hour = {3600, 0};
+  MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+  MUST(setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &hour, sizeof hour) == 0);
+  pthread_barrier_init(&all_begun, NULL, 3);
+  host_thread(confine_self_then_wake_other, NULL, 0);
+  const pthread_t other = host_thread(work_after_timed_call, "in_recv", 0);
+  pthread_barrier_wait(&all_begun);
+  say_ready();
+  host_join(other);
 }
 
 static void in_timed_calls(void) {
@@ -247,9 +280,11 @@ static const struct {
     {"datagram", in_datagram_receive},
     {"dlerror", with_loader_error},
     {"vfork", in_vfork},
+    {"join", in_join},
     {"cancel", cancelling_writer},
     {"filter", under_filter},
     {"timed", in_timed_calls},
+    {"late_filter", with_late_filter},
     {"loader", with_busy_loader},
     {"allocator", keeping_allocator_locked},
     {"urgent", in_wait_that_opens_signal},
