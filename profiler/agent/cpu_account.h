@@ -61,6 +61,9 @@ class CpuAccount {
                             tick.cpu_time + 2 * (has_perf_ ? interval_ : step_));
     const int64_t unexplained = tick.cpu_time - explained_;
     const int64_t last_kernel_time = std::exchange(last_kernel_time_, tick.kernel_time);
+    const int64_t ticks_in_kernel =
+        std::min(tick.kernel_time, last_kernel_time) >= 0 ? tick.kernel_time - last_kernel_time : -1;
+    if (ticks_in_kernel >= 0) weigh_ticks(since_last_tick, user_time + ticks_in_kernel);
     const bool had_perf = has_perf_;
     const bool has_perf = perf_is_alive(user_time);
 
@@ -74,10 +77,9 @@ class CpuAccount {
     if (tick.follows_system_call) {
       // The signal comes at the call's end, after its tick. With no perf clock to claim the time in between
       // for user mode, the call gets just the ticks that it had.
-      const bool counts_ticks =
-          !has_perf && interval_ < step_ && std::min(tick.kernel_time, last_kernel_time) >= 0;
-      const int64_t ticks = counts_ticks ? tick.kernel_time - last_kernel_time : 0;
-      return take(kSystemCall, ticks > 0 ? ticks : unexplained);
+      if (has_perf || interval_ >= step_ || ticks_in_kernel <= 0) return take(kSystemCall, unexplained);
+      return take(kSystemCall, static_cast<int64_t>(static_cast<double>(ticks_in_kernel) * recent_cpu_time_ /
+                                                    recent_ticks_));
     }
     if (user_time < since_last_tick / 2 && unexplained > 0 && is_faulting(count_faults(), tick.cpu_time))
       return take(kPageFault, unexplained);
@@ -85,6 +87,13 @@ class CpuAccount {
   }
 
  private:
+  // The kernel counts a whole tick for whoever is running, though others may have had part of that time.
+  void weigh_ticks(int64_t cpu_time, int64_t ticks) {
+    constexpr double kMemory = 0.97;
+    recent_cpu_time_ = kMemory * recent_cpu_time_ + static_cast<double>(cpu_time);
+    recent_ticks_ = kMemory * recent_ticks_ + static_cast<double>(ticks);
+  }
+
   bool perf_is_alive(int64_t user_time) {
     user_time_without_perf_ += user_time;
     // A thread that is mostly in the kernel can have a few ticks in user mode with no perf signal between.
@@ -113,6 +122,8 @@ class CpuAccount {
   int64_t user_time_without_perf_;
   int64_t faults_;
   int64_t faults_counted_at_;
+  double recent_cpu_time_;
+  double recent_ticks_;
   bool has_perf_;
   bool has_ticked_;
 };

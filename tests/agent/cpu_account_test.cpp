@@ -18,14 +18,18 @@ enum class Doing { kComputing, kCalling, kFaulting, kInterrupted, kComputingWith
 // A thread and its two clocks, a microsecond at a time.
 class SimulatedThread {
  public:
-  explicit SimulatedThread(bool has_perf) : has_perf_(has_perf) { account_.start(kInterval, kTick, 0, 0); }
+  // `between_ticks` is the part of each tick's time that it gets.
+  explicit SimulatedThread(bool has_perf, int64_t between_ticks = kTick)
+      : has_perf_(has_perf), between_ticks_(between_ticks) {
+    account_.start(kInterval, kTick, 0, 0);
+  }
 
   void run(Doing doing, int64_t duration) {
     const bool in_user_mode = doing == Doing::kComputing || doing == Doing::kComputingWithSignalBlocked;
     for (const int64_t end = now_ + duration; now_ < end;) {
       ++now_;
       faults_ += doing == Doing::kFaulting ? 1 : 0;
-      if (now_ % kTick == 1'700) {
+      if (now_ % between_ticks_ == 1'700) {
         (in_user_mode ? user_time_ : kernel_time_) += kTick;
         timer_is_due_ = true;
       }
@@ -49,6 +53,7 @@ class SimulatedThread {
 
   CpuAccount account_{};
   bool has_perf_;
+  int64_t between_ticks_;
   bool timer_is_due_ = false;
   int64_t now_ = 0;
   int64_t user_time_ = 0;
@@ -70,6 +75,19 @@ TEST(CpuAccount, SharesMatchTheClockWithEitherClock) {
     EXPECT_NEAR(thread.share(SampleKind::kSystemCall), 0.3, 0.03);
     EXPECT_NEAR(thread.share(SampleKind::kPageFault), 0.1, 0.03);
     EXPECT_EQ(thread.share(SampleKind::kNotSampled), 0);
+  }
+}
+
+TEST(CpuAccount, SharesMatchTheClockThoughAnotherThreadRunsBetweenTheTicks) {
+  for (const int64_t between_ticks : {2'000, 3'000, 5'000}) {
+    SimulatedThread thread(false, between_ticks);
+    std::mt19937 random(1);
+    for (int round = 0; round < 2000; ++round) {
+      thread.run(Doing::kComputing, 1 + random() % 7000);
+      thread.run(Doing::kCalling, 1 + random() % 3000);
+    }
+    EXPECT_NEAR(thread.share(SampleKind::kSystemCall), 0.3, 0.02) << between_ticks;
+    EXPECT_NEAR(thread.share(SampleKind::kCpuTimer), 0.7, 0.02) << between_ticks;
   }
 }
 

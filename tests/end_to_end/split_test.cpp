@@ -75,9 +75,13 @@ using Clocks = SplitTest;
 TEST_P(Clocks, WaitsAndKernelTimeMatchTheClock) {
   const bool is_refused = GetParam() == "refused";
   const Strings launcher = {program("hosts/launcher_without_perf"), "error"};
+  // The timer takes a quarter as many samples. In that time a share's standard error falls to half a point.
+  const std::string seconds = GetParam() == "perf" ? "7" : "28";
   const Strings command =
-      record({"--clock", is_refused ? "auto" : GetParam()}) + Strings{program("workloads/split"), "7"};
-  const Split split = measure(is_refused ? launcher + command : command, as_user());
+      record({"--clock", is_refused ? "auto" : GetParam()}) + Strings{program("workloads/split"), seconds};
+  RunOptions options = as_user();
+  options.timeout_seconds = 170;
+  const Split split = measure(is_refused ? launcher + command : command, options);
 
   EXPECT_EQ(split.profile.clock, GetParam() == "perf" ? "perf" : "timer");
   EXPECT_EQ(split.printed["interrupted"].GetInt(), 0);
