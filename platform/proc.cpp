@@ -65,9 +65,8 @@ template <class Copy>
 ssize_t copy_through_file(pid_t tid, int flags, Copy copy) {
   const UniqueFd file(open(fmt::format("/proc/{}/mem", tid).c_str(), flags | O_CLOEXEC));
   const ssize_t count = file ? copy(file.get()) : -1;
-  if (count > 0) return count;
-  errno = count == 0 || errno == ENOENT || errno == ESRCH ? ESRCH : file ? EFAULT : EPERM;
-  return -1;
+  errno = count > 0 ? 0 : count == 0 || errno == ENOENT || errno == ESRCH ? ESRCH : file ? EFAULT : EPERM;
+  return count > 0 ? count : -1;
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 
@@ -121,13 +119,10 @@ Script::Place ArrivalScript::add_arrival(const buffer::Invitation& invitation, c
 // Another allocator might, so for that it is the last resort.
 void ArrivalScript::try_allocator() {
   constexpr size_t kBeyondThreadsCache = 2000;
-  const bool is_glibcs = std::ranges::none_of(target_.modules(), [&](const RemoteModule& module) {
-    return &module != &target_.libc() && module.find("malloc");
-  });
   // These two reach whichever malloc and free the program uses.
   call_libc("freeifaddrs", {call_libc("strdup", {script_.add_text(std::string(kBeyondThreadsCache, ' '))})});
   busy_ = script_.call(target_.stub().add_function(), {});
-  script_.end_trial(busy_, is_glibcs ? 4 * clock::kMillisecond : clock::kSecond);
+  script_.end_trial(busy_, target_.has_only_glibcs_allocator() ? 4 * clock::kMillisecond : clock::kSecond);
   script_.go_on_unless(busy_);
 }
 

@@ -1,5 +1,6 @@
 #include "profiler/attach/standstill.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,13 @@ using clock::kMillisecond;
 // Each adds to the pause of all.
 constexpr size_t kMostHeld = 32;
 
+// As programs do while they start. It stops once that is over, and is none the worse.
+bool waits_for_disk(pid_t pid, pid_t tid) {
+  const auto call = blocked_call(pid, tid);
+  return call && proc::thread_state(pid, tid) == 'D' && effect_of_stop(tid, *call) == StopEffect::kNone &&
+         call->number != SYS_vfork && call->number != SYS_clone && call->number != SYS_clone3;
+}
+
 }  // namespace
 
 bool Standstill::is_called_for(pid_t pid) { return proc::age(pid).value_or(0) < 60 * clock::kSecond; }
@@ -23,6 +31,7 @@ Standstill::Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThr
       loader_(loader),
       start_(clock::now()),
       loaders_cpu_time_(proc::cpu_time(borrower.target().pid(), loader)),
+      may_spin_(!borrower.target().has_only_glibcs_allocator()),
       reaper_(borrower.target().pid()) {
   constexpr int kMostRounds = 8;
   const Target& target = borrower.target();
@@ -65,7 +74,7 @@ void Standstill::hold(const std::vector<pid_t>& tids) {
 
   for (const pid_t tid : tids) {
     if (count() == kMostHeld) break;
-    if (borrower_.costs().of(tid) > StopCost::kRunning) continue;
+    if (borrower_.costs().of(tid) > StopCost::kRunning && !waits_for_disk(pid, tid)) continue;
     const int64_t cpu_time = proc::cpu_time(pid, tid);
     if (auto thread = TracedThread::interrupt(pid, tid)) stopping_.push_back({std::move(thread), cpu_time});
   }
@@ -102,13 +111,13 @@ bool Standstill::may_be_past_wrapper(const TracedRegisters& registers) const {
          std::ranges::any_of(ways_into_sandbox_, [&](const Range& way) { return way.contains(pc); });
 }
 
-bool Standstill::is_overdue() const { return clock::now() - start_ > 200 * kMillisecond; }
+bool Standstill::is_overdue() const { return clock::now() - start_ > clock::kSecond; }
 
 void Standstill::end_if_in_the_way() {
   const pid_t pid = borrower_.target().pid();
   if (count() == 0) return;
   is_over_ = is_over_ || is_overdue() || proc::thread_state(pid, loader_) == 'S' ||
-             proc::cpu_time(pid, loader_) - loaders_cpu_time_ > 6 * kMillisecond;
+             (may_spin_ && proc::cpu_time(pid, loader_) - loaders_cpu_time_ > 6 * kMillisecond);
   is_over_ ? let_go() : take_stopped();
 }
 

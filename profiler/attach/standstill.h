@@ -46,6 +46,7 @@ class Standstill {
   const pid_t loader_;
   const int64_t start_;
   const int64_t loaders_cpu_time_;
+  const bool may_spin_;  // glibc's locks do not
   const ThreadReaper reaper_;
   std::vector<Range> ways_into_sandbox_;
   Range thread_local_lookup_;

@@ -85,6 +85,9 @@ bool Target::find_runtime(uint64_t entry, uint64_t interpreter) {
   if (libc == modules_.rend()) return false;
   libc_ = modules_.rend() - libc - 1;
   check_libc();
+  has_only_glibcs_allocator_ = std::ranges::none_of(modules_, [&](const RemoteModule& module) {
+    return &module != &this->libc() && module.find("malloc");
+  });
   find_loader_locks();
   place_stub(executable);
   if (const RemoteModule* gyre = library()) {

@@ -30,6 +30,7 @@ class Target {
   // Null if the process does not have libgyre.so.
   const RemoteModule* library() const;
 
+  bool has_only_glibcs_allocator() const { return has_only_glibcs_allocator_; }
   uint64_t libc_function(std::string_view name) const;
   // The loader's recursive mutexes, in the order in which dlopen takes them. Empty if they are not found.
   const std::vector<uint64_t>& loader_locks() const { return loader_locks_; }
@@ -60,6 +61,7 @@ class Target {
   std::vector<RemoteModule> modules_;
   size_t libc_ = 0;
   size_t loader_ = 0;
+  bool has_only_glibcs_allocator_ = false;
   std::vector<uint64_t> loader_locks_;
   cpu::CallStub stub_;
   uint64_t sandbox_gate_ = 0;
