@@ -88,7 +88,7 @@ class Attachment {
   void arm_threads(pid_t owner);
 
   std::string_view last_obstacle() const { return last_obstacle_; }
-  int64_t longest_pause() const { return borrower_.longest_pause(); }
+  Pause longest_pause() const { return borrower_.longest_pause(); }
 
  private:
   struct Joined {
@@ -245,12 +245,12 @@ void Attachment::arm_threads(pid_t owner) {
 
 }  // namespace
 
-Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library) {
+Pause attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library) {
   const Libraries libraries{library, own_libunwind()};
   hurry();
   const pid_t owner = getppid();
   std::optional<Attachment> attachment;
-  int64_t earlier_pause = 0;
+  Pause earlier_pause;
   bool is_set_up = false;
   const int64_t start = clock::now();
   for (int64_t waited = 0; waited < kPatience; waited = clock::now() - start) {
@@ -271,7 +271,7 @@ Outcome attach(pid_t pid, const buffer::Invitation& invitation, const std::strin
   }
   if (attachment && attachment->has_joined()) {
     attachment->arm_threads(owner);
-    return {std::max(earlier_pause, attachment->longest_pause())};
+    return std::max(earlier_pause, attachment->longest_pause());
   }
   if (!attachment) fail("process {} has not loaded glibc, so it cannot load libgyre.so: use perf", pid);
   fail(

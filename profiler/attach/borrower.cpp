@@ -5,6 +5,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <future>
 
 #include "platform/signal_safe/clock.h"
@@ -40,6 +41,12 @@ class ScopedShutGate {
   pid_t tid_;
   uint64_t address_;
 };
+
+// The kernel adds a wait for a CPU when it ends, so the difference includes all of one that had begun before.
+int64_t time_in_queue(pid_t pid, pid_t tid) {
+  const auto times = proc::numbers(proc::read(pid, tid, "schedstat").value_or(""));
+  return times.size() < 2 ? 0 : static_cast<int64_t>(times[1]);
+}
 
 // As in "0.10 0.20 0.30 2/345 6789".
 uint64_t runnable_threads() {
@@ -90,14 +97,17 @@ void Borrower::note_stop(const BorrowedThread& borrowed) {
 }
 
 bool Borrower::borrow_here(pid_t tid, const std::function<bool(BorrowedThread&)>& use) {
+  const int64_t queued_before = time_in_queue(target_.pid(), tid);
   const int64_t start = clock::now();
   std::optional<BorrowedThread> borrowed(std::in_place, target_, TracedThread::interrupt(target_.pid(), tid),
                                          area_);
   if (!borrowed->is_stopped()) return false;
   const bool result = use_outside_new_sandbox(*borrowed, use);
   note_stop(*borrowed);
+  const int64_t queued = time_in_queue(target_.pid(), tid) - queued_before;
   borrowed.reset();
-  longest_pause_ = std::max(longest_pause_, clock::now() - start);
+  const int64_t length = clock::now() - start;
+  longest_pause_ = std::max(longest_pause_, {length, std::clamp<int64_t>(queued, 0, length)});
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "profiler/attach/borrowed_thread.h"
+#include "profiler/attach/pause.h"
 #include "profiler/attach/stop_cost.h"
 
 namespace gyre::attach {
@@ -39,7 +40,7 @@ class Borrower {
   cpu::StubArea& area() { return area_; }
   // Whether a script has left its area mapped: see BorrowedThread::unmap_area.
   bool has_area() const { return area_.address != 0; }
-  int64_t longest_pause() const { return longest_pause_; }
+  Pause longest_pause() const { return longest_pause_; }
 
  private:
   bool is_rush();
@@ -51,7 +52,7 @@ class Borrower {
   StopCosts costs_;
   cpu::StubArea area_;
   std::vector<std::unique_ptr<TracedThread>> stragglers_;
-  int64_t longest_pause_ = 0;
+  Pause longest_pause_;
   int64_t rush_start_ = 0;
   std::optional<std::set<uint64_t>> filter_counts_;
   std::set<pid_t> newly_sandboxed_;

@@ -99,15 +99,22 @@ UniqueFd claim(pid_t pid) {
   return lock;
 }
 
+std::string describe(const attach::Pause& pause) {
+  const double length_ms = static_cast<double>(pause.length) / 1e6;
+  const double queue_ms = static_cast<double>(pause.in_queue) / 1e6;
+  const std::string text = fmt::format("a pause of {:.1f} ms", length_ms);
+  return queue_ms < 2 ? text
+                      : fmt::format("{} (up to {:.1f} of them in the queue for a CPU)", text, queue_ms);
+}
+
 // In a child, which lets go of the thread that it has borrowed even if this process is killed.
 bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigset_t& blocked) {
   return run_in_shielded_child([&]() -> int {
            sigprocmask(SIG_UNBLOCK, &blocked, nullptr);
            try {
-             const attach::Outcome outcome = attach::attach(pid, invitation, collector::library_path());
-             fmt::print(stderr,
-                        "gyre: attached to process {} with a pause of {:.1f} ms; Ctrl-C ends the recording\n",
-                        pid, static_cast<double>(outcome.longest_pause) / 1e6);
+             const attach::Pause pause = attach::attach(pid, invitation, collector::library_path());
+             fmt::print(stderr, "gyre: attached to process {} with {}; Ctrl-C ends the recording\n", pid,
+                        describe(pause));
              _exit(0);
            } catch (const std::exception& error) {
              fmt::print(stderr, "gyre: {}\n", error.what());
