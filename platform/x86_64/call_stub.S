@@ -1,4 +1,4 @@
-// See call_stub.h. gyre copies this into another process; libgyre.so has it for gyre_transfer_rest.
+// See call_stub.h. gyre copies this into another process; libgyre.so has it for its last two functions.
 #include <sys/syscall.h>
 
 #include "platform/x86_64/call_stub_layout.h"
@@ -140,5 +140,15 @@ LABEL(gyre_stub_transfer_rest)
         .size   gyre_transfer_rest, . - gyre_transfer_rest
         .balign 8
 LABEL(gyre_stub_end)
+
+// See restarted_sleep.h.
+LABEL(gyre_leave_handler)
+        mov     %edx, %eax
+        shr     $32, %rdx
+        xrstor64 (%rsi)
+        mov     %rcx, %r14
+        mov     %r8, %r15
+        mov     %rdi, %rsp
+        jmp     .Lrestore
 
         .section .note.GNU-stack, "", @progbits

@@ -1,6 +1,7 @@
 #include "profiler/agent/signal_actions.h"
 
 #include "platform/signal_safe/clock.h"
+#include "platform/x86_64/restarted_sleep.h"
 #include "platform/x86_64/signal_frame.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
@@ -55,14 +56,17 @@ bool is_like_go(const struct sigaction& action) {
   return (action.sa_flags & kFlags) == kFlags && (mask_of(action.sa_mask) | kNeverBlocked) == kAllSignals;
 }
 
+bool just_came_to_our_stack(const ucontext_t& context) {
+  return context.uc_stack.ss_size == ThreadState::kSignalStackSize &&
+         !is_on_stack(context.uc_stack, cpu::stack_pointer(context));
+}
+
 // Enters the program's handler on the stack that the kernel would have chosen without gyre's.
 [[noreturn]] void enter_handler(int signal, siginfo_t* info, ucontext_t* context,
                                 const struct sigaction& action) {
   cpu::SignalFrame frame(info, context);
   const uintptr_t sp = cpu::stack_pointer(*context);
-  const bool just_came_to_our_stack =
-      context->uc_stack.ss_size == ThreadState::kSignalStackSize && !is_on_stack(context->uc_stack, sp);
-  if (just_came_to_our_stack && !has_go_runtime) {
+  if (just_came_to_our_stack(*context) && !has_go_runtime) {
     const stack_t programs = interrupted_thread_state(*context)->own.programs_signal_stack;
     const auto bottom = reinterpret_cast<uintptr_t>(programs.ss_sp);
     if (is_on_stack(programs, sp)) {
@@ -129,7 +133,12 @@ void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
   if (info == nullptr || context == nullptr) return;
   const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
   if (signal == kClockSignal && is_clock_signal(*info)) {
-    on_clock_signal(*info, *context);
+    const bool follows_another = cpu::is_leaving_handler(*context);
+    const bool restarts_sleep = from_kernel &&
+                                (follows_another || cpu::is_about_to_restart_sleep(*context)) &&
+                                just_came_to_our_stack(*context);
+    if (!follows_another) on_clock_signal(*info, *context);
+    if (restarts_sleep) return cpu::leave_handler_without_sigreturn(*context);
     if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
     return;
   }
