@@ -149,7 +149,8 @@ bool Attachment::try_threads() {
   });
   std::map<StopCost, size_t> tried;
   for (const SurveyedThread& thread : shuffled) {
-    if (thread.cost > tolerated || tried[thread.cost]++ >= kTriedAtEachCost) continue;
+    const bool is_last_resort = thread.tid == target_.pid() && tolerated > StopCost::kRunning;
+    if (thread.cost > tolerated || (tried[thread.cost]++ >= kTriedAtEachCost && !is_last_resort)) continue;
     ArrivalScript arrival =
         joined_ ? ArrivalScript(target_)
                 : ArrivalScript(target_, libraries_, ways_.front(), invitation_, *filters_, threads);
@@ -194,11 +195,13 @@ bool Attachment::try_thread(const SurveyedThread& thread, const std::vector<Surv
       standstill.emplace(borrower_, thread.tid, all);
     if (borrower_.has_met_new_sandbox() || !target_.is_current(thread.tid)) return false;
     last_obstacle_ = "without room on its stack, or its code could not be written";
-    is_stale_ = true;
     const auto on_delay = [&] {
       if (standstill) standstill->end_if_in_the_way();
     };
-    if (!borrowed.run(arrival.script(), on_delay)) return false;
+    const bool has_run = borrowed.run(arrival.script(), on_delay);
+    // A thread that could not even begin has changed nothing, and must not end the others' turn.
+    is_stale_ = has_run || !borrowed.is_stopped();
+    if (!has_run) return false;
     if (const auto places = arrival.loaded_library()) target_.use_library(*places);
     // No other stop may follow, or none as cheap.
     const bool has_joined = arrival.result() == Arrival::kJoined;

@@ -135,10 +135,11 @@ static void* read_at_brink_of_stack(void* unused) {
 }
 
 static void at_brink_of_stack(void) {
-  const pthread_t reader = host_thread(read_at_brink_of_stack, NULL, 0);
+  pthread_t readers[8];
+  for (int i = 0; i < COUNT(readers); i++) readers[i] = host_thread(read_at_brink_of_stack, NULL, 0);
   say_ready();
   sleep_until_told();
-  host_join(reader);
+  for (int i = 0; i < COUNT(readers); i++) host_join(readers[i]);
 }
 
 static void* work_as(void* name) {
