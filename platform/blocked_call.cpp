@@ -69,6 +69,7 @@ StopEffect effect_of_stop(pid_t tid, const BlockedCall& call) {
     case SYS_sendmmsg:
     case SYS_sendfile:
     case SYS_splice:
+    case SYS_copy_file_range:
     case SYS_recvmmsg:
     case SYS_io_uring_enter:
       return StopEffect::kCutShort;

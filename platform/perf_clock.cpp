@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "platform/signal_safe/clock_signal.h"
 
 namespace gyre {
 namespace {
@@ -50,9 +51,7 @@ bool asking_is_fatal() {
 void PerfClocks::Unmap::operator()(void* page) const { munmap(page, getpagesize()); }
 
 PerfClocks::PerfClocks() : placeholder_(open("/", O_PATH | O_CLOEXEC)) {
-  // A number that the program's own sockets are unlikely to send with the same signal.
-  constexpr int kUnusual = 997;
-  slot_.reset(fcntl(placeholder_.get(), F_DUPFD_CLOEXEC, kUnusual));
+  slot_.reset(fcntl(placeholder_.get(), F_DUPFD_CLOEXEC, kPerfDescriptor));
   if (!slot_) slot_.reset(fcntl(placeholder_.get(), F_DUPFD_CLOEXEC, 0));
 }
 

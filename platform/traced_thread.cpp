@@ -26,9 +26,9 @@ namespace {
 constexpr int64_t kShortestNapNs = 100'000;
 constexpr int64_t kPatienceAtDetachNs = 100'000'000;
 
-// The second kind is a perf clock's. Urgent data on a socket comes with another code.
 bool is_clock_signal(const siginfo_t& info) {
-  return info.si_signo == kClockSignal && (is_from_gyres_timer(info) || info.si_code == POLL_IN);
+  return info.si_signo == kClockSignal &&
+         (is_from_gyres_timer(info) || (info.si_code == POLL_IN && info.si_fd == kPerfDescriptor));
 }
 
 bool has_ended(pid_t pid, pid_t tid) { return proc::has_ended(proc::thread_state(pid, tid)); }

@@ -36,6 +36,9 @@ class TracedThread {
   // Lets the thread go. One that never stopped is let go when the tracer's thread ends.
   ~TracedThread();
 
+  // For one that does not stop: the destructor is not to wait for it.
+  void give_up() { state_ = State::kGone; }
+
   pid_t tid() const { return tid_; }
 
   // Looks whether the thread has stopped, without waiting.

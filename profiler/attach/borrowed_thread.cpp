@@ -96,7 +96,7 @@ bool BorrowedThread::run(Script& script, const std::function<void()>& on_delay) 
   area_ = {};  // a thread that is not taken back unmaps it
   if (!leave_home(detour)) return false;
   if (area.address == 0) {
-    if (!thread_->step_system_call(SYS_mmap, kPatienceForStop)) return false;
+    if (!thread_->step_system_call(SYS_mmap, kPatienceForStop) || !target_.is_current(tid)) return false;
     const int64_t result = thread_->registers().system_call_result();
     if (result < 0)
       fail("process {} cannot map memory: {}", target_.pid(), std::strerror(static_cast<int>(-result)));

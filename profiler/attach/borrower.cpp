@@ -122,6 +122,7 @@ void Borrower::let_stragglers_go() {
       return true;
     });
   }
+  for (const auto& thread : stragglers_) thread->give_up();
   stragglers_.clear();
 }
 

@@ -15,11 +15,15 @@ using clock::kMillisecond;
 // Each adds to the pause of all.
 constexpr size_t kMostHeld = 32;
 
-// As programs do while they start. It stops once that is over, and is none the worse.
-bool waits_for_disk(pid_t pid, pid_t tid) {
+bool is_entering_sandbox(const std::optional<BlockedCall>& call) {
+  return call && (call->number == SYS_seccomp || call->number == SYS_prctl);
+}
+
+// A program that starts often waits for its pages. It stops after that, and is none the worse.
+bool can_be_held(StopCosts& costs, pid_t pid, pid_t tid) {
+  if (costs.of(tid) <= StopCost::kRunning) return true;
   const auto call = blocked_call(pid, tid);
-  return call && proc::thread_state(pid, tid) == 'D' && effect_of_stop(tid, *call) == StopEffect::kNone &&
-         call->number != SYS_vfork && call->number != SYS_clone && call->number != SYS_clone3;
+  return is_entering_sandbox(call) || (call && call->number < 0);
 }
 
 }  // namespace
@@ -74,16 +78,17 @@ void Standstill::hold(const std::vector<pid_t>& tids) {
 
   for (const pid_t tid : tids) {
     if (count() == kMostHeld) break;
-    if (borrower_.costs().of(tid) > StopCost::kRunning && !waits_for_disk(pid, tid)) continue;
+    if (!can_be_held(borrower_.costs(), pid, tid)) continue;
     const int64_t cpu_time = proc::cpu_time(pid, tid);
     if (auto thread = TracedThread::interrupt(pid, tid)) stopping_.push_back({std::move(thread), cpu_time});
   }
-  const auto awaits_cpu = [&](const Stopping& stopping) {
+  const auto is_worth_waiting_for = [&](const Stopping& stopping) {
     const pid_t tid = stopping.thread->tid();
     const char state = proc::thread_state(pid, tid);
+    if (state == 'D') return is_entering_sandbox(blocked_call(pid, tid));
     return state == 't' || (state == 'R' && proc::cpu_time(pid, tid) - stopping.cpu_time < 5 * kMillisecond);
   };
-  for (take_stopped(); std::ranges::any_of(stopping_, awaits_cpu) && !is_overdue(); take_stopped())
+  for (take_stopped(); std::ranges::any_of(stopping_, is_worth_waiting_for) && !is_overdue(); take_stopped())
     stopping_.front().thread->wait(100 * clock::kMicrosecond);
 }
 
