@@ -192,7 +192,7 @@ bool Attachment::try_thread(const SurveyedThread& thread, const std::vector<Surv
     if (!last_obstacle_.empty()) return false;
     std::optional<Standstill> standstill;
     if (!had_library_ && Standstill::is_called_for(target_.pid()))
-      standstill.emplace(borrower_, thread.tid, all);
+      standstill.emplace(borrower_, thread.tid).begin(all);
     if (borrower_.has_met_new_sandbox() || !target_.is_current(thread.tid)) return false;
     last_obstacle_ = "without room on its stack, or its code could not be written";
     const auto on_delay = [&] {

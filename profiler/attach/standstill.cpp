@@ -30,27 +30,29 @@ bool can_be_held(StopCosts& costs, pid_t pid, pid_t tid) {
 
 bool Standstill::is_called_for(pid_t pid) { return proc::age(pid).value_or(0) < 60 * clock::kSecond; }
 
-Standstill::Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThread> threads)
+Standstill::Standstill(Borrower& borrower, pid_t loader)
     : borrower_(borrower),
       loader_(loader),
       start_(clock::now()),
       loaders_cpu_time_(proc::cpu_time(borrower.target().pid(), loader)),
       may_spin_(!borrower.target().has_only_glibcs_allocator()),
       reaper_(borrower.target().pid()) {
-  constexpr int kMostRounds = 8;
   const Target& target = borrower.target();
   for (const char* name : {"syscall", "prctl"})
     ways_into_sandbox_.push_back(target.libc().find(name).value_or(Range()));
   thread_local_lookup_ = target.loader().find("__tls_get_addr").value_or(Range());
+}
 
+void Standstill::begin(std::vector<SurveyedThread> threads) {
+  constexpr int kMostRounds = 8;
   // The likeliest to enter a sandbox come first.
   std::ranges::stable_sort(threads, {}, [&](const SurveyedThread& thread) {
-    return std::pair(thread.tid != target.pid(), thread.cost != StopCost::kRunning);
+    return std::pair(thread.tid != borrower_.target().pid(), thread.cost != StopCost::kRunning);
   });
   std::vector<pid_t> wanted;
   for (const SurveyedThread& thread : threads) {
     known_.insert(thread.tid);
-    if (thread.tid != loader) wanted.push_back(thread.tid);
+    if (thread.tid != loader_) wanted.push_back(thread.tid);
   }
   for (int round = 1; !wanted.empty(); ++round) {
     hold(wanted);
@@ -63,7 +65,7 @@ Standstill::Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThr
     });
     if (!wanted.empty()) usleep(50);
   }
-  borrower_.look_for_new_sandbox(loader);
+  borrower_.look_for_new_sandbox(loader_);
 }
 
 Standstill::~Standstill() {

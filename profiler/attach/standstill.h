@@ -19,11 +19,15 @@ class Standstill {
   // Whether the process is young enough.
   static bool is_called_for(pid_t pid);
 
-  // Make it while `loader` is borrowed. Ask Borrower::has_met_new_sandbox next.
-  Standstill(Borrower& borrower, pid_t loader, std::vector<SurveyedThread> threads);
+  // Make it while `loader` is borrowed.
+  Standstill(Borrower& borrower, pid_t loader);
   Standstill(const Standstill&) = delete;
   Standstill& operator=(const Standstill&) = delete;
   ~Standstill();
+
+  // Ask Borrower::has_met_new_sandbox next. If this fails halfway, the destructor mends those that it
+  // stopped.
+  void begin(std::vector<SurveyedThread> threads);
 
   // One of the threads may hold a lock that the loading waits for, asleep or spinning.
   void end_if_in_the_way();
