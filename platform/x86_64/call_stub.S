@@ -6,6 +6,7 @@
 #define LABEL(name) .globl name; .hidden name; name:
 // x87, SSE, AVX, AVX-512 and APX: all that a function of libc's may change.
 #define VECTOR_STATE 0x800e7
+#define SAVED_REGISTERS rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13
 
         .text
         .balign 8
@@ -106,6 +107,15 @@ LABEL(gyre_stub_leave)
 
 LABEL(gyre_stub_restore)
 .Lrestore:
+        .cfi_startproc                  // a thread may be cancelled as soon as its mask is open
+        .cfi_signal_frame
+        .cfi_def_cfa_offset 256         // 16 words and the red zone
+        .cfi_offset %rip, -136
+        .set    .Lslot, -248
+        .irp    register, SAVED_REGISTERS
+        .cfi_offset %\register, .Lslot
+        .set    .Lslot, .Lslot + 8
+        .endr
         mov     $2, %edi                // SIG_SETMASK
         mov     %rsp, %rsi
         xor     %edx, %edx
@@ -113,11 +123,15 @@ LABEL(gyre_stub_restore)
         mov     $SYS_rt_sigprocmask, %eax
         syscall
         pop     %rax                    // the mask
-        .irp    register, rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13
+        .cfi_adjust_cfa_offset -8
+        .irp    register, SAVED_REGISTERS
         pop     %\register
+        .cfi_adjust_cfa_offset -8
         .endr
         popfq
+        .cfi_adjust_cfa_offset -8
         ret     $128                    // over the red zone
+        .cfi_endproc
 
         .globl  gyre_transfer_rest
         .type   gyre_transfer_rest, @function
@@ -148,7 +162,11 @@ LABEL(gyre_leave_handler)
         xrstor64 (%rsi)
         mov     %rcx, %r14
         mov     %r8, %r15
-        mov     %rdi, %rsp
+        mov     %rdi, %rsi              // only now, since the place may be where the vectors were
+        mov     %r9, %rdi
+        mov     $16, %ecx
+        rep movsq
+        mov     %r9, %rsp
         jmp     .Lrestore
 
         .section .note.GNU-stack, "", @progbits

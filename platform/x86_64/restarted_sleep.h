@@ -3,14 +3,14 @@
 #include <ucontext.h>
 
 #include <csignal>
-#include <cstring>
 
 #include "platform/signal_safe/syscall.h"
 #include "platform/x86_64/registers.h"
 
-// Restores the vector registers, r14 and r15, and then all else from `saved`, as the call stub does.
+// Restores the vector registers, r14 and r15, and then all else from a copy of `saved` at `place`, as the
+// call stub does.
 extern "C" [[noreturn]] void gyre_leave_handler(const void* saved, const void* vectors, uint64_t components,
-                                                uint64_t r14, uint64_t r15);
+                                                uint64_t r14, uint64_t r15, uintptr_t place);
 extern "C" const char gyre_stub_restore[], gyre_stub_transfer_rest[];
 
 // After a stop, a thread that was in poll, nanosleep or a timed futex wait passes through user mode to call
@@ -36,9 +36,9 @@ inline bool has_shadow_stack() {
   return pointer != 0;
 }
 
-// For a handler that has just come onto a signal stack, and leaves that setting as it is. Goes back to
-// `context`, or returns if only rt_sigreturn can.
-inline void leave_handler_without_sigreturn(const ucontext_t& context) {
+// For a handler that has all signals blocked. Goes back to `context`, or returns if only rt_sigreturn can.
+// The signal stack may need setting if the handler has chosen one, or the kernel has disarmed it.
+inline void leave_handler_without_sigreturn(const ucontext_t& context, bool sets_signal_stack) {
   constexpr size_t kLegacySize = 512;
   const auto* vectors = reinterpret_cast<const char*>(context.uc_mcontext.fpregs);
   const auto* extension = reinterpret_cast<const _fpx_sw_bytes*>(vectors + kLegacySize) - 1;
@@ -64,8 +64,8 @@ inline void leave_handler_without_sigreturn(const ucontext_t& context) {
       !sandbox::allows(SYS_rt_sigprocmask, {SIG_SETMASK, place, 0, sizeof(uint64_t)})) {
     return;
   }
-  std::memcpy(reinterpret_cast<void*>(place), words, sizeof words);
-  gyre_leave_handler(reinterpret_cast<void*>(place), vectors, extension->xstate_bv, r(REG_R14), r(REG_R15));
+  if (sets_signal_stack && sys::call(SYS_sigaltstack, &context.uc_stack, nullptr) == -ENOSYS) return;
+  gyre_leave_handler(words, vectors, extension->xstate_bv, r(REG_R14), r(REG_R15), place);
 }
 
 }  // namespace gyre::cpu

@@ -134,11 +134,12 @@ void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
   const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
   if (signal == kClockSignal && is_clock_signal(*info)) {
     const bool follows_another = cpu::is_leaving_handler(*context);
-    const bool restarts_sleep = from_kernel &&
-                                (follows_another || cpu::is_about_to_restart_sleep(*context)) &&
-                                just_came_to_our_stack(*context);
+    // A goroutine's stack may have no room to spare, and Go makes an interrupted call again.
+    const bool restarts_sleep =
+        from_kernel && !has_go_runtime && (follows_another || cpu::is_about_to_restart_sleep(*context));
+    const bool keeps_stack = just_came_to_our_stack(*context);
     if (!follows_another) on_clock_signal(*info, *context);
-    if (restarts_sleep) return cpu::leave_handler_without_sigreturn(*context);
+    if (restarts_sleep) return cpu::leave_handler_without_sigreturn(*context, !keeps_stack);
     if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
     return;
   }

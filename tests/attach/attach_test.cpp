@@ -107,22 +107,6 @@ INSTANTIATE_TEST_SUITE_P(Each, AttachInCall,
                                          "sigsuspend"),
                          [](const auto& info) { return std::string(info.param); });
 
-// As in a heap snapshot. Of so many stops, some dozen meet a tick on the way back into the call.
-TEST_F(Attach, StopsOfRecordedSleepersFailNoCall) {
-  start(
-      {program("sleepers"), "armed"},
-      {.env = {"LD_PRELOAD=" + libgyre_path(), "GYRE_INTERVAL=100us", "GYRE_WAITS=off"}, .cwd = dir_.path()});
-  await_sleep_of_all();
-  const std::vector<pid_t> threads = proc::threads(pid_);
-  for (int round = 0; round < 200; ++round) {
-    for (const pid_t tid : threads) {
-      const auto thread = TracedThread::interrupt(pid_, tid);
-      ASSERT_TRUE(thread && thread->wait(30'000'000'000) == TracedThread::State::kStopped) << process_->err();
-    }
-  }
-  expect_no_harm();
-}
-
 TEST_F(Attach, CutsNoWriteShort) {
   start({program("patient"), "write"});
   await_sleep();

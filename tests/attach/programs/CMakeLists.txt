@@ -17,6 +17,8 @@ add_executable(entangled entangled.c)
 add_executable(execs_when_traced execs_when_traced.c)
 add_executable(sleepers sleepers.c)
 target_compile_options(sleepers PRIVATE -fexceptions)
+add_executable(pollers pollers.c)
+target_compile_options(pollers PRIVATE -fexceptions)
 add_executable(many_slots many_slots.c)
 target_link_options(many_slots PRIVATE LINKER:-z,now LINKER:-z,relro)
 

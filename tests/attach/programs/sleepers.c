@@ -7,7 +7,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -170,31 +169,6 @@ static void* work_after_timed_call(void* name) {
   return NULL;
 }
 
-// With a value in a vector register, which a handler's return must bring back.
-static void* poll_after_work(void* unused) {
-  struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-  double kept = 1.5;
-  long result = SYS_poll;
-  host_work(10 * MS);
-  pthread_barrier_wait(&all_begun);
-  __asm__ volatile("syscall"
-                   : "+a"(result), "+x"(kept)
-                   : "D"(&input), "S"(1), "d"(3600 * 1000)
-                   : "rcx", "r11", "memory");
-  CHECK(result == 1 && kept == 1.5 && !host_is_blocked(SIGTERM), "poll gave %ld, and %g was kept", result,
-        kept);
-  return unused;
-}
-
-static void with_clocks_running(void) {
-  pthread_t threads[20];
-  pthread_barrier_init(&all_begun, NULL, COUNT(threads) + 1);
-  for (int i = 0; i < COUNT(threads); i++) threads[i] = host_thread(poll_after_work, NULL, 0);
-  pthread_barrier_wait(&all_begun);
-  say_ready();
-  for (int i = 0; i < COUNT(threads); i++) host_join(threads[i]);
-}
-
 static void* confine_self_then_wake_other(void* unused) {
   pthread_barrier_wait(&all_begun);
   await_end_of_input_in_epoll();
@@ -311,7 +285,6 @@ static const struct {
     {"filter", under_filter},
     {"timed", in_timed_calls},
     {"late_filter", with_late_filter},
-    {"armed", with_clocks_running},
     {"loader", with_busy_loader},
     {"allocator", keeping_allocator_locked},
     {"urgent", in_wait_that_opens_signal},

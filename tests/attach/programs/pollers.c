@@ -1,0 +1,86 @@
+// Has threads work, so that their clocks run, and then sleep in poll until the input is closed. Says "ready"
+// before that, and exits with 0 if no sleep was disturbed.
+//
+// usage: pollers gyres|autodisarm|none      the signal stack that the threads are to have
+//        pollers cancel                     one thread, which is cancelled when a line is read
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "tests/hosts/programs/host.h"
+
+enum { AUTODISARM = INT32_MIN };
+static const char* scene;
+static pthread_barrier_t all_begun;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void say(const char* line) { MUST(dprintf(STDOUT_FILENO, "%s\n", line) > 0); }
+
+// Past gyre's wrappers.
+static void kernels_sigaltstack(const stack_t* wanted, stack_t* previous) {
+  long result = SYS_sigaltstack;
+  __asm__ volatile("syscall" : "+a"(result) : "D"(wanted), "S"(previous) : "rcx", "r11", "memory");
+  MUST(result == 0);
+}
+
+static void choose_signal_stack(void) {
+  const stack_t disarming = {host_map_guarded(64 * KIB), AUTODISARM, 64 * KIB};
+  const stack_t none = {.ss_flags = SS_DISABLE};
+  if (strcmp(scene, "autodisarm") == 0) MUST(sigaltstack(&disarming, NULL) == 0);
+  if (strcmp(scene, "none") == 0) kernels_sigaltstack(&none, NULL);
+}
+
+// With a value in a vector register, which a handler's return must bring back.
+static void* poll_after_work(void* unused) {
+  struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  double kept = 1.5;
+  long result = SYS_poll;
+  stack_t before = {0};
+  stack_t after = {0};
+  choose_signal_stack();
+  host_work(10 * MS);
+  kernels_sigaltstack(NULL, &before);
+  pthread_barrier_wait(&all_begun);
+  __asm__ volatile("syscall"
+                   : "+a"(result), "+x"(kept)
+                   : "D"(&input), "S"(1), "d"(3600 * 1000)
+                   : "rcx", "r11", "memory");
+  kernels_sigaltstack(NULL, &after);
+  CHECK(result == 1 && kept == 1.5, "poll gave %ld, and %g was kept", result, kept);
+  CHECK(!host_is_blocked(SIGTERM), "the mask has changed");
+  CHECK(after.ss_sp == before.ss_sp && after.ss_flags == before.ss_flags, "the signal stack has changed");
+  return unused;
+}
+
+static void unlock(void* mutex) { pthread_mutex_unlock(mutex); }
+
+static void* poll_under_lock(void* unused) {
+  pthread_mutex_lock(&lock);
+  pthread_cleanup_push(unlock, &lock);
+  pthread_barrier_wait(&all_begun);
+  const int result = poll(NULL, 0, 3600 * 1000);
+  CHECK(result > 0, "poll gave %d", result);
+  pthread_cleanup_pop(0);
+  return unused;
+}
+
+int main(int count, char** arguments) {
+  MUST(count > 1);
+  scene = arguments[1];
+  signal(SIGUSR1, SIG_IGN);
+  pthread_t threads[20];
+  const int cancels = strcmp(scene, "cancel") == 0;
+  const int wanted = cancels ? 1 : COUNT(threads);
+  pthread_barrier_init(&all_begun, NULL, wanted + 1);
+  for (int i = 0; i < wanted; i++)
+    threads[i] = host_thread(cancels ? poll_under_lock : poll_after_work, NULL, 0);
+  pthread_barrier_wait(&all_begun);
+  say("ready");
+  if (cancels) {
+    MUST(getchar() == '\n' && pthread_cancel(threads[0]) == 0);
+    say("cancelled");
+    MUST(getchar() == EOF);
+  }
+  for (int i = 0; i < wanted; i++) host_join(threads[i]);
+  CHECK(pthread_mutex_trylock(&lock) == 0, "the cleanup was skipped");
+  return 0;
+}
