@@ -12,6 +12,7 @@
 #include <cstdio>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/signal_mask.h"
 #include "platform/unique_fd.h"
 
 namespace gyre::proc {
@@ -32,6 +33,14 @@ std::string stat_after_name(pid_t pid, pid_t tid) {
   const std::string stat = read(pid, tid, "stat").value_or("");
   const size_t name_end = stat.rfind(") ");
   return name_end == std::string::npos ? "" : stat.substr(name_end + 2);
+}
+
+// `place` counts from 1, as proc(5) does.
+std::optional<uint64_t> stat_number(const std::string& after_name, int place) {
+  size_t space = 0;
+  for (int i = 3; i < place && space != std::string::npos; ++i) space = after_name.find(' ', space + 1);
+  if (space == std::string::npos) return std::nullopt;
+  return std::strtoull(&after_name[space], nullptr, 10);
 }
 
 std::optional<Mapping> parse_mapping(const std::string& line) {
@@ -140,21 +149,25 @@ char thread_state(pid_t pid, pid_t tid) {
   return stat.empty() ? 'X' : stat[0];
 }
 
+bool is_ending(pid_t pid, pid_t tid) {
+  constexpr int kFlags = 9, kPendingSignals = 31;
+  constexpr uint64_t kExiting = 0x4, kSignaled = 0x400;  // the kernel's PF_EXITING and PF_SIGNALED
+  const std::string stat = stat_after_name(pid, tid);
+  return (stat_number(stat, kFlags).value_or(kExiting) & (kExiting | kSignaled)) != 0 ||
+         (stat_number(stat, kPendingSignals).value_or(0) & signal_bit(SIGKILL)) != 0;
+}
+
 int64_t cpu_time(pid_t pid, pid_t tid) {
   const auto times = numbers(read(pid, tid, "schedstat").value_or(""));
   return times.empty() ? 0 : static_cast<int64_t>(times[0]);
 }
 
 std::optional<int64_t> age(pid_t pid) {
-  constexpr int kFieldsBeforeStartTime = 19;
-  const std::string stat = stat_after_name(pid, pid);
-  size_t space = 0;
-  for (int i = 0; i < kFieldsBeforeStartTime && space != std::string::npos; ++i)
-    space = stat.find(' ', space + 1);
+  constexpr int kStartTime = 22;
+  const auto ticks = stat_number(stat_after_name(pid, pid), kStartTime);
   timespec now{};
-  if (space == std::string::npos || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return std::nullopt;
-  return clock::from_timespec(now) -
-         std::strtoll(&stat[space], nullptr, 10) * (clock::kSecond / sysconf(_SC_CLK_TCK));
+  if (!ticks || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return std::nullopt;
+  return clock::from_timespec(now) - static_cast<int64_t>(*ticks) * (clock::kSecond / sysconf(_SC_CLK_TCK));
 }
 
 std::vector<pid_t> threads(pid_t pid) {

@@ -36,6 +36,8 @@ std::optional<uint64_t> soft_limit(pid_t pid, std::string_view row);
 // Such as 'S'; 'X' if the thread has gone.
 char thread_state(pid_t pid, pid_t tid);
 inline bool has_ended(char state) { return state == 'Z' || state == 'X'; }
+// Whether the thread has ended, is exiting, or has been killed. Its state shows only the first.
+bool is_ending(pid_t pid, pid_t tid);
 
 // In nanoseconds, up to a tick behind for a thread that is running. 0 if it has gone.
 int64_t cpu_time(pid_t pid, pid_t tid);

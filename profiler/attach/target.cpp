@@ -14,7 +14,8 @@ namespace {
 pid_t live_thread(pid_t pid) {
   const auto status = proc::read(pid, "status");
   if (!status) fail("there is no process {}", pid);
-  if (const uint64_t group = proc::number_in(*status, "Tgid"); group != static_cast<uint64_t>(pid))
+  // It is 0 for a process that is being reaped.
+  if (const auto group = static_cast<pid_t>(proc::number_in(*status, "Tgid")); group != pid && group != 0)
     fail("{} is a thread of process {}: give that id", pid, group);
   // The stub returns to an address that no call has pushed.
   if (proc::field(*status, "x86_Thread_features").value_or("").find("shstk") != std::string_view::npos)
@@ -23,7 +24,7 @@ pid_t live_thread(pid_t pid) {
     const char state = proc::thread_state(pid, tid);
     if (state == 'T') fail("process {} is stopped: let it go on first, with `kill -CONT {}`", pid, pid);
     if (state == 't') fail_to_trace(pid, tid, EPERM);
-    if (!proc::has_ended(state)) return tid;
+    if (!proc::is_ending(pid, tid)) return tid;
   }
   fail("process {} has ended", pid);
 }
@@ -51,7 +52,9 @@ std::optional<Target> Target::inspect(pid_t pid) {
   target.pid_ = pid;
   const pid_t tid = target.reader_ = live_thread(pid);
   const auto vector = proc::read(pid, tid, "auxv");
-  if (!vector && (errno == EACCES || errno == EPERM)) fail_to_trace(pid, tid, errno);
+  // A thread that has given up its memory looks private.
+  if (const int error = errno; !vector && (error == EACCES || error == EPERM) && !proc::is_ending(pid, tid))
+    fail_to_trace(pid, tid, error);
   target.mappings_ = proc::mappings(pid);
   if (!vector || target.mappings_.empty()) return std::nullopt;
   if (char byte = 0; proc::read_memory(tid, target.mappings_[0].start, {&byte, 1}) == 0 && errno == EPERM)

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "platform/process_end.h"
 #include "platform/shielded_child.h"
 #include "platform/text.h"
 #include "profiler/attach/attach.h"
@@ -112,7 +113,8 @@ bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigs
   return run_in_shielded_child([&]() -> int {
            sigprocmask(SIG_UNBLOCK, &blocked, nullptr);
            try {
-             const attach::Pause pause = attach::attach(pid, invitation, collector::library_path());
+             const attach::Pause pause = unless_it_ends(
+                 pid, [&] { return attach::attach(pid, invitation, collector::library_path()); });
              fmt::print(stderr, "gyre: attached to process {} with {}; Ctrl-C ends the recording\n", pid,
                         describe(pause));
              _exit(0);

@@ -8,6 +8,7 @@
 
 #include "platform/error.h"
 #include "platform/proc.h"
+#include "platform/process_end.h"
 #include "platform/progress.h"
 #include "platform/signal_safe/clock.h"
 
@@ -51,13 +52,9 @@ std::optional<buffer::ChannelName> await_collector_of(pid_t pid) {
   }
 }
 
-}  // namespace
-
-Message ask_collector(pid_t pid, const std::string& request) {
-  if (!proc::read(pid, "maps")) {
-    if (errno == ENOENT) fail("there is no process {}", pid);
+UniqueFd connect_to_collector(pid_t pid) {
+  if (!proc::read(pid, "maps"))
     fail("process {} belongs to another user, or may not be read: run gyre as that user or as root", pid);
-  }
   const auto name = await_collector_of(pid);
   if (!name && has_library(pid)) {
     fail("process {0} has libgyre.so, but no collector: see its standard error, or use `gyre record -p {0}`",
@@ -79,6 +76,13 @@ Message ask_collector(pid_t pid, const std::string& request) {
   const uid_t owner = peer_credentials(socket.get()).uid;
   if (owner != geteuid() && owner != 0 && geteuid() != 0)
     fail("the recording of process {} belongs to another user", pid);
+  return socket;
+}
+
+}  // namespace
+
+Message ask_collector(pid_t pid, const std::string& request) {
+  const UniqueFd socket = unless_it_ends(pid, [&] { return connect_to_collector(pid); });
   send_message(socket.get(), request);
   return await_reply(socket.get());
 }

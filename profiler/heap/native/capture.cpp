@@ -1,5 +1,6 @@
 #include "profiler/heap/native/capture.h"
 
+#include "platform/process_end.h"
 #include "platform/text.h"
 #include "profiler/heap/native/glibc_heap.h"
 #include "profiler/heap/native/native_graph.h"
@@ -105,14 +106,15 @@ void describe(const ProcessImage& image, const std::vector<ThreadMemory>& thread
 }  // namespace
 
 Capture capture_heap(pid_t pid, const CaptureOptions& options) {
-  ProcessImage image(pid);
-  if (!options.record) require_glibc(pid, image);
+  ProcessImage image = unless_it_ends(pid, [&] { return ProcessImage(pid); });
+  if (!options.record) unless_it_ends(pid, [&] { require_glibc(pid, image); });
 
   Capture capture;
   StopEffect tolerated = options.restart_waits ? StopEffect::kLateTimeout : StopEffect::kNone;
   int disturbed = 0;
   for (std::string last_problem;;) {
-    const bool taken = image.take(tolerated, options.record, capture.pauses + 1 >= kMostPausesForMalloc);
+    const bool insist = capture.pauses + 1 >= kMostPausesForMalloc;
+    const bool taken = unless_it_ends(pid, [&] { return image.take(tolerated, options.record, insist); });
     ++capture.pauses;
     capture.longest_pause_seconds = std::max(capture.longest_pause_seconds, image.pause_seconds);
     if (!taken) continue;
