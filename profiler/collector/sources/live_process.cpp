@@ -29,18 +29,8 @@ std::shared_ptr<ProcessInfo> describe(pid_t pid, const buffer::Hello& hello) {
 
 // When the process began, which for one that was attached to is long before its hello.
 int64_t birth_time(const ProcessInfo& process) {
-  const std::string stat = proc::read(process.pid, "stat").value_or("");
-  constexpr int kFieldsBeforeStart = 20;  // after the name, which may hold anything
-  size_t position = stat.rfind(')');
-  for (int field = 0; field < kFieldsBeforeStart && position != std::string::npos; ++field)
-    position = stat.find(' ', position + 1);
-  const auto ticks =
-      position == std::string::npos ? std::vector<uint64_t>() : proc::numbers(stat.substr(position, 24));
-  timespec since_boot{};
-  clock_gettime(CLOCK_BOOTTIME, &since_boot);
-  if (ticks.empty()) return process.start - clock::kSecond;
-  return static_cast<int64_t>(ticks[0]) * (clock::kSecond / sysconf(_SC_CLK_TCK)) + clock::now() -
-         clock::from_timespec(since_boot);
+  const auto age = proc::age(process.pid);
+  return age ? clock::now() - *age : process.start - clock::kSecond;
 }
 
 }  // namespace
