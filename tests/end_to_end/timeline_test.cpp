@@ -31,6 +31,13 @@ TEST_F(Timeline, ShowsMemoryAsItGrowsAndTheFaultsThatGrowIt) {
   EXPECT_THAT(FirefoxProfiler(output()).query({"counter", "list"}), HasSubstr("Counters (2)"));
 }
 
+TEST_F(Timeline, HasNoSampleBeforeItsThreadBegins) {
+  const Profile profile = profile_of(puppet(Strings(12, "thread=worker")));
+  ASSERT_THAT(profile.processes.at(0).threads, testing::SizeIs(13));
+  for (const ThreadTrack& thread : profile.processes[0].threads)
+    EXPECT_GE(thread.samples.rows.at(0).time, thread.start);
+}
+
 TEST_F(Timeline, DrawsMemoryToTheEndThoughItNoLongerChanges) {
   profile_of(puppet({"touch=10", "sleep=1500"}), {"GYRE_STOP=500ms"});
   const auto profile = parse_json(read_file(output()));

@@ -66,6 +66,7 @@ struct ThreadTrack {
   std::string tid;
   Samples samples;
   std::vector<Marker> markers;
+  double start = 0;
 };
 
 struct Library {

@@ -45,6 +45,7 @@ class ThreadReader {
 
   ThreadTrack read() {
     ThreadTrack track{text_of(thread_["gyreName"]), text_of(thread_["tid"]), samples(), {}};
+    track.start = thread_["registerTime"].GetDouble();
     for (const Json& row : thread_["markers"]["data"].GetArray()) track.markers.push_back(marker(row));
     return track;
   }

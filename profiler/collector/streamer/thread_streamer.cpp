@@ -103,8 +103,9 @@ void ThreadStreamer::write_rows(const PlacedSpan& placed, int64_t rows) {
   summary_.losses[Loss::kStackCut] += stack.cut ? written : 0;
   summary_.losses[Loss::kUnwindFailed] += stack.failed ? written : 0;
 
-  const int64_t start =
-      std::max({last_row_time_, span.time - rows * plan_.interval, std::min(plan_.window.from, span.time)});
+  // A thread's first tick stands for a whole one, however soon it comes.
+  const int64_t earliest = std::min(std::max(plan_.window.from, thread_.info.start), span.time);
+  const int64_t start = std::max({last_row_time_, span.time - rows * plan_.interval, earliest});
   const int64_t step = (span.time - start) / written;
   for (int64_t left = written; left > 0; --left) {
     const int64_t time = span.time - (left - 1) * step;
