@@ -14,6 +14,8 @@ using buffer::ArrivingThread;
 constexpr size_t kErrorSize = 512;
 
 uint64_t entry_point(const Target& target, const char* name) {
+  if (target.library() == nullptr)
+    fail("cannot find libgyre.so in process {}, which has loaded it", target.pid());
   const auto function = target.library()->find(name);
   if (!function)
     fail("process {} has another version of libgyre.so: use the gyre that came with it", target.pid());

@@ -63,7 +63,9 @@ std::optional<Target> Target::inspect(pid_t pid) {
   target.random_address_ = auxiliary_value(*vector, AT_RANDOM);
   target.random_bytes_ = read_value<decltype(random_bytes_)>(tid, target.random_address_);
   try {
-    if (target.find_runtime(auxiliary_value(*vector, AT_ENTRY), auxiliary_value(*vector, AT_BASE)))
+    // What could not be read looks absent.
+    if (target.find_runtime(auxiliary_value(*vector, AT_ENTRY), auxiliary_value(*vector, AT_BASE)) &&
+        target.is_current(tid))
       return target;
   } catch (const Error&) {
     if (target.is_current(tid)) throw;
@@ -93,10 +95,7 @@ bool Target::find_runtime(uint64_t entry, uint64_t interpreter) {
   });
   find_loader_locks();
   place_stub(executable);
-  if (const RemoteModule* gyre = library()) {
-    use_library({gyre->find(buffer::kTransferCode).value_or(Range()).start,
-                 gyre->find(buffer::kSandboxGate).value_or(Range()).start});
-  }
+  find_library();
   return true;
 }
 
@@ -167,11 +166,14 @@ void Target::place_stub(std::optional<size_t> executable) {
   fail("process {} has no room for the code that loads libgyre.so: start it with `gyre record`", pid_);
 }
 
-const RemoteModule* Target::library() const {
+void Target::find_library() {
   const auto found = std::ranges::find_if(modules_, [](const RemoteModule& module) {
     return module.file_name().find("libgyre") != std::string_view::npos && module.find("gyre_get_api");
   });
-  return found == modules_.end() ? nullptr : &*found;
+  if (found == modules_.end()) return;
+  library_ = found - modules_.begin();
+  use_library({found->find(buffer::kTransferCode).value_or(Range()).start,
+               found->find(buffer::kSandboxGate).value_or(Range()).start});
 }
 
 uint64_t Target::libc_function(std::string_view name) const {

@@ -27,8 +27,8 @@ class Target {
   const std::vector<RemoteModule>& modules() const { return modules_; }
   const RemoteModule& libc() const { return modules_[libc_]; }
   const RemoteModule& loader() const { return modules_[loader_]; }
-  // Null if the process does not have libgyre.so.
-  const RemoteModule* library() const;
+  // Null if the process did not have libgyre.so when it was inspected.
+  const RemoteModule* library() const { return library_ ? &modules_[*library_] : nullptr; }
 
   bool has_only_glibcs_allocator() const { return has_only_glibcs_allocator_; }
   uint64_t libc_function(std::string_view name) const;
@@ -51,6 +51,7 @@ class Target {
   void read_modules();
   void check_libc() const;
   void find_loader_locks();
+  void find_library();
   void place_stub(std::optional<size_t> executable);
 
   pid_t pid_ = 0;
@@ -61,6 +62,7 @@ class Target {
   std::vector<RemoteModule> modules_;
   size_t libc_ = 0;
   size_t loader_ = 0;
+  std::optional<size_t> library_;
   bool has_only_glibcs_allocator_ = false;
   std::vector<uint64_t> loader_locks_;
   cpu::CallStub stub_;

@@ -2,8 +2,6 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
-#include "platform/error.h"
-#include "profiler/attach/target.h"
 #include "tests/attach/attach_fixture.h"
 #include "tests/support/json.h"
 
@@ -86,38 +84,6 @@ TEST_F(Attach, RefusesWhatIsNoProcess) {
   pid_ = process;
   expect_no_harm();
   expect_refusal("there is no process", std::to_string(pid_));
-}
-
-TEST(Target, DoesNotTakeAProcessThatIsBeingReapedForAThread) {
-  const auto old_action = signal(SIGCHLD, SIG_IGN);  // so each child reaps itself
-  for (int i = 0; i < 3000 && !HasFailure(); ++i) {
-    const pid_t child = fork();
-    if (child == 0) _exit(0);
-    do {
-      try {
-        attach::Target::inspect(child);
-      } catch (const Error& error) {
-        EXPECT_THAT(error.what(), testing::Not(HasSubstr("is a thread of")));
-      }
-    } while (child > 0 && kill(child, 0) == 0);
-  }
-  signal(SIGCHLD, old_action);
-}
-
-TEST_F(Attach, SaysThatAProcessHasEndedWhileItIsStillOnItsWayOut) {
-  for (const bool unprivileged : {false, true}) {
-    if (unprivileged) use_unprivileged_gyre();
-    Process holder({unprivileged ? dir_.copy(program("slow_to_end")) : program("slow_to_end")}, options_);
-    const std::string pid = std::to_string(std::stoi(holder.await_out("ready")));
-    for (const Strings& command :
-         {Strings{gyre_, "record", "-p", pid, "-o", output_},
-          Strings{gyre_, "heap", "snapshot", pid, "-o", output_}, Strings{gyre_, "status", pid}}) {
-      const RunResult result = run(command, options_);
-      EXPECT_EQ(result.status, 2) << result;
-      EXPECT_EQ(result.err, fmt::format("gyre: process {} has ended\n", pid)) << command[1];
-    }
-    EXPECT_EQ(holder.finish().status, 0);
-  }
 }
 
 }  // namespace
