@@ -48,6 +48,13 @@ void queue_again(const ThreadState& thread, const siginfo_t& info) {
   }
 }
 
+// For good. It is the collector's, so this waits for an answer.
+void drop_perf_clock(ThreadState& thread) {
+  if (std::exchange(thread.own.perf_dropped, true)) return;
+  request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
+          200 * clock::kMillisecond);
+}
+
 // Whether the signal, which every thread takes to be blocked, is still to pass through one of them.
 bool is_still_bouncing() {
   bool some_thread_is_open = false;
@@ -102,6 +109,13 @@ bool drop_pending_clock_signals(const ThreadState& thread) {
   return is_pending;
 }
 
+void leave_no_clock_signal_at_exec() {
+  ThreadState* thread = own_thread_state();
+  if (thread == nullptr || (change_signal_mask(SIG_BLOCK, 0) & kClockBit) == 0) return;
+  if (is_recording()) drop_perf_clock(*thread);
+  drop_pending_clock_signals(*thread);
+}
+
 int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
   const bool names_clock_signal = set != nullptr && (mask_of(*set) & kClockBit) != 0;
   const bool is_valid = set == nullptr || how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
@@ -145,10 +159,7 @@ void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& cont
   }
   // A clock's signal would now wait beside the program's, and could be read from a signalfd.
   pause_timer(thread);
-  if (!std::exchange(thread.own.perf_dropped, true)) {
-    request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
-            200 * clock::kMillisecond);
-  }
+  drop_perf_clock(thread);
   drop_pending_clock_signals(thread);
   thread.own.mask.holds_programs_signal = true;
   store_mask(context.uc_sigmask, mask_of(context.uc_sigmask) | kClockBit);

@@ -14,6 +14,9 @@ SignalMask take_over_mask(ThreadState& thread, SignalMask mask);
 // While the signal is blocked. Returns whether one of the program's is pending, which it stays.
 bool drop_pending_clock_signals(const ThreadState& thread);
 
+// A signal that is blocked stays pending in the new program. The kernel takes back only those of timers.
+void leave_no_clock_signal_at_exec();
+
 // Whether the program takes the clock signal to be blocked, given the thread's real mask.
 bool blocks_clock_signal(const MaskView& view, SignalMask real);
 

@@ -151,6 +151,7 @@ bool reclaim_if_ended(ThreadState& thread) {
 }
 
 void rearm_thread(ThreadState& thread) {
+  thread.own.perf_dropped = false;  // a new collector has not been told
   post(start_event(thread));
   if (!thread.own.mask.holds_programs_signal) resume_timer(thread);
 }

@@ -27,6 +27,11 @@ TEST_P(Host, IsUndisturbedWithAllocationsSampled) {
       << describe(conditions) << ", " << conditions.more_variables[0];
 }
 
+// Only the perf clock's signal survives an exec, and the turns may give that host the timer.
+TEST(HostWithPerf, LeavesNoSignalToTheNextProgram) {
+  EXPECT_EQ(Trial().run_profiled("urgent_exec", {true, "100us", "auto"}), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(Hosts, Host, testing::ValuesIn(host_names()),
                          [](const auto& host) { return host.param; });
 

@@ -10,6 +10,7 @@
 #include "profiler/agent/next.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_actions.h"
+#include "profiler/agent/signal_masks.h"
 #include "profiler/agent/stack_capture.h"
 #include "profiler/agent/startup.h"
 
@@ -49,7 +50,10 @@ int replace_program(Strings environment, Run run) {
   if (!preloads_gyre(environment)) wait_for_file_before_leaving();
   const bool tells = !is_vfork_child();
   if (tells) post({.kind = gyre::buffer::EventKind::kExec, .value = 1});
-  const int result = run_program(environment, run);
+  const int result = run_program(environment, [&](Strings inherited) {
+    leave_no_clock_signal_at_exec();
+    return run(inherited);
+  });
   if (tells) post({.kind = gyre::buffer::EventKind::kExec, .value = 0});
   return result;
 }
