@@ -126,6 +126,7 @@ static void with_tiny_stack(void) { host_join(host_thread(run_on_tiny_stack, NUL
 static void* read_at_brink_of_stack(void* unused) {
   static char byte;
   long result = SYS_read;
+  host_mask(SIG_BLOCK, SIGUSR1);  // it would come here while the first thread is stopped, and find no room
   __asm__ volatile("xchg %%rsp, %%rbx; syscall; xchg %%rsp, %%rbx"
                    : "+a"(result)
                    : "b"((char*)host_map_guarded(PAGE) + 160), "D"(STDIN_FILENO), "S"(&byte), "d"(1)
