@@ -25,6 +25,9 @@ func recoversFromNil(pointer *int) (recovered bool) {
 	return *pointer == 0
 }
 
+// Without cgo, Go makes its other threads by a bare clone, so the first needs work of its own.
+func init() { runtime.LockOSThread() }
+
 func main() {
 	runtime.GOMAXPROCS(2)
 	go func() {
@@ -42,6 +45,7 @@ func main() {
 			runtime.GC()
 		}(i)
 	}
+	fmt.Println(work(400_000_000) % 1000)
 	group.Wait()
 	child, err := exec.Command("echo", "child").Output()
 	fmt.Println(results, recoversFromNil(nil), string(child), err)
