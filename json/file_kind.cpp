@@ -1,6 +1,8 @@
 #include "json/file_kind.h"
 
 #include <algorithm>
+#include <cctype>
+#include <string>
 
 namespace gyre::gecko {
 namespace {
@@ -36,8 +38,6 @@ constexpr Sign kMagicNumbers[] = {
 constexpr Sign kKeys[] = {
     {"snapshot", "a V8 heap snapshot (read it with `gyre heap summary`)"},
     {"edges", "a V8 heap snapshot (read it with `gyre heap summary`)"},
-    {"timeDeltas", "a V8 CPU profile (.cpuprofile)"},
-    {"head", "a V8 sampling heap profile (.heapprofile)"},
     {"traceEvents", kChromeTrace},
     {"profiles", "a speedscope profile"},
     {"dhatFileVersion", "a DHAT profile"},
@@ -77,9 +77,22 @@ std::string_view kind_by_head(std::string_view head) {
   return perf_script ? "the text of `perf script` (use `perf script report gecko`)" : "plain text";
 }
 
-std::string_view kind_by_key(std::string_view key) {
+std::string_view kind_of_v8_profile(std::string_view key, std::string_view head) {
+  constexpr std::string_view kCpuProfile = "a V8 CPU profile (.cpuprofile)";
+  if (key == "head") {
+    const bool has_sizes = head.find("\"selfSize\"") != std::string_view::npos;
+    return has_sizes ? "a V8 sampling heap profile (.heapprofile)" : kCpuProfile;
+  }
+  if (key != "nodes") return key == "timeDeltas" ? kCpuProfile : "";
+  // A heap snapshot's nodes are numbers, and a CPU profile's are objects.
+  std::string compact(head);
+  std::erase_if(compact, [](unsigned char byte) { return std::isspace(byte) != 0; });
+  return compact.find("\"nodes\":[{") != std::string::npos ? kCpuProfile : "";
+}
+
+std::string_view kind_by_key(std::string_view key, std::string_view head) {
   const auto* found = std::ranges::find(kKeys, key, &Sign::text);
-  return found == std::end(kKeys) ? "" : found->kind;
+  return found == std::end(kKeys) ? kind_of_v8_profile(key, head) : found->kind;
 }
 
 }  // namespace gyre::gecko

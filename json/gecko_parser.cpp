@@ -1,10 +1,10 @@
 #include "json/gecko_parser.h"
 
-#include <rapidjson/document.h>
-
 #include <charconv>
 #include <cmath>
+#include <utility>
 
+#include "json/document.h"
 #include "json/file_kind.h"
 #include "json/gecko_values.h"
 #include "json/json_input.h"
@@ -50,8 +50,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   bool Key(const char* text, unsigned size, bool /*copy*/) {
     if (place() == kCaptured) return capture_.Key(text, size, true);
     key_.assign(text, size);
-    if (place() == kThread && key_ == "funcTable") refuse_kind(input_.path(), kProcessedFormat);
-    if (places_.size() == 2 && !kind_by_key(key_).empty()) refuse_kind(input_.path(), kind_by_key(key_));
+    if (place() == kThread && key_ == "funcTable") refuse_kind(input_.name(), kProcessedFormat);
     return true;
   }
 
@@ -63,7 +62,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     } else if (place() == kThread) {
       thread().fields[key_] = value;
     } else if (place() == kProcess && key_ == "libs") {
-      process().libraries = libraries_from(rapidjson::Value(text, size));
+      process().libraries = libraries_from(json::Value(text, size));
     } else if (place() == kThreads) {
       parse_embedded_process(text);
     } else {
@@ -118,6 +117,11 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
       open_processes_.push_back(&processes_.emplace_back());
       return kProcess;
     }
+    // A recording of Firefox's DevTools has the Gecko profile under this key.
+    if (places_.size() == 2 && key_ == "profile" && !process().has_threads) {
+      open_processes_.push_back(&process());
+      return kProcess;
+    }
     if (place() == kThreads) {
       process().threads.emplace_back();
       return kThread;
@@ -160,13 +164,21 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     const Place left = place();
     places_.pop_back();
     if (left == kRow) table_->rows.end_row();
-    if (left == kProcess) open_processes_.pop_back();
+    if (left == kThread && !thread().samples.has_rows) input_.reject("a thread has no samples data");
+    if (left == kProcess) leave_process();
     if (left == kCaptured && place() != kCaptured) finish_capture();
     return true;
   }
 
+  // A child with no threads is dropped at once, since it takes far more memory than its text.
+  void leave_process() {
+    if (processes_.size() > 1 && &process() == &processes_.back() && process().threads.empty())
+      processes_.pop_back();
+    open_processes_.pop_back();
+  }
+
   void finish_capture() {
-    auto already_sent = [](rapidjson::Document&) { return true; };
+    auto already_sent = [](json::Document&) { return true; };
     capture_.Populate(already_sent);
     if (place() == kRow) {
       const auto payload = payload_from(capture_);
@@ -177,7 +189,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     } else if (key_ == "sources") {
       process().sources = sources_from(capture_);
     } else if (is_processed_format(capture_)) {
-      refuse_kind(input_.path(), kProcessedFormat);
+      refuse_kind(input_.name(), kProcessedFormat);
     } else {
       process().meta = meta_from(capture_);
     }
@@ -187,12 +199,14 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
 
   // Before version 5, another process was a string of JSON among the threads.
   void parse_embedded_process(const char* text) {
+    if (std::exchange(in_embedded_process_, true)) input_.reject("a thread is not an object");
     rapidjson::StringStream stream(text);
     enter(kProcesses);
-    if (rapidjson::Reader().Parse<rapidjson::kParseIterativeFlag>(stream, *this).IsError()) {
+    if (json::Reader().Parse<rapidjson::kParseIterativeFlag>(stream, *this).IsError()) {
       input_.reject("a thread is not an object");
     }
     leave();
+    in_embedded_process_ = false;
   }
 
   json::JsonInput& input_;
@@ -201,21 +215,26 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   std::vector<Place> places_{kProcesses};
   std::string key_;
   RawTable* table_ = nullptr;
+  bool in_embedded_process_ = false;
   std::array<uint64_t, 1024> pool_{};  // enough for a marker's data
-  rapidjson::MemoryPoolAllocator<> allocator_{pool_.data(), sizeof pool_};
-  rapidjson::Document capture_{&allocator_};
+  json::PoolAllocator allocator_{pool_.data(), sizeof pool_};
+  json::Document capture_{&allocator_};
 };
 
 }  // namespace
 
 std::deque<RawProcess> parse_gecko(const std::string& path, bool show_progress) {
   json::JsonInput input(path, show_progress);
-  if (const auto kind = kind_by_head(input.head()); !kind.empty()) refuse_kind(path, kind);
+  if (const auto kind = kind_by_head(input.head()); !kind.empty()) refuse_kind(input.name(), kind);
+  input.check_top_level_key = [&input, head = std::string(input.head())](std::string_view key) {
+    if (const auto kind = kind_by_key(key, head); !kind.empty()) refuse_kind(input.name(), kind);
+  };
   Parser parser(input);
   input.parse(parser);
   std::deque<RawProcess> processes = parser.take_processes();
-  if (std::isnan(processes.front().meta.version)) refuse_kind(path, "JSON with no number at meta.version");
-  if (!processes.front().has_threads) refuse_kind(path, "JSON with no list of threads");
+  if (std::isnan(processes.front().meta.version))
+    refuse_kind(input.name(), "JSON with no number at meta.version");
+  if (!processes.front().has_threads) refuse_kind(input.name(), "JSON with no list of threads");
   return processes;
 }
 

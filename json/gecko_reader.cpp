@@ -4,6 +4,7 @@
 
 #include "json/gecko_markers.h"
 #include "platform/error.h"
+#include "platform/input_file.h"
 #include "platform/text.h"
 
 namespace gyre::gecko {
@@ -217,7 +218,7 @@ Profile read_profiles(const std::vector<std::string>& paths, bool show_progress)
   TableMerger tables(profile);
   for (const std::string& path : paths) {
     std::deque<RawProcess> processes = parse_gecko(path, show_progress);
-    FileReader reader(profile, tables, path, processes.front().meta);
+    FileReader reader(profile, tables, input_name(path), processes.front().meta);
     for (RawProcess& process : processes) reader.add_process(process);
     reader.finish();
   }

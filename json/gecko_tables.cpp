@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "json/limits.h"
 #include "platform/error.h"
 
 namespace gyre::gecko {
@@ -94,6 +95,7 @@ uint32_t TableMerger::add_stacks(const RawThread& thread) {
   CheckedRows row(thread.stacks, "stackTable");
   const int prefix_column = row.column("prefix");
   const int frame_column = row.column("frame");
+  std::vector<uint32_t> depths;
   while (row.next()) {
     Stack stack{.prefix = kNone,
                 .frame = frames[row.index(row[frame_column], frames.size(), "frame")],
@@ -104,6 +106,9 @@ uint32_t TableMerger::add_stacks(const RawThread& thread) {
         row.reject("its prefix does not come before it: the stacks are cyclic or out of order");
       stack.category = stacks[stack.prefix].category;
     }
+    depths.push_back(stack.prefix == kNone ? 1 : depths[stack.prefix - first] + 1);
+    if (depths.back() > json::kMaxStackDepth)
+      row.reject(fmt::format("the stack is deeper than the limit of {} frames", json::kMaxStackDepth));
     if (const uint32_t own = profile_.frames[stack.frame].category; own != kNone) stack.category = own;
     stacks.push_back(stack);
   }

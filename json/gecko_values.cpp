@@ -1,14 +1,14 @@
 #include "json/gecko_values.h"
 
-#include <rapidjson/document.h>
-
 #include <cmath>
 #include <span>
+
+#include "json/document.h"
 
 namespace gyre::gecko {
 namespace {
 
-using rapidjson::Value;
+using json::Value;
 
 const Value& null_value() {
   static const Value null;
@@ -79,7 +79,7 @@ RawMeta meta_from(const Value& meta) {
 
 std::vector<RawLibrary> libraries_from(const Value& libs) {
   if (libs.IsString()) {  // version 3
-    rapidjson::Document inner;
+    json::Document inner;
     inner.Parse<rapidjson::kParseIterativeFlag>(libs.GetString());
     return inner.IsArray() ? libraries_from(inner) : std::vector<RawLibrary>();
   }

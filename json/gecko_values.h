@@ -2,19 +2,18 @@
 // has another type counts as null.
 #pragma once
 
-#include <rapidjson/fwd.h>
-
 #include <optional>
 
+#include "json/allocator.h"
 #include "json/gecko_parser.h"
 
 namespace gyre::gecko {
 
-bool is_processed_format(const rapidjson::Value& meta);
-RawMeta meta_from(const rapidjson::Value& meta);
-std::vector<RawLibrary> libraries_from(const rapidjson::Value& libs);
-std::vector<RawSource> sources_from(const rapidjson::Value& table);
+bool is_processed_format(const json::Value& meta);
+RawMeta meta_from(const json::Value& meta);
+std::vector<RawLibrary> libraries_from(const json::Value& libs);
+std::vector<RawSource> sources_from(const json::Value& table);
 // Nothing for data of which gyre uses no part.
-std::optional<RawPayload> payload_from(const rapidjson::Value& data);
+std::optional<RawPayload> payload_from(const json::Value& data);
 
 }  // namespace gyre::gecko

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <rapidjson/error/en.h>
-#include <rapidjson/reader.h>
-
+#include <cmath>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "json/limits.h"
+#include "json/reader.h"
 #include "platform/error.h"
 #include "platform/input_file.h"
 #include "platform/progress.h"
@@ -19,16 +20,21 @@ class JsonInput {
  public:
   explicit JsonInput(const std::string& path, bool show_progress = true);
 
-  const std::string& path() const { return file_.path(); }
+  const std::string& name() const { return file_.name(); }
   // Before `parse`: the file's first bytes (up to 64 KiB), by which to tell its kind.
   std::string_view head() const { return {next_, end_}; }
 
+  // If set, `parse` calls it with each key of the outermost object, so that a reader can refuse another
+  // format.
+  std::function<void(std::string_view)> check_top_level_key;
+
   // Calls `handler` for every value. Throws an Error that names the file and the offset unless the file
-  // is one JSON value. A handler refuses a value by calling `reject`.
+  // is one JSON value within the limits. A handler refuses a value by calling `reject`.
   template <class Handler>
   void parse(Handler& handler) {
-    DepthLimit<Handler> limited{*this, handler};
-    const rapidjson::ParseResult result = rapidjson::Reader().Parse(*this, limited);
+    Limited<Handler> limited{*this, handler};
+    refills_left_ = kRefillsPerToken;
+    const rapidjson::ParseResult result = Reader().Parse(*this, limited);
     if (result.IsError() || next_ != end_) reject_syntax(result);
   }
 
@@ -49,38 +55,52 @@ class JsonInput {
   size_t PutEnd(char*) { return 0; }
 
  private:
-  // The parser recurses, so nesting needs a bound.
-  static constexpr int kMaxDepth = 200;
-
+  // Stands between the parser and the handler, and enforces the limits.
   template <class Handler>
-  struct DepthLimit {
+  struct Limited {
     JsonInput& input;
     Handler& handler;
     int depth = 0;
 
-    bool Null() { return handler.Null(); }
-    bool Bool(bool value) { return handler.Bool(value); }
-    bool Int(int value) { return handler.Int(value); }
-    bool Uint(unsigned value) { return handler.Uint(value); }
-    bool Int64(int64_t value) { return handler.Int64(value); }
-    bool Uint64(uint64_t value) { return handler.Uint64(value); }
-    bool Double(double value) { return handler.Double(value); }
+    bool Null() { return next().Null(); }
+    bool Bool(bool value) { return next().Bool(value); }
+    bool Int(int value) { return next().Int(value); }
+    bool Uint(unsigned value) { return next().Uint(value); }
+    bool Int64(int64_t value) { return next().Int64(value); }
+    bool Uint64(uint64_t value) { return next().Uint64(value); }
+    bool Double(double value) {
+      if (std::isinf(value)) input.reject("a number is too large");
+      return next().Double(value);
+    }
     bool RawNumber(const char*, unsigned, bool) { return false; }
-    bool String(const char* text, unsigned size, bool copy) { return handler.String(text, size, copy); }
-    bool Key(const char* text, unsigned size, bool copy) { return handler.Key(text, size, copy); }
-    bool StartObject() { return descend() && handler.StartObject(); }
-    bool StartArray() { return descend() && handler.StartArray(); }
-    bool EndObject(unsigned count) { return ascend() && handler.EndObject(count); }
-    bool EndArray(unsigned count) { return ascend() && handler.EndArray(count); }
+    bool String(const char* text, unsigned size, bool copy) { return next().String(text, size, copy); }
+    bool Key(const char* text, unsigned size, bool copy) {
+      if (depth == 1 && input.check_top_level_key) input.check_top_level_key({text, size});
+      return next().Key(text, size, copy);
+    }
+    bool StartObject() { return descend() && next().StartObject(); }
+    bool StartArray() { return descend() && next().StartArray(); }
+    bool EndObject(unsigned count) { return ascend() && next().EndObject(count); }
+    bool EndArray(unsigned count) { return ascend() && next().EndArray(count); }
 
+    Handler& next() {
+      input.refills_left_ = kRefillsPerToken;
+      return handler;
+    }
     bool descend() {
-      if (++depth > kMaxDepth) input.reject("values are nested too deeply");
+      if (++depth > kMaxNesting) input.reject_nesting();
       return true;
     }
     bool ascend() { return depth-- > 0; }
   };
 
+  // A token's length is checked only when the buffer is refilled, so the limit is enforced up to two buffers
+  // late.
+  static constexpr size_t kBufferSize = 1 << 16;
+  static constexpr size_t kRefillsPerToken = kMaxTokenBytes / kBufferSize + 1;
+
   void refill();
+  [[noreturn]] void reject_nesting() const;
   [[noreturn]] void reject_syntax(const rapidjson::ParseResult& result) const;
 
   InputFile file_;
@@ -88,6 +108,7 @@ class JsonInput {
   Progress progress_;
   std::vector<char> buffer_;
   size_t buffer_offset_ = 0;
+  size_t refills_left_ = SIZE_MAX;  // before the current token is too long
   const char* next_;
   const char* end_;
 };

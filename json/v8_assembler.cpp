@@ -16,6 +16,16 @@ EdgeType edge_type_named(std::string_view name, bool julia) {
   return julia && type == EdgeType::kHidden ? EdgeType::kInternal : type;  // Julia's have names
 }
 
+// Old versions of V8 use two types of node that their list of types stops short of. Adds the next of them.
+bool add_unlisted_type(std::vector<std::string>& types) {
+  constexpr size_t kListed = 12;
+  constexpr std::string_view kUnlisted[] = {"symbol", "simd value"};
+  const size_t next = types.size() - kListed;
+  if (next >= std::size(kUnlisted) || types[kListed - 1] != "sliced string") return false;
+  types.emplace_back(kUnlisted[next]);
+  return true;
+}
+
 // Too large a string index stays too large, and is refused with the others.
 uint32_t saturate(uint64_t value) { return std::min<uint64_t>(value, UINT32_MAX); }
 
@@ -65,8 +75,9 @@ void V8Assembler::add_node() {
   const auto& row = node_.values;
   const uint32_t node = graph_.node_count();
   if (node == *header_.node_count) reject(fmt::format("it has more nodes than its node_count of {}", node));
-  if (row[node_columns_.type] >= graph_.type_names.size()) {
-    reject(fmt::format("the type of node {} is out of range", node));
+  while (row[node_columns_.type] >= graph_.type_names.size()) {
+    if (!add_unlisted_type(graph_.type_names))
+      reject(fmt::format("the type of node {} is out of range", node));
   }
   if (row[node_columns_.edge_count] > *header_.edge_count - graph_.first_edge.back()) {
     reject(fmt::format("its nodes own more edges than its edge_count of {}", *header_.edge_count));

@@ -4,6 +4,7 @@
 #include <deque>
 #include <set>
 
+#include "json/file_kind.h"
 #include "json/json_input.h"
 #include "json/v8_assembler.h"
 
@@ -30,9 +31,9 @@ class SnapshotHandler {
   HeapGraph finish() {
     for (const char* key : {"snapshot", "nodes", "edges", "strings"}) {
       if (seen_.contains(section_named(key))) continue;
-      fail("{} is JSON, but not a heap snapshot: it has no \"{}\"", input_.path(), key);
+      fail("{} is JSON, but not a heap snapshot: it has no \"{}\"", input_.name(), key);
     }
-    if (!assembler_) fail("{} is not a heap snapshot: its \"snapshot\" is not an object", input_.path());
+    if (!assembler_) fail("{} is not a heap snapshot: its \"snapshot\" is not an object", input_.name());
     assembler_->finish(trace_functions_, trace_tree_);
     return std::move(graph_);
   }
@@ -126,7 +127,7 @@ class SnapshotHandler {
   }
 
   void start_assembling() {
-    V8Assembler& assembler = assembler_.emplace(input_.path(), std::move(header_), graph_);
+    V8Assembler& assembler = assembler_.emplace(input_.name(), std::move(header_), graph_);
     for (; !early_nodes_.empty(); early_nodes_.pop_front()) assembler.add_node_field(early_nodes_.front());
     for (; !early_edges_.empty(); early_edges_.pop_front()) assembler.add_edge_field(early_edges_.front());
   }
@@ -150,6 +151,10 @@ class SnapshotHandler {
 }  // namespace
 
 HeapGraph read_v8_snapshot(JsonInput& input) {
+  input.check_top_level_key = [&input, head = std::string(input.head())](std::string_view key) {
+    const std::string_view kind = gecko::kind_of_v8_profile(key, head);
+    if (!kind.empty()) fail("{} is {}, not a heap snapshot", input.name(), kind);
+  };
   SnapshotHandler handler(input);
   input.parse(handler);
   return handler.finish();

@@ -12,10 +12,14 @@
 
 namespace gyre {
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+std::string output_name(const std::string& path) { return path == "-" ? "the standard output" : path; }
+
+OutputFile::OutputFile(const std::string& path) : path_(output_name(path)) {
   UniqueFd file;
   struct stat existing {};
-  if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
+  if (path == "-") {
+    file.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  } else if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
     file.reset(open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
   } else {
     std::error_code unresolved;
@@ -37,6 +41,7 @@ void OutputFile::open_stream(UniqueFd file) {
   if (!file) fail_errno("cannot write {}", path_);
   // The fastest level, since the program may be waiting to exit; "T" writes the bytes as they are.
   stream_ = gzdopen(file.release(), path_.ends_with(".gz") ? "wb1" : "wbT");
+  if (stream_ == nullptr) throw std::bad_alloc();
   gzbuffer(stream_, 1 << 16);
 }
 

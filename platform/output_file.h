@@ -10,12 +10,16 @@ struct gzFile_s;
 
 namespace gyre {
 
+// What messages call an output: its path, or "the standard output" for "-".
+std::string output_name(const std::string& path);
+
 // A file that appears whole or not at all, with mode 0600, and compressed if its name ends in ".gz".
 // Until `commit`, an older file of the same name is untouched. A device or a pipe is written in place.
+// So is the standard output, whose path is "-"; it is not compressed, and stays open after `commit`.
 // Every failure throws an Error that names the file.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path);
+  explicit OutputFile(const std::string& path);
   // Writes in place to a file that is open already.
   OutputFile(UniqueFd file, std::string name);
   OutputFile(const OutputFile&) = delete;

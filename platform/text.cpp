@@ -30,6 +30,12 @@ void for_each_character(std::string_view bytes, Visit visit) {
   }
 }
 
+// Unicode's Bidi_Control characters, and its line and paragraph separators.
+bool changes_layout(unsigned code_point) {
+  return code_point == 0x061c || code_point == 0x200e || code_point == 0x200f ||
+         (code_point >= 0x2028 && code_point <= 0x202e) || (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
 struct Unit {
   std::string_view suffix;
   double factor;
@@ -74,6 +80,8 @@ std::string printable(std::string_view bytes) {
   for_each_character(bytes, [&](unsigned code_point, std::string_view character) {
     if (code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0)) {
       text += fmt::format("\\x{:02x}", code_point);
+    } else if (changes_layout(code_point)) {
+      text += fmt::format("\\u{:04x}", code_point);
     } else {
       text += character;
     }

@@ -11,7 +11,9 @@ namespace gyre {
 // `bytes` with every byte that is not part of a UTF-8 character replaced by U+FFFD.
 std::string valid_utf8(std::string_view bytes);
 
-// `bytes` made harmless for a terminal: valid UTF-8, with control characters written as `\x1b`.
+// `bytes` made harmless for a terminal: valid UTF-8, with control characters written as `\x1b`. The
+// characters that reorder or break a line of text, Unicode's bidirectional controls among them, become
+// `\u202e`.
 std::string printable(std::string_view bytes);
 
 // "250us", "1.5ms", "30s", "5m" or "2h", in nanoseconds.

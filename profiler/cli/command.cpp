@@ -45,6 +45,11 @@ std::vector<std::string> Arguments::values(const std::string& name) const {
   return has(name) ? options.at(name) : std::vector<std::string>();
 }
 
+const std::vector<std::string>& Arguments::input_files() const {
+  if (std::ranges::count(operands, "-") > 1) fail("only one file can be -, the standard input");
+  return operands;
+}
+
 std::optional<int64_t> Arguments::integer(const std::string& name, int64_t min, int64_t max) const {
   return option_in_range(*this, name, min, max);
 }

@@ -35,6 +35,8 @@ struct Arguments {
   // The last value given.
   std::optional<std::string> value(const std::string& name) const;
   std::vector<std::string> values(const std::string& name) const;
+  // The operands, as files to read. Throws an Error if more than one is "-", the standard input.
+  const std::vector<std::string>& input_files() const;
   // These throw an Error that names the option if its value is not a number in the range.
   std::optional<int64_t> integer(const std::string& name, int64_t min, int64_t max) const;
   std::optional<double> number(const std::string& name, double min, double max) const;

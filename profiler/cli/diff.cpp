@@ -43,10 +43,12 @@ int run_diff(const Arguments& arguments) {
   options.drift_percent = arguments.number("drift", 0, 100).value_or(options.drift_percent);
   const report::Filter filter = filter_from(arguments);
 
-  const gecko::Profile profile = gecko::read_profiles(arguments.operands);
+  const gecko::Profile profile = gecko::read_profiles(arguments.input_files());
   report::Selection(profile, filter).require_matches();
   const report::Selection before = select_file(profile, filter, 0);
   const report::Selection after = select_file(profile, filter, 1);
+  require_listable_allocations(arguments, before);
+  require_listable_allocations(arguments, after);
   std::optional<report::Diff> memory;
   if (!arguments.has("metric") && before.has_allocations() && after.has_allocations()) {
     if (before.weigh(report::kCpu).empty() || after.weigh(report::kCpu).empty()) {

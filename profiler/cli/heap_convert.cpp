@@ -8,7 +8,7 @@ namespace {
 int run(const Arguments& arguments) {
   if (arguments.has("output") == (arguments.operands.size() == 2))
     fail("name one file to write, with -o FILE");
-  heap::write_heap_file(read_heap(arguments, 0),
+  heap::write_heap_file(read_heap(arguments, arguments.operands.front()),
                         arguments.value("output").value_or(arguments.operands.back()));
   return 0;
 }

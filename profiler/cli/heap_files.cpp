@@ -21,13 +21,13 @@ std::vector<Option> with_view_options(std::vector<Option> own) {
   return own;
 }
 
-heap::Graph read_heap(const Arguments& arguments, size_t operand) {
+heap::Graph read_heap(const Arguments& arguments, const std::string& path) {
   const auto word_size = static_cast<uint64_t>(arguments.integer("word-size", 4, 8).value_or(8));
-  return heap::read_heap_file(arguments.operands[operand], {word_size});
+  return heap::read_heap_file(path, {word_size});
 }
 
 heap::Snapshot read_snapshot(const Arguments& arguments, size_t operand) {
-  return heap::Snapshot(read_heap(arguments, operand),
+  return heap::Snapshot(read_heap(arguments, arguments.input_files()[operand]),
                         arguments.has("by-name") ? heap::Grouping::kByName : heap::Grouping::kByClass);
 }
 

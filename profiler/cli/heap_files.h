@@ -13,7 +13,7 @@ Option word_size_option();
 // `own`, followed by the options of every view.
 std::vector<Option> with_view_options(std::vector<Option> own);
 
-heap::Graph read_heap(const Arguments& arguments, size_t operand);
+heap::Graph read_heap(const Arguments& arguments, const std::string& path);
 heap::Snapshot read_snapshot(const Arguments& arguments, size_t operand);
 heap::ViewOptions view_options(const Arguments& arguments);
 

@@ -26,7 +26,7 @@ int run(const Arguments& arguments) {
 
   for (const std::string& warning : capture.warnings) fmt::print(stderr, "gyre: {}\n", warning);
   fmt::print(stderr, "gyre: wrote {}: {}, {}; {} leaked, {}; the process was paused for {:.0f} ms{}\n",
-             printable(path), count_text(capture.blocks, "block"), format_bytes(capture.bytes),
+             printable(output_name(path)), count_text(capture.blocks, "block"), format_bytes(capture.bytes),
              capture.leaked_blocks, format_bytes(capture.leaked_bytes), capture.longest_pause_seconds * 1000,
              capture.pauses > 1 ? fmt::format(" at most, {} times", capture.pauses) : "");
   return 0;

@@ -30,10 +30,13 @@ int run_report(const Arguments& arguments) {
                                       .terminal = terminal_from(arguments)};
   const report::Filter filter = filter_from(arguments);
 
-  const gecko::Profile profile = gecko::read_profiles(arguments.operands);
+  const gecko::Profile profile = gecko::read_profiles(arguments.input_files());
   const report::Selection selection(profile, filter);
   selection.require_matches();
   require_data(selection, options.metric);
+  if (format == "folded" || format == "pprof" || options.inverted)
+    selection.require_listable_stacks(options.metric);
+  require_listable_allocations(arguments, selection);
   write_output(arguments, [&](const report::Sink& sink) {
     if (format == "text") report::write_summary(selection, options, sink);
     if (format == "tree") report::write_tree(selection, options, sink);

@@ -41,7 +41,7 @@ std::vector<Option> with_report_options(std::vector<Option> own, const std::stri
   own.insert(
       own.end(),
       {
-          {"output", 'o', "FILE", "Write to this file"},
+          {"output", 'o', "FILE", "Write to this file; - is the standard output"},
           {"json", 0, "", "Write JSON, for scripts"},
           {"metric", 'm', "METRIC", fmt::format("What to add up (default: {})", default_metric), metrics},
           {"thread", 't', "PATTERN", "Only threads with this name or id"},
@@ -122,20 +122,25 @@ void require_data(const report::Selection& selection, const report::Metric& metr
        were_recorded ? "none was sampled; try --alloc all" : "record it with --alloc on");
 }
 
+void require_listable_allocations(const Arguments& arguments, const report::Selection& selection) {
+  const std::string format = format_from(arguments);
+  const bool lists_many = format == "text" && (arguments.has("json") || arguments.has("top"));
+  const bool is_heap_pprof = format == "pprof" && metric_from(arguments, report::kCpu).is_memory();
+  if (!lists_many && !is_heap_pprof) return;
+  selection.require_listable_stacks(report::kAllocated);
+  selection.require_listable_stacks(report::kLive);
+}
+
 void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write) {
-  if (const auto path = output_from(arguments)) {
-    for (const std::string& input : arguments.operands) {
-      std::error_code missing;
-      if (std::filesystem::equivalent(*path, input, missing))
-        fail("--output would overwrite the profile {}", input);
-    }
-    OutputFile file(*path);
-    write([&](std::string_view bytes) { file.write(bytes); });
-    file.commit();
-    return;
+  const std::string path = arguments.value("output").value_or("-");
+  for (const std::string& input : arguments.operands) {
+    std::error_code missing;
+    if (path != "-" && std::filesystem::equivalent(path, input == "-" ? "/dev/stdin" : input, missing))
+      fail("--output would overwrite the profile {}", path);
   }
-  write([](std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stdout); });
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_errno("cannot write the standard output");
+  OutputFile file(path);
+  write([&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
 }
 
 }  // namespace gyre::cli

@@ -23,6 +23,9 @@ void require_format(const Arguments& arguments, const std::string& option,
                     const std::vector<std::string>& formats);
 // Throws an Error if the metric is one of memory and the selected files have no allocations.
 void require_data(const report::Selection& selection, const report::Metric& metric);
+// Throws an Error if the output would spell out the stacks of many allocations, and they are too deep for
+// that.
+void require_listable_allocations(const Arguments& arguments, const report::Selection& selection);
 
 // Gives `write` a sink that leads to --output, or else to the standard output.
 void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write);

@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "json/allocator.h"
 #include "platform/text.h"
 
 namespace gyre::report {
 
 struct JsonOutput::State {
-  rapidjson::StringBuffer buffer;
-  rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>> writer{buffer};
+  json::StringBuffer buffer;
+  rapidjson::Writer<json::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>> writer{buffer};
   bool in_list = false;
 
   void write_string(std::string_view text) {

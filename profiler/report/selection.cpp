@@ -157,6 +157,22 @@ void Selection::require_matches() const {
   if (filter_.from > end) fail("--from is after the end of the profile, which is at {}", format_time(end));
 }
 
+void Selection::require_listable_stacks(const Metric& metric) const {
+  constexpr uint64_t kMaxListedFrames = 1'000'000'000;
+  std::vector<uint32_t> depths;
+  depths.reserve(profile_.stacks.size());
+  for (const gecko::Stack& stack : profile_.stacks)
+    depths.push_back(stack.prefix == kNone ? 1 : depths[stack.prefix] + 1);
+  if (uint64_t{std::ranges::max(depths)} * depths.size() <= kMaxListedFrames) return;
+  uint64_t frames = 0;
+  for (const Weight& weight : weigh(metric)) frames += depths[weight.stack];
+  if (frames > kMaxListedFrames) {
+    fail(
+        "the stacks are too deep to list: they have {} frames in all, and the limit is {}; try --format tree",
+        frames, kMaxListedFrames);
+  }
+}
+
 void Selection::for_each(const Metric& metric, const std::function<void(const Event&)>& visit) const {
   if (metric.is_memory()) {
     for_each_allocation(metric, visit);

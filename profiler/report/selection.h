@@ -68,6 +68,10 @@ class Selection {
   // Throws an Error if some part of the filter matches nothing, which is most likely a typing mistake.
   void require_matches() const;
 
+  // For outputs that spell out every stack, whose size can be the square of the file's: throws an Error if
+  // the stacks have too many frames in all.
+  void require_listable_stacks(const Metric& metric) const;
+
   void for_each(const Metric& metric, const std::function<void(const Event&)>& visit) const;
   std::vector<Weight> weigh(const Metric& metric) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "profiler/report/call_tree.h"
 
@@ -181,10 +182,11 @@ Summary summarize(const Selection& selection, const SummaryOptions& options) {
   summary.functions = summarize_functions(selection.profile(), weights, options.by_total);
   summary.lines = summarize_lines(selection.profile(), weights);
   summary.threads = summarize_threads(selection.profile(), weights);
+  std::set<std::string_view> known_notes;
   for (const gecko::File* file : selection.files()) {
     for (const auto& [cause, count] : file->losses) summary.losses[cause] += count;
     for (const std::string& note : file->notes) {
-      if (std::ranges::count(summary.notes, note) == 0) summary.notes.push_back(note);
+      if (known_notes.insert(note).second) summary.notes.push_back(note);
     }
   }
   const auto [finest, coarsest] = std::ranges::minmax(selection.files(), {}, &gecko::File::interval);

@@ -8,13 +8,12 @@
 #include "json/file_kind.h"
 #include "json/gecko_location.h"
 #include "json/json_input.h"
-#include "platform/text.h"
 #include "profiler/view/json_values.h"
 
 namespace gyre::view {
 namespace {
 
-using Allocator = rapidjson::Document::AllocatorType;
+using Allocator = json::PoolAllocator;
 
 constexpr uint64_t kMaxInlineDepth = 1024;
 
@@ -186,23 +185,40 @@ bool rewrite_process(Value& process, Allocator& allocator, AddressForm& form) {
   return changed;
 }
 
-void read_document(const std::string& path, rapidjson::Document& profile) {
+// Returns the Gecko profile in `document`.
+Value& read_document(const std::string& path, json::Document& document) {
   json::JsonInput input(path);
   const auto reject = [&](std::string_view kind) {
-    if (!kind.empty()) fail("{} is {}", printable(path), kind);
+    if (!kind.empty()) fail("{} is {}", input.name(), kind);
   };
   reject(gecko::kind_by_head(input.head()));
-  auto parse = [&](rapidjson::Document& handler) {
+  input.check_top_level_key = [&reject, head = std::string(input.head())](std::string_view key) {
+    reject(gecko::kind_by_key(key, head));
+  };
+  auto parse = [&](json::Document& handler) {
     input.parse(handler);
     return true;
   };
-  profile.Populate(parse);
-  if (member<Value>(&profile, "meta") != nullptr && member<Value>(&profile, "threads") != nullptr) return;
-  if (profile.IsObject()) {
-    std::for_each(profile.MemberBegin(), profile.MemberEnd(),
-                  [&](const auto& field) { reject(gecko::kind_by_key(text(&field.name))); });
+  document.Populate(parse);
+  // A recording of Firefox's DevTools has the Gecko profile under a key.
+  for (Value* profile : {static_cast<Value*>(&document), member<Value>(&document, "profile")}) {
+    if (member(profile, "meta") != nullptr && member(profile, "threads") != nullptr) return *profile;
   }
-  fail("{} is not a profile: it has no \"meta\" or no \"threads\"", printable(path));
+  fail("{} is not a profile: it has no \"meta\" or no \"threads\"", input.name());
+}
+
+void check_stack_depths(Value& process, const std::string& name) {
+  for (Value& thread : elements(member(&process, "threads"))) {
+    const Table stacks(thread, "stackTable");
+    std::vector<uint32_t> depths;
+    for (size_t stack = 0; stack < stacks.size(); ++stack) {
+      const uint64_t prefix = natural(stacks.cell(stack, "prefix")).value_or(stack);
+      depths.push_back(prefix < stack ? depths[prefix] + 1 : 1);
+      if (depths.back() > json::kMaxStackDepth)
+        fail("{}: a stack is deeper than the limit of {} frames", name, json::kMaxStackDepth);
+    }
+  }
+  for (Value& child : elements(member(&process, "processes"))) check_stack_depths(child, name);
 }
 
 struct StringOutput {
@@ -215,14 +231,15 @@ struct StringOutput {
 }  // namespace
 
 AddressForm read_address_form(const std::string& path) {
-  rapidjson::Document profile;
-  read_document(path, profile);
+  json::Document document;
+  Value& profile = read_document(path, document);
+  check_stack_depths(profile, input_name(path));
   AddressForm form;
-  Value* meta = member<Value>(&profile, "meta");
+  Value* meta = member(&profile, "meta");
   if (const Value* start = member(meta, "startTime"); start != nullptr && start->IsNumber()) {
     form.recorded = static_cast<time_t>(std::clamp(start->GetDouble() / 1000, 0.0, 1e15));
   }
-  if (rewrite_process(profile, profile.GetAllocator(), form)) {
+  if (rewrite_process(profile, document.GetAllocator(), form)) {
     if (Value* named = member(meta, "presymbolicated")) named->SetBool(false);
   }
   StringOutput output = {form.json};

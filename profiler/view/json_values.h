@@ -1,17 +1,17 @@
 // Access to JSON from a stranger: whatever is missing or has another type reads as empty.
 #pragma once
 
-#include <rapidjson/document.h>
-
 #include <charconv>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
 
+#include "json/document.h"
+
 namespace gyre::view {
 
-using rapidjson::Value;
+using json::Value;
 
 // These three keep the constness of their argument, and pass a null on.
 template <class V>

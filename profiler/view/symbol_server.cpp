@@ -20,7 +20,7 @@ namespace {
 constexpr uint64_t kMaxListingBytes = 4 << 20;
 constexpr uint64_t kLongestInstruction = 15;
 
-class Reply : public rapidjson::Writer<rapidjson::StringBuffer> {
+class Reply : public rapidjson::Writer<json::StringBuffer> {
  public:
   Reply() {
     Reset(buffer_);
@@ -52,10 +52,10 @@ class Reply : public rapidjson::Writer<rapidjson::StringBuffer> {
   }
 
  private:
-  rapidjson::StringBuffer buffer_;
+  json::StringBuffer buffer_;
 };
 
-const Value* parse(const std::string& request, rapidjson::Document& document) {
+const Value* parse(const std::string& request, json::Document& document) {
   if (document.Parse<rapidjson::kParseIterativeFlag>(request.c_str()).HasParseError() ||
       !document.IsObject()) {
     fail("the request is not a JSON object");
@@ -125,7 +125,7 @@ const SymbolServer::Code& SymbolServer::code_of(const Library& library) {
 }
 
 std::string SymbolServer::symbolicate(const std::string& request) {
-  rapidjson::Document document;
+  json::Document document;
   Reply reply;
   const auto write_frame = [&](const Value* module, uint64_t offset, uint64_t index) {
     reply.number("frame", index);
@@ -169,7 +169,7 @@ std::string SymbolServer::symbolicate(const std::string& request) {
 }
 
 std::string SymbolServer::source(const std::string& request) {
-  rapidjson::Document document;
+  json::Document document;
   const std::string path(text(member(parse(request, document), "file")));
   if (!profile_.source_files.contains(path)) fail("the profile does not name that file");
   const std::string found = locate_source(path, profile_.source_files, source_directories_);
@@ -186,7 +186,7 @@ std::string SymbolServer::source(const std::string& request) {
 }
 
 std::string SymbolServer::assembly(const std::string& request) {
-  rapidjson::Document document;
+  json::Document document;
   const Value* query = parse(request, document);
   const auto library = profile_.libraries.find(key_of(member(query, "debugName"), member(query, "debugId")));
   if (library == profile_.libraries.end()) fail("the profile does not name that library");

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "platform/input_file.h"
 #include "platform/text.h"
 #include "profiler/view/browser.h"
 #include "profiler/view/http_server.h"
@@ -68,7 +69,7 @@ void view_profile(const std::string& path, const ViewOptions& options) {
   const std::string url =
       fmt::format("{}{}from-url/{}?symbolServer={}", options.viewer, options.viewer.ends_with('/') ? "" : "/",
                   escaped(server.profile_url()), escaped(server.symbols_url()));
-  fmt::print("Serving {} until Ctrl-C. The viewer is at\n  {}\n", printable(path), url);
+  fmt::print("Serving {} until Ctrl-C. The viewer is at\n  {}\n", printable(input_name(path)), url);
   // Over ssh, a display or a $BROWSER does not show that there is a browser which can reach this port.
   if (!options.open_browser || !open_in_browser(url) || is_over_ssh()) {
     fmt::print("If your browser is on another machine, first run this there:\n  {}\n",

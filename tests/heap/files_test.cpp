@@ -160,7 +160,7 @@ TEST(HeapFile, V8FaultsAreNamed) {
 
 TEST(HeapFile, BinaryFaultsAreNamed) {
   const std::string object = "\0\0\0\0\1\1\0\0\0\2"s;
-  EXPECT_THAT(refusal_of(object + "\2\xff\xff\xff\xff"), HasSubstr("truncated"));
+  EXPECT_THAT(refusal_of(object + "\2\3\xff\xff\xff"), HasSubstr("truncated"));
   EXPECT_THAT(refusal_of(object + "\3\x7f\0\0\0"s), HasSubstr("object 2130706432 is out of range"));
   EXPECT_THAT(refusal_of(object + "\4"), HasSubstr("out of place"));
 

@@ -40,6 +40,12 @@ TEST(Text, PrintableLeavesNothingThatATerminalObeys) {
   EXPECT_EQ(printable("\x9b"), "\ufffd");
 }
 
+TEST(Text, PrintableEscapesWhatReordersALineAndKeepsRightToLeftLetters) {
+  EXPECT_EQ(printable("\u061c\u200e\u200f\u202a\u202e\u202c\u202c\u2066\u2069\u2028"),
+            R"(\u061c\u200e\u200f\u202a\u202e\u202c\u202c\u2066\u2069\u2028)");
+  EXPECT_EQ(printable("\u05e9\u0633\u200d\u202f"), "\u05e9\u0633\u200d\u202f");
+}
+
 TEST(Text, DurationsNeedAUnit) {
   EXPECT_EQ(parse_duration("250us"), 250'000);
   EXPECT_EQ(parse_duration("1.5ms"), 1'500'000);
@@ -105,6 +111,7 @@ TEST(InputFile, ReadsGzipByItsContentAndRefusesItCutOrDamaged) {
   const TempDir dir;
   std::string packed = output_of({"gzip"}, {.input = "some text"});
   EXPECT_EQ(read_file(dir.write("whole", packed)), "some text");
+  EXPECT_EQ(read_file(dir.write("joined", packed + packed + std::string(9, '\0'))), "some textsome text");
   EXPECT_EQ(read_file(dir.write("plain.gz", "some text")), "some text");
   EXPECT_THAT([&] { read_file(dir.write("cut", packed.substr(0, packed.size() - 3))); },
               fails_with(dir / "cut", "truncated"));

@@ -8,6 +8,8 @@ namespace {
 
 enum Tag : uint8_t { kRoot, kSize, kClassName, kPush, kPop };
 constexpr uint32_t kNull = 0;
+// Five zeros are a null root, so any run of zeros would otherwise be a valid dump.
+constexpr uint32_t kMaxNullRootsInARow = 1'000'000;
 
 // Objects are numbered from 1 in the order of their first visit, as the builder numbers its nodes.
 class AvianReader {
@@ -58,6 +60,9 @@ class AvianReader {
     const Visit root = enter();
     if (root.object != kNull) builder_.add_edge(GraphBuilder::kRoot, EdgeType::kElement, roots_, root.object);
     ++roots_;
+    null_roots_ = root.object == kNull ? null_roots_ + 1 : 0;
+    if (null_roots_ > kMaxNullRootsInARow)
+      reject(fmt::format("a run of zeros is past the limit of {} null roots", kMaxNullRootsInARow));
     return root.first ? kSize : kRoot;
   }
 
@@ -105,6 +110,7 @@ class AvianReader {
   std::vector<Object> objects_{1};  // null comes first
   std::vector<Visit> path_;
   uint32_t roots_ = 0;
+  uint32_t null_roots_ = 0;  // since the last root that was not null
 };
 
 }  // namespace

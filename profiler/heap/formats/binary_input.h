@@ -41,16 +41,20 @@ class BinaryInput {
 
   // Grows with what is read, so a length that lies costs nothing.
   std::string text(uint64_t length) {
+    if (length > json::kMaxTokenBytes) {
+      reject(fmt::format("the string at byte {} is longer than the limit of {} MiB", offset(),
+                         json::kMaxTokenBytes >> 20));
+    }
     std::string bytes;
     while (bytes.size() < length) bytes.push_back(static_cast<char>(byte()));
     return bytes;
   }
 
   [[noreturn]] void reject(std::string_view problem) const {
-    fail("{} is not a valid {}: {}", file_.path(), format_, problem);
+    fail("{} is not a valid {}: {}", file_.name(), format_, problem);
   }
   [[noreturn]] void truncated(std::string_view sign) const {
-    fail("{} is a truncated or damaged {}: {}, at byte {}", file_.path(), format_, sign, offset());
+    fail("{} is a truncated or damaged {}: {}, at byte {}", file_.name(), format_, sign, offset());
   }
 
  private:

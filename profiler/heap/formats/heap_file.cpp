@@ -36,7 +36,7 @@ Graph read_heap_file(const std::string& path, const ReadOptions& options) {
     BinaryInput bytes(input, "Mono snapshot");
     return read_mono_snapshot(bytes);
   }
-  fail("{} is not a V8 heap snapshot, an Avian dump or a Mono snapshot", path);
+  fail("{} is not a V8 heap snapshot, an Avian dump or a Mono snapshot", input.name());
 }
 
 void write_heap_file(const Graph& graph, const std::string& path) {

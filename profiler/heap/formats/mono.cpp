@@ -1,6 +1,8 @@
 #include "profiler/heap/formats/mono.h"
 
+#include <algorithm>
 #include <bit>
+#include <cctype>
 #include <map>
 
 #include "profiler/heap/formats/binary_input.h"
@@ -70,7 +72,10 @@ class MonoReader {
   }
 
   void read_chunk() {
-    const RecordReader read_record = reader_of(input_.text(4));
+    const std::string id = input_.text(4);
+    if (!std::ranges::all_of(id, [](unsigned char letter) { return std::isprint(letter) != 0; }))
+      input_.reject(fmt::format("the name of the chunk before byte {} is not text", input_.offset()));
+    const RecordReader read_record = reader_of(id);
     const uint64_t length = u32();
     chunk_end_ = input_.offset() + length;
     while (input_.offset() < chunk_end_) (this->*read_record)();

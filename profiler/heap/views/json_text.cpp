@@ -3,13 +3,15 @@
 #include <rapidjson/stringbuffer.h>
 #include <rapidjson/writer.h>
 
+#include "json/allocator.h"
 #include "platform/text.h"
 
 namespace gyre::heap {
 
 struct JsonText::Writer {
-  rapidjson::StringBuffer buffer;
-  rapidjson::Writer<rapidjson::StringBuffer> out{buffer};
+  json::StringBuffer buffer;
+  // ASCII, so that no control character in a name reaches a terminal.
+  rapidjson::Writer<json::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>> out{buffer};
 };
 
 JsonText::JsonText() : writer_(std::make_unique<Writer>()) { writer_->out.StartObject(); }

@@ -1,0 +1,2 @@
+gyre_add_test(readers_test)
+add_dependencies(readers_test gyre)
