@@ -9,8 +9,10 @@ namespace {
 constexpr uint32_t kMagic = 0x4A695444;
 constexpr uint64_t kCycleCounterTimes = 1;
 constexpr uint64_t kMaxRecordPrefix = 1 << 20;  // of a longer record, the rest is skipped
-// V8 gives the addresses of lines as they will be in the file that `perf inject` makes of the code.
-constexpr uint64_t kV8LineBias = 0x40;
+// V8 and LLVM add the size of an ELF header to the address of each line, since that is what precedes the code
+// in the file that `perf inject` makes of it. Other runtimes give true addresses, and the format does not say
+// which.
+constexpr uint64_t kLineBias = 0x40;
 constexpr std::string_view kSameFile = "\xff";  // in the place of the previous row's name
 
 enum RecordType : uint32_t { kLoad = 0, kMove = 1, kDebugInfo = 2 };
@@ -56,8 +58,7 @@ std::string_view file_name_at(std::string_view record, size_t start, AddressRang
 }
 
 void add_lines(std::string_view record, uint64_t count, const Load& loaded, JitFunction& function) {
-  const uint64_t bias = function.tier.empty() ? 0 : kV8LineBias;
-  const AddressRange code = {loaded.address, loaded.address + loaded.size + kV8LineBias + 1};
+  const AddressRange code = {loaded.address, loaded.address + loaded.size + kLineBias + 1};
   std::string_view own_file;  // that of the first row; others belong to inlined calls
   bool in_own_file = true;
   size_t position = sizeof(DebugInfo);
@@ -67,12 +68,12 @@ void add_lines(std::string_view record, uint64_t count, const Load& loaded, JitF
     position += sizeof(Line);
     const std::string_view file = file_name_at(record, position, code);
     if (i == 0) own_file = string_at(file, 0);
-    if (i == 0 && function.file.empty() && bias == 0) {
+    if (i == 0 && function.file.empty() && function.tier.empty()) {
       function.file = own_file;
       function.line = row->line;
     }
     if (file != kSameFile) in_own_file = string_at(file, 0) == own_file;
-    function.lines.emplace_back(row->address - bias, in_own_file ? row->line : 0);
+    function.lines.emplace_back(row->address, in_own_file ? row->line : 0);
     position += file.size() + 1;
   }
   std::ranges::stable_sort(function.lines, {}, [](const auto& row) { return row.first; });
@@ -118,6 +119,10 @@ void JitdumpReader::load_code(std::string_view record, int64_t time, CodeTimelin
   if (const auto info = load<DebugInfo>(debug_record_); info && info->address == loaded->address) {
     add_lines(debug_record_, info->count, *loaded, *function);
     debug_record_.clear();
+    // One line in the first 0x40 bytes of any function shows that the runtime adds nothing.
+    auto& lines = function->lines;
+    has_true_line_addresses_ |= !lines.empty() && lines.front().first - loaded->address < kLineBias;
+    for (auto& [address, line] : lines) address -= has_true_line_addresses_ ? 0 : kLineBias;
   }
   code.put({loaded->address, loaded->address + loaded->size}, std::move(function), time);
 }

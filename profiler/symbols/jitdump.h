@@ -20,6 +20,7 @@ class JitdumpReader {
 
   bool damaged_ = false;
   bool has_monotonic_times_ = true;
+  bool has_true_line_addresses_ = false;
   std::string debug_record_;  // it comes before the code that it describes
 };
 

@@ -161,6 +161,32 @@ TEST_F(Jit, ADumpGivesLoadsMovesAndLinesAtTheirOwnTimes) {
   EXPECT_EQ(current_name_at(0x4000), "none");
 }
 
+// The lines 7 and 9 of 0x100 bytes of code, which begin `first` and `first` + 0x10 bytes after `address`.
+std::string function_with_lines(uint64_t address, uint64_t first) {
+  const std::string lines = packed(address, 2UL, address + first, 7U, 0U) + "a.c" + '\0' +
+                            packed(address + first + 0x10, 9U, 0U) + "a.c" + '\0';
+  return record(2, 90, lines) + load_record(100, address, "f", 0x100);
+}
+
+TEST_F(Jit, LinesThatLlvmHasMovedPastAnElfHeaderAreMovedBack) {
+  append(dump_, kDumpHeader + function_with_lines(0x1000, 0x40));
+  symbols_.poll(now());
+  const auto function = symbols_.find(0x1000, 200);
+  ASSERT_NE(function, nullptr);
+  EXPECT_THAT(*function, FieldsAre("f", "", "a.c", 7, testing::_));
+  EXPECT_EQ(function->line_at(0x1000), 7U);
+  EXPECT_EQ(function->line_at(0x1010), 9U);
+}
+
+TEST_F(Jit, ALongPrologueMovesNoLinesOfARuntimeThatGivesTrueAddresses) {
+  append(dump_, kDumpHeader + function_with_lines(0x1000, 4) + function_with_lines(0x2000, 0x40));
+  symbols_.poll(now());
+  const auto function = symbols_.find(0x2000, 200);
+  ASSERT_NE(function, nullptr);
+  EXPECT_EQ(function->line_at(0x204f), 7U);
+  EXPECT_EQ(function->line_at(0x2050), 9U);
+}
+
 TEST_F(Jit, RegisteredCodeHasItsNameFromItsStartUntilItIsRetired) {
   symbols_.add(0x1000, 0x100, {.name = "f", .tier = "Baseline", .file = ""}, 100);
   symbols_.retire(0x1000, 200);
