@@ -1,11 +1,17 @@
 #include "json/gecko_location.h"
 
+#include <fmt/core.h>
+
 #include <charconv>
+#include <initializer_list>
 
 namespace gyre::gecko {
 namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
+constexpr std::string_view kZeroWidthSpace = "\u200b";
+constexpr std::string_view kIn = " (in ";
+constexpr std::string_view kThunk = "non-virtual thunk to ";
 
 // If `text` ends in `before`, digits and `after`, removes them and returns the number.
 std::optional<uint32_t> take_number(std::string_view& text, std::string_view before,
@@ -20,17 +26,19 @@ std::optional<uint32_t> take_number(std::string_view& text, std::string_view bef
   return number;
 }
 
+// Firefox Profiler drops this prefix from a name of the form kNative.
+std::string_view without_thunk(std::string_view name) {
+  return name.substr(name.starts_with(kThunk) ? kThunk.size() : 0);
+}
+
 // "name (in library)"
 std::optional<Location> bare_native(std::string_view text) {
-  constexpr std::string_view kIn = " (in ";
-  constexpr std::string_view kThunk = "non-virtual thunk to ";
   if (!text.ends_with(')')) return std::nullopt;
   text.remove_suffix(1);
   const size_t earliest = text.rfind(')') + 1;
   const size_t found = text.substr(earliest).rfind(kIn);
   if (found == kNotFound) return std::nullopt;
-  std::string_view name = text.substr(0, earliest + found);
-  if (name.starts_with(kThunk)) name.remove_prefix(kThunk.size());
+  const std::string_view name = without_thunk(text.substr(0, earliest + found));
   return Location{
       .form = Location::kNative, .name = name, .place = text.substr(earliest + found + kIn.size())};
 }
@@ -74,6 +82,53 @@ bool has_line_break(std::string_view text) {
          text.find("\u2029") != kNotFound;
 }
 
+std::string replace_all(std::string_view text,
+                        std::initializer_list<std::pair<std::string_view, std::string_view>> replacements) {
+  std::string result(text);
+  for (const auto& [from, to] : replacements) {
+    for (size_t at = 0; (at = result.find(from, at)) != kNotFound; at += to.size())
+      result.replace(at, from.size(), to);
+  }
+  return result;
+}
+
+std::string on_one_line(std::string_view text) {
+  return replace_all(text, {{"\n", "␊"}, {"\r", "␍"}, {"\u2028", "␤"}, {"\u2029", "␤"}});
+}
+
+std::string written_library(std::string_view library) {
+  std::string text = replace_all(on_one_line(library), {{"(", "（"}, {")", "）"}, {" -> ", " → "}});
+  if (std::string_view rest = text; take_number(rest, ":")) text.replace(rest.size(), 1, "：");
+  return text;
+}
+
+// `ending` is all that follows the name.
+std::string join(std::string_view name, const std::string& ending) {
+  std::string start = on_one_line(name);
+  if (start.starts_with("0x")) start.insert(0, kZeroWidthSpace);
+  if (start.find(kIn) != kNotFound && parse_location(start + ending).name != start)
+    start = replace_all(start, {{kIn, " (\u200bin "}});
+  return start + ending;
+}
+
+// Either of gyre's two forms, if its library is written as `place`.
+std::optional<Location> split_before(std::string_view text, std::string_view place) {
+  Location location{.form = Location::kNative};
+  std::string ending = fmt::format("{}{})", kIn, place);
+  if ((location.source = take_number(text, "[", "]"))) {
+    const auto line = take_number(text, ":", ")");
+    if (!line) return std::nullopt;
+    location.form = Location::kSource;
+    location.line = *line;
+    ending = fmt::format(" ({}", place);
+  }
+  if (!text.ends_with(ending)) return std::nullopt;
+  text.remove_suffix(ending.size());
+  if (text.starts_with(kZeroWidthSpace)) text.remove_prefix(kZeroWidthSpace.size());
+  location.name = location.form == Location::kNative ? without_thunk(text) : text;
+  return location;
+}
+
 }  // namespace
 
 Location parse_location(std::string_view text) {
@@ -81,6 +136,31 @@ Location parse_location(std::string_view text) {
   if (has_line_break(text)) return {.name = text};
   if (const auto location = native(text)) return *location;
   return with_source(text).value_or(Location{.name = text});
+}
+
+Location parse_location(std::string_view text, std::string_view library) {
+  auto location = split_before(text, library);
+  if (!location) location = split_before(text, written_library(library));
+  if (!location) return parse_location(text);
+  location->place = library;
+  return *location;
+}
+
+std::string function_location(std::string_view name, std::string_view library) {
+  return join(name, fmt::format("{}{})", kIn, written_library(library)));
+}
+
+std::string function_location(std::string_view name, std::string_view library, uint32_t line,
+                              uint32_t source) {
+  return join(name, fmt::format(" ({}:{})[{}]", written_library(library), line, source));
+}
+
+std::string label_location(std::string_view label) {
+  // Firefox Profiler lets a line break be in a library's name, where parse_location sees a label.
+  const Location::Form form =
+      parse_location(label.find(kIn) == kNotFound ? std::string(label) : on_one_line(label)).form;
+  if (!label.empty() && form == Location::kLabel) return std::string(label);
+  return fmt::format("{}{}{}", form == Location::kAddress ? kZeroWidthSpace : "", label, kZeroWidthSpace);
 }
 
 }  // namespace gyre::gecko

@@ -129,15 +129,18 @@ std::vector<uint32_t> TableMerger::add_frames(const RawThread& thread) {
   while (row.next()) {
     const std::string_view location =
         thread.strings[row.index(row[location_column], thread.strings.size(), "string")];
+    const uint64_t address = whole_or_zero(row[address_column], 0x1p63);
     if (!functions.contains(location)) {
+      const RawLibrary* library = address != 0 ? library_at(address) : nullptr;
       functions.emplace(location,
-                        add_function(parse_location(location), row[relevant_column] == 1, functions));
+                        library != nullptr
+                            ? add_function(parse_location(location, library->name), false, {})
+                            : add_function(parse_location(location), row[relevant_column] == 1, functions));
     }
     Frame frame{.function = functions[location],
                 .line = static_cast<uint32_t>(whole_or_zero(row[line_column], UINT32_MAX)),
                 .category = add_category(row[category_column], row[subcategory_column]),
                 .inlined = row[depth_column] > 0};
-    const uint64_t address = whole_or_zero(row[address_column], 0x1p63);
     place_in_library(frame, address != 0 ? address : address_in(location));
     frames.push_back(add_frame(frame));
   }

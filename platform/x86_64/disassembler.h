@@ -20,13 +20,13 @@ struct Instruction {
 // A byte that begins no known instruction is listed as data.
 std::vector<Instruction> disassemble(std::string_view code, uint64_t address);
 
+constexpr uint64_t kDirectCallSize = 5;
+// The target, if `code` is a call of a fixed address.
+std::optional<uint64_t> direct_call_target(std::string_view code, uint64_t address);
+
 // The address of the pointer through which the PLT stub in `code` jumps.
 std::optional<uint64_t> jump_slot(std::string_view code, uint64_t address);
 // Whether a relocation of this type can fill such a pointer.
 bool fills_jump_slot(uint32_t relocation_type);
-
-// The number of the system call made by the instruction that ends at `end`, if it is the same on
-// every path through the function in `code`.
-std::optional<int> system_call_number(std::string_view code, uint64_t address, uint64_t end);
 
 }  // namespace gyre

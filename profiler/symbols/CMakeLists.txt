@@ -1,4 +1,5 @@
-add_library(gyre_disassembler STATIC ${PROJECT_SOURCE_DIR}/platform/x86_64/disassembler.cpp)
+add_library(gyre_disassembler STATIC ${PROJECT_SOURCE_DIR}/platform/x86_64/disassembler.cpp
+            ${PROJECT_SOURCE_DIR}/platform/x86_64/value_flow.cpp)
 target_link_libraries(gyre_disassembler PRIVATE PkgConfig::capstone fmt::fmt)
 
 # The names of the system calls come from the kernel's headers.

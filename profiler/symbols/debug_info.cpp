@@ -13,6 +13,15 @@ bool has_suffix(const std::optional<Symbol>& symbol, std::string_view suffix) {
   return symbol && symbol->name.find(suffix) != std::string_view::npos;
 }
 
+// GCC splits a function into a head and a part, and may inline the part again. It describes that as a call of
+// the function by itself, made from the place where the function is declared. A true recursion is in its
+// body.
+bool is_split_off_part(Dwarf_Die call, Dwarf_Die caller) {
+  return declaration_of(call).addr == declaration_of(caller).addr &&
+         number_attribute(call, DW_AT_call_line) == number_attribute(call, DW_AT_decl_line) &&
+         number_attribute(call, DW_AT_call_column) == number_attribute(call, DW_AT_decl_column);
+}
+
 }  // namespace
 
 DebugInfo::DebugInfo(std::unique_ptr<DwarfFile> file, const ElfFile& elf, const SymbolTable& symbols)
@@ -39,11 +48,11 @@ std::vector<SourceFrame> DebugInfo::frames_at(uint64_t address) {
                                          : inlined_function_name(functions[i]);
     if (i > 0 && name.empty()) continue;
     const uint32_t line = running.file == definition.file ? running.line : 0;
+    if (i > 0 && is_split_off_part(functions[i], functions[i - 1])) {
+      frames.back().line = line;
+      continue;
+    }
     frames.push_back({std::move(name), std::move(definition.file), definition.line, line});
-  }
-  // GCC describes the part that it has split off a function as that function inlined into itself.
-  if (has_suffix(symbol, ".part.") && frames.size() > 1 && frames[0].function == frames[1].function) {
-    frames.erase(frames.begin());
   }
   return frames;
 }

@@ -68,6 +68,15 @@ struct ObjectFile::Contents {
     return usable() ? std::move(frames) : std::vector<SourceFrame>();
   }
 
+  // Whether `address` is the last byte of a call to a part that GCC has split off `function`.
+  bool calls_part_of(const std::string& function, uint64_t address) {
+    const uint64_t start = address + 1 - kDirectCallSize;
+    const auto target = direct_call_target(elf->read_address(start, kDirectCallSize).view(), start);
+    const auto callee = target ? tables().symbols.find(*target) : std::nullopt;
+    return callee && callee->name.find(".part.") != std::string_view::npos &&
+           function_name(callee->name) == function;
+  }
+
   const std::unique_ptr<ElfFile> elf;
   const std::string path;
   const std::string root;
@@ -105,6 +114,10 @@ const std::string& ObjectFile::path() const { return contents_->path; }
 
 const std::string& ObjectFile::build_id() const { return contents_->elf->build_id(); }
 
+bool ObjectFile::is_whole() const {
+  return contents_->elf->descriptor() >= 0 || contents_->elf->section(".text") != nullptr;
+}
+
 uint64_t ObjectFile::first_address() const { return contents_->elf->first_address(); }
 
 std::string ObjectFile::read(uint64_t address, uint64_t size) const {
@@ -113,9 +126,13 @@ std::string ObjectFile::read(uint64_t address, uint64_t size) const {
 
 std::vector<SourceFrame> ObjectFile::resolve(uint64_t address) {
   Tables& tables = contents_->tables();
-  if (auto stub = tables.plt.name_at(address)) return {{.function = *std::move(stub), .file = ""}};
+  if (const std::string target = tables.plt.target_of_stub(address); !target.empty())
+    return {{.function = target + "@plt", .file = ""}};
   std::vector<SourceFrame> frames = contents_->frames_from_dwarf(address);
   if (frames.empty()) frames.emplace_back();
+  // The inlined head of a function and the part that it calls are one call, and the part's frame stands for
+  // it.
+  if (frames.size() > 1 && contents_->calls_part_of(frames.back().function, address)) frames.pop_back();
   SourceFrame& real = frames.front();
   if (!real.function.empty()) return frames;
   if (const auto symbol = tables.symbols.find(address)) real.function = function_name(symbol->name);
@@ -134,11 +151,19 @@ std::optional<AddressRange> ObjectFile::function_at(uint64_t address) {
   return symbol ? symbol->range : tables.unwind_table.function_at(address);
 }
 
-std::optional<std::string> ObjectFile::system_call_before(uint64_t address) {
+std::optional<CallSite> ObjectFile::call_before(uint64_t address, TracedValue argument) {
   const auto bounds = function_at(address - 1);
   if (!bounds || bounds->size() > kMaxDecodedFunction) return std::nullopt;
-  const auto number = system_call_number(read(bounds->start, bounds->size()), bounds->start, address);
-  return number ? std::optional(system_call_name(*number)) : std::nullopt;
+  const auto call = trace_call(read(bounds->start, bounds->size()), bounds->start, address, argument);
+  if (!call) return std::nullopt;
+  Tables& tables = contents_->tables();
+  const auto symbol = tables.symbols.find(bounds->start);
+  return CallSite{.call = *call,
+                  .function_start = bounds->start,
+                  .function = symbol ? function_name(symbol->name) : "",
+                  .imported_callee = call->target        ? tables.plt.target_of_stub(*call->target)
+                                     : call->target_slot ? tables.plt.target_of_slot(*call->target_slot)
+                                                         : ""};
 }
 
 std::string system_call_name(int number) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "platform/unique_fd.h"
+#include "platform/x86_64/value_flow.h"
 #include "profiler/symbols/range_map.h"
 
 namespace gyre::symbols {
@@ -18,6 +19,13 @@ struct SourceFrame {
   uint32_t function_line = 0;  // where the function begins; 0 if unknown
   uint32_t line = 0;           // the line in `file` that is running or calling; 0 if unknown
   bool named = true;           // false for a name made from an offset
+};
+
+struct CallSite {
+  TracedCall call;
+  uint64_t function_start;      // of the function that makes the call
+  std::string function;         // empty if it has no symbol
+  std::string imported_callee;  // empty unless the loader finds the target by name
 };
 
 // An executable or a shared library, held open so that it may be deleted or replaced meanwhile.
@@ -38,6 +46,8 @@ class ObjectFile {
 
   const std::string& path() const;
   const std::string& build_id() const;  // lower-case hex; empty if there is none
+  // False for an image that ends before the sections that are not loaded, such as the symbol table.
+  bool is_whole() const;
   // The address of the first loaded page: 0, unless this is an executable with a fixed place.
   uint64_t first_address() const;
   // The loaded bytes at `address`; fewer than `size` at the end of a segment.
@@ -50,9 +60,8 @@ class ObjectFile {
   // The bounds of the function at `address`, or of the part of it that is there.
   std::optional<AddressRange> function_at(uint64_t address);
 
-  // The name ("read") of the call made by the `syscall` instruction that ends at `address`, if the code
-  // tells.
-  std::optional<std::string> system_call_before(uint64_t address);
+  // The call or system call that ends at `address`, and what it passes as `argument`.
+  std::optional<CallSite> call_before(uint64_t address, TracedValue argument);
 
  private:
   struct Contents;

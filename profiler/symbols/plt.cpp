@@ -19,18 +19,20 @@ const Elf64_Shdr* stub_section_at(const ElfFile& elf, uint64_t address) {
 
 }  // namespace
 
-std::optional<std::string> Plt::name_at(uint64_t address) {
+std::string Plt::target_of_stub(uint64_t address) {
   const Elf64_Shdr* section = stub_section_at(elf_, address);
-  if (section == nullptr) return std::nullopt;
+  if (section == nullptr) return "";
   // Not every linker states the size of a stub. A sample is at the start of an instruction, though.
   const bool sized = section->sh_entsize == 8 || section->sh_entsize == kMaxStubSize;
   const uint64_t start = sized ? address - (address - section->sh_addr) % section->sh_entsize : address;
   const auto slot = jump_slot(elf_.read_address(start, kMaxStubSize).view(), start);
-  if (!slot) return std::nullopt;
+  return slot ? target_of_slot(*slot) : "";
+}
+
+std::string Plt::target_of_slot(uint64_t slot) {
   if (!relocations_) read_relocations();
-  const auto relocation = relocations_->find(*slot);
-  const std::string target = relocation == relocations_->end() ? "" : target_of(relocation->second);
-  return target.empty() ? std::nullopt : std::optional(target + "@plt");
+  const auto relocation = relocations_->find(slot);
+  return relocation == relocations_->end() ? "" : target_of(relocation->second);
 }
 
 void Plt::read_relocations() {

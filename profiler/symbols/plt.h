@@ -15,8 +15,10 @@ class Plt {
  public:
   Plt(const ElfFile& elf, const SymbolTable& symbols) : elf_(elf), symbols_(symbols) {}
 
-  // "memcpy@plt", if `address` is in a stub.
-  std::optional<std::string> name_at(uint64_t address);
+  // The function to which the stub that holds `address` jumps; empty if there is no stub.
+  std::string target_of_stub(uint64_t address);
+  // The function whose address the loader puts in the pointer at `slot`; empty if there is none.
+  std::string target_of_slot(uint64_t slot);
 
  private:
   void read_relocations();

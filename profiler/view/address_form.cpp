@@ -42,6 +42,7 @@ struct Mapping {
   uint64_t end;
   uint64_t base;
   Library* library;
+  std::string name;
 };
 
 class ThreadRewriter {
@@ -76,8 +77,8 @@ class ThreadRewriter {
     if (!address || depth > kMaxInlineDepth) return false;
     const auto after = std::ranges::upper_bound(mappings, *address, {}, &Mapping::start);
     if (after == mappings.begin() || *address >= after[-1].end - 1) return false;
-    const auto location =
-        gecko::parse_location(text(element(strings_, natural(frames_.cell(frame, "location")))));
+    const auto location = gecko::parse_location(
+        text(element(strings_, natural(frames_.cell(frame, "location")))), after[-1].name);
     if (location.form != gecko::Location::kNative && location.form != gecko::Location::kSource) return false;
 
     std::vector<NamedFrame>& chain = after[-1].library->frames[*address - after[-1].base];
@@ -168,7 +169,7 @@ std::vector<Mapping> read_mappings(Value& process, Allocator& allocator, Address
     Library& library =
         form.libraries.try_emplace(name + "/" + std::string(text(id)), Library{path, build_id, {}})
             .first->second;
-    mappings.push_back({*start, *end, *start - natural(member(&lib, "offset")).value_or(0), &library});
+    mappings.push_back({*start, *end, *start - natural(member(&lib, "offset")).value_or(0), &library, name});
   }
   std::ranges::sort(mappings, {}, &Mapping::start);
   return mappings;

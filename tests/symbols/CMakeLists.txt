@@ -1,1 +1,1 @@
-gyre_add_test(symbols_test gyre_symbols)
+gyre_add_test(symbols_test gyre_symbols gyre_collector)

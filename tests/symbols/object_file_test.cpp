@@ -295,7 +295,7 @@ TEST(DamagedFiles, NeitherCrashNorHang) {
     for (const auto& [tag, site] : subject.sites) {
       for (const std::string& name : names_at(*object, site.address)) ASSERT_NE(name, "") << round;
       ASSERT_FALSE(object->resolve(random() % bytes.size()).empty());
-      object->system_call_before(site.address);
+      object->call_before(site.address, kSystemCallNumber);
     }
   }
   EXPECT_GT(opened, 1400);
@@ -345,48 +345,6 @@ TEST(Vdso, HasNames) {
   EXPECT_EQ(names_at(*ObjectFile::vdso(), static_cast<char*>(function) - static_cast<char*>(info.dli_fbase))
                 .front(),
             "time");
-}
-
-TEST(SystemCalls, AreNamedOnlyWhenEveryPathAgrees) {
-  const std::vector<std::pair<const char*, std::optional<std::string>>> cases = {
-      {"mov $1, %eax", "write"},
-      {"xor %eax, %eax; mov %rsi, %rdx", "read"},
-      {"mov $202, %r9d; 1: mov %r9d, %eax; syscall; test %eax, %eax; jz 1b; mov %r9d, %eax", "futex"},
-      {"mov $7, %ebx; call *%rdi; mov %ebx, %eax", "poll"},
-      {"mov $9999, %eax", "syscall_9999"},
-      {"mov %rdi, %rax", std::nullopt},
-      {"mov $1, %eax; test %edi, %edi; jz 1f; mov $3, %eax; 1:", std::nullopt},
-      {"mov $1, %eax; call *%rdi", std::nullopt},
-      {"mov $1, %eax; syscall", std::nullopt},
-      {"mov $1, %eax; inc %eax", std::nullopt},
-      {"mov $1, %eax; mov $3, %al", std::nullopt},
-      {"mov $1, %eax; xchg %eax, %edi", std::nullopt},
-      {"mov $1, %eax; cmovz %edi, %eax", std::nullopt},
-      {"mov $1, %eax; lock cmpxchg %esi, (%rdi)", std::nullopt},
-      {"mov $0x1b8, %edi; mov $0xb800, %si; mov $0x1b8000000, %rdx", std::nullopt}};
-  std::string source;
-  for (size_t i = 0; i < cases.size(); ++i) {
-    source += fmt::format(".type f{0},@function\nf{0}: {1}; syscall\nafter{0}: ret\n.size f{0},.-f{0}\n", i,
-                          cases[i].first);
-  }
-  const TempDir directory;
-  output_of(
-      {"cc", "-shared", "-Wl,-z,noexecstack", directory.write("a.s", source), "-o", directory / "a.so"});
-  const auto object = open_object(directory / "a.so");
-  for (size_t i = 0; i < cases.size(); ++i) {
-    const uint64_t after = address_of(directory / "a.so", fmt::format("after{}", i));
-    EXPECT_EQ(object->system_call_before(after), cases[i].second) << cases[i].first;
-    EXPECT_EQ(object->system_call_before(after + 1), std::nullopt);
-  }
-}
-
-TEST(SystemCalls, OfLibcAreFound) {
-  const auto object = open_object(libc().dli_fname);
-  for (const char* name : {"read", "write", "poll", "clock_nanosleep", "epoll_wait", "getpid"}) {
-    const uint64_t start = address_of(libc().dli_fname, name);
-    const size_t offset = object->read(start, 4096).find("\x0f\x05");
-    EXPECT_EQ(object->system_call_before(start + offset + 2), name);
-  }
 }
 
 TEST(FunctionNames, AreAsTheAuthorWroteThem) {

@@ -17,11 +17,12 @@ const std::vector<symbols::SourceFrame>& Module::functions_at(uint64_t offset) {
   return functions;
 }
 
-std::optional<std::string> Module::system_call_before(uint64_t offset) {
+const symbols::CallSite* Module::call_before(uint64_t offset, TracedValue argument) {
   const std::lock_guard lock(mutex_);
-  const auto [known, is_new] = system_calls_.try_emplace(offset);
-  if (is_new && file_ != nullptr) known->second = file_->system_call_before(file_->first_address() + offset);
-  return known->second;
+  const auto [known, is_new] = calls_.try_emplace({offset, argument.kind, argument.number});
+  std::optional<symbols::CallSite>& site = known->second;
+  if (is_new && file_ != nullptr) site = file_->call_before(file_->first_address() + offset, argument);
+  return site ? &*site : nullptr;
 }
 
 }  // namespace gyre::collector

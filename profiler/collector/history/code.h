@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "profiler/symbols/jit_symbols.h"
@@ -24,16 +25,19 @@ class Module {
     bool is_program = false;
   };
 
-  // `file` is null if it could not be opened. Then each address stands for itself.
+  // If the file could not be opened, `file` is a copy of its loaded segments, or null: then each address
+  // stands for itself.
   Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file);
 
   const Identity& identity() const { return identity_; }
   const std::string& name() const { return name_; }
-  bool has_file() const { return file_ != nullptr; }
+  // Whether all that the file says of its functions can be read.
+  bool has_file() const { return file_ != nullptr && file_->is_whole(); }
 
   // Outermost first, and never empty. The first call may take long: it reads the debug information.
   const std::vector<symbols::SourceFrame>& functions_at(uint64_t offset);
-  std::optional<std::string> system_call_before(uint64_t offset);
+  // See ObjectFile::call_before. Null if the code does not tell.
+  const symbols::CallSite* call_before(uint64_t offset, TracedValue argument);
 
  private:
   const Identity identity_;
@@ -41,7 +45,8 @@ class Module {
   const std::shared_ptr<symbols::ObjectFile> file_;
   std::mutex mutex_;
   absl::node_hash_map<uint64_t, std::vector<symbols::SourceFrame>> functions_;
-  absl::node_hash_map<uint64_t, std::optional<std::string>> system_calls_;
+  absl::node_hash_map<std::tuple<uint64_t, TracedValue::Kind, int32_t>, std::optional<symbols::CallSite>>
+      calls_;
 };
 
 // A process's generated code. It is named only when a file is written, since runtimes tell of it late.

@@ -35,4 +35,34 @@ void Segment::freeze(int64_t now) {
   }
 }
 
+// The number can be an argument of the function that makes the call, as in syscall() and in all of glibc's
+// cancellable calls from 2.41 on. It is then followed out through the callers until one passes a constant.
+std::optional<std::string> system_call_at(const Segment& segment, uint32_t stack) {
+  const symbols::CallSite* callee = nullptr;
+  uint32_t callee_module = kNone;
+  for (; stack != kNone; stack = segment.stacks[stack].first) {
+    const Frame& frame = segment.frames[segment.stacks[stack].second];
+    if (frame.kind == Frame::kLabel) continue;
+    if (frame.kind != Frame::kNative) break;
+    Module& module = *segment.modules[frame.owner];
+    // A caller's address is the last byte of its call instruction.
+    const symbols::CallSite* site = callee == nullptr
+                                        ? module.call_before(frame.value, kSystemCallNumber)
+                                        : module.call_before(frame.value + 1, callee->call.value);
+    if (site == nullptr) break;
+    // A function that ends in a tail call leaves no frame, and may have changed the arguments.
+    const bool is_direct =
+        callee == nullptr ? site->call.is_system_call
+                          : (frame.owner == callee_module && site->call.target == callee->function_start) ||
+                                (!callee->function.empty() && site->imported_callee == callee->function);
+    if (!is_direct) break;
+    const TracedValue value = site->call.value;
+    if (value.kind == TracedValue::kConstant) return symbols::system_call_name(value.number);
+    if (!value.is_argument()) break;
+    callee = site;
+    callee_module = frame.owner;
+  }
+  return std::nullopt;
+}
+
 }  // namespace gyre::collector

@@ -46,8 +46,7 @@ struct Frame {
     kNative,      // owner: a module; value: the offset in it
     kLoose,       // value: an address in no module
     kLabel,       // owner: the name's string; value: the category's string << 32 | the line
-    kSystemCall,  // owner, value: as kNative, just after the instruction; owner is kNone if there is no
-                  // module
+    kSystemCall,  // value: the stack that made it, from which system_call_at tells its name
     kPageFault,
     kWait,  // owner: a WaitKind; value: the system call's number, or -1
     kFramesCut,
@@ -184,5 +183,8 @@ class Segment {
  private:
   size_t owned_bytes_ = sizeof(Segment);
 };
+
+// The name ("read") of the system call that the innermost frame of `stack` has just made, if the code tells.
+std::optional<std::string> system_call_at(const Segment& segment, uint32_t stack);
 
 }  // namespace gyre::collector

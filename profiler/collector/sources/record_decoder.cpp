@@ -149,10 +149,7 @@ void RecordDecoder::add_sample(LiveProcess& process, LiveThread& thread, const V
   } else if (values.sample == SampleKind::kPageFault) {
     stack = segment.push(stack, {Frame::kPageFault});
   } else if (values.sample == SampleKind::kSystemCall) {
-    const Frame caller = frames_.front();
-    stack = segment.push(stack, caller.kind == Frame::kNative
-                                    ? Frame{Frame::kSystemCall, caller.owner, caller.value}
-                                    : Frame{Frame::kSystemCall, kNone});
+    stack = segment.push(stack, {Frame::kSystemCall, 0, stack});
   }
   const Span::Kind kind = values.sample <= SampleKind::kCpuTimer ? Span::kUser : Span::kKernel;
   segment.append(

@@ -88,7 +88,7 @@ void Summary::add_self_time(const Segment& segment, uint32_t stack, int64_t dura
     Module& module = *segment.modules[leaf.owner];
     const symbols::SourceFrame& function = module.functions_at(leaf.value).front();
     self_time[{function.function, module.name()}] += duration;
-    if (!function.named) unnamed_time[module.name()] += duration;
+    if (!function.named && module.has_file()) unnamed_time[module.name()] += duration;
   } else if (leaf.kind == Frame::kSystemCall || leaf.kind == Frame::kPageFault) {
     self_time[{kernel_function(segment, leaf), "kernel"}] += duration;
   } else {

@@ -2,19 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "json/gecko_location.h"
 
 namespace gyre::collector {
 namespace {
-
-// The viewer takes a location string apart, and must leave a label whole.
-std::string as_label(const std::string& text) {
-  const bool misleads =
-      text.empty() || text.starts_with("0x") || gecko::parse_location(text).form != gecko::Location::kLabel;
-  if (!misleads) return text;
-  constexpr std::string_view kZeroWidthSpace = "\u200b";
-  return fmt::format("{}{}{}", text.starts_with("0x") ? kZeroWidthSpace : "", text, kZeroWidthSpace);
-}
 
 std::optional<uint32_t> unless(uint32_t missing, uint32_t value) {
   return value == missing ? std::nullopt : std::optional(value);
@@ -27,8 +21,7 @@ std::string kernel_function(const Segment& segment, const Frame& frame) {
   if (frame.kind == Frame::kPageFault) return "page_fault";
   if (frame.kind == Frame::kWait)
     return number < 0 ? "page_fault_or_stop" : "sys_" + symbols::system_call_name(number);
-  const auto name =
-      frame.owner == kNone ? std::nullopt : segment.modules[frame.owner]->system_call_before(frame.value);
+  const auto name = system_call_at(segment, static_cast<uint32_t>(frame.value));
   return name ? "sys_" + *name : "system_call";
 }
 
@@ -70,8 +63,8 @@ const ThreadTables::Rows& ThreadTables::rows_for(const Segment& segment, uint32_
 
 uint32_t ThreadTables::location(const std::string& name, const std::string& library, const std::string& file,
                                 uint32_t line) {
-  if (file.empty()) return string(fmt::format("{} (in {})", name, library));
-  return string(fmt::format("{} ({}:{})[{}]", name, library, line, process_.source(valid_utf8(file))));
+  if (file.empty()) return string(gecko::function_location(name, library));
+  return string(gecko::function_location(name, library, line, process_.source(valid_utf8(file))));
 }
 
 ThreadTables::Rows ThreadTables::native_rows(const std::shared_ptr<Module>& module, uint64_t offset) {
@@ -90,7 +83,7 @@ ThreadTables::Rows ThreadTables::native_rows(const std::shared_ptr<Module>& modu
 ThreadTables::Row ThreadTables::synthetic_row(const Segment& segment, const Frame& frame) {
   switch (frame.kind) {
     case Frame::kLabel:
-      return {.location = string(as_label(segment.strings[frame.owner])),
+      return {.location = string(gecko::label_location(segment.strings[frame.owner])),
               .line = static_cast<uint32_t>(frame.value),
               .category = file_.label_category(valid_utf8(segment.strings[frame.value >> 32])),
               .is_label = true};
@@ -139,6 +132,13 @@ uint32_t ThreadTables::generated_row(uint64_t address, int64_t time) {
 }
 
 void ThreadTables::write(gecko::Writer& json) const {
+  // Firefox Profiler takes "f (in lib)" for the label "f" if it has met that label, so labels go last.
+  std::vector<uint32_t> order(frames_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](uint32_t frame) { return !frames_[frame].is_label; });
+  std::vector<uint32_t> position(order.size());
+  for (uint32_t index = 0; index < order.size(); ++index) position[order[index]] = index;
+
   json.key("stringTable").array([&] {
     for (const std::string& text : strings_.values()) json.value(text);
   });
@@ -146,7 +146,8 @@ void ThreadTables::write(gecko::Writer& json) const {
       .table({"location", "relevantForJS", "innerWindowID", "line", "column", "category", "subcategory",
               "gyreAddress", "gyreInlineDepth"},
              [&] {
-               for (const Row& row : frames_.values()) {
+               for (const uint32_t frame : order) {
+                 const Row& row = frames_[frame];
                  const auto address =
                      row.address == 0 ? std::nullopt : std::optional(fmt::format("{:#x}", row.address));
                  json.row(row.location, row.is_label, nullptr, unless(0, row.line), nullptr, row.category,
@@ -154,7 +155,7 @@ void ThreadTables::write(gecko::Writer& json) const {
                }
              });
   json.key("stackTable").table({"prefix", "frame"}, [&] {
-    for (const auto& [prefix, frame] : stacks_.values()) json.row(unless(kNone, prefix), frame);
+    for (const auto& [prefix, frame] : stacks_.values()) json.row(unless(kNone, prefix), position[frame]);
   });
 }
 

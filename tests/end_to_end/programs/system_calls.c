@@ -1,0 +1,50 @@
+// Makes a different system call by each of the ways in which its number can reach the kernel.
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+#define APART __attribute__((noipa))
+
+static char buffer[1 << 20];
+static int zeros;
+
+APART void through_libc(void) { (void)!read(zeros, buffer, sizeof buffer); }
+
+APART void through_syscall(void) { syscall(SYS_pread64, zeros, buffer, sizeof buffer, 0); }
+
+// From glibc 2.41 on, a cancellable call passes its number like this: as a seventh argument, on the stack.
+APART static long enter(const void* unused, long number, long a, long b, long c) {
+  (void)unused;
+  __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+  return number;
+}
+
+APART static long check(long a, long b, long c, long d, long e, long f, long number) {
+  return enter(buffer, number, a, b, c) + d + e + f;
+}
+
+APART static long cancellable(long a, long b, long c, long d, long e, long f, long number) {
+  return check(a, b, c, d, e, f, number);
+}
+
+APART void through_stack(void) {
+  struct iovec all = {buffer, sizeof buffer};
+  cancellable(zeros, (long)&all, 1, 0, 0, 0, SYS_readv);
+}
+
+// The vDSO cannot read a CPU clock, and asks the kernel.
+APART void past_vdso(void) {
+  for (int i = 0; i < 100; i++) cpu_ms();
+}
+
+int main(void) {
+  zeros = open("/dev/zero", O_RDONLY);
+  REPEAT_FOR(80) through_libc();
+  REPEAT_FOR(80) through_syscall();
+  REPEAT_FOR(80) through_stack();
+  REPEAT_FOR(250) past_vdso();
+  return 0;
+}
