@@ -24,7 +24,10 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(platform)
-gyre_add_subdirectories(json profiler/* examples)
+gyre_add_subdirectories(json profiler/*)
+gyre_add_precompiled_header(gyre_headers <cmake/precompiled.h> fmt::fmt)
+gyre_use_precompiled_header_under(. gyre_headers)
+add_subdirectory(examples)
 include(cmake/packaging.cmake)
 
 if(BUILD_TESTING)

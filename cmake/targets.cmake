@@ -27,4 +27,37 @@ function(gyre_make_signal_safe target)
     $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility-inlines-hidden>
     -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=initial-exec
     -fasynchronous-unwind-tables -ffunction-sections -fno-plt)
+  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+endfunction()
+
+# gyre_add_precompiled_header(NAME HEADER LIBRARY...): HEADER, compiled once with the libraries' flags.
+function(gyre_add_precompiled_header name header)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_precompile_headers(${name} PRIVATE ${header})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+# A file whose flags differ from the header's parses the headers itself.
+set(CMAKE_PCH_WARN_INVALID OFF)
+function(gyre_use_precompiled_header target name)
+  target_precompile_headers(${target} REUSE_FROM ${name})
+  target_compile_options(${target} PRIVATE -fPIC)  # as the header has, in an executable too
+endfunction()
+
+# Gives the header to each target under `directory` that has not turned precompiled headers off.
+function(gyre_use_precompiled_header_under directory name)
+  get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(is_off ${target} DISABLE_PRECOMPILE_HEADERS)
+    get_target_property(type ${target} TYPE)
+    if(NOT is_off AND NOT target STREQUAL name AND type MATCHES "STATIC_LIBRARY|EXECUTABLE")
+      gyre_use_precompiled_header(${target} ${name})
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY ${directory} SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    gyre_use_precompiled_header_under(${child} ${name})
+  endforeach()
 endfunction()

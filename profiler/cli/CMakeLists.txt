@@ -5,7 +5,7 @@ foreach(part platform json symbols collector report heap view attach)
   target_link_libraries(gyre PRIVATE $<TARGET_NAME_IF_EXISTS:gyre_${part}>)
 endforeach()
 # CLI11 is slow to optimise, and runs once.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(gyre PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GYRE_BIN_DIR})
 install(TARGETS gyre RUNTIME DESTINATION bin)
 

@@ -54,7 +54,7 @@ std::vector<std::string> spellings_of(const Option& option) {
   return {"--" + option.name, {'-', option.letter}};
 }
 
-std::string quoted(const std::string& text) {
+std::string in_quotes(const std::string& text) {
   return "'" + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + "'";
 }
 
@@ -142,14 +142,14 @@ std::string bash_case(const Command& command) {
     const std::string kind =
         choices.empty() ? kind_of(option.value_name, kAnything).bash : "words " + choices;
     for (const std::string& spelling : spellings_of(option))
-      values += fmt::format(" [{}]={}", spelling, quoted(kind));
+      values += fmt::format(" [{}]={}", spelling, in_quotes(kind));
   }
   const char* operands =
       command.wraps_program
           ? "program"
           : kind_of(command.operands.name, command.operands.max == 0 ? kAnything : kFiles).bash;
   return fmt::format("    {})\n      flags+={}\n      values=({} )\n      operands={}\n      ;;\n",
-                     quoted(command.name), quoted(flags), values, operands);
+                     in_quotes(command.name), in_quotes(flags), values, operands);
 }
 
 std::string bash_script() {
@@ -157,7 +157,7 @@ std::string bash_script() {
   for (const auto& [group, entries] : menus()) {
     std::string names;
     for (const auto& [name, summary] : entries) names += " " + name;
-    cases += fmt::format("    {}) subcommands={}{} ;;\n", quoted(group), quoted(names),
+    cases += fmt::format("    {}) subcommands={}{} ;;\n", in_quotes(group), in_quotes(names),
                          group.empty() ? " flags+=' --version'" : "");
   }
   for (const Command& command : commands()) {
@@ -173,7 +173,7 @@ std::string zsh_function(const std::string& command) {
 std::string zsh_menu(const std::string& group, const std::map<std::string, std::string>& entries) {
   std::string list;
   for (const auto& [name, summary] : entries)
-    list += "    " + quoted(fmt::format("{}:{}", name, summary)) + "\n";
+    list += "    " + in_quotes(fmt::format("{}:{}", name, summary)) + "\n";
   return fmt::format(R"({0}() {{
   local curcontext=$curcontext state state_descr line
   local -A opt_args
@@ -191,7 +191,7 @@ std::string zsh_menu(const std::string& group, const std::map<std::string, std::
 }
 
 std::string zsh_command(const Command& command) {
-  std::vector<std::string> specs = {quoted("--help[Show help]")};
+  std::vector<std::string> specs = {in_quotes("--help[Show help]")};
   for (const Option& option : command.options) {
     const std::string help = absl::StrReplaceAll(option.help, {{"[", "\\["}, {"]", "\\]"}, {"\n", " "}});
     const std::string choices = absl::StrReplaceAll(absl::StrJoin(choices_of(option), " "), {{":", "\\:"}});
@@ -199,18 +199,19 @@ std::string zsh_command(const Command& command) {
         choices.empty() ? kind_of(option.value_name, kAnything).zsh : "(" + choices + ")";
     for (const std::string& spelling : spellings_of(option)) {
       specs.push_back(
-          quoted(option.value_name.empty()
-                     ? fmt::format("{}[{}]", spelling, help)
-                     : fmt::format("*{}{}[{}]:{}:{}", spelling, spelling.size() == 2 ? "+" : "=", help,
-                                   absl::StrReplaceAll(option.value_name, {{":", "\\:"}}), action)));
+          in_quotes(option.value_name.empty()
+                        ? fmt::format("{}[{}]", spelling, help)
+                        : fmt::format("*{}{}[{}]:{}:{}", spelling, spelling.size() == 2 ? "+" : "=", help,
+                                      absl::StrReplaceAll(option.value_name, {{":", "\\:"}}), action)));
     }
   }
   if (command.wraps_program) {
-    specs.push_back(quoted("(-)1:command:_command_names -e"));
-    specs.push_back(quoted("*::arguments:_normal"));
+    specs.push_back(in_quotes("(-)1:command:_command_names -e"));
+    specs.push_back(in_quotes("*::arguments:_normal"));
   } else if (command.operands.max != 0) {
-    specs.push_back(quoted(fmt::format("{}:{}:{}", command.operands.max == 1 ? "1" : "*",
-                                       command.operands.name, kind_of(command.operands.name, kFiles).zsh)));
+    specs.push_back(
+        in_quotes(fmt::format("{}:{}:{}", command.operands.max == 1 ? "1" : "*", command.operands.name,
+                              kind_of(command.operands.name, kFiles).zsh)));
   }
   return fmt::format("{}() {{\n  _arguments -S \\\n    {}\n}}\n\n", zsh_function(command.name),
                      absl::StrJoin(specs, " \\\n    "));

@@ -8,6 +8,7 @@ target_link_libraries(sanitized_collector PUBLIC gyre_collector)
 target_compile_definitions(sanitized_collector PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
 target_compile_options(sanitized_collector PUBLIC -fsanitize=address -D_GLIBCXX_ASSERTIONS -O0)
 target_link_options(sanitized_collector PUBLIC -fsanitize=address)
+target_precompile_headers(sanitized_collector PRIVATE <cmake/precompiled.h>)
 set_target_properties(sanitized_collector PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 gyre_add_test(scribbling_test sanitized_collector)
