@@ -1,7 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-set(string_functions ${PROJECT_SOURCE_DIR}/platform/x86_64/string_functions.cpp)
+set(cpu ${PROJECT_SOURCE_DIR}/platform/x86_64)
+set(string_functions ${cpu}/string_functions.cpp)
 set_source_files_properties(${string_functions} PROPERTIES COMPILE_OPTIONS -fno-builtin)
-add_library(gyre_agent SHARED ${sources} ${string_functions} ${PROJECT_SOURCE_DIR}/platform/x86_64/call_stub.S)
+add_library(gyre_agent SHARED ${sources} ${string_functions} ${cpu}/call_stub.S ${cpu}/repeated_call.S)
 gyre_make_signal_safe(gyre_agent)
 # Some wrappers rely on tail calls, in every type of build.
 target_compile_options(gyre_agent PRIVATE -O2)

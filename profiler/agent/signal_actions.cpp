@@ -5,6 +5,8 @@
 #include "platform/x86_64/signal_frame.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
+#include "profiler/agent/handler_stubs.h"
+#include "profiler/agent/interrupted_calls.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sampler.h"
 #include "profiler/agent/signal_masks.h"
@@ -64,6 +66,7 @@ bool just_came_to_our_stack(const ucontext_t& context) {
 // Enters the program's handler on the stack that the kernel would have chosen without gyre's.
 [[noreturn]] void enter_handler(int signal, siginfo_t* info, ucontext_t* context,
                                 const struct sigaction& action) {
+  note_programs_signal(*context);
   cpu::SignalFrame frame(info, context);
   const uintptr_t sp = cpu::stack_pointer(*context);
   if (just_came_to_our_stack(*context) && !has_go_runtime) {
@@ -140,6 +143,8 @@ void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
     const bool keeps_stack = just_came_to_our_stack(*context);
     if (!follows_another) on_clock_signal(*info, *context);
     if (restarts_sleep) return cpu::leave_handler_without_sigreturn(*context, !keeps_stack);
+    if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr)
+      resume_interrupted_call(*thread, *info, *context, keeps_stack && !has_go_runtime);
     if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
     return;
   }
@@ -174,6 +179,8 @@ bool moves_handlers_to_programs_stack() { return !has_go_runtime; }
 
 bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
 
+bool has_borrowed_signals() { return borrowed != 0; }
+
 bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
 
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
@@ -188,13 +195,17 @@ int change_programs_action(int signal, const struct sigaction* wanted, struct si
 
   const struct sigaction before = programs_actions[signal].load();
   struct sigaction stub {};
+  if (wanted != nullptr) {
+    stub = *wanted;
+    if (!is_ours && !remembers) stub.sa_handler = behind_stub(wanted->sa_handler);
+  }
   if (remembers) {
     programs_actions[signal].store(*wanted);
-    stub = *wanted;
     stub.sa_sigaction = on_programs_signal;
     store_mask(stub.sa_mask, kAllSignals);  // or a second signal's handler would run on gyre's stack
   }
-  if (next::sigaction(signal, remembers ? &stub : wanted, previous) != 0) return -1;
+  if (next::sigaction(signal, wanted != nullptr ? &stub : nullptr, previous) != 0) return -1;
+  if (previous != nullptr) previous->sa_handler = without_stub(previous->sa_handler);
   if (previous != nullptr && previous->sa_sigaction == on_programs_signal) {
     previous->sa_sigaction = before.sa_sigaction;
     previous->sa_mask = before.sa_mask;
@@ -211,18 +222,17 @@ void borrow_signals() {
     if (signal == 0 || next::sigaction(signal, nullptr, &programs) != 0 ||
         programs.sa_sigaction == on_borrowed_signal)
       continue;
+    programs.sa_handler = without_stub(programs.sa_handler);
     if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
     if (signal == SIGURG && is_like_go(programs)) has_go_runtime = true;
     borrowed |= signal_bit(signal);
     install_own_handler(signal, programs);
   }
-  // Handlers that were installed before gyre came need the stub too.
+  // Handlers that were installed before gyre came need their stubs too.
   for (int signal = 1; is_first_time && signal < NSIG; ++signal) {
     struct sigaction programs {};
-    if (!is_borrowed(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs) &&
-        (programs.sa_flags & SA_ONSTACK) != 0) {
+    if (!is_borrowed(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs))
       change_programs_action(signal, &programs, nullptr);
-    }
   }
 }
 

@@ -7,10 +7,11 @@
 // out for the signals that are the program's own.
 //
 // The program's handlers that ask for the alternate stack are entered through a stub, which moves
-// their frame from gyre's signal stack to the program's.
+// their frame from gyre's signal stack to the program's. All others get a stub of handler_stubs.h.
 namespace gyre::agent {
 
 void borrow_signals();
+bool has_borrowed_signals();
 bool is_borrowed(int signal);
 // For a borrowed signal.
 bool program_handles(int signal);

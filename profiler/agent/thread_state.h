@@ -21,6 +21,12 @@ struct MaskView {
   unsigned false_wakeups;  // clock signals that were pending when a call's own mask opened them
 };
 
+// The last io_uring wait that a thread made through syscall(). See interrupted_calls.h.
+struct NotedRingWait {
+  uint64_t extra;  // the address of its timeout and mask
+  int64_t time;
+};
+
 // All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal
 // stack, and not in thread-local storage, which comes out of the thread's stack. Mappings are reused
 // and never unmapped, so a stale pointer is harmless.
@@ -46,6 +52,8 @@ struct ThreadState {
 
     int64_t resume_at;     // no stack is walked before this time
     int64_t skipped_time;  // of the samples left out meanwhile
+    int64_t last_clock_signal;
+    NotedRingWait noted_ring_wait;
     int64_t last_preemption;
     int64_t last_heartbeat;
     int64_t last_frame;

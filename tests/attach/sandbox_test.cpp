@@ -7,27 +7,33 @@
 namespace gyre::test {
 namespace {
 
-// Only root, and only outside a container, can read a filter.
 bool can_read_filters() {
   return geteuid() == 0 && proc::field(proc::read(getpid(), "status").value_or(""), "Seccomp") == "0";
 }
 
-TEST_F(Attach, KeepsToASeccompFilter) {
+class AttachReadingFilters : public Attach {
+ protected:
+  void SetUp() override {
+    if (!can_read_filters()) GTEST_SKIP() << "only root, outside a container, can read a seccomp filter";
+  }
+};
+
+TEST_F(AttachReadingFilters, KeepsToASeccompFilter) {
   start({program("patient"), "filter", std::to_string(SYS_prctl)});
-  can_read_filters() ? expect_work_is_seen() : expect_refusal("seccomp filter", "as root");
+  expect_work_is_seen();
   expect_no_harm();
 }
 
-TEST_F(Attach, ReadsAFilterFromAThreadThatIsIdle) {
+TEST_F(AttachReadingFilters, ReadsAFilterFromAThreadThatIsIdle) {
   start({program("sleepers"), "filter"});
   await_sleep_of_all();
-  EXPECT_EQ(attach_briefly().status, can_read_filters() ? 0 : 2);
+  EXPECT_EQ(attach_briefly().status, 0);
   expect_no_harm();
 }
 
-TEST_F(Attach, RefusesAFilterThatForbidsWhatItNeeds) {
+TEST_F(AttachReadingFilters, RefusesAFilterThatForbidsWhatItNeeds) {
   start({program("patient"), "filter", std::to_string(SYS_memfd_create)});
-  expect_refusal(can_read_filters() ? "forbids memfd_create" : "seccomp filter", "preloaded");
+  expect_refusal("forbids memfd_create", "preloaded");
   expect_no_harm();
 }
 

@@ -1,39 +1,49 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <set>
 
 #include "tests/hosts/trial/trial.h"
 
 namespace gyre::test {
 namespace {
 
-class Host : public testing::TestWithParam<std::string> {};
+class Host : public testing::TestWithParam<PlannedRun> {};
 
-// Each host runs once, and they take turns through the conditions. scripts/soak-hosts tries them all.
 TEST_P(Host, IsUndisturbedAndSampled) {
-  const Strings names = host_names();
-  const std::vector<Conditions> all = all_conditions();
-  const Conditions& conditions =
-      all[(std::find(names.begin(), names.end(), GetParam()) - names.begin()) % all.size()];
+  const auto& [host, conditions] = GetParam();
+  if (!conditions.unprivileged && geteuid() != 0) GTEST_SKIP() << "this run needs root";
   const Trial trial;
-  EXPECT_EQ(trial.run_profiled(GetParam(), conditions), "")
-      << describe(conditions) << "\nfault without gyre: " << trial.run_plain(GetParam());
+  const std::string fault = trial.run_profiled(host, conditions);
+  if (fault.starts_with(kSkipped)) GTEST_SKIP() << fault;
+  EXPECT_EQ(fault, "") << "fault without gyre: " << trial.run_plain(host);
 }
 
-TEST_P(Host, IsUndisturbedWithAllocationsSampled) {
-  const Strings names = host_names();
-  const size_t turn = std::find(names.begin(), names.end(), GetParam()) - names.begin();
-  Conditions conditions = all_conditions()[turn / 2 % all_conditions().size()];
-  conditions.more_variables = {turn % 2 == 0 ? "GYRE_ALLOC=16K" : "GYRE_ALLOC=all"};
-  EXPECT_EQ(Trial().run_profiled(GetParam(), conditions), "")
-      << describe(conditions) << ", " << conditions.more_variables[0];
+std::string name_of(const testing::TestParamInfo<PlannedRun>& run) {
+  std::string name = run.param.host + " " + describe(run.param.conditions);
+  for (const std::string& variable : run.param.conditions.more_variables) name += " " + variable;
+  std::ranges::replace_if(
+      name, [](char letter) { return letter == ' ' || letter == '='; }, '_');
+  return name;
 }
 
-// Only the perf clock's signal survives an exec, and the turns may give that host the timer.
-TEST(HostWithPerf, LeavesNoSignalToTheNextProgram) {
-  EXPECT_EQ(Trial().run_profiled("urgent_exec", {true, "100us", "auto"}), "");
+INSTANTIATE_TEST_SUITE_P(Hosts, Host, testing::ValuesIn(planned_runs()), name_of);
+
+TEST(HostsTable, RunsEveryHostWithAllocationsSampledAndWithout) {
+  std::set<std::string> with;
+  std::set<std::string> without;
+  for (const PlannedRun& run : planned_runs())
+    (run.conditions.more_variables.empty() ? without : with).insert(run.host);
+  EXPECT_THAT(with, testing::UnorderedElementsAreArray(host_names())) << "see tests/hosts/conditions.txt";
+  EXPECT_EQ(with, without);
 }
 
-INSTANTIATE_TEST_SUITE_P(Hosts, Host, testing::ValuesIn(host_names()),
-                         [](const auto& host) { return host.param; });
+// A slow timer ticks even then.
+TEST(HostsWhileStopped, KeepTheirRingWaits) {
+  const std::string fault = Trial().run_stopped("ring_waits");
+  if (fault.starts_with(kSkipped)) GTEST_SKIP() << fault;
+  EXPECT_EQ(fault, "");
+}
 
 }  // namespace
 }  // namespace gyre::test

@@ -1,4 +1,5 @@
 // libc's signal functions, as they must be for the program not to see the signals that gyre borrows.
+#include "profiler/agent/handler_stubs.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
@@ -69,7 +70,8 @@ GYRE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
   if (is_borrowed(number)) return set_handler(number, handler, SA_RESTART);
   // libc's own knows what siginterrupt() has asked for, but it would return gyre's stub.
   struct sigaction previous {};
-  if (change_programs_action(number, nullptr, &previous) != 0 || next::signal(number, handler) == SIG_ERR)
+  const sighandler_t installed = has_borrowed_signals() ? behind_stub(handler) : handler;
+  if (change_programs_action(number, nullptr, &previous) != 0 || next::signal(number, installed) == SIG_ERR)
     return SIG_ERR;
   return previous.sa_handler;
 }

@@ -7,6 +7,7 @@
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/exit.h"
+#include "profiler/agent/interrupted_calls.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/startup.h"
@@ -75,6 +76,7 @@ GYRE_EXPORT long gyre_syscall(long number, uint64_t a, uint64_t b, uint64_t c, u
       is_plain_fork(number, {a, b})) {
     return watch(number, a, b, c, d, e);
   }
+  if (number == SYS_io_uring_enter) note_ring_wait(d, e);
   return next::syscall(number, a, b, c, d, e, f);
 }
 

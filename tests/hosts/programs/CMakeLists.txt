@@ -33,6 +33,8 @@ target_link_libraries(host_early_and_late PRIVATE plugin_early)
 target_link_libraries(host_fork_handlers PRIVATE plugin_atfork)
 target_link_libraries(host_own_allocator PRIVATE plugin_allocator)
 target_link_libraries(host_errno_kept PRIVATE m)
+target_link_libraries(host_ring_signals PRIVATE uring)
+target_link_libraries(host_ring_waits PRIVATE uring)
 target_link_options(host_library_swap PRIVATE LINKER:--enable-new-dtags)
 set_target_properties(host_library_swap PROPERTIES BUILD_RPATH $ORIGIN)
 # The compiler would remove calls to the allocator that these are about.

@@ -15,11 +15,11 @@ int main(void) {
   const int is_root = geteuid() == 0;
   // Without privilege it takes a user namespace, which some systems forbid.
   if (!is_root) unshare(CLONE_NEWUSER);
-  if (chroot(".") == 0) {
-    CHECK(access("/proc/self", F_OK) != 0, "the old root is still in sight");
-  } else {
+  if (chroot(".") != 0) {
     CHECK(errno == EPERM || errno == EACCES, "chroot: %m");
+    host_skip("chroot is forbidden");
   }
+  CHECK(access("/proc/self", F_OK) != 0, "the old root is still in sight");
 
   pthread_t thread = host_thread(host_worker, NULL, 0);
   if (is_root && setgroups(0, NULL) == 0 && setgid(NOBODY) == 0) MUST(setuid(NOBODY) == 0);

@@ -81,6 +81,14 @@ static inline int host_ok(void) {
   return 0;
 }
 
+// Ends a run that the system does not let reach its subject. The test is then skipped, not passed.
+__attribute__((noreturn)) static inline void host_skip(const char* reason) {
+  host_work(60 * MS);
+  host_alloc();
+  dprintf(STDOUT_FILENO, "skipped: %s\n", reason);
+  exit(0);
+}
+
 // Starts a thread; a `stack_bytes` of 0 means the default size.
 static inline pthread_t host_thread(void* (*run)(void*), void* arg, size_t stack_bytes) {
   pthread_attr_t attr;

@@ -1,5 +1,5 @@
-// Adopts orphans and waits until no child of any kind is left: as a subreaper, and where the system
-// allows it as process 1 of a namespace. A profiler's detached helper would be adopted too.
+// Adopts orphans and waits until no child of any kind is left: as a subreaper, and as
+// process 1 of a namespace. A profiler's detached helper would be adopted too.
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -19,9 +19,19 @@ static void reap_all(void) {
 
 static void exec_init(void) { host_exec_self("init"); }
 
-static void in_namespace(void) {
-  if (unshare(CLONE_NEWPID) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0)
+// Returns whether the system allows a namespace.
+static int reap_in_namespace(void) {
+  enum { FORBIDDEN = 77 };
+  const pid_t maker = fork();
+  if (maker == 0) {
+    if (unshare(CLONE_NEWPID) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) _exit(FORBIDDEN);
     host_in_child(exec_init, "init");
+    _exit(0);
+  }
+  int status;
+  MUST(waitpid(maker, &status, 0) == maker);
+  CHECK(status == 0 || status == W_EXITCODE(FORBIDDEN, 0), "the namespace's maker: wait status %#x", status);
+  return status == 0;
 }
 
 int main(int argc, char** argv) {
@@ -33,6 +43,6 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "orphan") == 0) return 5;
   reap_all();
   if (strcmp(argv[1], "init") == 0) return getpid() != 1;
-  host_in_child(in_namespace, "the namespace's maker");
+  if (!reap_in_namespace()) host_skip("pid namespaces are forbidden");
   return host_ok();
 }

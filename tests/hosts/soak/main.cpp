@@ -42,12 +42,15 @@ int soak(const Plan& plan) {
     for (Conditions conditions : all_conditions()) {
       conditions.more_variables = plan.variables;
       int passes = 0;
+      bool is_skipped = false;
       for (int run = 0; run < plan.runs; ++run) {
         const std::string fault = trial.run_profiled(host, conditions);
         passes += fault.empty();
+        is_skipped = fault.starts_with(kSkipped);
+        if (is_skipped) break;
         if (!fault.empty()) faults += fmt::format("{}, {}: {}\n", host, describe(conditions), fault);
       }
-      fmt::print("{:>18}", passes);
+      fmt::print("{:>18}", is_skipped ? "skipped" : std::to_string(passes));
       std::fflush(stdout);
     }
     fmt::print("\n");

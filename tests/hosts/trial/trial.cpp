@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "platform/error.h"
 #include "tests/support/paths.h"
@@ -46,6 +47,27 @@ std::string describe(const Conditions& conditions) {
                      conditions.clock);
 }
 
+std::vector<PlannedRun> planned_runs() {
+  std::vector<PlannedRun> runs;
+  std::istringstream table(read_file(source_path("tests/hosts/conditions.txt")));
+  for (std::string line; std::getline(table, line);) {
+    std::istringstream row(line);
+    std::string host;
+    if (!(row >> host) || host.starts_with('#')) continue;
+    for (std::string cell; std::getline(row, cell, ',');) {
+      std::istringstream words(cell);
+      std::string user;
+      Conditions conditions;
+      if (!(words >> user >> conditions.interval >> conditions.clock) || (user != "user" && user != "root"))
+        fail("conditions.txt has a bad run for {}: {}", host, cell);
+      conditions.unprivileged = user == "user";
+      if (std::string alloc; words >> alloc) conditions.more_variables = {"GYRE_ALLOC=" + alloc};
+      runs.push_back({host, conditions});
+    }
+  }
+  return runs;
+}
+
 Strings host_names() {
   const std::string prefix = build_path("hosts/host_");
   glob_t found{};
@@ -62,6 +84,7 @@ std::string Trial::run_host(const std::string& host, RunOptions options) const {
   options.timeout_seconds = 20;
   const RunResult result = run({installation_.prefix() + "/hosts/host_" + host}, options);
   if (result.timed_out) return "hung. " + result.err;
+  if (result.status == 0 && result.out.starts_with(kSkipped)) return result.out;
   if (result.status != 0 || result.out != "ok\n")
     return fmt::format("status {}. {}{}", result.status, result.out, result.err);
   return "";
@@ -69,19 +92,26 @@ std::string Trial::run_host(const std::string& host, RunOptions options) const {
 
 std::string Trial::run_plain(const std::string& host) const { return run_host(host, {.unprivileged = true}); }
 
+std::string Trial::run_stopped(const std::string& host) const {
+  const TempDir dir;
+  return run_host(
+      host, {.env = {installation_.preload(), "GYRE_START=manual"}, .cwd = dir.path(), .unprivileged = true});
+}
+
 std::string Trial::run_profiled(const std::string& host, const Conditions& conditions) const {
   const TempDir dir;
   Strings variables = {installation_.preload(), "GYRE_OUTPUT=profile.json.gz",
                        "GYRE_INTERVAL=" + conditions.interval, "GYRE_CLOCK=" + conditions.clock};
   variables.insert(variables.end(), conditions.more_variables.begin(), conditions.more_variables.end());
-  std::string fault =
+  std::string outcome =
       run_host(host, {.env = variables, .cwd = dir.path(), .unprivileged = conditions.unprivileged});
-  if (!fault.empty()) return fault;
+  if (!outcome.empty() && !outcome.starts_with(kSkipped)) return outcome;
 
   // The only image of exec_spawn that allocates is started with an empty environment.
   const bool needs_allocations = samples_allocations(conditions) && host != "exec_spawn";
   eventually([&] { return exists(dir / "profile.json.gz"); }, 20);
-  return judge(dir / "profile.json.gz", needs_allocations);
+  const std::string fault = judge(dir / "profile.json.gz", needs_allocations);
+  return fault.empty() ? outcome : fault;
 }
 
 }  // namespace gyre::test

@@ -20,6 +20,17 @@ std::vector<Conditions> all_conditions();
 
 std::string describe(const Conditions& conditions);
 
+struct PlannedRun {
+  std::string host;
+  Conditions conditions;
+};
+
+// The rows of tests/hosts/conditions.txt.
+std::vector<PlannedRun> planned_runs();
+
+// How the result of a run begins if the system does not let the host reach its subject.
+inline constexpr std::string_view kSkipped = "skipped: ";
+
 // Without their "host_", sorted.
 Strings host_names();
 
@@ -30,6 +41,8 @@ class Trial {
 
   // Each returns what went wrong, or nothing. A host passes if it prints "ok" and exits with 0 within 20 s.
   std::string run_plain(const std::string& host) const;
+  // With the library preloaded, and a recording that is never started.
+  std::string run_stopped(const std::string& host) const;
   // It must also leave a profile with samples in host_work and, if allocations are sampled, in host_alloc.
   std::string run_profiled(const std::string& host, const Conditions& conditions) const;
 

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <linux/io_uring.h>
+#include <ucontext.h>
+
+#include <cstddef>
+#include <cstring>
+#include <ctime>
+#include <utility>
+
+#include "platform/signal_safe/syscall.h"
+#include "platform/x86_64/registers.h"
+
+extern "C" const char gyre_repeat_call[], gyre_repeat_call_result[];
+
+namespace gyre::cpu {
+
+// What lies on the thread's stack, below the red zone, while gyre_repeat_call makes a system call again.
+struct RepeatedCall {
+  // The program's registers.
+  uint64_t rsi, r10, r8, r9, rip;
+  uint64_t kept_result_plus_one;  // 0 if the repeated call's own result counts
+  // Room for arguments that the kernel reads from memory.
+  io_uring_getevents_arg wait;
+  timespec timeout;
+  int64_t deadline;
+};
+static_assert(sizeof(RepeatedCall) + kRedZone == 224 && offsetof(RepeatedCall, kept_result_plus_one) == 40);
+
+// A signal's context, seen as the end of a system call. The kernel has overwritten the call's number with its
+// result, and has left the arguments as they were.
+class FinishedCall {
+ public:
+  static constexpr long kUnknownNumber = -1;
+  static constexpr long kNoCall = -2;
+
+  explicit FinishedCall(ucontext_t& context) : context_(context), saved_(context.uc_mcontext.gregs) {}
+
+  // False if the signal certainly came elsewhere.
+  bool is_plausible() const { return follows_system_call(context_); }
+  long result() const { return saved_[REG_RAX]; }
+  SyscallArguments arguments() const {
+    const auto r = [&](int name) { return static_cast<uint64_t>(saved_[name]); };
+    return {r(REG_RDI), r(REG_RSI), r(REG_RDX), r(REG_R10), r(REG_R8), r(REG_R9)};
+  }
+
+  // The call's number if the code loads it as a constant, and otherwise kUnknownNumber or kNoCall.
+  long number() const {
+    uint8_t code[8];  // one byte; mov $number, %eax; syscall
+    const uintptr_t end = saved_[REG_RIP];
+    if (sys::probe_page(end - sizeof code) != 1 || sys::probe_page(end - 1) != 1) return kNoCall;
+    std::memcpy(code, reinterpret_cast<const void*>(end - sizeof code), sizeof code);
+    if (code[6] != 0x0f || code[7] != 0x05) return kNoCall;
+    // After these bytes, 0xb8 is part of a move to r8d, or of a load or a `lea`.
+    const bool is_other_instruction = code[0] == 0x41 || code[0] == 0x8b || code[0] == 0x8d;
+    return code[1] == 0xb8 && !is_other_instruction && code[4] == 0 && code[5] == 0 ? code[2] | code[3] << 8
+                                                                                    : kUnknownNumber;
+  }
+
+  // The mark lasts until the thread's next system call. It is a bit of r11, which a call destroys anyway.
+  void mark() { saved_[REG_R11] = (saved_[REG_EFL] ^ kMark) & kFlags; }
+  bool is_marked() const { return ((saved_[REG_R11] ^ saved_[REG_EFL]) & kMark) != 0; }
+
+  // Makes the thread run the same instruction again, as the kernel does to restart a call.
+  void rewind(long number) {
+    saved_[REG_RAX] = number;
+    saved_[REG_RIP] -= 2;
+  }
+
+  // Where `repeat` keeps its data. It is free only if the signal's frame is on another stack.
+  RepeatedCall* place() const {
+    return reinterpret_cast<RepeatedCall*>(saved_[REG_RSP] - kRedZone - sizeof(RepeatedCall));
+  }
+
+  // Makes the thread call again with other `arguments`, of which the first and third must stay as they are.
+  // It then goes on with its registers as they were, and with the new result unless it `keeps_result`.
+  void repeat(long number, const SyscallArguments& arguments, bool keeps_result) {
+    RepeatedCall& call = *place();
+    call.rsi = exchange(REG_RSI, arguments[1]);
+    call.r10 = exchange(REG_R10, arguments[3]);
+    call.r8 = exchange(REG_R8, arguments[4]);
+    call.r9 = exchange(REG_R9, arguments[5]);
+    call.rip = exchange(REG_RIP, sys::to_word(gyre_repeat_call));
+    call.kept_result_plus_one = keeps_result ? result() + 1 : 0;
+    exchange(REG_RSP, sys::to_word(&call));
+    exchange(REG_RAX, number);
+  }
+
+  // If the thread is about to make a repeated call, makes that fail with EINTR instead.
+  void interrupt_repetition() {
+    if (!is_at(gyre_repeat_call)) return;
+    saved_[REG_RAX] = -EINTR;
+    saved_[REG_RCX] = saved_[REG_RIP] = static_cast<greg_t>(sys::to_word(gyre_repeat_call_result));
+    mark();
+  }
+
+  // Whether the call that has finished was a repeated one, and if so its data.
+  bool is_repetition() const { return is_at(gyre_repeat_call_result); }
+  RepeatedCall& repetition() const { return *reinterpret_cast<RepeatedCall*>(saved_[REG_RSP]); }
+
+ private:
+  static constexpr greg_t kMark = 1 << 21;
+  static constexpr greg_t kFlags = (1 << 22) - 1;
+
+  bool is_at(const char* label) const {
+    return static_cast<uintptr_t>(saved_[REG_RIP]) == sys::to_word(label);
+  }
+  uint64_t exchange(int name, uint64_t value) {
+    return std::exchange(saved_[name], static_cast<greg_t>(value));
+  }
+
+  ucontext_t& context_;
+  gregset_t& saved_;
+};
+
+}  // namespace gyre::cpu
