@@ -45,6 +45,9 @@ LoadedImage::LoadedImage(uintptr_t bias, std::span<const Elf64_Phdr> segments)
     : bias_(bias), segments_(segments) {
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type == PT_DYNAMIC) dynamic_ = reinterpret_cast<const Elf64_Dyn*>(bias + segment.p_vaddr);
+    if (segment.p_type != PT_LOAD) continue;
+    if (end_ == 0) start_ = bias + segment.p_vaddr;
+    end_ = bias + segment.p_vaddr + segment.p_memsz;
   }
   symbols_ = reinterpret_cast<const Elf64_Sym*>(address(DT_SYMTAB));
   strings_ = reinterpret_cast<const char*>(address(DT_STRTAB));
@@ -58,9 +61,10 @@ uint64_t LoadedImage::value(int64_t tag) const {
 }
 
 uintptr_t LoadedImage::address(int64_t tag) const {
-  // The loader adds the bias in place, in the images that it loads and can write.
+  // The loader adds the bias in place, in the images that it loads and can write. An image may be linked
+  // above the place where it lies, as gVisor's vDSO is, and its bias is then negative.
   const uintptr_t stored = value(tag);
-  return stored != 0 && stored < bias_ ? stored + bias_ : stored;
+  return stored == 0 || (stored >= start_ && stored < end_) ? stored : stored + bias_;
 }
 
 uint32_t LoadedImage::symbol_count() const {
@@ -81,12 +85,13 @@ std::span<const Elf64_Sym> LoadedImage::symbols_hashed_like(const char* name) co
   return {symbols_ + first, symbols_ + table.end_of_chain(first)};
 }
 
-void* LoadedImage::find(const char* wanted) const {
+void* LoadedImage::find(const char* wanted, Version version) const {
   constexpr Elf64_Half kOldVersion = 0x8000;
   const auto* versions = reinterpret_cast<const Elf64_Half*>(address(DT_VERSYM));
   for (const Elf64_Sym& symbol : symbols_hashed_like(wanted)) {
     if (symbol.st_shndx == SHN_UNDEF || std::strcmp(name(symbol), wanted) != 0) continue;
-    if (versions != nullptr && (versions[&symbol - symbols_] & kOldVersion) != 0) continue;
+    const bool is_old = versions != nullptr && (versions[&symbol - symbols_] & kOldVersion) != 0;
+    if (is_old != (version == Version::kOld)) continue;
     auto* definition = reinterpret_cast<void*>(bias_ + symbol.st_value);
     const bool is_chooser = ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
     return is_chooser ? reinterpret_cast<void* (*)()>(definition)() : definition;

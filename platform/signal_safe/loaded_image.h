@@ -19,8 +19,10 @@ class LoadedImage {
 
   const Elf64_Dyn* dynamic_section() const { return dynamic_; }
 
-  // The default version of a symbol that the image defines, or null.
-  void* find(const char* name) const;
+  enum class Version : uint8_t { kDefault, kOld };
+
+  // A symbol that the image defines, or null.
+  void* find(const char* name, Version version = Version::kDefault) const;
   std::span<const Elf64_Sym> symbols() const { return {symbols_, symbol_count()}; }
   // A few symbols, among which are all definitions of `name`.
   std::span<const Elf64_Sym> symbols_hashed_like(const char* name) const;
@@ -50,6 +52,8 @@ class LoadedImage {
 
   uintptr_t bias_;
   std::span<const Elf64_Phdr> segments_;
+  uintptr_t start_ = 0;
+  uintptr_t end_ = 0;
   const Elf64_Dyn* dynamic_ = nullptr;
   const Elf64_Sym* symbols_;
   const char* strings_;

@@ -16,7 +16,7 @@ set_target_properties(gyre_agent PROPERTIES
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 target_link_options(gyre_agent PRIVATE
   LINKER:-z,defs LINKER:-z,now LINKER:-z,nodelete LINKER:--gc-sections LINKER:-Bsymbolic-functions
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--version-script=${cpu}/symbol_versions.map)
 
 install(TARGETS gyre_agent LIBRARY DESTINATION lib)
 install(DIRECTORY ../include/gyre DESTINATION include)

@@ -199,6 +199,8 @@ void bind_notes(uintptr_t next, uintptr_t end) {
   }
 }
 
+const gyre_api* offered_api = &kApi;
+
 }  // namespace
 
 void bind_api() {
@@ -212,6 +214,8 @@ void bind_api() {
   dl_iterate_phdr(bind_module, nullptr);
 }
 
-GYRE_EXPORT const gyre_api* gyre_get_api() { return &kApi; }
+void leave_api_to(void* get_api) { offered_api = reinterpret_cast<const gyre_api* (*)()>(get_api)(); }
+
+GYRE_EXPORT const gyre_api* gyre_get_api() { return offered_api; }
 
 }  // namespace gyre::agent

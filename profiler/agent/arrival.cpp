@@ -12,6 +12,7 @@
 #include "platform/signal_safe/loaded_image.h"
 #include "profiler/agent/api.h"
 #include "profiler/agent/connection.h"
+#include "profiler/agent/interposed/spawn.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_actions.h"
@@ -50,10 +51,14 @@ std::span<const Rebinding> wrappers() {
   static size_t count = 0;
   if (count == 0) {
     const LoadedImage self(sys::to_word(own_object().dlfo_map_start));
+    for (const Rebinding& variant : spawn_variant_rebindings()) all[count++] = variant;
     for (const Elf64_Sym& symbol : self.symbols()) {
       const char* name = self.name(symbol);
-      if (symbol.st_shndx != SHN_UNDEF && is_always_wrapped(name) && count < std::size(all))
+      const bool is_default_version = sys::to_word(self.find(name)) == self.bias() + symbol.st_value;
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && is_default_version && is_always_wrapped(name) &&
+          count < std::size(all)) {
         all[count++] = {name, find_next_definition(name), self.find(name)};
+      }
     }
   }
   return {all, count};

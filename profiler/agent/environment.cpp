@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "platform/signal_safe/syscall.h"
@@ -27,11 +28,18 @@ size_t count_variables(char* const* environment) {
 
 void add_variable(char* entry) {
   const size_t count = count_variables(environ);
+  // No array can be freed, so a program that removes the variable again and again gets the same one back.
+  static std::atomic<char**> last;
+  if (char** same = last; count_variables(same) == count + 1 && same[count] == entry &&
+                          std::equal(environ, environ + count, same)) {
+    environ = same;
+    return;
+  }
   auto** grown = reinterpret_cast<char**>(
       sys::map(nullptr, (count + 2) * sizeof entry, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS));
   if (grown == nullptr) return;
   *std::copy_n(environ, count, grown) = entry;
-  environ = grown;
+  environ = last = grown;
 }
 
 char* no_invitation() {

@@ -9,9 +9,11 @@
 #include <sys/select.h>
 #include <threads.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 #include <atomic>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <ctime>
 
@@ -37,6 +39,7 @@
   X(execvpe, int, (const char*, char* const*, char* const*))                                         \
   X(fexecve, int, (int, char* const*, char* const*))                                                 \
   X(on_exit, int, (void (*)(int, void*), void*))                                                     \
+  X(popen, FILE*, (const char*, const char*))                                                        \
   X(posix_spawn, int,                                                                                \
     (pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, char* const*, \
      char* const*))                                                                                  \
@@ -54,8 +57,10 @@
   X(sigsuspend, int, (const sigset_t*))                                                              \
   X(sigtimedwait, int, (const sigset_t*, siginfo_t*, const timespec*))                               \
   X(syscall, long, (long, ...))                                                                      \
+  X(system, int, (const char*))                                                                      \
   X(thrd_create, int, (thrd_t*, thrd_start_t, void*))                                                \
-  X(timer_create, int, (clockid_t, sigevent*, timer_t*))
+  X(timer_create, int, (clockid_t, sigevent*, timer_t*))                                             \
+  X(wordexp, int, (const char*, wordexp_t*, int))
 
 // The definitions that gyre's hide: libc's, or those of a library preloaded after it.
 namespace gyre::agent::next {

@@ -204,7 +204,10 @@ bool is_behind_libc() {
 }
 
 void* find_next_definition(const char* name) {
-  if (!is_behind_libc()) return dlsym(RTLD_NEXT, name);
+  return is_behind_libc() ? find_definition(name) : dlsym(RTLD_NEXT, name);
+}
+
+void* find_definition(const char* name) {
   void* found = nullptr;
   visit_other_modules([&](const LoadedImage& image, bool is_executable) {
     return !is_executable && (found = image.find(name)) != nullptr;

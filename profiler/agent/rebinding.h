@@ -15,6 +15,9 @@ bool is_behind_libc();
 // executable's own does not count, just as a preloaded library cannot hide it. Ask before rebinding `name`.
 void* find_next_definition(const char* name);
 
+// The first definition in another library, or null. Unlike dlsym, it leaves nothing for dlerror to report.
+void* find_definition(const char* name);
+
 struct Rebinding {
   const char* name;
   void* original;  // from find_next_definition; null is ignored

@@ -39,15 +39,18 @@ SandboxEntry::SandboxEntry(const sock_fprog* filter) {
        sys::probe_page(sys::to_word(filter->filter)) == 0)) {
     return;
   }
-  remembered_ =
-      filter == nullptr ? sandbox::remember_strict_mode() : sandbox::remember({filter->filter, filter->len});
+  const auto remember = [&] {
+    return filter == nullptr ? sandbox::remember_strict_mode()
+                             : sandbox::remember({filter->filter, filter->len});
+  };
+  remembered_ = remember();
   // The vDSO may fall back on the system call, and strict mode forbids reading the time stamp counter.
   if (!sandbox::allows(SYS_clock_gettime, {CLOCK_MONOTONIC})) clock::become_coarse();
   if (!sandbox::allows(SYS_rt_sigreturn)) {
     // The filter is not in force yet, and this needs calls that it may forbid.
     sandbox::withdraw(remembered_);
     give_up_clock_signal();
-    remembered_ = sandbox::remember({filter->filter, filter->len});
+    remembered_ = remember();
   }
 }
 
@@ -55,7 +58,7 @@ void SandboxEntry::cancel() const {
   if (remembered_ >= 0) sandbox::withdraw(remembered_);
 }
 
-// system() and popen() run their programs past gyre's wrappers, with the process's own environment.
+// A program may be run by a bare system call, most likely with the process's own environment.
 void SandboxEntry::confirm() {
   char* const* invitation = find_variable(environ, buffer::Invitation::kVariable);
   if (invitation != nullptr && !sandbox_spares_new_agent()) *const_cast<char**>(invitation) = no_invitation();

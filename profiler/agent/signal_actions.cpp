@@ -3,6 +3,7 @@
 #include "platform/signal_safe/clock.h"
 #include "platform/x86_64/restarted_sleep.h"
 #include "platform/x86_64/signal_frame.h"
+#include "profiler/agent/brief_lock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
 #include "profiler/agent/handler_stubs.h"
@@ -173,6 +174,35 @@ int change_borrowed_action(int signal, const struct sigaction* wanted, struct si
   return 0;
 }
 
+void install_own_handlers(SignalMask signals) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if ((signals & borrowed & signal_bit(signal)) != 0)
+      install_own_handler(signal, programs_actions[signal].load());
+  }
+}
+
+// Has the kernel ignore the borrowed signals that the program ignores. Returns those that it has changed.
+SignalMask ignore_as_program_does() {
+  SignalMask changed = 0;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (!is_borrowed(signal)) continue;
+    const struct sigaction programs = programs_actions[signal].load();
+    struct sigaction real {};
+    if (programs.sa_handler == SIG_IGN && next::__sigaction(signal, nullptr, &real) == 0 &&
+        real.sa_sigaction == on_borrowed_signal && next::__sigaction(signal, &programs, nullptr) == 0) {
+      changed |= signal_bit(signal);
+    }
+  }
+  return changed;
+}
+
+// Dispositions belong to the whole process, so they are restored when the last of its threads has spawned.
+struct {
+  std::atomic<pid_t> lock;
+  int threads;
+  SignalMask ignored;
+} spawning;
+
 }  // namespace
 
 bool moves_handlers_to_programs_stack() { return !has_go_runtime; }
@@ -182,6 +212,20 @@ bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed 
 bool has_borrowed_signals() { return borrowed != 0; }
 
 bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
+
+bool program_ignores_borrowed_signal() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_borrowed(signal) && programs_actions[signal].load().sa_handler == SIG_IGN) return true;
+  }
+  return false;
+}
+
+void forget_programs_handlers() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_borrowed(signal) && program_handles(signal)) programs_actions[signal].store({});
+  }
+  install_own_handlers(kAllSignals);
+}
 
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
   if (borrowed == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
@@ -252,22 +296,29 @@ ScopedTrueSignalState::ScopedTrueSignalState() {
     blocked_ = (real & signal_bit(kClockSignal)) == 0 && blocks_clock_signal(thread->own.mask, real);
     if (blocked_) change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));
   }
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if (!is_borrowed(signal)) continue;
-    const struct sigaction programs = programs_actions[signal].load();
-    struct sigaction real {};
-    if (programs.sa_handler == SIG_IGN && next::__sigaction(signal, nullptr, &real) == 0 &&
-        real.sa_sigaction == on_borrowed_signal && next::__sigaction(signal, &programs, nullptr) == 0) {
-      ignored_ |= signal_bit(signal);
-    }
+  if (!program_ignores_borrowed_signal()) return;
+  if (is_vfork_child()) {
+    ignored_ = ignore_as_program_does();
+    return;
   }
+  const ScopedBriefLock lock(spawning.lock);
+  is_counted_ = true;
+  ++spawning.threads;
+  spawning.ignored |= ignore_as_program_does();
 }
 
 ScopedTrueSignalState::~ScopedTrueSignalState() {
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if ((ignored_ & signal_bit(signal)) != 0) install_own_handler(signal, programs_actions[signal].load());
+  install_own_handlers(ignored_);
+  if (is_counted_) {
+    const ScopedBriefLock lock(spawning.lock);
+    if (--spawning.threads == 0) install_own_handlers(std::exchange(spawning.ignored, 0));
   }
   if (blocked_) change_signal_mask(SIG_UNBLOCK, signal_bit(kClockSignal));
+}
+
+void ScopedTrueSignalState::after_fork() {
+  spawning.ignored = 0;
+  if (std::exchange(spawning.threads, 0) != 0) install_own_handlers(kAllSignals);
 }
 
 }  // namespace gyre::agent

@@ -15,10 +15,14 @@ bool has_borrowed_signals();
 bool is_borrowed(int signal);
 // For a borrowed signal.
 bool program_handles(int signal);
+bool program_ignores_borrowed_signal();
 bool moves_handlers_to_programs_stack();
 
 // sigaction() as the program sees it.
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous);
+
+// In a child for which the kernel has reset all handlers, gyre's among them.
+void forget_programs_handlers();
 
 // Silences both clocks in every thread for good, for a sandbox that forbids returning from a handler.
 void give_up_clock_signal();
@@ -31,9 +35,13 @@ class ScopedTrueSignalState {
   ScopedTrueSignalState& operator=(const ScopedTrueSignalState&) = delete;
   ~ScopedTrueSignalState();
 
+  // Another thread may have been in such a scope.
+  static void after_fork();
+
  private:
   bool blocked_ = false;
-  unsigned long ignored_ = 0;
+  bool is_counted_ = false;
+  unsigned long ignored_ = 0;  // in a vfork child, whose dispositions are its own
 };
 
 }  // namespace gyre::agent

@@ -9,8 +9,10 @@
 #include "profiler/agent/connection.h"
 #include "profiler/agent/environment.h"
 #include "profiler/agent/exit.h"
+#include "profiler/agent/interposed/spawn.h"
 #include "profiler/agent/launcher.h"
 #include "profiler/agent/next.h"
+#include "profiler/agent/other_copies.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
@@ -53,6 +55,7 @@ void set_up_once() {
   }
   prepare_for_threads();
   register_fork_handler();
+  wrap_pidfd_spawn();
   bind_api();
 }
 
@@ -65,7 +68,9 @@ void start() {
   if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
   const int saved_errno = errno;
   next::find_all();
-  if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
+  if (void* get_api = find_copy_in_charge()) {
+    leave_api_to(get_api);
+  } else if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
     if (invitation.waits_at_exit != 0) register_exit_handler();
     catch_up();
   }
@@ -108,6 +113,7 @@ void after_fork() {
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation;
   Unwinder::after_fork();
+  ScopedTrueSignalState::after_fork();
   connection.pid = sys::process_id();
   if (state == RecordingState::kEnded || invitation.follows_children == 0) {
     disconnect();

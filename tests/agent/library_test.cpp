@@ -32,6 +32,10 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
       // When the library is loaded, or a thread is made.
       "dl_iterate_phdr", "dlsym", "pthread_attr_getsigmask_np",
       "pthread_attr_getstacksize", "pthread_attr_init", "pthread_key_create",
+      // In system(), popen() and wordexp().
+      "__pthread_register_cancel", "__pthread_unregister_cancel", "__pthread_unwind_next", "__sigsetjmp",
+      "posix_spawnattr_init", "posix_spawnattr_setflags", "posix_spawnattr_setsigdefault",
+      "posix_spawnattr_setsigmask", "pthread_setcancelstate", "waitpid",
       // The last steps of exit(), which the first process takes before it waits for the file.
       "__cxa_finalize", "fcloseall",
       // Weak, from the compiler's start files.
@@ -54,11 +58,13 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
       // The allocator.
       "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
       // Threads.
-      "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
+      "__clone", "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
       // Processes, libraries and sandboxes.
       "_Exit", "_Fork", "__register_atfork", "_exit", "dlclose", "execl", "execle", "execlp", "execv", "execve",
       "execveat", "execvp",
-      "execvpe", "fexecve", "on_exit", "posix_spawn", "posix_spawnp", "prctl", "syscall"};
+      "execvpe", "fexecve", "on_exit", "prctl", "syscall", "_IO_popen", "popen", "system", "wordexp",
+      // In two versions each, and the names of the versions.
+      "posix_spawn", "posix_spawn", "posix_spawnp", "posix_spawnp", "GLIBC_2.2.5", "GLIBC_2.15", "GYRE"};
   // clang-format on
   EXPECT_THAT(symbols("--defined-only"), testing::UnorderedElementsAreArray(expected));
 }

@@ -1,62 +1,17 @@
-// The ways to run another program, to fork without handlers, and to leave.
+// The ways to replace the program, to fork without handlers, and to leave.
 #include <alloca.h>
 
-#include <algorithm>
 #include <cstdarg>
 
-#include "profiler/agent/connection.h"
-#include "profiler/agent/environment.h"
 #include "profiler/agent/exit.h"
+#include "profiler/agent/new_program.h"
 #include "profiler/agent/next.h"
-#include "profiler/agent/sandboxing.h"
-#include "profiler/agent/signal_actions.h"
-#include "profiler/agent/signal_masks.h"
 #include "profiler/agent/stack_capture.h"
 #include "profiler/agent/startup.h"
 
 using namespace gyre::agent;
-using gyre::buffer::Invitation;
 
 namespace {
-
-using Strings = char* const*;
-
-bool preloads_gyre(Strings environment) {
-  Strings preload = find_variable(environment, "LD_PRELOAD");
-  return preload != nullptr && std::string_view(*preload).find("libgyre") != std::string_view::npos;
-}
-
-// Calls `run(environment)` with what the new program should inherit. If it will have gyre, it must find
-// this collector and not start a second, and must stay quiet under a sandbox that would kill it.
-template <class Run>
-int run_program(Strings environment, Run run) {
-  const ScopedTrueSignalState true_state;
-  if (!connection.open || !preloads_gyre(environment)) return run(environment);
-  Strings inherited = find_variable(environment, Invitation::kVariable);
-  const bool is_safe = sandbox_spares_new_agent();
-  if (inherited != nullptr && is_safe) return run(environment);
-
-  if (!is_safe) ++connection.channel.header().children_not_sampled;
-  const size_t count = count_variables(environment);
-  auto** changed = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
-  std::fill_n(std::copy_n(environment, count, changed), 2, nullptr);
-  gyre::buffer::EnvironmentEntry entry = to_environment(connection.invitation);
-  changed[inherited != nullptr ? inherited - environment : count] = is_safe ? entry.data() : no_invitation();
-  return run(changed);
-}
-
-template <class Run>
-int replace_program(Strings environment, Run run) {
-  if (!preloads_gyre(environment)) wait_for_file_before_leaving();
-  const bool tells = !is_vfork_child();
-  if (tells) post({.kind = gyre::buffer::EventKind::kExec, .value = 1});
-  const int result = run_program(environment, [&](Strings inherited) {
-    leave_no_clock_signal_at_exec();
-    return run(inherited);
-  });
-  if (tells) post({.kind = gyre::buffer::EventKind::kExec, .value = 0});
-  return result;
-}
 
 int run_path(const char* path, Strings arguments, Strings environment) {
   return replace_program(environment,
@@ -133,20 +88,6 @@ GYRE_EXPORT int execveat(int directory, const char* path, Strings arguments, Str
                          int flags) noexcept {
   return replace_program(environment, [&](Strings inherited) {
     return next::execveat(directory, path, arguments, inherited, flags);
-  });
-}
-
-GYRE_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
-                            const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  return run_program(environment, [&](Strings inherited) {
-    return next::posix_spawn(pid, path, actions, attributes, arguments, inherited);
-  });
-}
-
-GYRE_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
-                             const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  return run_program(environment, [&](Strings inherited) {
-    return next::posix_spawnp(pid, name, actions, attributes, arguments, inherited);
   });
 }
 

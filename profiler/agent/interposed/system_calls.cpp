@@ -1,4 +1,6 @@
-// prctl() and syscall(), through which a program enters a sandbox, names a thread or forks unseen.
+// prctl() and syscall(), through which a program enters a sandbox, names a thread, forks or runs
+// another program unseen.
+#include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
@@ -8,6 +10,7 @@
 #include "profiler/agent/connection.h"
 #include "profiler/agent/exit.h"
 #include "profiler/agent/interrupted_calls.h"
+#include "profiler/agent/new_program.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/startup.h"
@@ -44,10 +47,38 @@ long control_process(const Arguments& arguments) {
   return result;
 }
 
-bool is_plain_fork(long number, const Arguments& arguments) {
-  return number == SYS_fork ||
-         (number == SYS_clone && (arguments[0] & (CLONE_VM | CLONE_SETTLS | CLONE_FILES)) == 0 &&
-          arguments[1] == 0);
+// Whether the call makes a process that has its own memory and descriptors, and goes on with this stack.
+bool is_plain_fork(long number, uint64_t first, uint64_t second) {
+  constexpr uint64_t kShares = CLONE_VM | CLONE_SETTLS | CLONE_FILES;
+  if (number == SYS_clone) return (first & kShares) == 0 && second == 0;
+  if (number != SYS_clone3) return number == SYS_fork;
+  // Programs probe for clone3 with arguments that are meant to fail.
+  if (second < CLONE_ARGS_SIZE_VER0 || gyre::sys::probe_page(first) != 1 ||
+      gyre::sys::probe_page(first + CLONE_ARGS_SIZE_VER0 - 1) != 1) {
+    return false;
+  }
+  const auto& wanted = *reinterpret_cast<const clone_args*>(first);
+  return (wanted.flags & kShares) == 0 && wanted.stack == 0;
+}
+
+long fork_process(long number, const Arguments& arguments) {
+  const bool clears_handlers =
+      number == SYS_clone3 &&
+      (reinterpret_cast<const clone_args*>(arguments[0])->flags & CLONE_CLEAR_SIGHAND) != 0;
+  const long result = forward(number, arguments);
+  if (result != 0) return result;
+  if (clears_handlers) forget_programs_handlers();
+  after_fork();
+  return 0;
+}
+
+long execute(long number, Arguments arguments) {
+  uint64_t& environment = arguments[number == SYS_execve ? 2 : 3];
+  if (environment != 0 && gyre::sys::probe_page(environment) == 0) return forward(number, arguments);
+  return replace_program(reinterpret_cast<Strings>(environment), [&](Strings inherited) {
+    environment = gyre::sys::to_word(inherited);
+    return forward(number, arguments);
+  });
 }
 
 [[gnu::noinline]] long watch(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e) {
@@ -59,9 +90,8 @@ bool is_plain_fork(long number, const Arguments& arguments) {
   if (number == SYS_sigaltstack)
     return sigaltstack(reinterpret_cast<const stack_t*>(a), reinterpret_cast<stack_t*>(b));
   if (number == SYS_exit_group) wait_for_file_at_exit();
-  const long result = forward(number, arguments);
-  if (result == 0 && is_plain_fork(number, arguments)) after_fork();
-  return result;
+  if (number == SYS_execve || number == SYS_execveat) return execute(number, arguments);
+  return is_plain_fork(number, a, b) ? fork_process(number, arguments) : forward(number, arguments);
 }
 
 }  // namespace
@@ -73,7 +103,7 @@ GYRE_EXPORT long gyre_syscall(long, uint64_t, uint64_t, uint64_t, uint64_t, uint
 GYRE_EXPORT long gyre_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
                               uint64_t f) {
   if (number == SYS_prctl || number == SYS_seccomp || number == SYS_sigaltstack || number == SYS_exit_group ||
-      is_plain_fork(number, {a, b})) {
+      number == SYS_execve || number == SYS_execveat || is_plain_fork(number, a, b)) {
     return watch(number, a, b, c, d, e);
   }
   if (number == SYS_io_uring_enter) note_ring_wait(d, e);

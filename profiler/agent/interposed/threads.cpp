@@ -130,6 +130,9 @@ GYRE_EXPORT int clone(int (*function)(void*), void* stack, int flags, void* argu
   return tid;
 }
 
+GYRE_EXPORT int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept
+    __attribute__((alias("clone"), leaf));
+
 GYRE_EXPORT int timer_create(clockid_t clock, sigevent* event, timer_t* timer) noexcept {
   if (event == nullptr || event->sigev_notify != SIGEV_THREAD) return next::timer_create(clock, event, timer);
   sigevent wrapped = *event;

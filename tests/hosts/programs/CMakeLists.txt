@@ -29,6 +29,11 @@ target_compile_definitions(plugin_frame_small PRIVATE FRAME_WORDS=32)
 target_compile_definitions(plugin_frame_large PRIVATE FRAME_WORDS=480)
 add_dependencies(hosts plugin_frame_small plugin_frame_large)
 
+add_executable(host_every_exec_pidfd every_exec.c)
+target_compile_definitions(host_every_exec_pidfd PRIVATE HAS_PIDFD_SPAWN)
+target_link_libraries(host_every_exec_pidfd PRIVATE -Wl,--no-as-needed plugin_pidfd)
+add_dependencies(hosts host_every_exec_pidfd)
+
 target_link_libraries(host_early_and_late PRIVATE plugin_early)
 target_link_libraries(host_fork_handlers PRIVATE plugin_atfork)
 target_link_libraries(host_own_allocator PRIVATE plugin_allocator)

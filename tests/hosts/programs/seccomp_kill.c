@@ -12,6 +12,13 @@ static void only_compute(void) {
   host_work(100 * MS);
 }
 
+// The kernel refuses strict mode after a filter, but the profiler has to consider it first.
+static void try_strict_mode(void) {
+  static const int trying[] = {SYS_prctl, SYS_exit_group};
+  install_by_prctl(FILTER_ALLOWING(trying));
+  MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == -1 && errno == EINVAL);
+}
+
 static void break_the_rule(void) {
   install_by_prctl(FILTER_ALLOWING(computing));
   syscall(SYS_getppid);
@@ -22,6 +29,7 @@ int main(void) {
   host_work(100 * MS);
   host_alloc();
   host_in_child(only_compute, "child that only computes");
+  host_in_child(try_strict_mode, "child that tries strict mode");
   pid_t child = fork();
   if (child == 0) break_the_rule();
   host_reap(child, W_EXITCODE(0, SIGSYS), "child that breaks its rule");

@@ -1,0 +1,6 @@
+#pragma once
+
+// The versions of glibc's symbols that libgyre.so defines too. symbol_versions.map declares them to the
+// linker.
+#define GYRE_FIRST_GLIBC_VERSION "GLIBC_2.2.5"
+#define GYRE_SPAWN_GLIBC_VERSION "GLIBC_2.15"

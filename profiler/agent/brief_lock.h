@@ -1,0 +1,28 @@
+#pragma once
+
+#include <atomic>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/signal_mask.h"
+
+namespace gyre::agent {
+
+// Guards a few system calls that change the whole process. Signals are blocked meanwhile, so no handler can
+// wait for its own thread. `holder` is the holder's process, so the child of a fork finds the lock free.
+class ScopedBriefLock {
+ public:
+  explicit ScopedBriefLock(std::atomic<pid_t>& holder) : holder_(holder) {
+    const pid_t self = sys::process_id();
+    const timespec nap = clock::to_timespec(50 * clock::kMicrosecond);
+    while (holder_.exchange(self) == self) sys::call(SYS_nanosleep, &nap, nullptr);
+  }
+  ScopedBriefLock(const ScopedBriefLock&) = delete;
+  ScopedBriefLock& operator=(const ScopedBriefLock&) = delete;
+  ~ScopedBriefLock() { holder_ = 0; }
+
+ private:
+  ScopedSignalBlock block_;
+  std::atomic<pid_t>& holder_;
+};
+
+}  // namespace gyre::agent

@@ -1,0 +1,117 @@
+// system(), popen() and wordexp(). They start a shell by calls within libc, which pass no wrapper.
+#include <paths.h>
+#include <sys/wait.h>
+
+#include "profiler/agent/brief_lock.h"
+#include "profiler/agent/new_program.h"
+#include "profiler/agent/next.h"
+
+using namespace gyre::agent;
+
+namespace {
+
+// For popen() and wordexp(), which need not be cancellation points. A cancellation would run no destructor.
+template <class Run>
+auto run_uncancelled(Run run) {
+  int cancel_state = 0;
+  const bool must_finish = program_ignores_borrowed_signal();
+  if (must_finish) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  correct_own_invitation();
+  const auto result = (ScopedTrueSignalState(), run());
+  if (must_finish) pthread_setcancelstate(cancel_state, nullptr);
+  return result;
+}
+
+// system() ignores these for as long as any thread is in it.
+constexpr int kTerminalSignals[] = {SIGINT, SIGQUIT};
+struct sigaction terminal_actions[std::size(kTerminalSignals)];
+int waiting_threads = 0;
+std::atomic<pid_t> terminal_lock;
+
+// Returns those that the shell has to get their default action back for.
+sigset_t ignore_terminal_signals() {
+  const ScopedBriefLock lock(terminal_lock);
+  struct sigaction ignore {};
+  ignore.sa_handler = SIG_IGN;
+  sigset_t changed{};
+  for (size_t i = 0; i < std::size(kTerminalSignals); ++i) {
+    if (waiting_threads == 0) change_programs_action(kTerminalSignals[i], &ignore, &terminal_actions[i]);
+    if (terminal_actions[i].sa_handler != SIG_IGN) sigaddset(&changed, kTerminalSignals[i]);
+  }
+  ++waiting_threads;
+  return changed;
+}
+
+void restore_terminal_signals() {
+  const ScopedBriefLock lock(terminal_lock);
+  if (--waiting_threads != 0) return;
+  for (size_t i = 0; i < std::size(kTerminalSignals); ++i)
+    change_programs_action(kTerminalSignals[i], &terminal_actions[i], nullptr);
+}
+
+void on_cancellation(void* shell) {
+  const pid_t pid = *static_cast<pid_t*>(shell);
+  gyre::sys::call(SYS_kill, pid, SIGKILL);
+  while (gyre::sys::call(SYS_wait4, pid, nullptr, 0, nullptr) == -EINTR) continue;
+  restore_terminal_signals();
+}
+
+int wait_for_shell(pid_t shell) {
+  int status = -1;
+  pthread_cleanup_push(on_cancellation, &shell);
+  while (waitpid(shell, &status, 0) < 0 && errno == EINTR) continue;
+  pthread_cleanup_pop(0);
+  return status;
+}
+
+// system() as POSIX describes it, on gyre's posix_spawn.
+int run_shell(const char* command) {
+  const sigset_t defaults = ignore_terminal_signals();
+  sigset_t child_signal{};
+  sigset_t mask{};
+  sigaddset(&child_signal, SIGCHLD);
+  change_programs_mask(SIG_BLOCK, &child_signal, &mask);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &mask);
+  posix_spawnattr_setsigdefault(&attributes, &defaults);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  const char* arguments[] = {"sh", "-c", "--", command, nullptr};
+  pid_t shell = 0;
+  const int error = run_program(environ, [&](Strings inherited) {
+    return next::posix_spawn(&shell, _PATH_BSHELL, nullptr, &attributes, const_cast<Strings>(arguments),
+                             inherited);
+  });
+  const int status = error == 0 ? wait_for_shell(shell) : W_EXITCODE(127, 0);
+
+  restore_terminal_signals();
+  change_programs_mask(SIG_SETMASK, &mask, nullptr);
+  if (error != 0) errno = error;
+  return status;
+}
+
+}  // namespace
+
+GYRE_EXPORT int system(const char* command) {
+  if (command == nullptr) return next::system(command);
+  // With libc's, the signal would be really ignored until the command ends, and no thread would be sampled.
+  if (program_ignores_borrowed_signal()) return run_shell(command);
+  correct_own_invitation();
+  const ScopedTrueSignalState true_state;
+  return next::system(command);
+}
+
+GYRE_EXPORT FILE* popen(const char* command, const char* mode) {
+  return run_uncancelled([&] { return next::popen(command, mode); });
+}
+
+GYRE_EXPORT FILE* _IO_popen(const char* command, const char* mode) { return popen(command, mode); }
+
+GYRE_EXPORT int wordexp(const char* words, wordexp_t* result, int flags) {
+  const std::string_view text = words;
+  const bool may_run_command =
+      (flags & WRDE_NOCMD) == 0 && (text.find('`') != text.npos || text.find("$(") != text.npos);
+  if (!may_run_command) return next::wordexp(words, result, flags);
+  return run_uncancelled([&] { return next::wordexp(words, result, flags); });
+}

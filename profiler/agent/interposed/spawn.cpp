@@ -1,0 +1,86 @@
+// posix_spawn and its kin.
+#include "profiler/agent/interposed/spawn.h"
+
+#include <gnu/libc-version.h>
+
+#include "platform/signal_safe/loaded_image.h"
+#include "platform/x86_64/symbol_versions.h"
+#include "profiler/agent/new_program.h"
+#include "profiler/agent/next.h"
+
+using namespace gyre::agent;
+
+namespace {
+
+// The first argument is the place for a pid, or for a pidfd.
+using Spawn = int(int*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, Strings,
+                  Strings);
+
+// The old versions run a script that lacks "#!" with the shell, where the present ones fail.
+enum Variant : uint8_t { kOldSpawn, kOldSpawnp, kPidfdSpawn, kPidfdSpawnp, kVariantCount };
+constexpr const char* kNames[kVariantCount] = {"posix_spawn", "posix_spawnp", "pidfd_spawn", "pidfd_spawnp"};
+std::atomic<void*> originals[kVariantCount];
+
+void* find_old_version(const char* name) {
+  dl_find_object libc;
+  if (_dl_find_object(const_cast<char*>(gnu_get_libc_version()), &libc) != 0) return nullptr;
+  return gyre::LoadedImage(gyre::sys::to_word(libc.dlfo_map_start))
+      .find(name, gyre::LoadedImage::Version::kOld);
+}
+
+void* original_of(Variant variant) {
+  if (originals[variant] == nullptr)
+    originals[variant] = (variant <= kOldSpawnp ? find_old_version : find_definition)(kNames[variant]);
+  return originals[variant];
+}
+
+int spawn_by(Spawn* original, int* child, const char* path, const posix_spawn_file_actions_t* actions,
+             const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
+  return run_program(environment, [&](Strings inherited) {
+    return original(child, path, actions, attributes, arguments, inherited);
+  });
+}
+
+template <Variant Which, class... Arguments>
+int spawn_as(Arguments... arguments) {
+  return spawn_by(reinterpret_cast<Spawn*>(original_of(Which)), arguments...);
+}
+
+template <Variant Which>
+Rebinding rebinding_of() {
+  Spawn* wrapper = spawn_as<Which>;
+  return {kNames[Which], original_of(Which), reinterpret_cast<void*>(wrapper)};
+}
+
+}  // namespace
+
+namespace gyre::agent {
+
+// pidfd_spawn is not exported, since a program that probes for it must not find it where glibc lacks it.
+void wrap_pidfd_spawn() {
+  if (is_behind_libc()) return;
+  const Rebinding newer[] = {rebinding_of<kPidfdSpawn>(), rebinding_of<kPidfdSpawnp>()};
+  if (newer[0].original != nullptr || newer[1].original != nullptr) rebind(newer);
+}
+
+std::array<Rebinding, 4> spawn_variant_rebindings() {
+  return {rebinding_of<kOldSpawn>(), rebinding_of<kOldSpawnp>(), rebinding_of<kPidfdSpawn>(),
+          rebinding_of<kPidfdSpawnp>()};
+}
+
+}  // namespace gyre::agent
+
+// Defines `function` as the version of a symbol that `versioned_name` gives.
+#define GYRE_DEFINE_SPAWN(function, versioned_name, original)                                             \
+  GYRE_EXPORT Spawn function;                                                                             \
+  __asm__(".symver " #function ", " versioned_name ", remove");                                           \
+  GYRE_EXPORT int function(int* child, const char* path, const posix_spawn_file_actions_t* actions,       \
+                           const posix_spawnattr_t* attributes, Strings arguments, Strings environment) { \
+    return spawn_by(reinterpret_cast<Spawn*>(original), child, path, actions, attributes, arguments,      \
+                    environment);                                                                         \
+  }
+
+GYRE_DEFINE_SPAWN(gyre_spawn, "posix_spawn@@" GYRE_SPAWN_GLIBC_VERSION, next::posix_spawn.find())
+GYRE_DEFINE_SPAWN(gyre_spawnp, "posix_spawnp@@" GYRE_SPAWN_GLIBC_VERSION, next::posix_spawnp.find())
+GYRE_DEFINE_SPAWN(gyre_old_spawn, "posix_spawn@" GYRE_FIRST_GLIBC_VERSION, original_of(kOldSpawn))
+GYRE_DEFINE_SPAWN(gyre_old_spawnp, "posix_spawnp@" GYRE_FIRST_GLIBC_VERSION, original_of(kOldSpawnp))

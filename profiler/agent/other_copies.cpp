@@ -1,0 +1,35 @@
+#include "profiler/agent/other_copies.h"
+
+#include "platform/signal_safe/clock_signal.h"
+#include "profiler/agent/module_walk.h"
+#include "profiler/agent/next.h"
+
+namespace gyre::agent {
+namespace {
+
+const Elf64_Dyn* module_of_clock_handler() {
+  struct sigaction action {};
+  dl_find_object module;
+  const bool is_found = next::__sigaction(kClockSignal, nullptr, &action) == 0 &&
+                        _dl_find_object(reinterpret_cast<void*>(action.sa_sigaction), &module) == 0;
+  return is_found ? module.dlfo_link_map->l_ld : nullptr;
+}
+
+}  // namespace
+
+void* find_copy_in_charge() {
+  void* found = nullptr;
+  bool is_ahead = true;
+  visit_modules([&](const LoadedImage& image) {
+    if (image.dynamic_section() == _DYNAMIC) {
+      is_ahead = false;
+    } else if (image.find("gyre_arrive") != nullptr &&
+               (is_ahead || image.dynamic_section() == module_of_clock_handler())) {
+      found = image.find("gyre_get_api");
+    }
+    return found != nullptr;
+  });
+  return found;
+}
+
+}  // namespace gyre::agent
