@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
 
@@ -9,6 +10,7 @@
 
 #include "platform/signal_safe/sandbox.h"
 #include "platform/x86_64/raw_syscall.h"
+#include "platform/x86_64/valgrind.h"
 
 // The one way into the kernel for code that runs in the profiled process.
 namespace gyre::sys {
@@ -41,7 +43,13 @@ inline char* map(void* address, size_t size, int protection, int flags, int fd =
 // Whether the page that holds `address` can be read: 1, 0, or -1 if there is no way to ask.
 // The kernel copies the signal set before it looks at `how`, and nearly every sandbox allows this call.
 inline int probe_page(uintptr_t address) {
-  const long result = call(SYS_rt_sigprocmask, -1, (address & ~(cpu::kPageSize - 1)) + 8, nullptr, 8);
+  const uintptr_t page = address & ~(cpu::kPageSize - 1);
+  // Valgrind warns of each bad `how`.
+  if (cpu::runs_on_valgrind()) [[unlikely]] {
+    if (call(SYS_madvise, page, 1, MADV_POPULATE_READ) == 0) return 1;
+    return call(SYS_madvise, page, 0, MADV_POPULATE_READ) == 0 ? 0 : -1;  // the advice is new in Linux 5.14
+  }
+  const long result = call(SYS_rt_sigprocmask, -1, page + 8, nullptr, 8);
   return result == -EINVAL ? 1 : result == -EFAULT ? 0 : -1;
 }
 

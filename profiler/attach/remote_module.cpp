@@ -67,7 +67,8 @@ uint64_t RemoteModule::table(int64_t tag) const {
   const auto entry = std::ranges::find(dynamic_, tag, &Elf64_Dyn::d_tag);
   if (entry == dynamic_.end()) return 0;
   // The loader adds the bias in place, where it can write.
-  return entry->d_un.d_ptr + (tag != DT_STRSZ && entry->d_un.d_ptr < bias_ ? bias_ : 0);
+  const uint64_t stored = entry->d_un.d_ptr;
+  return tag == DT_STRSZ || (stored >= extent_.start && stored < extent_.end) ? stored : stored + bias_;
 }
 
 RemoteModule::HashTable RemoteModule::hash_table() const {

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "platform/kernel.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/report_options.h"
 #include "profiler/collector/collector.h"
@@ -46,6 +47,7 @@ int run(const Arguments& arguments) {
   const Owner owner = !purpose ? Owner::kLibrary : *purpose == "attach" ? Owner::kAttach : Owner::kRecord;
   std::optional<collector::Collector> collector;
   try {
+    if (const auto harm = why_clocks_do_harm()) fail("{}", *harm);
     for (const std::string& warning : collector::unknown_variable_warnings())
       fmt::print(stderr, "gyre: {}\n", warning);
     warn_if_named_as_report(collector::read_settings().output);

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "platform/kernel.h"
 #include "platform/process_end.h"
 #include "platform/shielded_child.h"
 #include "platform/text.h"
@@ -62,6 +63,16 @@ bool end_with_summary(const collector::OwnedCollector& collector, const Argument
   }
 }
 
+// Becomes the command, whose status and signals are then its own. Returns only if that fails.
+int run_unprofiled(const std::string& path, std::vector<std::string> command, const std::string& reason) {
+  fmt::print(stderr, "gyre: {}; the program runs unprofiled\n", reason);
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  execvp(path.c_str(), words.data());
+  fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(path), std::strerror(errno));
+  return 126;
+}
+
 int record_command(const Arguments& arguments) {
   const std::string path = find_program(arguments.operands[0]);
   if (path.empty()) {
@@ -69,6 +80,7 @@ int record_command(const Arguments& arguments) {
     fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(arguments.operands[0]), std::strerror(error));
     return error == ENOENT ? 127 : 126;
   }
+  if (const auto harm = why_clocks_do_harm()) return run_unprofiled(path, arguments.operands, *harm);
   const std::string obstacle = why_not_preloadable(path);
   WrappedCommand command(path, arguments.operands, collector::library_path());
   const auto collector = collector::start_collector(command.pid(), collector::Owner::kRecord);

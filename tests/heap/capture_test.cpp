@@ -268,6 +268,8 @@ TEST_F(HeapCapture, NeedsNoPrivilegeAndNamesEachRefusal) {
   }
   other.finish();
   EXPECT_THAT(try_snapshot(INT_MAX).err, HasSubstr("there is no process"));
+  if (yama != "0\n" || getuid() != 0)
+    GTEST_SKIP() << "Yama, or the lack of root, has kept a case from running";
 }
 
 class RecordCapture : public HeapCapture {
