@@ -60,6 +60,9 @@ std::optional<Mapping> parse_mapping(const std::string& line) {
   mapping.executable = permissions[2] == 'x';
   mapping.shared = permissions[3] == 's';
   mapping.path = line.substr(path_offset);
+  // The kernel escapes line feeds, and nothing else.
+  for (size_t at = 0; (at = mapping.path.find("\\012", at)) != std::string::npos;)
+    mapping.path.replace(at, 4, 1, '\n');
   constexpr std::string_view kDeleted = " (deleted)";
   mapping.deleted = mapping.path.ends_with(kDeleted);
   if (mapping.deleted) mapping.path.resize(mapping.path.size() - kDeleted.size());

@@ -15,8 +15,12 @@ struct LoadedModule {
   std::array<uint8_t, 32> build_id = {};
   uint8_t build_id_size = 0;
   uint16_t id = 0;  // the address space's own number for it, from 1
+  // A hash of its name and contents. Only a process that looks at itself fills it in.
+  uint64_t fingerprint = 0;
 
   bool contains(uintptr_t address) const { return address >= start && address < end; }
+  // Tells it from anything else that is loaded at its addresses before or after it.
+  uint64_t identity() const { return fingerprint + start; }
 };
 
 // The memory of the process that is being unwound: this one, or another.
@@ -25,6 +29,9 @@ class AddressSpace {
   // False, and never a fault, if any of the bytes cannot be read.
   virtual bool read(uintptr_t address, void* bytes, size_t size) = 0;
   virtual bool find_module(uintptr_t address, LoadedModule& module) = 0;
+  // The identity of the module at `address`, or 0. Unlike the rest, this may be called by any number of
+  // threads at once.
+  virtual uint64_t identity_at(uintptr_t /*address*/) const { return 0; }
   // The unwinder begins a short run of reads. What was readable before may have gone.
   virtual void begin_turn() {}
 
@@ -33,7 +40,7 @@ class AddressSpace {
     return read(address, &value, sizeof value);
   }
 
-  // Fills in all of `module` but its id, from the ELF header at `header`.
+  // Fills in all of `module` but its id and fingerprint, from the ELF header at `header`.
   bool describe_module(uintptr_t header, LoadedModule& module);
 
  protected:

@@ -57,9 +57,14 @@ class LocalAddressSpace final : public AddressSpace {
 
   bool read(uintptr_t address, void* bytes, size_t size) override;
   bool find_module(uintptr_t address, LoadedModule& module) override;
+  uint64_t identity_at(uintptr_t address) const override;
   void begin_turn() override;
 
+  // Fills in all of `module` but its id, and returns the loader's name for it. Null if there is no module.
+  const char* describe_module_at(uintptr_t address, LoadedModule& module);
+
  private:
+  uint64_t hash_of_contents(const LoadedModule& module);
   bool is_readable(uintptr_t page);
 
   NameModule name_module_;

@@ -42,13 +42,15 @@ class RuleCache {
     return 0;
   }
 
+  // Replaces any rule that the key has.
   void insert(uint64_t key, cpu::UnwindRule rule) {
     Slot* slots = bucket(key).slots;
     Slot* chosen = &slots[victim_.fetch_add(1, std::memory_order_relaxed) % 4];
     for (int i = 3; i >= 0; --i) {
       const uint64_t held =
           slots[i].check.load(std::memory_order_relaxed) ^ mix(slots[i].rule.load(std::memory_order_relaxed));
-      if (held == 0 || (held ^ key) >> 48 != 0) chosen = &slots[i];
+      if (held == 0 || held == key || (held ^ key) >> 48 != 0) chosen = &slots[i];
+      if (held == key) break;
     }
     const auto bits = std::bit_cast<uint64_t>(rule);
     chosen->rule.store(bits, std::memory_order_relaxed);

@@ -11,14 +11,18 @@ namespace {
 std::atomic<bool> libunwind_busy;
 alignas(16) char libunwind_stack[64 << 10];
 
+// A turn takes about a microsecond. If it takes longer, the thread that has it has most likely been
+// preempted, often by this one, so this one offers it the CPU a few times.
 bool take_turn() {
-  constexpr int kAttempts = 2000;  // some tens of microseconds, and a turn takes about one
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  constexpr int kSpins = 2000;  // some tens of microseconds
+  constexpr int kYields = 8;
+  for (int attempt = 1; attempt < kSpins * (kYields + 1); ++attempt) {
     if (!libunwind_busy.load(std::memory_order_relaxed) &&
         !libunwind_busy.exchange(true, std::memory_order_acquire)) {
       return true;
     }
     cpu::pause_spinning();
+    if (attempt % kSpins == 0) sys::call(SYS_sched_yield);
   }
   return false;
 }
@@ -52,8 +56,11 @@ uintptr_t Unwinder::function_start(uintptr_t address) {
 }
 
 const LoadedModule* Unwinder::module_at(uintptr_t address) {
-  if (const uint16_t epoch = epoch_.load(); epoch != modules_epoch_) {
+  const uint16_t epoch = epoch_.load();
+  const uint64_t unloads = unloads_.state();
+  if (epoch != modules_epoch_ || unloads != modules_unloads_ || !UnloadWatch::is_settled(unloads)) {
     modules_epoch_ = epoch;
+    modules_unloads_ = unloads;
     modules_seen_ = 0;
   }
   for (const LoadedModule& module :
@@ -62,6 +69,7 @@ const LoadedModule* Unwinder::module_at(uintptr_t address) {
   }
   LoadedModule found;
   if (!space_.find_module(address, found) || !found.contains(address)) return nullptr;
+  unloads_.note(found);
   return &(modules_[modules_seen_++ % std::size(modules_)] = found);
 }
 

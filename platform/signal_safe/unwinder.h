@@ -5,6 +5,7 @@
 
 #include "platform/signal_safe/address_space.h"
 #include "platform/signal_safe/rule_cache.h"
+#include "platform/signal_safe/unload_watch.h"
 #include "platform/x86_64/unwind_rule.h"
 
 namespace gyre {
@@ -18,11 +19,12 @@ struct StackFrame {
 // Walks stacks from cached rules, in any number of threads and signal handlers at once.
 //
 // A rule that is not cached is worked out by libunwind, one thread at a time and on a stack of its
-// own. A thread that cannot get its turn within microseconds gives the walk up.
+// own. A thread that does not get its turn after a short wait gives the walk up.
 class Unwinder {
  public:
-  constexpr Unwinder(AddressSpace& space, std::span<RuleCache::Bucket> cache)
-      : space_(space), cache_(cache) {}
+  constexpr Unwinder(AddressSpace& space, std::span<RuleCache::Bucket> cache,
+                     std::span<UnloadWatch::Module> modules = {})
+      : space_(space), cache_(cache), unloads_(modules) {}
 
   // Calls `visit(StackFrame)` from the innermost frame out, and returns whether it reached the
   // outermost. `stack` does the checked reads:
@@ -33,7 +35,9 @@ class Unwinder {
   template <class Stack, class Visit>
   bool walk(const cpu::Registers& start, Stack& stack, Visit&& visit);
 
-  // Call when a module has been unloaded.
+  // When a module may be unloaded, either tell `unloads()`, which keeps the rules of the others, or forget
+  // them all.
+  UnloadWatch& unloads() { return unloads_; }
   void forget_rules();
 
   // The start of the function that holds `address`, or 0.
@@ -53,17 +57,21 @@ class Unwinder {
 
   AddressSpace& space_;
   RuleCache cache_;
+  UnloadWatch unloads_;
   std::atomic<uint16_t> epoch_ = 0;
   // Recently used modules. These belong to the thread whose turn it is.
   LoadedModule modules_[32];
   unsigned modules_seen_ = 0;
   uint16_t modules_epoch_ = 0;
+  uint64_t modules_unloads_ = 0;
 };
 
 template <class Stack, class Visit>
 bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
   using Rule = cpu::UnwindRule;
   const uint64_t epoch = epoch_.load(std::memory_order_acquire);
+  const uint64_t unloads = unloads_.state();
+  int checked_module = -1;
   // The common rules restore three registers. A complex one goes back to the last frame for which all are
   // known.
   cpu::Registers known = start;
@@ -77,6 +85,11 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
       return frame.ip == 0 && depth > 1;
     const uint64_t key = RuleCache::key(frame.ip, interrupted, epoch);
     uint64_t bits = cache_.find(key);
+    if (unloads != 0 && bits != 0 && std::bit_cast<Rule>(bits).module != checked_module) [[unlikely]] {
+      const uint16_t module = std::bit_cast<Rule>(bits).module;
+      if (!unloads_.holds(space_, module, frame.ip - (interrupted ? 0 : 1), unloads)) bits = 0;
+      if (bits != 0 && module != 0) checked_module = module;
+    }
     if (bits == 0) [[unlikely]] {
       bits = std::bit_cast<uint64_t>(learn_rule(frame.ip, interrupted, key, stack.signals_blocked()));
       if (std::bit_cast<Rule>(bits).kind == Rule::kUnavailable) return false;

@@ -53,27 +53,31 @@ bool is_our_collector(int socket, const buffer::Invitation& invitation, pid_t& p
          (same_process && (peer.uid == kUnmappedUser || peer.uid == 0));
 }
 
-bool send_hello(int socket, const buffer::Invitation& invitation, int memory, int allocations) {
-  // With the executable in hand, the collector can name its functions even if it is deleted at once.
-  const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
-  int descriptors[] = {memory, executable.get(), allocations};
+// Leaves out the descriptors that are negative.
+template <class Contents>
+bool send(int socket, Contents contents, std::array<int, 3> descriptors) {
   const size_t size =
-      (std::ranges::remove_if(descriptors, [](int file) { return file < 0; }).begin() - descriptors) *
+      (std::ranges::remove_if(descriptors, [](int file) { return file < 0; }).begin() - descriptors.begin()) *
       sizeof(int);
-
-  buffer::Hello hello{.secret = invitation.secret,
-                      .time = clock::now(),
-                      .own_pid = connection.pid,
-                      .has_allocations = allocations >= 0};
-  iovec contents{&hello, sizeof hello};
+  iovec bytes{&contents, sizeof contents};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptors)] = {};
-  msghdr message{nullptr, 0, &contents, 1, control, CMSG_SPACE(size), 0};
+  msghdr message{nullptr, 0, &bytes, 1, control, CMSG_SPACE(size), 0};
   cmsghdr* rights = CMSG_FIRSTHDR(&message);
   rights->cmsg_len = CMSG_LEN(size);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), descriptors, size);
-  return sys::call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
+  std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
+  return sys::call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof contents;
+}
+
+bool send_hello(int socket, const buffer::Invitation& invitation, int memory, int allocations) {
+  // With the executable in hand, the collector can name its functions even if it is deleted at once.
+  const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  const buffer::Hello hello{.secret = invitation.secret,
+                            .time = clock::now(),
+                            .own_pid = connection.pid,
+                            .has_allocations = allocations >= 0};
+  return send(socket, hello, {memory, executable.get(), allocations});
 }
 
 char* map_new_channel(int memory, size_t size) {
@@ -141,6 +145,17 @@ void disconnect() {
                Channel::size_for(connection.invitation.ring_bytes)};
   sys::map(abandoned.data(), abandoned.size(), PROT_READ | PROT_WRITE,
            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
+}
+
+bool offer_library(uint64_t fingerprint, int file) {
+  const buffer::Invitation& invitation = connection.invitation;
+  const buffer::CollectorAddress address = buffer::LibraryOffer::address(invitation);
+  const sys::Descriptor socket(
+      sys::call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  pid_t collector = 0;
+  return socket && sys::call(SYS_connect, socket.get(), address.get(), address.size) == 0 &&
+         is_our_collector(socket.get(), invitation, collector) &&
+         send(socket.get(), buffer::LibraryOffer{invitation.secret, fingerprint}, {file, -1, -1});
 }
 
 bool is_vfork_child() {

@@ -32,6 +32,9 @@ inline buffer::RecordingState recording_state() {
 
 inline bool is_recording() { return recording_state() == buffer::RecordingState::kRecording; }
 
+// Sends the file of a loaded library to the collector, without waiting for it.
+bool offer_library(uint64_t fingerprint, int file);
+
 bool is_vfork_child();
 bool is_first_process();
 

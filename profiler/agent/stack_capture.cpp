@@ -23,8 +23,9 @@ uint16_t name_module(const LoadedModule& module, const char* name) {
 }
 
 RuleCache::Bucket rules[8192];
+UnloadWatch::Module watched_modules[buffer::ModuleTable::kMaxRows + 1];
 constinit LocalAddressSpace address_space(name_module);
-constinit Unwinder unwinder(address_space, rules);
+constinit Unwinder unwinder(address_space, rules, watched_modules);
 
 }  // namespace
 
@@ -46,8 +47,12 @@ buffer::ProfileEntry location_of_call(uintptr_t address) {
   return buffer::ProfileEntry::location(module, address);
 }
 
-void forget_unloaded_modules() {
-  unwinder.forget_rules();
+void forget_unwind_rules() { unwinder.forget_rules(); }
+
+void begin_unloading() { unwinder.unloads().begin_unload(); }
+
+void end_unloading() {
+  unwinder.unloads().end_unload();
   if (connection.open.load(std::memory_order_acquire)) ++connection.channel.header().modules_unloaded;
 }
 

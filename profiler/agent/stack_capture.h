@@ -14,7 +14,10 @@ std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
 // The entry that a walk makes for `address`, which is inside a call instruction.
 buffer::ProfileEntry location_of_call(uintptr_t address);
 
-// Call when a library may have been unloaded.
-void forget_unloaded_modules();
+void forget_unwind_rules();
+
+// Call these around anything that may unload a library.
+void begin_unloading();
+void end_unloading();
 
 }  // namespace gyre::agent

@@ -11,6 +11,7 @@
 #include "profiler/agent/exit.h"
 #include "profiler/agent/interposed/spawn.h"
 #include "profiler/agent/launcher.h"
+#include "profiler/agent/library_files.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/other_copies.h"
 #include "profiler/agent/sandboxing.h"
@@ -73,6 +74,7 @@ void start() {
   } else if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
     if (invitation.waits_at_exit != 0) register_exit_handler();
     catch_up();
+    offer_first_libraries();
   }
   allocations::end_early_calls();
   errno = saved_errno;

@@ -61,4 +61,15 @@ struct Hello {
   uint64_t has_allocations = 0;  // the last descriptor is an AllocationRecord
 };
 
+// A process's message about a library that it has just loaded. The library's file comes with it. These have a
+// socket of their own, which the collector reads when it needs to, and where they cannot crowd out a Hello.
+struct LibraryOffer {
+  static CollectorAddress address(const Invitation& invitation) {
+    return CollectorAddress(channel_name(~invitation.name));
+  }
+
+  std::array<uint64_t, 2> secret = {};
+  uint64_t fingerprint = 0;  // LoadedModule's
+};
+
 }  // namespace gyre::buffer

@@ -10,7 +10,8 @@ uint16_t ModuleTable::add(const LoadedModule& module, std::string_view path) {
     LoadedModule known;
     std::string_view known_path;
     if (rows_[id - 1].module.start == module.start && find(id, known, known_path) &&
-        known.end == module.end && known.build_id == module.build_id && known_path == path) {
+        known.end == module.end && known.build_id == module.build_id &&
+        known.fingerprint == module.fingerprint && known_path == path) {
       return id;
     }
   }

@@ -13,6 +13,8 @@ namespace gyre::buffer {
 // the module is unloaded, and however often the ring laps. One writer at a time.
 class ModuleTable {
  public:
+  static constexpr uint32_t kMaxRows = 16384;
+
   // Returns the id of an equal row if there is one, and 0 if the table is full.
   uint16_t add(const LoadedModule& module, std::string_view path);
 
@@ -23,8 +25,6 @@ class ModuleTable {
   void copy_from(const ModuleTable& other);
 
  private:
-  static constexpr uint32_t kMaxRows = 16384;
-
   struct Row {
     LoadedModule module;
     uint32_t path_offset;

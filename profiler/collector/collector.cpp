@@ -57,6 +57,7 @@ Collector::Collector(pid_t first_pid, Owner owner)
              join(pid, hello, std::move(descriptors));
            },
            [this](const std::string& request, const Entrance::Client& client) { serve(request, client); }}) {
+  recorder_.library_inbox().listen(invitation_);
   if (!settings_.listen_address.empty()) {
     listener_.emplace(settings_.listen_address, [this](report::PprofKind kind, int64_t from, int64_t to) {
       return scrape(kind, from, to);

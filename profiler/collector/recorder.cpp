@@ -96,6 +96,7 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
     if (thread.info->end == 0) thread.info->end = process->info->end;
   }
   retire_ended_threads(*process);
+  process->files.release_files();
   if (process->info->generated_code)
     process->generated_code().with_symbols([&](symbols::JitSymbols& symbols) { symbols.poll(clock::now()); });
 }
@@ -217,6 +218,12 @@ std::vector<Request> Recorder::poll() {
     drain(process);
     retire_ended_threads(*process);
     first_serial_ = std::min(first_serial_, process->info->serial);
+  }
+  library_inbox().poll();
+  // A process that has loaded a library must hold its file before the inbox lets it go.
+  for (const pid_t pid : library_inbox().take_senders()) {
+    if (const auto sender = processes_.find(pid); sender != processes_.end())
+      sender->second->next_file_check = std::min(sender->second->next_file_check, start + 200 * kMillisecond);
   }
   const int64_t cpu_time = clock::thread_cpu_time();
   for (const auto& [pid, process] : processes_) {

@@ -48,6 +48,7 @@ class Recorder {
   RecordingFacts facts() const;
 
   RecordDecoder& decoder() { return decoder_; }
+  LibraryInbox& library_inbox() { return module_cache_.inbox; }
   History& history() { return history_; }
   PerfClocks& perf_clocks() { return perf_clocks_; }
 
@@ -68,7 +69,7 @@ class Recorder {
   WaitSampler waits_{history_, decoder_, notes_};
   Counters counters_{settings_, decoder_, notes_};
   PerfClocks perf_clocks_;
-  ModuleCache module_cache_;
+  ModuleCache module_cache_{notes_};
   std::map<pid_t, std::shared_ptr<LiveProcess>> processes_;
   std::vector<Request> requests_;
 

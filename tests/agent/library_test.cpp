@@ -39,7 +39,7 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
       // The last steps of exit(), which the first process takes before it waits for the file.
       "__cxa_finalize", "fcloseall",
       // Weak, from the compiler's start files.
-      "_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__gmon_start__"};
+      "_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable"};
   // clang-format on
   const Strings imports = symbols("--undefined-only");
   EXPECT_THAT(imports, testing::Contains("_dl_find_object"));
@@ -50,7 +50,7 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   const Strings expected = {
       "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest", "gyre_sandbox_gate",
-      "__asan_default_options", "__libc_start_main",
+      "__asan_default_options", "__gmon_start__", "__libc_start_main",
       // Signals.
       "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",
       "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask", "sigrelse",

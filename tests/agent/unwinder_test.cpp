@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 #include <random>
+#include <set>
 
 #include "platform/signal_safe/local_memory.h"
 
@@ -104,6 +105,62 @@ TEST_F(UnwinderTest, AgreesWhereverATimerLands) {
   }
   setitimer(ITIMER_PROF, &never, nullptr);
   EXPECT_EQ(disagreements, 0);
+}
+
+// This process, in which the test says what counts as loaded.
+class ChangingSpace final : public AddressSpace {
+ public:
+  bool read(uintptr_t address, void* bytes, size_t size) override { return space.read(address, bytes, size); }
+  bool find_module(uintptr_t address, LoadedModule& module) override {
+    ++lookups;
+    return describe(address, module);
+  }
+  uint64_t identity_at(uintptr_t address) const override {
+    LoadedModule module;
+    return describe(address, module) ? module.identity() : 0;
+  }
+
+  uint16_t id_of_program = 2;  // libc's is 1
+  int lookups = 0;
+
+ private:
+  bool describe(uintptr_t address, LoadedModule& module) const {
+    const char* name = space.describe_module_at(address, module);
+    if (name != nullptr) module.fingerprint = module.id = name[0] == '\0' ? id_of_program : 1;
+    return name != nullptr;
+  }
+};
+
+TEST_F(UnwinderTest, LearnsAgainOnlyTheRulesOfAModuleThatWasReplaced) {
+  ChangingSpace changing;
+  std::vector<RuleCache::Bucket> cache(256);
+  UnloadWatch::Module modules[5] = {};
+  Unwinder own(changing, cache, modules);
+  const cpu::Registers registers = cpu::Registers::of_caller(__builtin_frame_address(0));
+  // Gives the modules on the stack, and how many had to be looked up to learn a rule.
+  const auto walk = [&] {
+    std::set<int> ids;
+    LocalStack stack({}, false);
+    EXPECT_TRUE(own.walk(registers, stack, [&](const StackFrame& frame) { ids.insert(frame.module); }));
+    return std::pair(ids, std::exchange(changing.lookups, 0));
+  };
+  using Result = std::pair<std::set<int>, int>;
+  EXPECT_EQ(walk(), Result({1, 2}, 2));
+
+  own.unloads().begin_unload();
+  EXPECT_EQ(walk(), Result({1, 2}, 0));
+  own.unloads().end_unload();
+  EXPECT_EQ(walk(), Result({1, 2}, 0));
+
+  // Another thread may load a library before dlclose has returned.
+  own.unloads().begin_unload();
+  EXPECT_EQ(walk(), Result({1, 2}, 0));
+  changing.id_of_program = 3;
+  EXPECT_EQ(walk().first, (std::set{1, 3}));
+  changing.id_of_program = 4;
+  own.unloads().end_unload();
+  EXPECT_EQ(walk(), Result({1, 4}, 1));
+  EXPECT_EQ(walk(), Result({1, 4}, 0));
 }
 
 TEST_F(UnwinderTest, NeverFaultsOnAStackOfJunk) {

@@ -22,6 +22,10 @@ class FrameNames : public EndToEnd {
     return dir_ / name;
   }
 
+  std::string plugin(const std::string& name, const Strings& flags = {}) const {
+    return compile("plugin.c", name, Strings{"-g", "-shared", "-fPIC"} + flags);
+  }
+
   std::string report(const Strings& flags) const {
     return output_of(Strings{installation_.gyre(), "report", output()} + flags);
   }
@@ -78,6 +82,86 @@ TEST_F(FrameNames, OfSystemCallsAreFoundThroughWrappers) {
       EXPECT_EQ(in_kernel.under("system_call").count(), 0) << flag << " " << function;
     }
   }
+}
+
+// Expects the samples under `entry` in the plugin to have its hidden function, with its source.
+void expect_hidden_work(const Samples& samples, const std::string& library) {
+  const Samples hidden = samples.under("hidden_work");
+  ASSERT_GT(hidden.count(), 0);
+  EXPECT_EQ(hidden.count(), samples.under("entry").count());
+  for (const Sample& sample : hidden.rows) {
+    ASSERT_THAT(sample.stack->find("hidden_work")->file, testing::EndsWith("plugin.c"));
+    ASSERT_EQ(sample.stack->find("hidden_work")->library, library);
+  }
+}
+
+class VanishingLibrary : public FrameNames, public testing::WithParamInterface<std::string> {};
+
+TEST_P(VanishingLibrary, KeepsItsNamesAndLines) {
+  const std::string host = compile("vanishing_library.c", "host");
+  const bool is_memfd = GetParam() == "memfd" || GetParam() == "closed";
+  for (const std::string flag : {"-Wl,--build-id", "-Wl,--build-id=none"}) {
+    const std::string library = plugin("plugin.so", {flag});
+    for (const std::string when : {"now", "briefly", "forked"}) {
+      SCOPED_TRACE(flag + " " + when);
+      // The pipe makes the shell wait for a forked child too.
+      const Profile profile =
+          profile_of({"sh", "-c", R"("$@" | cat)", "sh", host, library, GetParam(), when});
+      expect_hidden_work(profile.samples(), is_memfd ? "memfd:copy.so" : "copy.so");
+      EXPECT_THAT(profile.notes, IsEmpty());
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(FrameNames, VanishingLibrary,
+                         testing::Values("memfd", "closed", "unlinked", "replaced"),
+                         [](const auto& how) { return how.param; });
+
+TEST_F(FrameNames, OfALibraryThatVanishedBeforeAnAttachAreFoundOrExplained) {
+  const std::string host = compile("vanishing_library.c", "host");
+  const std::string library = plugin("plugin.so");
+  for (const auto& [how, cause] : {std::pair<std::string, std::string>("memfd", ""),
+                                   {"closed", "memfd:copy.so: its memfd was closed"},
+                                   {"unlinked", "copy.so: its file was deleted"}}) {
+    SCOPED_TRACE(how);
+    Process target({host, library, how, "asked"}, as_user());
+    target.await_out("ready");
+    Process recorder({installation_.gyre(), "record", "-o", output(), "-p", std::to_string(target.pid())},
+                     as_user());
+    recorder.await_err("attached");
+    ASSERT_EQ(target.finish().status, 0);
+    const RunResult result = recorder.finish();
+    ASSERT_EQ(result.status, 0) << result;
+    EXPECT_THAT(result.err, Not(HasSubstr("debug packages")));
+    const Profile profile = read_profile(output());
+    if (cause.empty()) {
+      expect_hidden_work(profile.samples(), "memfd:copy.so");
+    } else {
+      EXPECT_THAT(profile.notes, ElementsAre(HasSubstr(cause)));
+      EXPECT_GT(profile.samples().under("entry").count(), 0);
+    }
+  }
+}
+
+TEST_F(FrameNames, SurviveADlcloseInAnotherThread) {
+  const Profile profile =
+      profile_of({compile("unloading.c", "host"), plugin("staying.so"), plugin("a.so", {"-DHIDDEN=twin_a"}),
+                  plugin("b.so", {"-DHIDDEN=twin_b"})},
+                 {"GYRE_ALLOC=4K"});
+  const Samples worker = profile.thread("worker").samples.running();
+  EXPECT_GT(worker.under("hidden_work").count(), 50);
+  // A walk can still be lost if it needs a new rule while the thread that is learning one has no CPU.
+  EXPECT_LE(worker.under("[unwinding failed]").count(), 0.02 * worker.count());
+  std::vector<Marker> blocks = profile.markers();
+  std::erase_if(blocks, [](const Marker& marker) { return marker.stack == nullptr; });
+  EXPECT_GT(std::ranges::count_if(blocks, [](const Marker& block) { return block.stack->find("worker"); }),
+            3995);
+
+  const Samples running = profile.samples().running();
+  EXPECT_GT(running.under("first_loader").under("twin_a").count(), 0);
+  EXPECT_GT(running.under("second_loader").under("twin_b").count(), 0);
+  EXPECT_EQ(running.under("first_loader").under("twin_b").count(), 0);
+  EXPECT_EQ(running.under("second_loader").under("twin_a").count(), 0);
 }
 
 }  // namespace

@@ -131,7 +131,7 @@ void note_early_free(uintptr_t address) {
 
 void replay_early_calls(Tracker* tracker) {
   if (words_used == 0 && !is_full) return;
-  forget_unloaded_modules();  // the unwinder has met modules when they could get no id
+  forget_unwind_rules();  // the unwinder has met modules when they could get no id
   // With frees missing, blocks would pass for leaks.
   if (tracker != nullptr && is_full) tracker->header().ran_out_of_room = true;
   buffer::ByteSampler sampler(clock::now());

@@ -122,8 +122,9 @@ GYRE_EXPORT const char* __asan_default_options() { return "verify_asan_link_orde
 
 // dlopen is left alone: it looks at its caller's RUNPATH.
 GYRE_EXPORT int dlclose(void* library) noexcept {
+  begin_unloading();
   const int result = next::dlclose(library);
-  forget_unloaded_modules();
+  end_unloading();
   return result;
 }
 

@@ -31,6 +31,7 @@ class Module {
 
   const Identity& identity() const { return identity_; }
   const std::string& name() const { return name_; }
+  bool has_code() const { return file_ != nullptr; }
   // Whether all that the file says of its functions can be read.
   bool has_file() const { return file_ != nullptr && file_->is_whole(); }
 

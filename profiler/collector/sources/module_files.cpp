@@ -5,27 +5,25 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <climits>
+#include <filesystem>
+
+#include "platform/text.h"
+#include "profiler/symbols/regular_file.h"
 
 namespace gyre::collector {
 namespace {
 
-// The path comes from the process, and may name a pipe or a device.
-UniqueFd open_regular(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-}
+using symbols::open_regular_file;
 
 UniqueFd duplicate(const UniqueFd& file) { return UniqueFd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)); }
 
-std::string path_of(const UniqueFd& file) {
-  char path[PATH_MAX];
-  const ssize_t size = readlink(fmt::format("/proc/self/fd/{}", file.get()).c_str(), path, sizeof path);
-  std::string_view text(path, std::max<ssize_t>(size, 0));
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (text.ends_with(kDeleted)) text.remove_suffix(kDeleted.size());
-  return std::string(text);
+// Such a path leads somewhere else in the collector, or later.
+bool is_through_proc(const std::string& path) {
+  return path.starts_with("/proc/") || path.starts_with("/dev/fd/");
+}
+
+bool names_descriptor(const std::string& path) {
+  return is_through_proc(path) && path.substr(0, path.rfind('/')).ends_with("/fd");
 }
 
 // The kernel says libz.so.1.2.13 where the loader and people say libz.so.1.
@@ -39,6 +37,10 @@ std::string by_major_version(const std::string& path) {
                  full.st_ino == link.st_ino
              ? shorter
              : path;
+}
+
+bool is_gyre(const Module& module) {
+  return module.name().starts_with("libgyre.so") || module.name().starts_with("memfd:libgyre.so");
 }
 
 bool names_vdso(const std::string& path) { return path == "[vdso]" || path == "linux-vdso.so.1"; }
@@ -74,26 +76,60 @@ ModuleFiles::ModuleFiles(ModuleCache& cache, pid_t pid, UniqueFd executable)
 
 UniqueFd ModuleFiles::open_mapped(const proc::Mapping& mapping) const {
   // Only a privileged user may open this, but it works for a deleted file.
-  UniqueFd file = open_regular(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid_, mapping.start, mapping.end));
-  if (!file && !mapping.deleted) file = open_regular(fmt::format("/proc/{}/root{}", pid_, mapping.path));
-  if (!file && !mapping.deleted) file = open_regular(mapping.path);
+  UniqueFd file =
+      open_regular_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid_, mapping.start, mapping.end));
+  if (!file && !mapping.deleted) file = open_regular_file(fmt::format("/proc/{}/root{}", pid_, mapping.path));
+  if (!file && !mapping.deleted) file = open_regular_file(mapping.path);
   return file;
+}
+
+// A file with no name, such as a memfd, can still be opened through a descriptor that the process has of it.
+void ModuleFiles::search_descriptors(const std::vector<const proc::Mapping*>& wanted, Files& found) const {
+  std::error_code error;
+  for (std::filesystem::directory_iterator link(fmt::format("/proc/{}/fd", pid_), error);
+       link != std::filesystem::directory_iterator(); link.increment(error)) {
+    const std::string target = symbols::read_link(link->path());
+    for (const proc::Mapping* mapping : wanted) {
+      if (!target.starts_with(mapping->path)) continue;
+      UniqueFd file = open_regular_file(link->path());
+      if (struct stat status{}; fstat(file.get(), &status) == 0 && status.st_ino == mapping->inode)
+        found[{mapping->device, mapping->inode}] = std::make_shared<UniqueFd>(std::move(file));
+    }
+  }
 }
 
 void ModuleFiles::hold_mapped_files() {
   std::vector<proc::Mapping> mappings = proc::mappings(pid_);
+  cache_.inbox.poll();
   std::erase_if(mappings, [](const proc::Mapping& mapping) { return !mapping.path.starts_with('/'); });
   if (mappings.empty()) return;  // it has ended, and what is held is all there is
   mappings_ = std::move(mappings);
-  decltype(held_) held;
+  Files held;
+  std::vector<const proc::Mapping*> missing;
   for (const proc::Mapping& mapping : mappings_) {
     if (!mapping.executable) continue;
     const ModuleCache::FileId id{mapping.device, mapping.inode};
-    std::shared_ptr<UniqueFd> file = cache_.files[id].lock();
+    SharedFile file = cache_.inbox.find(mapping);
+    if (file == nullptr) file = cache_.files[id].lock();
     if (file == nullptr) file = std::make_shared<UniqueFd>(open_mapped(mapping));
-    if (*file) cache_.files[id] = held[id] = file;
+    if (*file) {
+      held[id] = file;
+    } else if (searched_for_.insert(id).second) {
+      missing.push_back(&mapping);
+    }
   }
-  held_ = std::move(held);
+  if (!missing.empty()) search_descriptors(missing, held);
+  for (const auto& [id, file] : held) cache_.files[id] = file;
+  replace_held(std::move(held));
+}
+
+// A deleted file may still be needed: by the last samples, or by a child that has not been looked at yet.
+void ModuleFiles::replace_held(Files files) {
+  for (const auto& [id, file] : std::exchange(held_, std::move(files))) {
+    struct stat status {};
+    if (!held_.contains(id) && fstat(file->get(), &status) == 0 && status.st_nlink == 0)
+      cache_.inbox.keep(file);
+  }
 }
 
 std::shared_ptr<symbols::ObjectFile> ModuleFiles::image_in_memory(const proc::Mapping& first,
@@ -117,7 +153,26 @@ PlacedModule ModuleFiles::place(const LoadedModule& loaded, const std::string& p
   if (!is_program && loaded.build_id_size != 0)
     module = cache_.modules[key_of(identify(loaded, path, false), UniqueFd())].lock();
   if (module == nullptr || !module->has_file()) module = find_module(loaded, path, is_program);
-  return {module, loaded.start, module->name().starts_with("libgyre.so")};
+  return {module, loaded.start, is_gyre(*module)};
+}
+
+// The likeliest first. With no build id to check a file against, its name is a better guide than the mapping,
+// which may be another library's by now.
+std::vector<UniqueFd> ModuleFiles::open_candidates(const LoadedModule& loaded, const std::string& path,
+                                                   const proc::Mapping* mapping, bool is_program) const {
+  const bool can_check = loaded.build_id_size != 0;
+  const bool has_name = !is_through_proc(path) && (mapping == nullptr || !mapping->deleted);
+  std::vector<UniqueFd> candidates;
+  if (const SharedFile sent = cache_.inbox.find(loaded.fingerprint)) candidates.push_back(duplicate(*sent));
+  const auto held = mapping == nullptr ? held_.end() : held_.find({mapping->device, mapping->inode});
+  if (held != held_.end() && (can_check || !has_name)) candidates.push_back(duplicate(*held->second));
+  if (is_program) candidates.push_back(duplicate(executable_));
+  if (can_check || has_name) {
+    candidates.push_back(open_regular_file(fmt::format("/proc/{}/root{}", pid_, path)));
+    candidates.push_back(open_regular_file(path));
+  }
+  std::erase_if(candidates, [](const UniqueFd& file) { return !file; });
+  return candidates;
 }
 
 std::shared_ptr<Module> ModuleFiles::find_module(const LoadedModule& loaded, std::string path,
@@ -130,35 +185,43 @@ std::shared_ptr<Module> ModuleFiles::find_module(const LoadedModule& loaded, std
     mapping = proc::find_mapping(mappings_, loaded.start);
   }
   if (path.empty()) path = mapping != nullptr ? mapping->path : executable_path_;
+  std::vector<UniqueFd> candidates = open_candidates(loaded, path, mapping, is_program);
+  // "memfd:plugin" says more than "3", and is the name that a blocked thread's frames get.
+  if (const SharedFile sent = cache_.inbox.find(loaded.fingerprint); names_descriptor(path))
+    path = sent != nullptr ? path_of(*sent) : mapping != nullptr ? mapping->path : path;
   const Module::Identity identity = identify(loaded, path, is_program);
-
-  // With no build id to check a file against, its name is the better guide while it is still there.
-  std::vector<UniqueFd> candidates;
-  const auto held = mapping == nullptr ? held_.end() : held_.find({mapping->device, mapping->inode});
-  if (held != held_.end() && (!identity.build_id.empty() || mapping->deleted))
-    candidates.push_back(duplicate(*held->second));
-  if (is_program) candidates.push_back(duplicate(executable_));
-  if (!identity.build_id.empty() || mapping == nullptr || !mapping->deleted) {
-    candidates.push_back(open_regular(fmt::format("/proc/{}/root{}", pid_, path)));
-    candidates.push_back(open_regular(path));
-  }
-  std::erase_if(candidates, [](const UniqueFd& file) { return !file; });
 
   std::weak_ptr<Module>& cached =
       cache_.modules[key_of(identity, candidates.empty() ? UniqueFd() : duplicate(candidates.front()))];
   std::shared_ptr<Module> module = cached.lock();
-  if (module == nullptr || !module->has_file()) {
-    std::shared_ptr<symbols::ObjectFile> file = is_vdso ? symbols::ObjectFile::vdso() : nullptr;
-    const auto is_right = [&] { return file != nullptr && file->build_id() == identity.build_id; };
-    for (UniqueFd& candidate : candidates) {
-      if (!is_right())
-        file = symbols::ObjectFile::open(std::move(candidate), identity.path,
-                                         fmt::format("/proc/{}/root", pid_));
-    }
-    if (!is_right() && mapping != nullptr) file = image_in_memory(*mapping, identity.path);
-    cached = module = std::make_shared<Module>(identity, is_right() ? file : nullptr);
+  if (module != nullptr && module->has_file()) return module;
+  std::shared_ptr<symbols::ObjectFile> file = is_vdso ? symbols::ObjectFile::vdso() : nullptr;
+  const auto is_right = [&] { return file != nullptr && file->build_id() == identity.build_id; };
+  for (UniqueFd& candidate : candidates) {
+    if (!is_right())
+      file =
+          symbols::ObjectFile::open(std::move(candidate), identity.path, fmt::format("/proc/{}/root", pid_));
   }
+  if (!is_right() && module != nullptr && module->has_code() && !identity.build_id.empty()) return module;
+  if (!is_right() && mapping != nullptr) file = image_in_memory(*mapping, identity.path);
+  cached = module = std::make_shared<Module>(identity, is_right() ? file : nullptr);
+  if (!module->has_file() && !is_vdso && !is_gyre(*module)) note_missing_file(*module, mapping);
   return module;
+}
+
+void ModuleFiles::note_missing_file(const Module& module, const proc::Mapping* mapping) const {
+  constexpr int kMostNotes = 8;
+  if (++cache_.files_missed > kMostNotes)
+    return cache_.notes.add("files",
+                            "names and lines are missing for more libraries whose files cannot be opened");
+  const std::string& path = module.identity().path;
+  const bool is_forbidden =
+      (mapping == nullptr || !mapping->deleted) && access(path.c_str(), R_OK) != 0 && errno == EACCES;
+  const char* cause = path.starts_with("/memfd:") ? "its memfd was closed before gyre could open it"
+                      : is_forbidden              ? "this user may not read its file"
+                                     : "its file was deleted or replaced before gyre could open it";
+  cache_.notes.add("file " + module.name(),
+                   fmt::format("names and lines may be missing for {}: {}", printable(module.name()), cause));
 }
 
 }  // namespace gyre::collector

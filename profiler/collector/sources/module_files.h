@@ -2,11 +2,14 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "platform/proc.h"
 #include "platform/signal_safe/address_space.h"
 #include "profiler/collector/history/code.h"
+#include "profiler/collector/notes.h"
+#include "profiler/collector/sources/library_inbox.h"
 
 namespace gyre::collector {
 
@@ -21,6 +24,11 @@ struct PlacedModule {
 struct ModuleCache {
   using FileId = std::pair<dev_t, ino_t>;
 
+  explicit ModuleCache(Notes& notes) : notes(notes) {}
+
+  Notes& notes;
+  int files_missed = 0;
+  LibraryInbox inbox;
   std::map<FileId, std::weak_ptr<UniqueFd>> files;
   std::map<std::string, std::weak_ptr<Module>> modules;
 
@@ -35,13 +43,22 @@ class ModuleFiles {
 
   const UniqueFd& executable() const { return executable_; }
   void hold_mapped_files();
+  // Call when the process has ended.
+  void release_files() { replace_held({}); }
 
   // `path` is the loader's name for the module, or the kernel's. The executable's may be empty.
   PlacedModule place(const LoadedModule& loaded, const std::string& path);
 
  private:
+  using Files = std::map<ModuleCache::FileId, SharedFile>;
+
   std::shared_ptr<Module> find_module(const LoadedModule& loaded, std::string path, bool is_program);
+  std::vector<UniqueFd> open_candidates(const LoadedModule& loaded, const std::string& path,
+                                        const proc::Mapping* mapping, bool is_program) const;
+  void note_missing_file(const Module& module, const proc::Mapping* mapping) const;
   UniqueFd open_mapped(const proc::Mapping& mapping) const;
+  void search_descriptors(const std::vector<const proc::Mapping*>& wanted, Files& found) const;
+  void replace_held(Files files);
   std::shared_ptr<symbols::ObjectFile> image_in_memory(const proc::Mapping& first,
                                                        const std::string& path) const;
 
@@ -50,7 +67,8 @@ class ModuleFiles {
   UniqueFd executable_;
   std::string executable_path_;
   std::vector<proc::Mapping> mappings_;
-  std::map<ModuleCache::FileId, std::shared_ptr<UniqueFd>> held_;
+  Files held_;
+  std::set<ModuleCache::FileId> searched_for_;  // among the descriptors of the process
 };
 
 }  // namespace gyre::collector
