@@ -26,6 +26,17 @@ size_t indirect_call_length(uint8_t modrm, uint8_t sib) {
   return 2 + (has_sib ? 1 : 0) + (mode == 1 ? 1 : 0) + (mode == 2 || absolute ? 4 : 0);
 }
 
+// The start files' _init and _fini have no tables. Each begins a page that dlopen has just mapped, or ends
+// one, so the time of a page fault often falls there.
+bool begins_init_or_fini(AddressSpace& space, uintptr_t ip) {
+  char bytes[11];
+  if (!space.read(ip, bytes)) return false;
+  std::string_view code(bytes, sizeof bytes);
+  skip(code, kEndBranch);
+  // sub $8, %rsp; and then mov __gmon_start__(%rip), %rax, or add $8, %rsp
+  return skip(code, "\x48\x83\xec\x08"sv) && (skip(code, "\x48\x8b\x05"sv) || skip(code, "\x48\x83\xc4"sv));
+}
+
 }  // namespace
 
 bool follows_call(AddressSpace& space, uintptr_t address) {
@@ -42,6 +53,7 @@ bool follows_call(AddressSpace& space, uintptr_t address) {
 }
 
 bool is_frameless(AddressSpace& space, uintptr_t ip) {
+  if (begins_init_or_fini(space, ip)) return true;
   char bytes[10];
   if (!space.read(ip - 2, bytes)) return false;
   std::string_view code(bytes, sizeof bytes);

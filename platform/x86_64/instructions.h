@@ -10,8 +10,8 @@ namespace gyre::cpu {
 // Whether the bytes before `address` can be a call instruction.
 bool follows_call(AddressSpace& space, uintptr_t address);
 
-// Whether the return address is on top of the stack at `ip`: in a PLT stub, at a `ret`, or after the
-// system call in clone, for which glibc has no table.
+// Whether the return address is on top of the stack at `ip`: in a PLT stub, at a `ret`, at the start of
+// _init, or after the system call in clone, for which glibc has no table.
 bool is_frameless(AddressSpace& space, uintptr_t ip);
 
 // If all that is left to do at the return address `ip` is to pop a frame and return, the frame's size, and
