@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <utility>
 
 #include "platform/x86_64/signal_frame.h"
@@ -13,6 +12,11 @@ namespace {
 
 // The kernel passes all three arguments, with SA_SIGINFO or without.
 using Handler = void (*)(int, siginfo_t*, void*);
+
+template <class To, class From>
+To convert(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<uintptr_t>(function));
+}
 
 constexpr size_t kStubCount = 128;
 std::atomic<Handler> handlers[kStubCount];
@@ -36,19 +40,18 @@ constexpr std::array<Handler, kStubCount> kStubs = make_stubs(std::make_index_se
 
 sighandler_t behind_stub(sighandler_t handler) {
   if (handler == SIG_DFL || handler == SIG_IGN || handler == SIG_ERR) return handler;
-  const auto wanted = std::bit_cast<Handler>(handler);
+  const auto wanted = convert<Handler>(handler);
   for (size_t i = 0; i < kStubCount; ++i) {
     Handler held = nullptr;
     if (kStubs[i] == wanted || handlers[i].compare_exchange_strong(held, wanted) || held == wanted)
-      return std::bit_cast<sighandler_t>(kStubs[i]);
+      return convert<sighandler_t>(kStubs[i]);
   }
   return handler;
 }
 
 sighandler_t without_stub(sighandler_t installed) {
   for (size_t i = 0; i < kStubCount; ++i) {
-    if (std::bit_cast<sighandler_t>(kStubs[i]) == installed)
-      return std::bit_cast<sighandler_t>(handlers[i].load());
+    if (convert<sighandler_t>(kStubs[i]) == installed) return convert<sighandler_t>(handlers[i].load());
   }
   return installed;
 }

@@ -142,10 +142,12 @@ void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
     const bool restarts_sleep =
         from_kernel && !has_go_runtime && (follows_another || cpu::is_about_to_restart_sleep(*context));
     const bool keeps_stack = just_came_to_our_stack(*context);
+    const bool has_left_stack =
+        context->uc_stack.ss_size != 0 && !is_on_stack(context->uc_stack, cpu::stack_pointer(*context));
     if (!follows_another) on_clock_signal(*info, *context);
     if (restarts_sleep) return cpu::leave_handler_without_sigreturn(*context, !keeps_stack);
     if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr)
-      resume_interrupted_call(*thread, *info, *context, keeps_stack && !has_go_runtime);
+      resume_interrupted_call(*thread, *info, *context, has_left_stack && !has_go_runtime);
     if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
     return;
   }

@@ -29,6 +29,29 @@ static void be_interrupted(const char* how) {
   }
 }
 
+static void count_alarm(int signal) { handled += signal == SIGALRM; }
+
+// The thread's CPU time is spent inside the waits, so the signal often finds one that a tick has interrupted.
+static void be_interrupted_while_busy(void) {
+  const int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+  MUST(signal(SIGALRM, count_alarm) != SIG_ERR);
+  sigset_t open;
+  sigemptyset(&open);
+  for (const int64_t end = micros_on(CLOCK_THREAD_CPUTIME_ID) + 80 * MS;
+       micros_on(CLOCK_THREAD_CPUTIME_ID) < end;) {
+    queue_busywork(&ring, timer);
+    struct io_uring_sqe* last = io_uring_get_sqe(&ring);
+    io_uring_prep_nop(last);
+    last->flags = IOSQE_CQE_SKIP_SUCCESS;
+    MUST(io_uring_submit(&ring) > 0);
+    const int before = handled;
+    ualarm(300 + before % 50 * 10, 0);
+    const int result = io_uring_enter(ring.ring_fd, 0, 1, IORING_ENTER_GETEVENTS, &open);
+    CHECK(result == -EINTR && handled == before + 1, "busy: result %d after %d signals", result,
+          handled - before);
+  }
+}
+
 int main(void) {
   host_work(60 * MS);
   open_ring(&ring, 0);
@@ -42,5 +65,6 @@ int main(void) {
   action.sa_flags = SA_ONSTACK;
   MUST(sigaction(SIGALRM, &action, NULL) == 0);
   be_interrupted("SA_ONSTACK");
+  be_interrupted_while_busy();
   return host_ok();
 }

@@ -120,14 +120,23 @@ static void be_ended_by_a_timeout_request(Enter* enter) {
   expect("a wait for more than will come", result, count, 1);
 }
 
-// Each way takes some ticks' worth of CPU time.
+static void wait_for_some_ticks(void (*way)(Enter*), Enter* enter) {
+  const int64_t end = micros_on(CLOCK_THREAD_CPUTIME_ID) + 30 * MS;
+  while (micros_on(CLOCK_THREAD_CPUTIME_ID) < end) way(enter);
+}
+
+// By an instruction that no wrapper sees. A signal's frame then lies just below the waiting function's.
+static void drop_signal_stack(void) {
+  const stack_t none = {.ss_flags = SS_DISABLE};
+  long result = SYS_sigaltstack;
+  __asm__ volatile("syscall" : "+a"(result) : "D"(&none), "S"(0L) : "rcx", "r11", "memory");
+  MUST(result == 0);
+}
+
 static void wait_in_every_way(Enter* enter) {
   void (*const ways[])(Enter*) = {wait_plainly, submit_and_wait, beat_the_timeout,
                                   time_out,     wait_for_two,    be_ended_by_a_timeout_request};
-  for (int i = 0; i < COUNT(ways); i++) {
-    const int64_t end = micros_on(CLOCK_THREAD_CPUTIME_ID) + 30 * MS;
-    while (micros_on(CLOCK_THREAD_CPUTIME_ID) < end) ways[i](enter);
-  }
+  for (int i = 0; i < COUNT(ways); i++) wait_for_some_ticks(ways[i], enter);
 }
 
 int main(void) {
@@ -142,5 +151,7 @@ int main(void) {
   open_ring(&ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
   MUST(io_uring_register_ring_fd(&ring) == 1);
   wait_in_every_way(by_assembly);
+  drop_signal_stack();
+  wait_for_some_ticks(wait_plainly, by_assembly);
   return host_ok();
 }
