@@ -50,7 +50,7 @@ bool Entrance::hear(const Client& client) {
   } else if (peer.uid == geteuid() || peer.uid == 0) {
     handlers_.serve(message->bytes, client);
   } else {
-    send_message(client->get(), std::string(1, kFailed) + "the recording belongs to another user");
+    send_message(client->get(), fmt::format("{}the recording belongs to another user", kFailed));
   }
   return true;
 }
