@@ -240,7 +240,7 @@ TEST_P(FuzzElf, IsNamedOrNot) {
     if (object == nullptr) return false;
     for (uint64_t address = checkout - 0x100; address < checkout + 0x60; address += 0x10) {
       EXPECT_FALSE(object->resolve(address).empty());
-      object->system_call_before(address + 7);
+      object->call_before(address + 7, kSystemCallNumber);
     }
     return object->resolve(checkout + 12).front().function.starts_with("shop::checkout");
   });
