@@ -101,8 +101,14 @@ TEST_F(Fuzz, V8) {
 }
 
 TEST_F(Fuzz, Avian) {
-  const std::string seed = read_file(source_path("tests/heap/samples/avian.dump"));
-  try_copies(400, [&] { return reads(mutator_.binary(seed), read_heap); });
+  // The root 1 has the class 2, which is called Node, and holds null and 3, which holds 1 again.
+  const std::string seed =
+      "\0\0\0\0\1\1\0\0\0\3"
+      "\3\0\0\0\2\1\0\0\0\2\2\0\0\0\4Node\3\0\0\0\2\4\4"
+      "\3\0\0\0\0\4"
+      "\3\0\0\0\3\1\0\0\0\2\3\0\0\0\2\4\3\0\0\0\1\4\4"
+      "\0\0\0\0\3"s;
+  try_copies(1500, [&] { return reads(mutator_.binary(seed), read_heap); });
 }
 
 template <class... Integers>
