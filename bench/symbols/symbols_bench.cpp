@@ -11,9 +11,9 @@
 
 #include <random>
 
-#include "profiler/symbols/elf_file.h"
+#include "profiler/symbols/elf/elf_file.h"
+#include "profiler/symbols/elf/unwind_table.h"
 #include "profiler/symbols/object_file.h"
-#include "profiler/symbols/unwind_table.h"
 
 namespace gyre::symbols {
 namespace {

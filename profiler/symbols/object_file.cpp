@@ -5,11 +5,11 @@
 #include <sys/auxv.h>
 
 #include "platform/x86_64/disassembler.h"
-#include "profiler/symbols/debug_files.h"
-#include "profiler/symbols/debug_info.h"
-#include "profiler/symbols/demangle.h"
-#include "profiler/symbols/mapping_guard.h"
-#include "profiler/symbols/plt.h"
+#include "profiler/symbols/base/mapping_guard.h"
+#include "profiler/symbols/dwarf/debug_info.h"
+#include "profiler/symbols/elf/debug_files.h"
+#include "profiler/symbols/elf/demangle.h"
+#include "profiler/symbols/elf/plt.h"
 
 namespace gyre::symbols {
 namespace {

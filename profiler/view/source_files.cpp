@@ -5,7 +5,7 @@
 
 #include "platform/error.h"
 #include "platform/text.h"
-#include "profiler/symbols/regular_file.h"
+#include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::view {
 namespace {

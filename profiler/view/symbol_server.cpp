@@ -9,7 +9,7 @@
 #include "platform/error.h"
 #include "platform/text.h"
 #include "platform/x86_64/disassembler.h"
-#include "profiler/symbols/regular_file.h"
+#include "profiler/symbols/base/regular_file.h"
 #include "profiler/view/json_values.h"
 #include "profiler/view/moved_files.h"
 #include "profiler/view/source_files.h"

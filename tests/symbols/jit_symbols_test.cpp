@@ -1,4 +1,4 @@
-#include "profiler/symbols/jit_symbols.h"
+#include "profiler/symbols/jit/jit_symbols.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -9,8 +9,8 @@
 #include <random>
 #include <sstream>
 
-#include "profiler/symbols/code_timeline.h"
-#include "profiler/symbols/perf_map.h"
+#include "profiler/symbols/jit/code_timeline.h"
+#include "profiler/symbols/jit/perf_map.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
 

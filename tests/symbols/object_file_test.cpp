@@ -10,11 +10,11 @@
 #include <random>
 #include <span>
 
-#include "profiler/symbols/bytes.h"
-#include "profiler/symbols/demangle.h"
-#include "profiler/symbols/mapping_guard.h"
-#include "profiler/symbols/range_map.h"
-#include "profiler/symbols/regular_file.h"
+#include "profiler/symbols/base/bytes.h"
+#include "profiler/symbols/base/mapping_guard.h"
+#include "profiler/symbols/base/range_map.h"
+#include "profiler/symbols/base/regular_file.h"
+#include "profiler/symbols/elf/demangle.h"
 #include "tests/symbols/subject.h"
 
 namespace gyre::test {

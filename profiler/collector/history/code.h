@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "profiler/symbols/jit_symbols.h"
+#include "profiler/symbols/jit/jit_symbols.h"
 #include "profiler/symbols/object_file.h"
 
 // The code that samples point into. The collector's threads share these.

@@ -7,7 +7,7 @@
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/unix_socket.h"
-#include "profiler/symbols/regular_file.h"
+#include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::collector {
 namespace {

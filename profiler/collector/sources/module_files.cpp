@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "platform/text.h"
-#include "profiler/symbols/regular_file.h"
+#include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::collector {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "profiler/symbols/elf_file.h"
+#include "profiler/symbols/elf/elf_file.h"
 
 namespace gyre::collector {
 namespace {

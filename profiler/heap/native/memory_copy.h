@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "platform/proc.h"
-#include "profiler/symbols/range_map.h"
+#include "profiler/symbols/base/range_map.h"
 
 namespace gyre::heap {
 

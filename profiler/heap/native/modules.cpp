@@ -6,8 +6,8 @@
 #include <array>
 #include <cstring>
 
-#include "profiler/symbols/debug_files.h"
-#include "profiler/symbols/regular_file.h"
+#include "profiler/symbols/base/regular_file.h"
+#include "profiler/symbols/elf/debug_files.h"
 
 namespace gyre::heap {
 namespace {

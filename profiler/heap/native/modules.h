@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "profiler/heap/native/memory_copy.h"
-#include "profiler/symbols/elf_file.h"
+#include "profiler/symbols/elf/elf_file.h"
 #include "profiler/symbols/object_file.h"
 
 namespace gyre::heap {

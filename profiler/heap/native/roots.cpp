@@ -3,7 +3,7 @@
 #include <map>
 
 #include "profiler/heap/native/glibc_leftovers.h"
-#include "profiler/symbols/demangle.h"
+#include "profiler/symbols/elf/demangle.h"
 
 namespace gyre::heap {
 namespace {

@@ -1,6 +1,6 @@
 #include "profiler/heap/native/vtables.h"
 
-#include "profiler/symbols/demangle.h"
+#include "profiler/symbols/elf/demangle.h"
 
 // In the Itanium C++ ABI an object points past two words of its vtable: its offset in the whole object, and
 // the type information. That is an object with a vtable too, whose second word points to the mangled name.
