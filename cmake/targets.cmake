@@ -44,6 +44,8 @@ set(CMAKE_PCH_WARN_INVALID OFF)
 function(gyre_use_precompiled_header target name)
   target_precompile_headers(${target} REUSE_FROM ${name})
   target_compile_options(${target} PRIVATE -fPIC)  # as the header has, in an executable too
+  # With a precompiled header, GCC 12 merges functions of unrelated types and then warns of their bounds.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-ipa-icf>)
 endfunction()
 
 # Gives the header to each target under `directory` that has not turned precompiled headers off.

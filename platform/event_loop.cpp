@@ -6,6 +6,7 @@
 #include <span>
 
 #include "platform/error.h"
+#include "platform/signal_safe/clock.h"
 
 namespace gyre {
 
@@ -39,19 +40,22 @@ void EventLoop::close() {
   posted_.clear();
 }
 
+// One at a time, so that a task that throws does not take the others with it.
 void EventLoop::run_posted() {
-  std::deque<Task> tasks;
-  {
-    const std::lock_guard lock(mutex_);
-    eventfd_t count = 0;
-    eventfd_read(wakeup_.get(), &count);
-    tasks.swap(posted_);
+  std::unique_lock lock(mutex_);
+  for (size_t due = posted_.size(); due > 0 && !posted_.empty(); --due) {
+    const Task task = std::move(posted_.front());
+    posted_.pop_front();
+    lock.unlock();
+    task();
+    lock.lock();
   }
-  for (const Task& task : tasks) task();
+  eventfd_t count = 0;
+  if (posted_.empty()) eventfd_read(wakeup_.get(), &count);
 }
 
 void EventLoop::run_once(int64_t timeout) {
-  constexpr int64_t kMillisecond = 1'000'000;
+  using clock::kMillisecond;
   epoll_event events[64];
   const int count =
       epoll_wait(epoll_.get(), events, std::size(events),
@@ -68,11 +72,17 @@ Worker::~Worker() {
     stopping_ = true;
   }
   changed_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  thread_.join();
+}
+
+int64_t Worker::cpu_time() {
+  clockid_t clock = 0;
+  timespec time{};
+  if (pthread_getcpuclockid(thread_.native_handle(), &clock) == 0) clock_gettime(clock, &time);
+  return clock::from_timespec(time);
 }
 
 void Worker::submit(Task task) {
-  if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
   {
     const std::lock_guard lock(mutex_);
     tasks_.push_back(std::move(task));

@@ -41,13 +41,15 @@ class EventLoop {
   bool closed_ = false;
 };
 
-// A thread that runs tasks in order. Its destructor waits only for the one that has begun.
+// A thread that runs tasks in order. It starts at once, since there may be no room for its stack by the time
+// that it is needed. Its destructor waits only for the task that has begun.
 class Worker {
  public:
   Worker() = default;
   ~Worker();
 
   void submit(Task task);
+  int64_t cpu_time();
 
  private:
   void run();
@@ -56,7 +58,7 @@ class Worker {
   std::condition_variable changed_;
   std::deque<Task> tasks_;
   bool stopping_ = false;
-  std::thread thread_;
+  std::thread thread_{[this] { run(); }};
 };
 
 }  // namespace gyre

@@ -5,8 +5,9 @@
 #include <atomic>
 #include <cstdint>
 #include <ctime>
+#include <optional>
 
-// All times are nanoseconds, and all instants are on CLOCK_MONOTONIC, which every process shares.
+// All times are nanoseconds, and all instants are on the collector's CLOCK_MONOTONIC.
 namespace gyre::clock {
 
 constexpr int64_t kMicrosecond = 1'000;
@@ -18,6 +19,17 @@ constexpr timespec to_timespec(int64_t time) { return {time / kSecond, time % kS
 
 // Asks the vDSO directly, past any library that replaces clock_gettime.
 int64_t now();
+
+// What `now` adds to this process's CLOCK_MONOTONIC. It is 0 unless the process is in another time namespace
+// than the collector.
+inline constinit std::atomic<int64_t> shift = 0;
+
+// The wall time at which this process's CLOCK_MONOTONIC was zero, exactly. Two processes get the same value
+// unless their time namespaces differ, or the wall clock has been set between the two calls.
+int64_t epoch();
+
+// How far this process's time namespace puts CLOCK_MONOTONIC ahead of the machine's. Empty without /proc.
+std::optional<int64_t> namespace_offset();
 
 // Once coarse, it reads no hardware counter and makes no system call, at the price of a tick's precision.
 inline constinit std::atomic<bool> has_become_coarse = false;
@@ -37,5 +49,7 @@ constexpr clockid_t thread_cpu_clock(pid_t tid) {
 int64_t thread_cpu_time();
 int64_t thread_ticked_time();
 int64_t thread_user_time();
+// That of all the threads of any process. Negative if there is no such process.
+int64_t process_cpu_time(pid_t pid);
 
 }  // namespace gyre::clock

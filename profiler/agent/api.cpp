@@ -46,7 +46,7 @@ using buffer::MarkerKind;
 
 [[gnu::always_inline]] inline void write(const ThreadState& thread, int64_t time, const Marker& marker,
                                          std::span<const buffer::ProfileEntry> stack = {}) {
-  connection.channel.buffer().add_marker(thread.tid.load(std::memory_order_relaxed), time, marker, stack);
+  connection.channel().buffer().add_marker(thread.tid.load(std::memory_order_relaxed), time, marker, stack);
 }
 
 void span_begin(const char* name) {
@@ -152,7 +152,7 @@ void heartbeat() {
   if (last == 0 || now - last < kShortestStall || !is_recording()) return;
   const buffer::ProfileEntry stall[] = {{buffer::Tag::kTime, now},
                                         {buffer::Tag::kResponsiveness, now - last}};
-  connection.channel.buffer().ring().write(thread->tid, buffer::RecordKind::kOther, stall);
+  connection.channel().buffer().ring().write(thread->tid, buffer::RecordKind::kOther, stall);
 }
 
 void jit_register(const void* code, size_t size, const char* name, const char* tier) {

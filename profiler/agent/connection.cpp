@@ -8,15 +8,18 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <new>
 
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/sealed_memory.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/signal_safe/syscall.h"
 #include "profiler/agent/allocations/allocations.h"
+#include "profiler/buffer/patience.h"
 
 namespace gyre::agent {
 
+constinit const Connection::Link Connection::kNoLink;
 constinit Connection connection;
 
 namespace {
@@ -75,7 +78,10 @@ bool send_hello(int socket, const buffer::Invitation& invitation, int memory, in
   const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
   const buffer::Hello hello{.secret = invitation.secret,
                             .time = clock::now(),
+                            .clock_shift = clock::shift,
+                            .clock_epoch = clock::epoch() - clock::shift,
                             .own_pid = connection.pid,
+                            .parent_pid = sys::call(SYS_getppid),
                             .has_allocations = allocations >= 0};
   return send(socket, hello, {memory, executable.get(), allocations});
 }
@@ -87,8 +93,18 @@ char* map_new_channel(int memory, size_t size) {
   return mapping;
 }
 
+// Puts clock::now() on the collector's clock. A child of a fork that has no /proc keeps its parent's shift.
+void synchronise_clock(const buffer::Invitation& invitation) {
+  if (clock::epoch() == invitation.clock_epoch) {
+    clock::shift = 0;
+  } else if (const auto offset = clock::namespace_offset()) {
+    clock::shift = invitation.clock_offset - *offset;
+  }
+}
+
 // Returns 0 or -errno.
 long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState state) {
+  synchronise_clock(invitation);
   const buffer::ChannelName name = buffer::channel_name(invitation.name);
   const buffer::CollectorAddress address(name);
   const sys::Descriptor socket(
@@ -103,22 +119,32 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
   const Channel channel(mapping, invitation.ring_bytes);
   channel.header().state = state;
   channel.header().heartbeat = clock::now();
-  if (connection.open) channel.header().modules.copy_from(connection.channel.header().modules);
+  if (connection.open) channel.header().modules.copy_from(connection.channel().header().modules);
   allocations::NewRecord allocations(invitation.allocation_distance);
+  char* link =
+      sys::map(nullptr, sizeof(Connection::Link), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
   pid_t collector = 0;
-  if (sys::call(SYS_connect, socket.get(), address.get(), address.size) != 0 ||
+  if (link == nullptr || sys::call(SYS_connect, socket.get(), address.get(), address.size) != 0 ||
       !is_our_collector(socket.get(), invitation, collector) ||
       !send_hello(socket.get(), invitation, memory.get(), allocations.descriptor())) {
     sys::call(SYS_munmap, mapping, size);
+    if (link != nullptr) sys::call(SYS_munmap, link, sizeof(Connection::Link));
     return -ECONNREFUSED;
   }
   if (collector != 0) sys::call(SYS_prctl, PR_SET_PTRACER, collector, 0, 0, 0);  // for Yama
   disconnect();
-  connection.invitation = invitation;
-  connection.channel = channel;
+  connection.link.store(new (link) Connection::Link{invitation, channel}, std::memory_order_release);
   allocations.keep();
   connection.open.store(true, std::memory_order_release);
   return 0;
+}
+
+// 0 if the process cannot name it. The doorbell is set only once the collector has taken the process in.
+pid_t collector_pid() {
+  const pid_t doorbell = connection.channel().header().doorbell;
+  const buffer::Invitation& invitation = connection.invitation();
+  return doorbell == 0 && invitation.waits_at_exit != 0 && is_first_process() ? invitation.collector_pid
+                                                                              : doorbell;
 }
 
 struct stat first_standard_error;
@@ -141,14 +167,14 @@ void disconnect() {
   static pid_t abandoned_in = 0;
   if (std::exchange(abandoned_in, connection.pid) != connection.pid && !abandoned.empty())
     sys::call(SYS_munmap, abandoned.data(), abandoned.size());
-  abandoned = {reinterpret_cast<char*>(&connection.channel.header()),
-               Channel::size_for(connection.invitation.ring_bytes)};
+  abandoned = {reinterpret_cast<char*>(&connection.channel().header()),
+               Channel::size_for(connection.invitation().ring_bytes)};
   sys::map(abandoned.data(), abandoned.size(), PROT_READ | PROT_WRITE,
            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
 }
 
 bool offer_library(uint64_t fingerprint, int file) {
-  const buffer::Invitation& invitation = connection.invitation;
+  const buffer::Invitation& invitation = connection.invitation();
   const buffer::CollectorAddress address = buffer::LibraryOffer::address(invitation);
   const sys::Descriptor socket(
       sys::call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -164,45 +190,62 @@ bool is_vfork_child() {
 }
 
 bool is_first_process() {
-  return connection.open && connection.pid == connection.invitation.first_pid && !is_vfork_child();
+  return connection.open && connection.pid == connection.invitation().first_pid && !is_vfork_child();
 }
 
 bool post(buffer::Event event) {
   event.time = clock::now();
-  return connection.open.load(std::memory_order_acquire) && connection.channel.ledger().post(event);
+  return connection.open.load(std::memory_order_acquire) && connection.channel().ledger().post(event);
 }
 
 bool post_now(buffer::Event event) {
   if (!post(event)) return false;
   // Only a collector that has just shown life is sure to own its pid still.
-  const buffer::ChannelHeader& header = connection.channel.header();
+  const buffer::ChannelHeader& header = connection.channel().header();
   const pid_t collector = header.doorbell;
   if (collector > 0 && clock::now() - header.heartbeat < clock::kSecond)
     sys::call(SYS_kill, collector, SIGURG);
   return true;
 }
 
-int request(buffer::Event event, int64_t patience) {
-  constexpr int64_t kLongestSilence = 3 * clock::kSecond;
+int request(buffer::Event event, bool (*waits_on)(int64_t waited)) {
+  using Sign = buffer::Patience::Sign;
   static std::atomic<uint32_t> tickets;
   const uint32_t ticket = tickets.fetch_add(1) % 0xffffff + 1;
   event.value = ticket;
   if (!post_now(event)) return ETIMEDOUT;
 
-  buffer::ChannelHeader& header = connection.channel.header();
+  buffer::ChannelHeader& header = connection.channel().header();
   std::atomic<uint32_t>& reply = header.replies[ticket % std::size(header.replies)];
+  const auto has_changed = [](uint32_t& seen, uint32_t value) { return std::exchange(seen, value) != value; };
+  uint32_t turns = header.turns;
+  uint32_t advances = header.advances;
+  const pid_t collector = collector_pid();
+  buffer::Patience patience(collector);
   const int64_t start = clock::now();
-  for (int64_t now = start; now - start < patience; now = clock::now()) {
+  for (bool is_last_look = false;;) {
     const uint32_t answer = reply.load(std::memory_order_acquire);
     if (answer >> 8 == ticket) return static_cast<int>(answer & 0xff);
-    const pid_t collector = header.doorbell;
-    if (collector > 0 && sys::call(SYS_kill, collector, 0) == -ESRCH) break;
-    if (now - std::max(header.heartbeat.load(), start - clock::kSecond) > kLongestSilence) break;
-    const timespec nap = clock::to_timespec(50 * clock::kMillisecond);
+    if (is_last_look) return ETIMEDOUT;
+    const timespec nap = clock::to_timespec(buffer::Patience::kTimeBetweenLooks);
     sys::call(SYS_futex, &reply, FUTEX_WAIT, answer, &nap);
+    const Sign sign = has_changed(advances, header.advances) ? Sign::kAdvance
+                      : has_changed(turns, header.turns)     ? Sign::kTurn
+                                                             : Sign::kNone;
+    is_last_look = (collector > 0 && sys::call(SYS_kill, collector, 0) == -ESRCH) || !patience.lasts(sign) ||
+                   (waits_on != nullptr && !waits_on(clock::now() - start));
   }
-  const uint32_t answer = reply.load(std::memory_order_acquire);
-  return answer >> 8 == ticket ? static_cast<int>(answer & 0xff) : ETIMEDOUT;
+}
+
+void announce_program(pid_t pid, int64_t since) {
+  post({.kind = buffer::EventKind::kExec,
+        .tid = static_cast<uint32_t>(pid),
+        .value = 1,
+        .size = static_cast<uint64_t>(since)});
+}
+
+void announce_failed_exec(pid_t pid) {
+  post({.kind = buffer::EventKind::kExec, .tid = static_cast<uint32_t>(pid)});
 }
 
 void remember_standard_error() { sys::call(SYS_fstat, 2, &first_standard_error); }

@@ -11,8 +11,18 @@
 namespace gyre::agent {
 
 struct Connection {
-  buffer::Invitation invitation;
-  buffer::Channel channel;
+  // A second attach replaces the link while other threads are using it. So a link never changes once it is
+  // published, and is never freed.
+  struct Link {
+    buffer::Invitation invitation;
+    buffer::Channel channel;
+  };
+  static const Link kNoLink;
+
+  const buffer::Invitation& invitation() const { return link.load(std::memory_order_acquire)->invitation; }
+  const buffer::Channel& channel() const { return link.load(std::memory_order_acquire)->channel; }
+
+  std::atomic<const Link*> link = &kNoLink;
   pid_t pid = 0;  // a vfork child shares this memory, and is told apart by its own
   std::atomic<bool> open = false;
 };
@@ -27,7 +37,7 @@ void disconnect();
 
 inline buffer::RecordingState recording_state() {
   if (!connection.open.load(std::memory_order_acquire)) return buffer::RecordingState::kEnded;
-  return connection.channel.header().state.load(std::memory_order_relaxed);
+  return connection.channel().header().state.load(std::memory_order_relaxed);
 }
 
 inline bool is_recording() { return recording_state() == buffer::RecordingState::kRecording; }
@@ -42,9 +52,17 @@ bool is_first_process();
 bool post(buffer::Event event);
 // As `post`, and wakes the collector.
 bool post_now(buffer::Event event);
-// Posts a request and waits for its answer: 0 or an errno. ETIMEDOUT if the collector shows no sign
-// of life for a few seconds, or after `patience`.
-int request(buffer::Event event, int64_t patience);
+// Posts a request and waits for its answer: 0 or an errno. It is ETIMEDOUT once the collector makes no
+// progress (see buffer::Patience), or `waits_on` returns false for the time waited so far.
+int request(buffer::Event event, bool (*waits_on)(int64_t waited) = nullptr);
+
+// Tells that process `pid`, this one or a child, began to run another program after the time `since`. The
+// collector counts the program as lost unless it joins.
+void announce_program(pid_t pid, int64_t since);
+// The same for a child whose pid libc keeps to itself.
+inline void announce_shell(int64_t since) { announce_program(-connection.pid, since); }
+// Takes an announcement back.
+void announce_failed_exec(pid_t pid);
 
 // Writes to standard error, if that is still what it was when `remember_standard_error` was called.
 void say(std::string_view text);

@@ -2,7 +2,9 @@
 
 #include <cxxabi.h>
 #include <linux/futex.h>
+#include <sys/ioctl.h>
 
+#include <charconv>
 #include <cstdio>
 
 #include "platform/signal_safe/clock.h"
@@ -14,21 +16,50 @@
 namespace gyre::agent {
 namespace {
 
-constexpr int64_t kPatience = 30 * clock::kSecond;
+constexpr int64_t kQuietWait = clock::kSecond;
+constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 std::atomic<pid_t> exiting_process;
+std::atomic<int64_t> seconds_shown;  // in the line of progress; 0 if there is none
 
 bool waits_at_exit() {
-  return connection.invitation.waits_at_exit != 0 && recording_state() != buffer::RecordingState::kEnded &&
+  return connection.invitation().waits_at_exit != 0 && recording_state() != buffer::RecordingState::kEnded &&
          is_first_process();
 }
 
+bool is_in_foreground_of_terminal() {
+  pid_t foreground = 0;
+  return sys::call(SYS_ioctl, 2, TIOCGPGRP, &foreground) == 0 && foreground == sys::call(SYS_getpgid, 0);
+}
+
+// Takes a SIGINT that is pending, as it is if it came during the exit, when all signals are blocked.
+bool take_interrupt() {
+  const SignalMask interrupt = signal_bit(SIGINT);
+  const timespec no_wait{};
+  return sys::call(SYS_rt_sigtimedwait, &interrupt, nullptr, &no_wait, sizeof interrupt) == SIGINT;
+}
+
+// Once the wait has been shown, Ctrl-C ends it. An earlier one was meant for the program.
+bool show_progress(int64_t waited) {
+  if (waited < kQuietWait || !is_in_foreground_of_terminal()) return true;
+  if (exiting_process == connection.pid && take_interrupt() && seconds_shown != 0) return false;
+  const int64_t seconds = waited / clock::kSecond;
+  if (seconds_shown.exchange(seconds) == seconds) return true;
+  char digits[20];
+  say(kEraseLine);
+  say("gyre: writing the profile, ");
+  say({digits, std::to_chars(digits, std::end(digits), seconds).ptr});
+  say(" s");
+  return true;
+}
+
 void wait_for_file(buffer::EventKind kind) {
-  const bool answered = request({kind}, kPatience) != ETIMEDOUT;
-  buffer::ChannelHeader& header = connection.channel.header();
+  const bool answered = request({kind}, show_progress) != ETIMEDOUT;
+  if (seconds_shown.exchange(0) != 0) say(kEraseLine);
+  buffer::ChannelHeader& header = connection.channel().header();
   const size_t size = std::min<size_t>(header.notice_size.exchange(0), sizeof header.notice);
   if (size > 0) say({header.notice, size});
-  if (!answered) say("gyre: the collector is gone or does not answer; the profile may be missing\n");
+  if (!answered) say("gyre: the collector is gone or has not answered; the profile may be late or missing\n");
 }
 
 [[noreturn]] void rest() {

@@ -14,14 +14,11 @@ bool preloads_gyre(Strings environment) {
 }
 
 char* corrected_invitation(Strings environment, buffer::EnvironmentEntry& room) {
-  const bool has_ever_joined = connection.invitation.name != 0;
+  const bool has_ever_joined = connection.invitation().name != 0;
   if (!has_ever_joined || !preloads_gyre(environment)) return nullptr;
-  if (!sandbox_spares_new_agent()) {
-    if (connection.open) ++connection.channel.header().children_not_sampled;
-    return no_invitation();
-  }
+  if (!sandbox_spares_new_agent()) return no_invitation();
   if (find_variable(environment, Invitation::kVariable) != nullptr) return nullptr;
-  room = to_environment(connection.invitation);
+  room = to_environment(connection.invitation());
   return room.data();
 }
 

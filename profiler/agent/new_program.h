@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/environment.h"
 #include "profiler/agent/exit.h"
@@ -20,7 +21,7 @@ using Strings = char* const*;
 bool preloads_gyre(Strings environment);
 
 // The invitation that `environment` needs in place of the one that it has or lacks, or null if it is right.
-// The entry is written to `room` if it needs any. Call once for each new program.
+// The entry is written to `room` if it needs any.
 char* corrected_invitation(Strings environment, buffer::EnvironmentEntry& room);
 
 // For libc's functions that run a program with the process's own environment.
@@ -46,13 +47,13 @@ auto run_program(Strings environment, Run run) {
 template <class Run>
 auto replace_program(Strings environment, Run run) {
   if (!preloads_gyre(environment)) wait_for_file_before_leaving();
-  const bool tells = !is_vfork_child();
-  if (tells) post({.kind = buffer::EventKind::kExec, .value = 1});
+  const pid_t pid = is_vfork_child() ? sys::process_id() : connection.pid;
+  announce_program(pid, clock::now());
   const auto result = run_program(environment, [&](Strings inherited) {
     leave_no_clock_signal_at_exec();
     return run(inherited);
   });
-  if (tells) post({.kind = buffer::EventKind::kExec, .value = 0});
+  announce_failed_exec(pid);
   return result;
 }
 

@@ -18,8 +18,6 @@ using buffer::ProfileEntry;
 using buffer::RecordingState;
 using buffer::Tag;
 
-constexpr int64_t kCollectorGivenUp = 30 * clock::kSecond;
-
 CpuAccount::Share on_timer(ThreadState& thread, const ucontext_t& context) {
   const int64_t user_time = clock::thread_user_time();
   const int64_t kernel_time =
@@ -44,8 +42,8 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
   if (share.kind != buffer::SampleKind::kNotSampled) {
     next += capture_stack(thread, cpu::Registers::of_context(context), true, next).size();
   }
-  connection.channel.buffer().ring().write(thread.tid, buffer::RecordKind::kSample,
-                                           {thread.sample_entries, next});
+  connection.channel().buffer().ring().write(thread.tid, buffer::RecordKind::kSample,
+                                             {thread.sample_entries, next});
 
   // A stack of a million frames takes longer to walk than an interval. Leave the thread most of its time.
   if (next - thread.sample_entries > 512)
@@ -62,7 +60,8 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   const int64_t now = clock::now();
   RecordingState state = recording_state();
   if (state == RecordingState::kRecording &&
-      now - connection.channel.header().heartbeat.load(std::memory_order_relaxed) > kCollectorGivenUp) {
+      now - connection.channel().header().heartbeat.load(std::memory_order_relaxed) >
+          buffer::kLongestAbsence) {
     state = RecordingState::kStopped;
   }
   if (state != RecordingState::kRecording || !thread->own.sampling) return set_timer_for(*thread, state);

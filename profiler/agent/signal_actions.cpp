@@ -262,7 +262,7 @@ int change_programs_action(int signal, const struct sigaction* wanted, struct si
 
 void borrow_signals() {
   const bool is_first_time = borrowed == 0;
-  const buffer::Invitation& invitation = connection.invitation;
+  const buffer::Invitation& invitation = connection.invitation();
   for (const int signal : {kClockSignal, int{invitation.start_signal}, int{invitation.stop_signal}}) {
     struct sigaction programs {};
     if (signal == 0 || next::sigaction(signal, nullptr, &programs) != 0 ||

@@ -52,7 +52,7 @@ void queue_again(const ThreadState& thread, const siginfo_t& info) {
 void drop_perf_clock(ThreadState& thread) {
   if (std::exchange(thread.own.perf_dropped, true)) return;
   request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
-          200 * clock::kMillisecond);
+          [](int64_t waited) { return waited < 200 * clock::kMillisecond; });
 }
 
 // Whether the signal, which every thread takes to be blocked, is still to pass through one of them.

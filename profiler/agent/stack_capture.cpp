@@ -19,7 +19,7 @@ uint16_t name_module(const LoadedModule& module, const char* name) {
       path = {absolute, std::copy(path.begin(), path.end(), absolute + size)};
     }
   }
-  return connection.channel.header().modules.add(module, path);
+  return connection.channel().header().modules.add(module, path);
 }
 
 RuleCache::Bucket rules[8192];
@@ -53,7 +53,7 @@ void begin_unloading() { unwinder.unloads().begin_unload(); }
 
 void end_unloading() {
   unwinder.unloads().end_unload();
-  if (connection.open.load(std::memory_order_acquire)) ++connection.channel.header().modules_unloaded;
+  if (connection.open.load(std::memory_order_acquire)) ++connection.channel().header().modules_unloaded;
 }
 
 }  // namespace gyre::agent

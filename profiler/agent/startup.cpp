@@ -32,19 +32,27 @@ bool is_gyre_command() {
   return name != nullptr && (std::string_view(name).ends_with("/gyre") || std::string_view(name) == "gyre");
 }
 
+bool is_invited(const Invitation& invitation) {
+  return invitation.follows_children != 0 || sys::process_id() == invitation.first_pid;
+}
+
 // The process that starts a collector passes the invitation on to its children, or tells them not to try.
 bool find_invitation(Invitation& invitation) {
-  if (char* const* entry = find_variable(environ, Invitation::kVariable)) {
+  if (char* const* entry = find_variable(environ, Invitation::kVariable))
     return buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation) &&
-           (invitation.follows_children != 0 || sys::process_id() == invitation.first_pid);
-  }
+           is_invited(invitation);
   if (is_gyre_command()) return false;
   static buffer::EnvironmentEntry entry;
   remember_standard_error();
   const bool launched = launch_collector(invitation);
   entry = buffer::to_environment(invitation);
+  char* const* original = environ;
   add_variable(launched ? entry.data() : no_invitation());
-  return launched;
+  // Go passes on the array that the kernel made, where there is no room for another variable. A child that
+  // had GYRE_OUTPUT and no invitation would write over this file, if it could not find this process any more.
+  char* const* output = find_variable(original, "GYRE_OUTPUT");
+  if (launched && output != nullptr && original != environ) *const_cast<char**>(output) = entry.data();
+  return launched && is_invited(invitation);
 }
 
 void set_up_once() {
@@ -113,14 +121,14 @@ void after_fork() {
     take_over_mask(*this_thread);
   const ScopedSignalBlock block;
   const RecordingState state = recording_state();
-  const Invitation invitation = connection.invitation;
+  const Invitation invitation = connection.invitation();
   Unwinder::after_fork();
   ScopedTrueSignalState::after_fork();
   connection.pid = sys::process_id();
   if (state == RecordingState::kEnded || invitation.follows_children == 0) {
     disconnect();
   } else if (!connect(invitation, state)) {
-    ++connection.channel.header().children_not_sampled;  // still the parent's
+    ++connection.channel().header().children_not_sampled;  // still the parent's
     disconnect();
   }
   keep_only_this_thread(this_thread);

@@ -22,12 +22,12 @@ void set_timer(ThreadState& thread, int64_t first, int64_t period) {
 
 bool is_clock_signal(const siginfo_t& info) {
   return is_from_gyres_timer(info) ||
-         (info.si_code == POLL_IN && info.si_fd == connection.invitation.perf_descriptor);
+         (info.si_code == POLL_IN && info.si_fd == connection.invitation().perf_descriptor);
 }
 
 void set_timer_for(ThreadState& thread, RecordingState state) {
   ThreadState::Fields& own = thread.own;
-  const int64_t interval = connection.invitation.interval;
+  const int64_t interval = connection.invitation().interval;
   if (own.mask.holds_programs_signal) return;
   if (state == RecordingState::kEnded) {
     pause_timer(thread);

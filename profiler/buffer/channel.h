@@ -15,16 +15,22 @@ enum class RecordingState : uint32_t {
   kEnded,  // no clock at all
 };
 
+// A process takes no samples while the heartbeat is older than this, since the collector may be dead.
+constexpr int64_t kLongestAbsence = 30'000'000'000;
+
 // The fixed part of a channel.
 struct ChannelHeader {
   // Written by the collector. A process sets `state` too, ahead of its own request to start or stop.
   std::atomic<RecordingState> state;
   std::atomic<int32_t> doorbell;   // the collector's pid if the process can signal it, to hurry it
   std::atomic<int64_t> heartbeat;  // when the collector last drained
+  // For a process that waits for an answer: see Patience.
+  std::atomic<uint32_t> advances;  // turns of the collector's main loop in which its work had advanced
+  std::atomic<uint32_t> turns;     // the other turns
   std::atomic<uint64_t> ledger_consumed;
   std::atomic<uint32_t> replies[64];  // futex words; a ticket's is at ticket % 64: ticket << 8 | errno
-  std::atomic<uint32_t>
-      notice_size;  // text for the process's standard error, which the collector could not reach
+  // Text for the process's standard error, which the collector could not reach.
+  std::atomic<uint32_t> notice_size;
   char notice[1024];
 
   // Written by the process.

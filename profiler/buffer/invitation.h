@@ -13,7 +13,7 @@ namespace gyre::buffer {
 // All that a process needs to join a recording. The collector makes it, and it passes down the
 // process tree in an environment variable. So the library never parses a setting.
 struct Invitation {
-  static constexpr uint32_t kVersion = 2;  // of everything in this folder
+  static constexpr uint32_t kVersion = 3;  // of everything in this folder
   static constexpr std::string_view kVariable = "GYRE_COLLECTOR";
   static constexpr std::string_view kNone = "GYRE_COLLECTOR=off";
 
@@ -32,6 +32,9 @@ struct Invitation {
   uint64_t ring_bytes = 0;  // a power of two
   int64_t interval = 0;
   uint64_t allocation_distance = 0;  // mean bytes between samples; 0 is off, and 1 is every block
+  int64_t clock_epoch = 0;           // the collector's clock::epoch()
+  int64_t clock_offset = 0;          // and its clock::namespace_offset()
+  uint64_t output_hash = 0;  // of GYRE_OUTPUT, so that a recording within this one can keep off its file
 };
 
 // "GYRE_COLLECTOR=" and the invitation in hex.
@@ -57,7 +60,10 @@ struct Hello {
   uint64_t magic = 0x316f6c6c65680000;  // begins with nulls, which no control request does
   std::array<uint64_t, 2> secret = {};
   int64_t time = 0;
+  int64_t clock_shift = 0;  // the process's clock::shift
+  int64_t clock_epoch = 0;  // the wall time at which its clock::now() was zero
   int64_t own_pid = 0;
+  int64_t parent_pid = 0;        // as the process sees it
   uint64_t has_allocations = 0;  // the last descriptor is an AllocationRecord
 };
 

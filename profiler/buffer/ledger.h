@@ -13,7 +13,10 @@ enum class EventKind : uint8_t {
   kThreadEnd,
   kJitAdd,  // value: the address; size; text: the name, a null, and the tier
   kJitRetire,
-  kExec,    // value: 1 before it tries to run another program, and 0 if that fails
+  // This process or a child of it, whose pid is in `tid`, runs another program. value: 1, or 0 if that has
+  // failed after all; size: a time before the program began. Minus its own pid stands for a child whose pid
+  // it does not know.
+  kExec,
   kSignal,  // value: the number of the start or stop signal that came
   kStart,
   kReset,

@@ -6,9 +6,11 @@
 
 #include "platform/error.h"
 #include "platform/kernel.h"
+#include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/report_options.h"
 #include "profiler/collector/collector.h"
+#include "profiler/collector/enclosing_recording.h"
 
 namespace gyre::cli {
 namespace {
@@ -39,6 +41,18 @@ void start_afresh() {
   for (const int signal : {SIGCHLD, SIGURG, SIGTERM, SIGINT}) std::signal(signal, SIG_DFL);
 }
 
+void keep_off_file_of(const collector::EnclosingRecording& enclosing, collector::Settings& settings,
+                      pid_t first_pid) {
+  if (settings.output == "-" || settings.output.find("%p") != std::string::npos ||
+      (enclosing.invitation && enclosing.invitation->output_hash != settings.output_hash)) {
+    return;
+  }
+  const std::string wanted =
+      std::exchange(settings.output, collector::with_suffix(settings.output, fmt::format("-{}", first_pid)));
+  fmt::print(stderr, "gyre: {} belongs to the recording that this one runs in; writing {} instead\n",
+             printable(wanted), printable(settings.output));
+}
+
 int run(const Arguments& arguments) {
   if (peer_credentials(kOwnerDescriptor).pid == 0)
     fail("`gyre collect` is started by libgyre.so or `gyre record`, and not by hand");
@@ -48,10 +62,19 @@ int run(const Arguments& arguments) {
   std::optional<collector::Collector> collector;
   try {
     if (const auto harm = why_clocks_do_harm()) fail("{}", *harm);
+    const pid_t first_pid = parse_pid(arguments.operands[0]);
+    const auto enclosing =
+        collector::find_enclosing_recording(owner == Owner::kLibrary ? first_pid : getppid());
+    if (owner == Owner::kLibrary && enclosing && enclosing->invitation) {
+      collector::send_invitation(*enclosing->invitation);
+      return 0;
+    }
     for (const std::string& warning : collector::unknown_variable_warnings())
       fmt::print(stderr, "gyre: {}\n", warning);
-    warn_if_named_as_report(collector::read_settings().output);
-    collector.emplace(parse_pid(arguments.operands[0]), owner);
+    collector::Settings settings = collector::read_settings();
+    warn_if_named_as_report(settings.output);
+    if (enclosing) keep_off_file_of(*enclosing, settings, first_pid);
+    collector.emplace(first_pid, owner, std::move(settings));
   } catch (const std::exception& error) {
     fmt::print(stderr, "gyre: {}{}\n", error.what(),
                owner == Owner::kLibrary ? "; the program runs unprofiled" : "");

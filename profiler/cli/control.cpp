@@ -35,9 +35,8 @@ int status(const Arguments& arguments) {
 
 // The file is written here, so that it is this user's and its name is read from this directory.
 int dump(const Arguments& arguments) {
-  std::string path = arguments.value("output").value_or(
+  const std::string path = arguments.value("output").value_or(
       fmt::format("gyre-{}-dump.json.gz", parse_pid(arguments.operands[0])));
-  if (path == "-") path = "/dev/stdout";
   warn_if_named_as_report(path);
   const Message reply = ask(arguments, "dump");
   if (reply.descriptors.empty()) fail("the collector sent no profile");

@@ -52,7 +52,8 @@ void export_settings(const Arguments& arguments) {
 // Whatever has become of the collector, the command's status stands.
 bool end_with_summary(const collector::OwnedCollector& collector, const Arguments& arguments) {
   try {
-    const std::string reply = collector::await_reply(collector.link.get()).bytes;
+    const std::string reply =
+        collector::await_reply(collector.link.get(), collector.invitation.collector_pid).bytes;
     const size_t split = reply.find('\0');  // the summary, and then the file's path
     std::fputs(reply.c_str(), stderr);
     if (arguments.has("view") && split + 1 < reply.size()) view::view_profile(reply.substr(split + 1));
@@ -73,7 +74,7 @@ int run_unprofiled(const std::string& path, std::vector<std::string> command, co
   return 126;
 }
 
-int record_command(const Arguments& arguments) {
+int record_command(const Arguments& arguments, bool profile_takes_output) {
   const std::string path = find_program(arguments.operands[0]);
   if (path.empty()) {
     const int error = errno;
@@ -82,7 +83,7 @@ int record_command(const Arguments& arguments) {
   }
   if (const auto harm = why_clocks_do_harm()) return run_unprofiled(path, arguments.operands, *harm);
   const std::string obstacle = why_not_preloadable(path);
-  WrappedCommand command(path, arguments.operands, collector::library_path());
+  WrappedCommand command(path, arguments.operands, collector::library_path(), profile_takes_output);
   const auto collector = collector::start_collector(command.pid(), collector::Owner::kRecord);
   if (!collector) return kRefused;
   if (!obstacle.empty()) {
@@ -162,14 +163,20 @@ int record_process(pid_t pid, const Arguments& arguments) {
 
 int run(const Arguments& arguments) {
   const auto pid = arguments.value("pid");
+  for (const std::string& other : arguments.values("pid")) {
+    if (other != pid)
+      fail("--pid takes one process, not {0} and {1}: run a `gyre record` for each", printable(other),
+           printable(pid.value_or("")));
+  }
   if (pid && !arguments.operands.empty()) fail("give a command or --pid, not both");
   if (!pid && arguments.operands.empty())
     fail("record needs a command or a process, as in `gyre record -- ./app` or `gyre record -p 4100`");
   export_settings(arguments);
   const std::string output = collector::read_settings().output;
+  if (arguments.has("view") && output == "-") fail("--view needs a file, and not the standard output");
   if (arguments.has("view") && collector::is_pprof(output))
     fmt::print(stderr, "gyre: --view cannot show {}, which will be pprof\n", printable(output));
-  return pid ? record_process(parse_pid(*pid), arguments) : record_command(arguments);
+  return pid ? record_process(parse_pid(*pid), arguments) : record_command(arguments, output == "-");
 }
 
 const Registration kRecord({

@@ -12,6 +12,7 @@
 #include "platform/error.h"
 #include "platform/text.h"
 #include "platform/unix_socket.h"
+#include "profiler/cli/job_control.h"
 
 namespace gyre::cli {
 namespace {
@@ -43,12 +44,11 @@ void preload(const std::string& library) {
   _exit(126);
 }
 
-// All but faults, and those by which the shell stops and continues a job.
+// All but faults.
 sigset_t forwarded_signals() {
   sigset_t signals;
   sigfillset(&signals);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT})
-    sigdelset(&signals, signal);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&signals, signal);
   return signals;
 }
 
@@ -67,7 +67,7 @@ std::string interpreter_of(const UniqueFd& file, const Elf64_Ehdr& header) {
 }  // namespace
 
 WrappedCommand::WrappedCommand(const std::string& path, const std::vector<std::string>& arguments,
-                               const std::string& library) {
+                               const std::string& library, bool profile_takes_output) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) fail_errno("cannot start {}", path);
   go_.reset(ends[0]);
@@ -76,6 +76,7 @@ WrappedCommand::WrappedCommand(const std::string& path, const std::vector<std::s
   if (pid_ < 0) fail_errno("cannot start {}", path);
   if (pid_ == 0) {
     go_.reset();
+    if (profile_takes_output) dup2(STDERR_FILENO, STDOUT_FILENO);
     wait_and_run(theirs.get(), path, arguments, library);
   }
   std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, there is no status to wait for
@@ -92,8 +93,9 @@ int WrappedCommand::run(const std::string& variable, bool keeps_output) {
 
   int status = 0;
   // As a container's first process, this one gets its orphans too.
-  for (pid_t ended = 0;
-       (ended = waitpid(getpid() == 1 ? -1 : pid_, &status, WNOHANG)) >= 0 && ended != pid_;) {
+  for (pid_t ended = 0; (ended = waitpid(getpid() == 1 ? -1 : pid_, &status, WNOHANG | WUNTRACED)) >= 0;) {
+    if (ended == pid_ && !WIFSTOPPED(status)) break;
+    if (ended == pid_) stop_along_with(pid_, WSTOPSIG(status));
     if (ended > 0) continue;
     siginfo_t info{};
     const int signal = sigwaitinfo(&signals, &info);

@@ -13,12 +13,14 @@ namespace gyre::cli {
 // The command of `gyre record`. It has its pid from the start, and runs once it is let go.
 class WrappedCommand {
  public:
+  // If the profile takes the standard output, the command's goes to the standard error.
   WrappedCommand(const std::string& path, const std::vector<std::string>& arguments,
-                 const std::string& library);
+                 const std::string& library, bool profile_takes_output);
 
   pid_t pid() const { return pid_; }
 
-  // Runs it with one more variable, passes signals on to it, and returns its wait status.
+  // Runs it with one more variable, passes signals on to it, stops when it stops, and returns its wait
+  // status.
   int run(const std::string& variable, bool keeps_output);
 
   // Ends this process as the command ended.

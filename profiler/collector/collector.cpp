@@ -33,7 +33,10 @@ buffer::Invitation invite(const Settings& settings, pid_t first_pid, Owner owner
       .starts_recording = settings.start.kind == Trigger::kAfter && settings.start.delay == 0,
       .ring_bytes = settings.ring_bytes,
       .interval = settings.interval,
-      .allocation_distance = settings.allocation_distance};
+      .allocation_distance = settings.allocation_distance,
+      .clock_epoch = clock::epoch(),
+      .clock_offset = clock::namespace_offset().value_or(0),
+      .output_hash = settings.output_hash};
   if (getentropy(&invitation.name, sizeof invitation.name) != 0 ||
       getentropy(&invitation.secret, sizeof invitation.secret) != 0) {
     fail_errno("cannot make a secret");
@@ -43,11 +46,12 @@ buffer::Invitation invite(const Settings& settings, pid_t first_pid, Owner owner
 
 }  // namespace
 
-Collector::Collector(pid_t first_pid, Owner owner)
+Collector::Collector(pid_t first_pid, Owner owner, Settings settings)
     : first_pid_(first_pid),
       owner_(owner),
-      settings_(read_settings()),
-      notes_([this](const std::string& text) { say(text); }),
+      program_stderr_(owner != Owner::kLibrary),
+      settings_(std::move(settings)),
+      notes_([this](const std::string& text) { say_note(text); }),
       recorder_(settings_, notes_),
       recording_(settings_, recorder_, loop_, first_pid, [this](const std::string& text) { say(text); }),
       invitation_(invite(settings_, first_pid, owner, recorder_.perf_clocks().signal_descriptor())),
@@ -82,6 +86,7 @@ Collector::Collector(pid_t first_pid, Owner owner)
     next_turn_ = 0;
   });
   watch_process(first_pid);
+  if (owner == Owner::kRecord) recorder_.expected_programs().expect(first_pid, clock::now(), clock::now());
 }
 
 void Collector::run() {
@@ -89,7 +94,7 @@ void Collector::run() {
   if (owner_ != Owner::kAttach) recording_.keep_schedule(clock::now());
   owner_link_ = std::make_shared<UniqueFd>(kOwnerDescriptor);
   leave_program();
-  send_message(kOwnerDescriptor, {reinterpret_cast<const char*>(&invitation_), sizeof invitation_});
+  send_invitation(invitation_);
   if (owner_ == Owner::kLibrary) owner_link_ = nullptr;
   if (owner_ == Owner::kAttach) {
     loop_.watch(kOwnerDescriptor, [this] {
@@ -98,25 +103,36 @@ void Collector::run() {
     });
   }
   for (int64_t now = clock::now(); !is_finished(now); now = clock::now()) {
-    if (now >= next_turn_) turn();
-    loop_.run_once(next_turn_ - clock::now());
+    try {
+      if (now >= next_turn_) turn();
+      loop_.run_once(next_turn_ - clock::now());
+    } catch (const std::bad_alloc&) {
+      recorder_.memory().shed();
+      notes_.add("out of memory", "the recording has ended early: the collector ran out of memory");
+      finish();
+    }
   }
+  // Those that have asked at the last moment hear that the recording has ended.
+  is_finishing_ = true;
+  serve_processes();
   loop_.close();
   listener_.reset();
 }
 
 void Collector::leave_program() {
   const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    null ? dup2(null.get(), stream) : close(stream);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (stream != STDOUT_FILENO || settings_.output != "-") null ? dup2(null.get(), stream) : close(stream);
+  }
   if (chdir("/") != 0) say("cannot leave the program's directory");
 }
 
 void Collector::turn() {
-  if (std::exchange(has_callers_, false) || !entrance_.is_empty() || !dead_.empty())
-    entrance_.admit(clock::now());
-  for (const Request& request : recorder_.poll()) handle(request);
+  if (has_callers_ || !entrance_.is_empty() || !dead_.empty()) admit_callers();
+  serve_processes();
   end_dead_processes();
+  write_for_dead_processes();
+  if (recording_.has_used_up_output()) finish();
   const int64_t now = clock::now();
   const bool keeps_schedule =
       !is_finishing_ && !alive_.empty() && (owner_ != Owner::kAttach || !recorder_.processes().empty());
@@ -124,32 +140,60 @@ void Collector::turn() {
   if (owner_ == Owner::kAttach && settings_.stop.kind == Trigger::kAfter && recording_.has_started() &&
       !recording_.is_recording())
     finish();
-  if (now >= next_keepalive_) {
-    next_keepalive_ = now + 500 * kMillisecond;
-    for (const Entrance::Client& client : awaiting_reply_) send_message(client->get(), {&kStillWorking, 1});
-  }
+  if (now >= next_sign_of_life_) show_life(now);
+  recorder_.expected_programs().give_up_on_overdue(recorder_.history(), now);
   next_turn_ = std::min(due, now + (entrance_.is_empty() ? recorder_.poll_period() : 2 * kMillisecond));
+}
+
+// After the collector has been held up, thousands may be waiting, most of them dead by now. Those are ended
+// batch by batch, to free their channels.
+void Collector::admit_callers() {
+  has_callers_ = false;
+  for (int batch = 0; batch < Entrance::kBatchesInQueue; ++batch) {
+    if (!entrance_.admit(clock::now())) break;
+    end_dead_processes();
+  }
+}
+
+// A child that called before its parent asked for a file belongs in that file.
+void Collector::serve_processes() {
+  const std::vector<Request> requests = recorder_.poll();
+  if (!requests.empty() || is_finishing_) admit_callers();
+  for (const Request& request : requests) handle(request);
+}
+
+void Collector::show_life(int64_t now) {
+  next_sign_of_life_ = now + 500 * kMillisecond;
+  const int64_t work_done = recording_.is_writing() ? recording_.writing_time() + recorder_.naming_time() : 0;
+  const bool has_advanced = work_done > std::exchange(work_done_, work_done);
+  recorder_.show_life(has_advanced);
+  for (const Entrance::Client& client : awaiting_reply_)
+    send_message(client->get(), {has_advanced ? &kAdvancing : &kNotAdvancing, 1});
 }
 
 bool Collector::is_finished(int64_t now) const {
   return !recording_.is_writing() && (is_finishing_ || (alive_.empty() && now > last_death_ + kLinger));
 }
 
-// `gyre record` has the notes in its summary. A line that cannot be delivered is left for the first process's
-// exit.
+// A line that cannot be delivered is left for the first process's exit.
 void Collector::say(const std::string& text) {
+  if (summary_is_due_) return;  // which will have it
   const std::string line = fmt::format("gyre: {}\n", printable(text));
-  if (owner_ == Owner::kLibrary && !program_stderr_.write(line)) undelivered_ += line;
+  if (!program_stderr_.write(line) && owner_ == Owner::kLibrary &&
+      undelivered_.size() < sizeof(buffer::ChannelHeader::notice))
+    undelivered_ += line;
+}
+
+// `gyre record` has the notes in its summary.
+void Collector::say_note(const std::string& text) {
+  if (owner_ == Owner::kLibrary) say(text);
 }
 
 void Collector::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
-  try {
-    recorder_.add_process(pid, hello, std::move(descriptors));
-  } catch (const Error&) {
-    return recorder_.history().add_loss(Loss::kProcessesNotSampled, 1, clock::now());
-  }
-  if (owner_ == Owner::kAttach && pid == first_pid_) recording_.schedule_start();
   file_is_current_ = false;
+  if (recorder_.add_process(pid, hello, std::move(descriptors)) && owner_ == Owner::kAttach &&
+      pid == first_pid_)
+    recording_.schedule_start();
   watch_process(pid);
 }
 
@@ -168,26 +212,35 @@ void Collector::end_dead_processes() {
   for (const auto& [pid, pidfd] : alive_) {
     if (!pidfd && kill(pid, 0) != 0 && errno == ESRCH) dead_.push_back(pid);
   }
-  if (dead_.empty()) return;
-  bool first_ends = false;
   for (const pid_t pid : std::exchange(dead_, {})) {
     recorder_.end_process(pid);
-    alive_.erase(pid);
-    first_ends |= pid == first_pid_ && !std::exchange(first_has_ended_, true);
+    if (const auto entry = alive_.find(pid); entry != alive_.end()) {
+      loop_.forget(entry->second.get());
+      alive_.erase(entry);
+    }
+    file_is_due_ |= (pid == first_pid_ && !std::exchange(first_has_ended_, true)) || alive_.empty();
+    last_death_ = clock::now();
   }
-  last_death_ = clock::now();
-  if (!first_ends && !alive_.empty()) return;
-  for (const Request& request : recorder_.poll()) handle(request);  // their last words
+}
+
+void Collector::write_for_dead_processes() {
+  if (!std::exchange(file_is_due_, false)) return;
+  serve_processes();  // their last words
   if (!file_is_current_) recording_.write_so_far();
   file_is_current_ = alive_.empty();
-  if (first_ends) report_to_owner();
+  if (first_has_ended_) report_to_owner();
 }
 
 void Collector::finish() {
-  if (std::exchange(is_finishing_, true)) return;
-  entrance_.admit(clock::now());  // one that has just called must hear of the end too
-  recorder_.poll();
-  if (!file_is_current_) recording_.stop(clock::now());
+  if (is_finishing_) return;
+  try {
+    admit_callers();  // one that has just called must hear of the end too
+    serve_processes();
+    if (!file_is_current_) recording_.stop(clock::now());
+  } catch (const std::bad_alloc&) {
+    say("the profile is lost: the collector is out of memory");
+  }
+  is_finishing_ = true;
   recorder_.set_state(buffer::RecordingState::kEnded, clock::now());
   report_to_owner();
 }
@@ -195,6 +248,7 @@ void Collector::finish() {
 void Collector::report_to_owner() {
   if (owner_link_ == nullptr) return;
   loop_.forget(kOwnerDescriptor);
+  summary_is_due_ = true;
   recording_.when_written([this, reply = promise_reply(std::exchange(owner_link_, nullptr))] {
     std::string text = recording_.last_report();
     if (text.empty()) text = "gyre: no file was written, as the recording was never started\n";
@@ -202,6 +256,8 @@ void Collector::report_to_owner() {
       text += fmt::format("  it leaves {} running: the file is written again when the last one ends\n",
                           count_text(alive_.size(), "process"));
     }
+    summary_is_due_ = false;
+    program_stderr_.let_go();
     reply(kOk, text + '\0' + recording_.last_path(), -1);
   });
 }

@@ -17,7 +17,7 @@ namespace gyre::collector {
 class Collector {
  public:
   // Throws an Error for a bad setting, or an output that cannot be written.
-  Collector(pid_t first_pid, Owner owner);
+  Collector(pid_t first_pid, Owner owner, Settings settings);
 
   // Sends the invitation to the owner, lets go of the program's descriptors, and serves to the end.
   void run();
@@ -25,12 +25,17 @@ class Collector {
  private:
   void leave_program();
   void turn();
+  void admit_callers();
+  void serve_processes();
+  void show_life(int64_t now);
   bool is_finished(int64_t now) const;
   void say(const std::string& text);
+  void say_note(const std::string& text);
 
   void join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
   void watch_process(pid_t pid);
   void end_dead_processes();
+  void write_for_dead_processes();
   void finish();
   void report_to_owner();
 
@@ -47,7 +52,7 @@ class Collector {
   const pid_t first_pid_;
   const Owner owner_;
   Entrance::Client owner_link_;
-  const ProgramStderr program_stderr_;
+  ProgramStderr program_stderr_;
   const Settings settings_;
   EventLoop loop_;
   Notes notes_;
@@ -64,12 +69,15 @@ class Collector {
   std::string undelivered_;
   std::shared_ptr<const Allocations> listed_blocks_;  // until their stacks are asked for
   bool first_has_ended_ = false;
+  bool file_is_due_ = false;      // the first process or the last has ended
+  bool summary_is_due_ = false;   // the owner is waiting for it
   bool file_is_current_ = false;  // nothing has been recorded since it was written
   bool has_callers_ = false;
   bool is_finishing_ = false;
   int64_t last_death_ = 0;
   int64_t next_turn_ = 0;
-  int64_t next_keepalive_ = 0;
+  int64_t next_sign_of_life_ = 0;
+  int64_t work_done_ = 0;  // the CPU time of the threads that name and write, at the last sign of life
   struct {
     int64_t time = 0;
     pid_t pid = 0;

@@ -20,7 +20,10 @@ void Collector::handle(const Request& request) {
     header.notice_size = std::exchange(undelivered_, "").copy(header.notice, sizeof header.notice);
     request.process->reply(request.value, 0);
   };
-  if (is_finishing_) return recording_.when_written(reply);
+  if (is_finishing_) {
+    return request.kind == EventKind::kDump ? request.process->reply(request.value, ESHUTDOWN)
+                                            : recording_.when_written(reply);
+  }
   const bool asks_for_file = request.kind == EventKind::kExit || request.kind == EventKind::kLeave;
   if (asks_for_file && request.process->pid() != first_pid_) return request.process->reply(request.value, 0);
   switch (request.kind) {
@@ -79,7 +82,9 @@ void Collector::serve(const std::string& request, const Entrance::Client& client
                           : reply(kFailed, outcome.error, -1);
   };
   if (is_finishing_) return reply(kFailed, "the recording has ended", -1);
-  if (request == "status" || request == "status json") {
+  if (request == "invitation") {
+    reply(kOk, buffer::to_environment(invitation_).data(), -1);
+  } else if (request == "status" || request == "status json") {
     reply(kOk, describe_status(settings_, recorder_, recording_, request != "status"), -1);
   } else if (request == "start") {
     const bool was_recording = recording_.is_recording();

@@ -11,6 +11,7 @@
 #include "platform/process_end.h"
 #include "platform/progress.h"
 #include "platform/signal_safe/clock.h"
+#include "profiler/buffer/patience.h"
 
 namespace gyre::collector {
 
@@ -84,17 +85,22 @@ UniqueFd connect_to_collector(pid_t pid) {
 Message ask_collector(pid_t pid, const std::string& request) {
   const UniqueFd socket = unless_it_ends(pid, [&] { return connect_to_collector(pid); });
   send_message(socket.get(), request);
-  return await_reply(socket.get());
+  return await_reply(socket.get(), peer_credentials(socket.get()).pid);
 }
 
-Message await_reply(int socket) {
-  constexpr int kLongestSilenceMilliseconds = 5000;
+Message await_reply(int socket, pid_t collector) {
+  using Sign = buffer::Patience::Sign;
+  buffer::Patience patience(collector);
   Progress progress("writing the profile");
   for (pollfd reply{socket, POLLIN, 0};; progress.update(0, 0)) {
-    if (poll(&reply, 1, kLongestSilenceMilliseconds) == 0)
-      fail("the collector does not answer; the profile may be missing");
-    auto message = receive_message(socket);
-    if (!message || message->bytes == std::string(1, kStillWorking)) continue;
+    const bool has_spoken = poll(&reply, 1, buffer::Patience::kTimeBetweenLooks / clock::kMillisecond) > 0;
+    auto message = has_spoken ? receive_message(socket) : std::nullopt;
+    const Sign sign = !message                                          ? Sign::kNone
+                      : message->bytes == std::string(1, kNotAdvancing) ? Sign::kTurn
+                                                                        : Sign::kAdvance;
+    if (!patience.lasts(sign))
+      fail("the collector does not answer, or makes no progress; the profile may be late or missing");
+    if (sign != Sign::kAdvance || message->bytes == std::string(1, kAdvancing)) continue;
     if (message->bytes.empty()) fail("the collector is gone; the profile may be missing");
     const bool failed = message->bytes.front() != kOk;
     message->bytes.erase(0, 1);
@@ -131,6 +137,10 @@ std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner) {
   if (size == 1) return std::nullopt;
   if (size != sizeof collector.invitation) fail("the collector ended at its start");
   return collector;
+}
+
+void send_invitation(const buffer::Invitation& invitation) {
+  send_message(kOwnerDescriptor, {reinterpret_cast<const char*>(&invitation), sizeof invitation});
 }
 
 std::string library_path() {

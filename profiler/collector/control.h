@@ -12,7 +12,9 @@ namespace gyre::collector {
 
 constexpr char kOk = '+';
 constexpr char kFailed = '-';
-constexpr char kStillWorking = '.';  // sent twice a second while a reply is being made
+// While a reply is being made, one of these is sent twice a second: see buffer::Patience.
+constexpr char kAdvancing = '.';
+constexpr char kNotAdvancing = ',';
 
 // Who has started a collector.
 enum class Owner { kLibrary, kRecord, kAttach };
@@ -25,9 +27,9 @@ std::optional<buffer::ChannelName> collector_of(pid_t pid);
 // Sends `request` to that collector. Throws an Error if there is none, or if it refuses.
 Message ask_collector(pid_t pid, const std::string& request);
 
-// Waits for a reply, and returns it without its first byte. Throws an Error for a failure, or after some
-// seconds of silence.
-Message await_reply(int socket);
+// Waits for a reply, and returns it without its first byte. Throws an Error for a failure, or once the
+// collector makes no progress.
+Message await_reply(int socket, pid_t collector);
 
 // A collector that this process has started, in a session of its own, so that it outlives the process group.
 struct OwnedCollector {
@@ -37,6 +39,9 @@ struct OwnedCollector {
 
 // The collector reads its settings from the environment. Empty if it refuses, having said why.
 std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner);
+
+// In a new collector: tells its owner which recording to join.
+void send_invitation(const buffer::Invitation& invitation);
 
 // The libgyre.so that was installed or built beside this program.
 std::string library_path();

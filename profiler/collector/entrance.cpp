@@ -8,7 +8,6 @@ namespace gyre::collector {
 namespace {
 
 constexpr size_t kMostWaiting = 128;
-constexpr int kMostAtOnce = 256;
 constexpr int64_t kLongestWait = 5 * clock::kSecond;
 
 }  // namespace
@@ -24,18 +23,19 @@ Entrance::Entrance(const buffer::Invitation& invitation, Handlers handlers)
   }
 }
 
-void Entrance::admit(int64_t now) {
+bool Entrance::admit(int64_t now) {
   std::erase_if(waiting_, [&](const Waiting& waiting) {
     return hear(waiting.client) || now - waiting.since > kLongestWait;
   });
-  for (int count = 0; count < kMostAtOnce; ++count) {
+  for (int count = 0; count < kBatchSize; ++count) {
     UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!accepted) return;
+    if (!accepted) return false;
     const Client client = std::make_shared<UniqueFd>(std::move(accepted));
     if (hear(client)) continue;
     waiting_.push_back({client, now});
     if (waiting_.size() > kMostWaiting) waiting_.pop_front();
   }
+  return true;
 }
 
 bool Entrance::hear(const Client& client) {

@@ -18,11 +18,14 @@ class Entrance {
     std::function<void(pid_t, const buffer::Hello&, std::vector<UniqueFd>)> join;
     std::function<void(const std::string& request, const Client&)> serve;
   };
+  static constexpr int kBatchSize = 256;
+  static constexpr int kBatchesInQueue = SOMAXCONN / kBatchSize + 1;
 
   Entrance(const buffer::Invitation& invitation, Handlers handlers);
 
-  // Takes in all that has arrived, and drops connections that stay silent.
-  void admit(int64_t now);
+  // Takes in a batch of those that have called, and drops connections that stay silent. Returns whether more
+  // may be waiting.
+  bool admit(int64_t now);
   bool is_empty() const { return waiting_.empty(); }
   int descriptor() const { return socket_.get(); }
 

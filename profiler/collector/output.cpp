@@ -36,21 +36,24 @@ std::string OutputNames::expand(int number) const {
   return name;
 }
 
-std::string OutputNames::next() {
-  std::string name = expand(++count_);
-  if (std::exchange(last_, name) != name) return name;
+std::string with_suffix(std::string name, const std::string& suffix) {
   const size_t start = name.rfind('/') + 1;
   size_t extension = name.size();
-  for (const std::string_view suffix : {".gz", ".json", ".pb"}) {
-    if (std::string_view(name).substr(start, extension - start).ends_with(suffix)) extension -= suffix.size();
+  for (const std::string_view part : {".gz", ".json", ".pb"}) {
+    if (std::string_view(name).substr(start, extension - start).ends_with(part)) extension -= part.size();
   }
-  return name.insert(extension, fmt::format("-{}", count_));
+  return name.insert(extension, suffix);
+}
+
+std::string OutputNames::next() {
+  const std::string name = expand(++count_);
+  return std::exchange(last_, name) != name ? name : with_suffix(name, fmt::format("-{}", count_));
 }
 
 void OutputNames::check() const {
   const std::string path = expand(1);
   if (names_own_descriptor(path))
-    fail("cannot write {}: the collector keeps none of the program's descriptors; name a file or a FIFO",
+    fail("cannot write {}: the collector keeps none of the program's descriptors; name a file, a FIFO or -",
          path);
   struct stat status {};
   // Opening a pipe would wait for its reader, and then end its input.

@@ -9,6 +9,9 @@
 
 namespace gyre::collector {
 
+// Puts `suffix` before the extensions: "app-2.json.gz".
+std::string with_suffix(std::string name, const std::string& suffix);
+
 // Makes the names of a recording's files from GYRE_OUTPUT.
 class OutputNames {
  public:

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <random>
 
+#include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/census.h"
@@ -46,7 +47,39 @@ Recorder::Recorder(const Settings& settings, Notes& notes)
   }
 }
 
-void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+template <class Work>
+bool Recorder::within_memory(Work work) try {
+  work();
+  return true;
+} catch (const std::bad_alloc&) {
+  memory_.shed();
+  return false;
+}
+
+bool Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+  const int64_t now = clock::now();
+  // A parent knows its child by one of the first two, depending on which pid namespace it is in.
+  for (const pid_t id : {pid, static_cast<pid_t>(hello.own_pid), static_cast<pid_t>(0U - hello.parent_pid)})
+    expected_programs_.note_hello(id, hello.time, now);
+  bool has_joined = false;
+  try {
+    has_joined = (processes_.empty() || processes_.contains(pid) || memory_.has_room_for_process()) &&
+                 within_memory([&] { take_in(pid, hello, std::move(descriptors)); });
+  } catch (const Error& error) {
+    notes_.add("channel", fmt::format("process {} is not sampled: {}", pid, error.what()));
+  }
+  if (!has_joined) history_.add_loss(Loss::kProcessesNotSampled, 1, now);
+  return has_joined;
+}
+
+void Recorder::take_in(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+  if (const double error = (static_cast<double>(clock::epoch()) - hello.clock_epoch) / 1e9;
+      std::abs(error) > 0.01) {
+    notes_.add("clock",
+               fmt::format("samples of process {} may be missing or misplaced: its clock is {:+.2f} s off, "
+                           "as in a time namespace that has no /proc",
+                           pid, error));
+  }
   UniqueFd allocations;
   if (hello.has_allocations != 0 && !descriptors.empty()) {
     allocations = std::move(descriptors.back());
@@ -74,10 +107,7 @@ void Recorder::add_process(pid_t pid, const buffer::Hello& hello, std::vector<Un
 void Recorder::end_process(pid_t pid) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return;
-  // It ran a program that did not join.
-  if (process->second->is_leaving && process->second->info->end == 0)
-    history_.add_loss(Loss::kProcessesNotSampled, 1, clock::now());
-  retire(process->second, clock::now());
+  within_memory([&] { retire(process->second, clock::now()); });
   processes_.erase(process);
   module_cache_.forget_unused();
 }
@@ -88,9 +118,9 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
   count_losses(*process, clock::now());
   if (process->info->end == 0) process->info->end = time;
   if (const auto reader = std::exchange(process->allocations, nullptr)) {
-    const auto last = process->info->allocations = reader->capture(decoder_, process->info->end);
+    const auto last = process->info->allocations = capture_allocations(*reader, process->info->end);
     history_.current().track(process->main_thread().info);
-    history_.current().charge(last->stacks.bytes() + last->lifetimes.capacity() * sizeof(Lifetime));
+    if (last) history_.current().charge(last->stacks.bytes() + last->lifetimes.capacity() * sizeof(Lifetime));
   }
   for (auto& [tid, thread] : process->threads) {
     if (thread.info->end == 0) thread.info->end = process->info->end;
@@ -99,6 +129,14 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
   process->files.release_files();
   if (process->info->generated_code)
     process->generated_code().with_symbols([&](symbols::JitSymbols& symbols) { symbols.poll(clock::now()); });
+}
+
+std::shared_ptr<const Allocations> Recorder::capture_allocations(AllocationReader& reader, int64_t to) {
+  std::shared_ptr<const Allocations> allocations;
+  if (!within_memory([&] { allocations = reader.capture(decoder_, to); }))
+    notes_.add("allocation memory",
+               "the allocations of a process are missing: the collector ran out of memory");
+  return allocations;
 }
 
 void Recorder::set_state(RecordingState state, int64_t time) {
@@ -128,6 +166,11 @@ void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
                          [&](const buffer::Event& event) { apply(process, event, clock::now()); });
   const uint64_t before = process->ring_reader.position();
   int64_t now = clock::now();
+  if (is_recording() && channel.header().heartbeat < now - buffer::kLongestAbsence) {
+    notes_.add("absence", fmt::format("samples may be missing: the collector was stopped or held up for over "
+                                      "{} s, after which processes take none",
+                                      buffer::kLongestAbsence / clock::kSecond));
+  }
   unsigned records = 0;
   process->ring_reader.drain([&](const buffer::Record& record) {
     if (records++ % 1024 == 0) {
@@ -148,6 +191,12 @@ void Recorder::drain(const std::shared_ptr<LiveProcess>& process) {
 void Recorder::apply(const std::shared_ptr<LiveProcess>& process, const buffer::Event& event, int64_t now) {
   const int64_t time = process->plausible(event.time, now);
   if (event.kind == EventKind::kThreadStart) pace_.hurry_for(now, PollPace::kThreadStartUp);
+  if (const auto pid = static_cast<pid_t>(event.tid);
+      event.kind == EventKind::kExec && (settings_.children || pid == process->own_pid)) {
+    event.value != 0
+        ? expected_programs_.expect(pid, process->plausible(static_cast<int64_t>(event.size), now), now)
+        : expected_programs_.cancel(pid);
+  }
   if (!apply_event(*process, event, time, history_, waits_))
     requests_.push_back({process, event.kind, time, event.value, std::string(event.text)});
 }
@@ -215,8 +264,11 @@ std::vector<Request> Recorder::poll() {
   pace_.begin_poll();
   first_serial_ = UINT64_MAX;
   for (const auto& [pid, process] : processes_) {
-    drain(process);
-    retire_ended_threads(*process);
+    within_memory([&, &process = process] {
+      drain(process);
+      retire_ended_threads(*process);
+    });
+    memory_.watch();
     first_serial_ = std::min(first_serial_, process->info->serial);
   }
   library_inbox().poll();
@@ -233,12 +285,19 @@ std::vector<Request> Recorder::poll() {
       process->next_file_check =
           now + std::clamp(now - process->info->start, 20 * kMillisecond, 10 * clock::kSecond);
     }
-    if (is_recording()) watch(*process, now);
+    if (is_recording()) within_memory([&, &process = process] { watch(*process, now); });
   }
   pace_.end_poll(start, clock::thread_cpu_time() - cpu_time);
   if (history_.current_is_full(start)) seal();
   if (start >= next_naming_) name_new_addresses(start);
   return std::exchange(requests_, {});
+}
+
+void Recorder::show_life(bool has_advanced) {
+  for (const auto& [pid, process] : processes_) {
+    buffer::ChannelHeader& header = process->channel.header();
+    ++(has_advanced ? header.advances : header.turns);
+  }
 }
 
 // Reading debug information is the slow part of writing a file, so it is done while the program runs.
@@ -247,7 +306,11 @@ void Recorder::name_new_addresses(int64_t now) {
   RecordDecoder::NewAddresses addresses = decoder_.take_new_addresses();
   if (addresses.empty()) return;
   namer_.submit([addresses = std::move(addresses)] {
-    for (const auto& [module, offset] : addresses) module->functions_at(offset);
+    try {
+      for (const auto& [module, offset] : addresses) module->functions_at(offset);
+    } catch (
+        const std::exception&) {  // NOLINT(bugprone-empty-catch): the writer asks again for what it needs
+    }
   });
 }
 
@@ -277,7 +340,9 @@ void Recorder::begin_window(int64_t time) {
 }
 
 Snapshot Recorder::snapshot(const Window& window) {
+  memory_.prepare_to_write();
   Snapshot snapshot = history_.snapshot(window);
+  snapshot.losses[Loss::kProcessesNotSampled] += expected_programs_.count_missing(snapshot.window);
   for (Snapshot::Process& process : snapshot.processes) {
     std::erase_if(process.threads, [&](const Snapshot::Thread& thread) {
       return !thread.info.is_main && !settings_.wants_thread(thread.info.name);
@@ -285,7 +350,7 @@ Snapshot Recorder::snapshot(const Window& window) {
     const auto live = processes_.find(process.info.pid);
     if (live == processes_.end()) continue;
     if (live->second->allocations && live->second->info->serial == process.info.serial)
-      process.info.allocations = live->second->allocations->capture(decoder_, snapshot.window.to);
+      process.info.allocations = capture_allocations(*live->second->allocations, snapshot.window.to);
     absl::flat_hash_map<uint64_t, const LiveThread*> by_serial;
     for (const auto& [tid, thread] : live->second->threads) by_serial[thread.info->serial] = &thread;
     for (Snapshot::Thread& thread : process.threads) {

@@ -3,8 +3,10 @@
 #include <map>
 
 #include "platform/event_loop.h"
+#include "profiler/collector/memory_budget.h"
 #include "profiler/collector/poll_pace.h"
 #include "profiler/collector/sources/counters.h"
+#include "profiler/collector/sources/expected_programs.h"
 #include "profiler/collector/sources/wait_sampler.h"
 #include "profiler/collector/streamer/profile_streamer.h"
 
@@ -24,8 +26,9 @@ class Recorder {
  public:
   Recorder(const Settings& settings, Notes& notes);
 
-  // Throws an Error if the descriptors are not a channel. A process's earlier program ends here.
-  void add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
+  // A process's earlier program ends here. False, with the loss counted, if the descriptors are not a channel
+  // or there is no room for it.
+  bool add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
   void end_process(pid_t pid);
   const std::map<pid_t, std::shared_ptr<LiveProcess>>& processes() const { return processes_; }
 
@@ -36,6 +39,8 @@ class Recorder {
   // Drains every ring, and looks at waits and counters. All that a process wrote before a request is
   // in the history by the time that the request is returned.
   std::vector<Request> poll();
+  // Tells every process that the collector is alive, and whether its work advances.
+  void show_life(bool has_advanced);
   // How long the next poll can wait.
   int64_t poll_period() const { return pace_.period(is_recording()); }
 
@@ -51,8 +56,16 @@ class Recorder {
   LibraryInbox& library_inbox() { return module_cache_.inbox; }
   History& history() { return history_; }
   PerfClocks& perf_clocks() { return perf_clocks_; }
+  MemoryBudget& memory() { return memory_; }
+  ExpectedPrograms& expected_programs() { return expected_programs_; }
+  int64_t naming_time() { return namer_.cpu_time(); }
 
  private:
+  void take_in(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
+  // Returns false, having shed load, if `work` runs out of memory.
+  template <class Work>
+  bool within_memory(Work work);
+  std::shared_ptr<const Allocations> capture_allocations(AllocationReader& reader, int64_t to);
   void drain(const std::shared_ptr<LiveProcess>& process);
   void apply(const std::shared_ptr<LiveProcess>& process, const buffer::Event& event, int64_t now);
   void count_losses(LiveProcess& process, int64_t now);
@@ -65,6 +78,8 @@ class Recorder {
   const Settings& settings_;
   Notes& notes_;
   History history_;
+  MemoryBudget memory_{settings_, history_, notes_};
+  ExpectedPrograms expected_programs_;
   RecordDecoder decoder_{history_};
   WaitSampler waits_{history_, decoder_, notes_};
   Counters counters_{settings_, decoder_, notes_};

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "platform/memory_reserve.h"
 #include "platform/signal_safe/clock.h"
+#include "platform/text.h"
 #include "profiler/listen/listener.h"
 
 namespace gyre::collector {
@@ -17,6 +19,32 @@ std::string command_line(pid_t pid) {
   std::string line = proc::read(pid, "cmdline").value_or("").substr(0, 256);
   std::ranges::replace(line, '\0', ' ');
   return line.substr(0, line.find_last_not_of(' ') + 1);
+}
+
+// Calls `write` until it has the memory that it needs, each time with less in `snapshot`.
+template <class Write>
+auto write_within_memory(Snapshot& snapshot, RecordingFacts& facts, Write write) {
+  const auto note = [&](const std::string& text) {
+    if (std::ranges::count(facts.notes, text) == 0) facts.notes.push_back(text);
+  };
+  const auto note_failures = [&] {
+    if (memory_reserve::has_failed())
+      note("the collector ran out of memory, so names or lines may be missing");
+  };
+  for (;;) {
+    try {
+      note_failures();
+      auto result = write();
+      note_failures();  // for the summary
+      return result;
+    } catch (const std::bad_alloc&) {
+      const bool has_only_allocations_to_drop = snapshot.segments.size() <= 1;
+      if (!snapshot.shrink()) throw;
+      note(has_only_allocations_to_drop
+               ? "the allocations are missing: the collector had no memory to write them"
+               : "the older samples are missing: the collector had no memory to write them");
+    }
+  }
 }
 
 }  // namespace
@@ -91,22 +119,47 @@ Snapshot Recording::snapshot_of(int64_t from, int64_t to) {
 }
 
 void Recording::write_window(int64_t to, Done done) {
-  if (window_path_.empty()) window_path_ = names_.next();
+  if (has_used_up_output()) {
+    if (done) when_written([done = std::move(done)] { done({}); });
+    return;
+  }
   window_.to = to;
-  auto report = std::make_shared<std::string>();
+  auto snapshot = std::make_shared<Snapshot>(recorder_.snapshot(window_));
+  if (window_path_.empty()) window_path_ = names_.next();
+  auto result = std::make_shared<std::pair<std::string, FileTally>>();
   in_background(
-      [report, path = window_path_, snapshot = recorder_.snapshot(window_), facts = facts()] {
-        *report = describe(write_profile(snapshot, facts, path), path, facts.clock, facts.notes);
-        return Outcome{"", path};
+      [this, result, snapshot, path = window_path_, facts = facts()] {
+        result->first = write_file(std::move(*snapshot), facts, path);
+        result->second = writers_files_;
+        return writers_files_.last_has_failed() ? Outcome{writers_files_.last_error()} : Outcome{"", path};
       },
-      [this, report, done = std::move(done)](const Outcome& outcome) {
-        // The same disk fills file after file.
-        if (!outcome.error.empty() && last_error_.empty()) say_(outcome.error);
-        last_error_ = outcome.error;
+      [this, result, done = std::move(done)](const Outcome& outcome) {
+        // The same disk fills file after file, so only the first of a run of failures is told.
+        if (!outcome.error.empty() && !files_.last_has_failed()) say_(outcome.error);
+        std::tie(last_report_, files_) = std::move(*result);
         last_path_ = outcome.path;
-        last_report_ = outcome.error.empty() ? *report : fmt::format("gyre: {}\n", outcome.error);
         if (done) done(outcome);
       });
+}
+
+std::string Recording::write_file(Snapshot snapshot, RecordingFacts facts, const std::string& path) {
+  const int failed = writers_files_.failed_besides(path);
+  snapshot.losses[Loss::kFilesNotWritten] = failed;
+  if (failed > 0) facts.notes.push_back("an earlier file is missing: " + writers_files_.last_error());
+  std::string error;
+  try {
+    const Summary summary =
+        write_within_memory(snapshot, facts, [&] { return write_profile(snapshot, facts, path); });
+    writers_files_.add(path, "");
+    return describe(summary, path, facts.clock, facts.notes);
+  } catch (const std::bad_alloc&) {
+    error = fmt::format("cannot write {}: the collector is out of memory", path);
+  } catch (const std::exception& failure) {
+    error = failure.what();
+  }
+  writers_files_.add(path, error);
+  return fmt::format("gyre: {}\n{}", printable(error),
+                     failed > 0 ? fmt::format("  lost: {} too\n", count_text(failed, "earlier file")) : "");
 }
 
 // If there is none, `done` has been told why.
@@ -125,8 +178,10 @@ void Recording::dump(Done done) {
   auto snapshot = snapshot_to_dump(done);
   if (!snapshot) return;
   in_background(
-      [snapshot = std::move(*snapshot), facts = facts()] {
-        return Outcome{"", "", write_profile_to_memory(snapshot, facts)};
+      [snapshot = std::move(*snapshot), facts = facts()]() mutable {
+        return Outcome{"", "", write_within_memory(snapshot, facts, [&] {
+                         return write_profile_to_memory(snapshot, facts);
+                       })};
       },
       std::move(done));
 }
@@ -148,11 +203,12 @@ void Recording::dump_for_process(pid_t pid, const ProcessFile& file, Done done) 
 }
 
 void Recording::in_background(std::function<Outcome()> work, Done done) {
-  ++writes_under_way_;
   writer_.submit([this, work = std::move(work), done = std::move(done)] {
     auto outcome = std::make_shared<Outcome>();
     try {
       *outcome = work();
+    } catch (const std::bad_alloc&) {
+      outcome->error = "out of memory";
     } catch (const std::exception& error) {
       outcome->error = error.what();
     }
@@ -161,6 +217,7 @@ void Recording::in_background(std::function<Outcome()> work, Done done) {
       done(*outcome);
     });
   });
+  ++writes_under_way_;
 }
 
 void Recording::when_written(Task task) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "profiler/collector/file_tally.h"
 #include "profiler/collector/output.h"
 #include "profiler/collector/process_file.h"
 #include "profiler/collector/recorder.h"
@@ -46,13 +47,18 @@ class Recording {
   bool is_writing() const { return writes_under_way_ > 0; }
   bool has_started() const { return has_started_; }
   int64_t start_time() const { return window_.from; }
-  int files_named() const { return names_.count(); }
+  const FileTally& files() const { return files_; }
+  // The standard output takes one file, after which there is no use in recording.
+  bool has_used_up_output() const { return settings_.output == "-" && names_.count() > 0; }
+  int64_t writing_time() { return writer_.cpu_time(); }
   // What `gyre record` ends with: the last file's summary, or its error.
   const std::string& last_report() const { return last_report_; }
   const std::string& last_path() const { return last_path_; }
 
  private:
   void write_window(int64_t to, Done done);
+  // On the writer's thread. Returns the summary.
+  std::string write_file(Snapshot snapshot, RecordingFacts facts, const std::string& path);
   std::optional<Snapshot> snapshot_to_dump(const Done& done);
   void rotate();
   void drop_unneeded(int64_t now);
@@ -73,7 +79,8 @@ class Recording {
   int64_t rotate_at_ = INT64_MAX;
   int64_t tidy_at_ = 0;
   int writes_under_way_ = 0;
-  std::string last_error_;
+  FileTally writers_files_;  // only the writer's thread uses this
+  FileTally files_;          // a copy, as of the last file that is done
   std::string last_report_;
   std::string last_path_;
   Worker writer_;

@@ -65,10 +65,12 @@ bool parse_output(Text text, Settings& settings) {
     if (field + 1 == text.size() || Text("ptn%").find(text[field + 1]) == Text::npos) return false;
   }
   std::string directory;
-  for (const char byte : text.starts_with('/') ? "" : std::filesystem::current_path().string() + "/") {
+  for (const char byte :
+       text.starts_with('/') || text == "-" ? "" : std::filesystem::current_path().string() + "/") {
     directory.append(byte == '%' ? 2 : 1, byte);
   }
   settings.output = directory.append(text);
+  settings.output_hash = std::hash<std::string>()(std::filesystem::path(settings.output).lexically_normal());
   return true;
 }
 
@@ -113,8 +115,7 @@ bool parse_allocations(Text text, Settings& settings) {
 constexpr Setting kSettings[] = {
     {"GYRE_OUTPUT", "output", 'o', "FILE", "gyre-%p.json.gz", "The file to write",
      "a name that ends in .json.gz, .json (plain) or .pb.gz (pprof), with %p for the pid, %t for the time, "
-     "%n for "
-     "the file's number and %% for %",
+     "%n for the file's number and %% for %; or - for the standard output",
      parse_output},
     {"GYRE_START", "start", 0, "WHEN", "now", "When to start",
      "now, manual, a delay such as 30s, or a signal such as signal:USR2",
@@ -192,6 +193,8 @@ Settings read_settings() {
       fail("{} (--{}) takes {}, not '{}'", setting.variable, setting.flag, setting.accepts, printable(text));
     }
   }
+  if (settings.output == "-" && settings.rotation != 0)
+    fail("GYRE_ROTATE (--rotate) needs a name for its files, and the standard output takes only one");
   return settings;
 }
 

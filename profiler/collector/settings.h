@@ -21,7 +21,8 @@ enum class ClockChoice : uint8_t { kAuto, kPerf, kTimer };
 
 // Durations are in nanoseconds.
 struct Settings {
-  std::string output;  // an absolute path, with its % fields
+  std::string output;        // an absolute path, with its % fields; or "-"
+  uint64_t output_hash = 0;  // of that as the user gave it
   Trigger start;
   Trigger stop;
   int64_t interval = 0;

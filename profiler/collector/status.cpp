@@ -28,7 +28,9 @@ Fields status_fields(const Settings& settings, Recorder& recorder, const Recordi
           {"processes", std::ssize(recorder.processes())},
           {"threads", threads},
           {"history_bytes", static_cast<int64_t>(recorder.history().bytes())},
-          {"files_written", int64_t{recording.files_named()}},
+          {"files_written", int64_t{recording.files().written()}},
+          {"files_failed", int64_t{recording.files().failed()}},
+          {"last_error", recording.files().last_error()},
           {"output", settings.output},
           {"collector_pid", int64_t{getpid()}}};
 }

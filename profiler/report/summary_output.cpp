@@ -32,6 +32,8 @@ constexpr LossText kLossTexts[] = {
     {"processesNotSampled", "process", "not sampled"},
     {"historyTrimmed", "old sample", "dropped (raise --history)"},
     {"waitsThinned", "sample", "of long waits left out (--metric wall counts them)"},
+    {"waitsNotSampled", "thread", "whose waits were not sampled"},
+    {"filesNotWritten", "earlier file", "that could not be written"},
 };
 
 std::string describe_loss(std::string_view cause, double count) {

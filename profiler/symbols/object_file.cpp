@@ -55,7 +55,7 @@ struct ObjectFile::Contents {
     if (all.mapped_file == nullptr) all.debug_file.reset();
   }
 
-  std::vector<SourceFrame> frames_from_dwarf(uint64_t address) {
+  std::vector<SourceFrame> frames_from_dwarf(uint64_t address) try {
     Tables& all = tables();
     if (!std::exchange(all.dwarf_read, true)) read_dwarf();
     const auto usable = [&] {
@@ -66,6 +66,10 @@ struct ObjectFile::Contents {
     const MappingGuard guard;
     std::vector<SourceFrame> frames = all.debug_info->frames_at(address);
     return usable() ? std::move(frames) : std::vector<SourceFrame>();
+  } catch (const std::bad_alloc&) {
+    // The symbol table still has the names.
+    if (loaded) loaded->debug_info.reset();
+    return {};
   }
 
   // Whether `address` is the last byte of a call to a part that GCC has split off `function`.

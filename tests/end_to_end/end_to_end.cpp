@@ -75,6 +75,12 @@ pid_t EndToEnd::the_collector() const {
   return pids[0];
 }
 
+pid_t EndToEnd::collector_of(const Process& process, const std::string& word) const {
+  process.await_out(word);
+  const std::string status = output_of({installation_.gyre(), "status", std::to_string(process.pid())});
+  return std::stoi(status.substr(status.rfind(' ')));
+}
+
 void EndToEnd::await_no_collector() const {
   EXPECT_TRUE(eventually([&] { return collectors().empty(); })) << "a collector was left behind";
 }

@@ -44,6 +44,8 @@ class EndToEnd : public testing::Test {
   // The processes that run this test's own copy of gyre.
   std::vector<pid_t> collectors() const;
   pid_t the_collector() const;
+  // Once the process, which may be `gyre record`, has printed `word`.
+  pid_t collector_of(const Process& process, const std::string& word) const;
   void await_no_collector() const;
 
   Installation installation_;

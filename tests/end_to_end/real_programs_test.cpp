@@ -1,5 +1,4 @@
 // Debian's own programs, stripped and without frame pointers, and runtimes that use signals themselves.
-#include "platform/error.h"
 #include "tests/end_to_end/end_to_end.h"
 #include "tests/support/paths.h"
 
@@ -14,23 +13,11 @@ class RealProgram : public EndToEnd, public testing::WithParamInterface<std::str
     const Strings job = {programs_ / "jobs/run.sh", GetParam()};
     RunOptions options = as_user({std::string("PATH=") + std::getenv("PATH")});
     const std::string plain = output_of(job, options);
-    // A child of a Go program makes a recording of its own, which needs another name: see docs/limits.md.
-    const bool is_go = GetParam().ends_with("go");
-    const std::string path = is_go ? dir_ / "profile-%p.json.gz" : output();
     const RunResult result =
-        run(job + Strings{"env", installation_.preload(), "GYRE_OUTPUT=" + path}, options);
+        run(job + Strings{"env", installation_.preload(), "GYRE_OUTPUT=" + output()}, options);
     EXPECT_THAT(result, testing::FieldsAre(0, 0, false, plain, ""));
     await_no_collector();  // Go leaves by a bare system call, and so does not wait for the file
-    return is_go ? profile_of_process("scheduler") : read_profile(output());
-  }
-
-  Profile profile_of_process(const std::string& name) const {
-    for (const std::string& file : dir_.list()) {
-      if (!file.starts_with("profile-")) continue;
-      Profile profile = read_profile(dir_ / file);
-      if (profile.processes.at(0).name == name) return profile;
-    }
-    fail("there is no profile of {}", name);
+    return read_profile(output());
   }
 };
 

@@ -1,7 +1,7 @@
 // A process that writes anything at all into its channel and its allocation record, against the collector's
 // own code for reading it.
 #include <fcntl.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <sys/mman.h>
 
 #include <random>
@@ -234,7 +234,7 @@ TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
     const int64_t start = clock::now();
     recorder_.set_state(buffer::RecordingState::kRecording, start);
     Scribbler process(seed, idle_.pid());
-    recorder_.add_process(idle_.pid(), hello(), process.descriptors());
+    ASSERT_TRUE(recorder_.add_process(idle_.pid(), hello(), process.descriptors()));
     for (int step = 0; step < 600; ++step) {
       process.act(step > 150);
       process.allocate(step > 150);
@@ -258,8 +258,9 @@ TEST_F(Scribbling, AChannelThatCouldShrinkIsRefused) {
   std::vector<UniqueFd> unsealed;
   unsealed.emplace_back(memfd_create("channel", 0));
   ASSERT_EQ(ftruncate(unsealed[0].get(), kChannelBytes), 0);
-  EXPECT_THROW(recorder_.add_process(idle_.pid(), {}, std::move(unsealed)), Error);
-  EXPECT_THROW(recorder_.add_process(idle_.pid(), hello(), {}), Error);
+  EXPECT_FALSE(recorder_.add_process(idle_.pid(), {}, std::move(unsealed)));
+  EXPECT_FALSE(recorder_.add_process(idle_.pid(), hello(), {}));
+  EXPECT_THAT(notes_.all(), testing::Contains(testing::HasSubstr("no sealed buffer")));
 }
 
 }  // namespace

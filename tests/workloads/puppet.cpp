@@ -75,6 +75,22 @@ extern "C" {
   return keep_frame;
 }
 
+// Leaves one block behind, under a stack that `path` picks as in `wander`.
+[[gnu::noinline]] int leak(unsigned long path) {
+  static void* volatile block;
+  volatile int keep_frame = 0;
+  if (path <= 1) {
+    block = std::malloc(64);
+    keep_frame = block != nullptr;
+  } else if (path % 2 == 0) {
+    keep_frame = leak(path / 2) + 1;
+  } else {
+    keep_frame = leak(path / 2) * 3;
+    asm volatile("nop");
+  }
+  return keep_frame;
+}
+
 // Spends its time in the vDSO and in the stub that leads there.
 [[gnu::noinline]] void read_clocks(double milliseconds) {
   timespec now{};
@@ -139,6 +155,21 @@ void crowd(int count) {
   }
 }
 
+// All are alive at once, for as long as it takes to fork them and half a second more.
+void fork_workers(int count) {
+  int gate[2];
+  if (pipe(gate) != 0) std::abort();
+  for (int i = 0; i < count; ++i) {
+    if (fork() != 0) continue;
+    close(gate[1]);
+    char byte = 0;
+    _exit(static_cast<int>(read(gate[0], &byte, 1)));
+  }
+  usleep(500'000);
+  close(gate[1]);
+  while (wait(nullptr) > 0) continue;
+}
+
 // Threads and processes come and go, with stacks that never repeat.
 void churn(double seconds) {
   for (const time_t start = time(nullptr); difftime(time(nullptr), start) < seconds;) {
@@ -189,6 +220,11 @@ constexpr Step kSteps[] = {
      [](const char* paths) {
        for (int i = std::atoi(paths); i > 0; --i) wander(random());
      }},
+    {"leak",
+     [](const char* blocks) {
+       for (int i = std::atoi(blocks); i > 0; --i) leak(random());
+     }},
+    {"workers", [](const char* count) { fork_workers(std::atoi(count)); }},
     {"thread", burn_in_thread},
     {"crowd", [](const char* threads) { crowd(std::atoi(threads)); }},
     {"churn", [](const char* seconds) { churn(std::atof(seconds)); }},

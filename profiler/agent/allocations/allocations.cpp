@@ -47,7 +47,7 @@ bool make_tracker(AllocationRecord& record) {
   if (tracker_of_this_process == nullptr) tracker_of_this_process = make<std::atomic<Tracker*>>();
   if (tracker_of_this_process == nullptr) return false;
   sys::call(SYS_madvise, tracker_of_this_process, cpu::kPageSize, MADV_WIPEONFORK);
-  tracker = make<Tracker>(connection.invitation.allocation_distance);
+  tracker = make<Tracker>(connection.invitation().allocation_distance);
   if (tracker != nullptr) tracker->use(record);
   return tracker != nullptr;
 }

@@ -95,6 +95,7 @@ int run_shell(const char* command) {
 
 GYRE_EXPORT int system(const char* command) {
   if (command == nullptr) return next::system(command);
+  announce_shell(gyre::clock::now());
   // With libc's, the signal would be really ignored until the command ends, and no thread would be sampled.
   if (program_ignores_borrowed_signal()) return run_shell(command);
   correct_own_invitation();
@@ -103,7 +104,10 @@ GYRE_EXPORT int system(const char* command) {
 }
 
 GYRE_EXPORT FILE* popen(const char* command, const char* mode) {
-  return run_uncancelled([&] { return next::popen(command, mode); });
+  const int64_t since = gyre::clock::now();
+  FILE* pipe = run_uncancelled([&] { return next::popen(command, mode); });
+  if (pipe != nullptr) announce_shell(since);
+  return pipe;
 }
 
 GYRE_EXPORT FILE* _IO_popen(const char* command, const char* mode) {

@@ -34,20 +34,32 @@ void* original_of(Variant variant) {
   return originals[variant];
 }
 
-int spawn_by(Spawn* original, int* child, const char* path, const posix_spawn_file_actions_t* actions,
-             const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  return run_program(environment, [&](Strings inherited) {
+// glibc has this wherever it has pidfd_spawn.
+std::atomic<pid_t (*)(int)> pid_of_pidfd;
+
+int spawn_by(Spawn* original, bool gives_pidfd, int* child, const char* path,
+             const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
+             Strings arguments, Strings environment) {
+  int unwanted_pid = 0;
+  if (child == nullptr && !gives_pidfd) child = &unwanted_pid;
+  const int64_t since = gyre::clock::now();
+  const int error = run_program(environment, [&](Strings inherited) {
     return original(child, path, actions, attributes, arguments, inherited);
   });
+  if (error != 0 || child == nullptr || (gives_pidfd && pid_of_pidfd == nullptr)) return error;
+  announce_program(gives_pidfd ? pid_of_pidfd.load()(*child) : *child, since);
+  return 0;
 }
 
 template <Variant Which, class... Arguments>
 int spawn_as(Arguments... arguments) {
-  return spawn_by(reinterpret_cast<Spawn*>(original_of(Which)), arguments...);
+  return spawn_by(reinterpret_cast<Spawn*>(original_of(Which)), Which >= kPidfdSpawn, arguments...);
 }
 
 template <Variant Which>
 Rebinding rebinding_of() {
+  if (Which == kPidfdSpawn && original_of(Which) != nullptr)
+    pid_of_pidfd = reinterpret_cast<pid_t (*)(int)>(find_definition("pidfd_getpid"));
   Spawn* wrapper = spawn_as<Which>;
   return {kNames[Which], original_of(Which), reinterpret_cast<void*>(wrapper)};
 }
@@ -71,13 +83,13 @@ std::array<Rebinding, 4> spawn_variant_rebindings() {
 }  // namespace gyre::agent
 
 // Defines `function` as the version of a symbol that `versioned_name` gives.
-#define GYRE_DEFINE_SPAWN(function, versioned_name, original)                                             \
-  GYRE_EXPORT Spawn function;                                                                             \
-  __asm__(".symver " #function ", " versioned_name ", remove");                                           \
-  GYRE_EXPORT int function(int* child, const char* path, const posix_spawn_file_actions_t* actions,       \
-                           const posix_spawnattr_t* attributes, Strings arguments, Strings environment) { \
-    return spawn_by(reinterpret_cast<Spawn*>(original), child, path, actions, attributes, arguments,      \
-                    environment);                                                                         \
+#define GYRE_DEFINE_SPAWN(function, versioned_name, original)                                               \
+  GYRE_EXPORT Spawn function;                                                                               \
+  __asm__(".symver " #function ", " versioned_name ", remove");                                             \
+  GYRE_EXPORT int function(int* child, const char* path, const posix_spawn_file_actions_t* actions,         \
+                           const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {   \
+    return spawn_by(reinterpret_cast<Spawn*>(original), false, child, path, actions, attributes, arguments, \
+                    environment);                                                                           \
   }
 
 GYRE_DEFINE_SPAWN(gyre_spawn, "posix_spawn@@" GYRE_SPAWN_GLIBC_VERSION, next::posix_spawn.find())

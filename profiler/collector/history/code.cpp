@@ -12,7 +12,11 @@ Module::Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file)
 const std::vector<symbols::SourceFrame>& Module::functions_at(uint64_t offset) {
   const std::lock_guard lock(mutex_);
   std::vector<symbols::SourceFrame>& functions = functions_[offset];
-  if (functions.empty() && file_ != nullptr) functions = file_->resolve(file_->first_address() + offset);
+  try {
+    if (functions.empty() && file_ != nullptr) functions = file_->resolve(file_->first_address() + offset);
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the address stands for itself, with a note
+  }
   if (functions.empty()) functions.push_back({fmt::format("{}+{:#x}", name_, offset), "", 0, 0, false});
   return functions;
 }

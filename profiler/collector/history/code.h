@@ -53,7 +53,8 @@ class Module {
 // A process's generated code. It is named only when a file is written, since runtimes tell of it late.
 class GeneratedCode {
  public:
-  GeneratedCode(int pid, int own_pid, int64_t start_time) : symbols_(pid, own_pid, start_time) {}
+  GeneratedCode(int pid, int own_pid, int64_t start_time, int64_t clock_shift)
+      : symbols_(pid, own_pid, start_time, clock_shift) {}
 
   template <class Use>
   auto with_symbols(Use use) {

@@ -11,6 +11,30 @@ constexpr int kSegmentsInFullHistory = 16;
 
 }  // namespace
 
+bool Snapshot::shrink() {
+  if (segments.size() <= 1) {
+    bool had_allocations = false;
+    for (Process& process : processes)
+      had_allocations |= std::exchange(process.info.allocations, nullptr) != nullptr;
+    return had_allocations;
+  }
+  const auto first_kept = segments.begin() + std::ssize(segments) / 2;
+  for (Process& process : processes) {
+    for (Thread& thread : process.threads) {
+      std::erase_if(thread.parts, [&](const Part& part) {
+        const bool goes = part.segment->serial < (*first_kept)->serial;
+        if (goes) losses[Loss::kHistoryTrimmed] += part.track->spans.size();
+        return goes;
+      });
+    }
+    std::erase_if(process.threads, [](const Thread& thread) { return thread.parts.empty(); });
+  }
+  std::erase_if(processes, [](const Process& process) { return process.threads.empty(); });
+  window = {std::min(std::max(window.from, (*first_kept)->start), window.to), window.to};
+  segments.erase(segments.begin(), first_kept);
+  return true;
+}
+
 History::History(size_t max_bytes, int64_t max_age, int64_t now)
     : max_bytes_(max_bytes), max_age_(max_age), current_(std::make_shared<Segment>(0, now)) {}
 

@@ -45,6 +45,10 @@ struct Snapshot {
   std::vector<Process> processes;  // in order of arrival
   LossCounts losses = {};
   std::vector<std::shared_ptr<const Segment>> segments;
+
+  // Makes it smaller, for a writer that has run out of memory: the older half of the segments goes, and is
+  // counted, or else the allocations. False if there is nothing left to drop.
+  bool shrink();
 };
 
 // All that has been recorded, as a queue of segments. The oldest are dropped to keep within the limits.
@@ -56,6 +60,8 @@ class History {
   Segment& current() { return *current_; }
   void add_loss(Loss::Cause cause, uint64_t count, int64_t time);
 
+  // The next `seal` drops what is over the new limit.
+  void set_max_bytes(size_t bytes) { max_bytes_ = bytes; }
   bool current_is_full(int64_t now) const;
   // Freezes the current segment, begins another, and drops what the limits no longer allow.
   void seal(int64_t now);

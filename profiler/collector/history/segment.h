@@ -124,6 +124,8 @@ struct Loss {
     kProcessesNotSampled,
     kHistoryTrimmed,
     kWaitsThinned,
+    kWaitsNotSampled,
+    kFilesNotWritten,
     kCauses,
   };
 

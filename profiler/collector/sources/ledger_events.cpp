@@ -46,6 +46,7 @@ bool apply_event(LiveProcess& process, const buffer::Event& event, int64_t time,
       add_generated_code(process, event, time);
       break;
     case EventKind::kExec:
+      if (static_cast<pid_t>(event.tid) != process.own_pid) break;
       process.is_leaving = event.value != 0;
       for (auto& [tid, other] : process.threads) {
         waits.flush(process, other, time);

@@ -56,6 +56,7 @@ std::unique_ptr<char, LiveProcess::Unmap> LiveProcess::map_channel(const std::ve
 LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, pid_t pid, const buffer::Hello& hello,
                          std::vector<UniqueFd> descriptors)
     : settings_(settings),
+      clock_shift_(hello.clock_shift),
       memory_(map_channel(descriptors, settings.ring_bytes)),
       info(describe(pid, hello)),
       own_pid(static_cast<pid_t>(hello.own_pid)),
@@ -119,7 +120,7 @@ RemoteUnwinder& LiveProcess::unwinder() {
 
 GeneratedCode& LiveProcess::generated_code() {
   if (info->generated_code == nullptr)
-    info->generated_code = std::make_shared<GeneratedCode>(pid(), own_pid, birth_time(*info));
+    info->generated_code = std::make_shared<GeneratedCode>(pid(), own_pid, birth_time(*info), clock_shift_);
   return *info->generated_code;
 }
 

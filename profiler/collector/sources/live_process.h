@@ -33,6 +33,7 @@ struct WaitState {
   int64_t next_poll = 0;
   int64_t seen_blocked = 0;  // when the current or the last wait was first seen
   int64_t unplaced = 0;      // time off the CPU that no wait has been seen for yet
+  bool is_counted_as_unsampled = false;
 
   bool is_blocked = false;
   int64_t start = 0;  // of the part of the wait that is not in the history yet
@@ -104,6 +105,7 @@ class LiveProcess {
   pid_t outer_id(pid_t own_tid);
 
   const Settings& settings_;
+  const int64_t clock_shift_;
   std::unique_ptr<char, Unmap> memory_;
   std::vector<PlacedModule> modules_;
   std::vector<PlacedModule> remote_modules_;

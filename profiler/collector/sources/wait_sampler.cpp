@@ -97,7 +97,8 @@ bool is_still_running(pid_t pid, LiveThread& thread) {
 
 std::optional<SchedulerCounts> read_scheduler_counts(pid_t pid, LiveThread& thread) {
   auto text = read_kept(thread.wait.schedstat, pid, thread.info->tid, "schedstat");
-  if (text[0] == '\0') return std::nullopt;
+  // A kernel that keeps no counts may have the file, with zeros in it.
+  if (text[0] == '\0' || std::string_view(text.data()) == "0 0 0\n") return std::nullopt;
   char* next = text.data();
   return SchedulerCounts{std::strtoll(next, &next, 10), std::strtoll(next, &next, 10),
                          std::strtoll(next, &next, 10)};
@@ -106,8 +107,11 @@ std::optional<SchedulerCounts> read_scheduler_counts(pid_t pid, LiveThread& thre
 bool WaitSampler::poll(LiveProcess& process, int64_t since, int64_t now, bool thorough) {
   bool changed = false;
   for (auto& [tid, thread] : process.threads) {
-    if (process.waits_are_forbidden || process.is_leaving) break;
-    if (thread.is_wanted && thread.info->end == 0 && (thorough || now >= thread.wait.next_poll)) {
+    if (process.is_leaving) break;
+    if (!thread.is_wanted || thread.info->end != 0) continue;
+    if (process.waits_are_forbidden) {
+      count_as_unsampled(thread, now);
+    } else if (thorough || now >= thread.wait.next_poll) {
       changed |= poll_thread(process, thread, since, now);
     }
   }
@@ -117,7 +121,10 @@ bool WaitSampler::poll(LiveProcess& process, int64_t since, int64_t now, bool th
 bool WaitSampler::poll_thread(LiveProcess& process, LiveThread& thread, int64_t since, int64_t now) {
   WaitState& wait = thread.wait;
   const auto counts = read_scheduler_counts(process.pid(), thread);
-  if (!counts) return false;
+  if (!counts) {
+    check_scheduler_counts(process, thread, now);
+    return false;
+  }
   if (wait.is_blocked && *counts == wait.counts) {
     wait.polled = now;
     wait.next_poll = now + std::min((now - wait.seen_blocked) / 32, kLongestPollGap);
@@ -205,6 +212,24 @@ void WaitSampler::check_permission(LiveProcess& process, pid_t tid, int error) {
       fmt::format(
           "waits are not recorded for {}: the system forbids reading its stacks ({}); CPU samples go on",
           process.info->name, std::strerror(error)));
+}
+
+// A thread has no counts before it first runs, or once it has ended. One that is asleep should have them.
+void WaitSampler::check_scheduler_counts(const LiveProcess& process, LiveThread& thread, int64_t now) {
+  if (thread.wait.is_counted_as_unsampled) thread.wait.next_poll = now + kLongestPollGap;
+  if (thread.wait.is_counted_as_unsampled || proc::thread_state(process.pid(), thread.info->tid) != 'S' ||
+      read_scheduler_counts(process.pid(), thread) || proc::is_ending(process.pid(), thread.info->tid)) {
+    return;
+  }
+  count_as_unsampled(thread, now);
+  notes_.add("schedstat",
+             "waits are not recorded, nor threads noticed that send no samples: the kernel gives no "
+             "/proc/PID/task/TID/schedstat (CONFIG_SCHED_INFO)");
+}
+
+void WaitSampler::count_as_unsampled(LiveThread& thread, int64_t now) {
+  if (!std::exchange(thread.wait.is_counted_as_unsampled, true))
+    history_.add_loss(Loss::kWaitsNotSampled, 1, now);
 }
 
 void WaitSampler::flush(LiveProcess& process, LiveThread& thread, int64_t time) {

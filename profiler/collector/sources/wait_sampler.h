@@ -30,6 +30,8 @@ class WaitSampler {
                                        const SchedulerCounts& counts);
   const buffer::LabelStack* read_labels(const LiveThread& thread);
   void check_permission(LiveProcess& process, pid_t tid, int error);
+  void check_scheduler_counts(const LiveProcess& process, LiveThread& thread, int64_t now);
+  void count_as_unsampled(LiveThread& thread, int64_t now);
 
   History& history_;
   RecordDecoder& decoder_;

@@ -29,6 +29,8 @@ constexpr LossName kLossNames[Loss::kCauses] = {
     {"processesNotSampled", "process", " not sampled"},
     {"historyTrimmed", "sample", " older than GYRE_HISTORY keeps"},
     {"waitsThinned", "row", " of long waits, thinned to keep the file loadable"},
+    {"waitsNotSampled", "thread", " whose waits were not sampled"},
+    {"filesNotWritten", "earlier file", " that could not be written"},
 };
 
 std::string describe_losses(const LossCounts& losses) {
@@ -46,7 +48,7 @@ std::string describe_hottest(const Summary& summary) {
   for (const auto& [time, function] : functions) {
     constexpr size_t kLongestName = 120;
     const std::string name = function.first.size() > kLongestName
-                                 ? function.first.substr(0, kLongestName) + "..."
+                                 ? fmt::format("{}...", function.first.substr(0, kLongestName))
                                  : function.first;
     text += fmt::format("  {:5.1f}%  {}  ({})\n", -100.0 * time / summary.cpu_time, printable(name),
                         printable(function.second));

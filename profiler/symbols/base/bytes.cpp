@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "platform/memory_reserve.h"
+
 namespace gyre::symbols {
 namespace {
 
@@ -38,7 +40,10 @@ Bytes Bytes::map(int file, uint64_t offset, size_t size) {
 
 bool Bytes::reserve_pages(size_t size) {
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) return false;
+  if (pages == MAP_FAILED) {
+    memory_reserve::note_failure();
+    return false;
+  }
   data_ = static_cast<char*>(pages);
   pages_ = {data_, size};
   return true;

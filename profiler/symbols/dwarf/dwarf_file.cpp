@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "platform/memory_reserve.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/debug_files.h"
 
@@ -26,6 +27,12 @@ void detach_from_file(Elf* elf) {
   if (copy == MAP_FAILED) return;
   std::memcpy(copy, mapping, size);
   if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, mapping) == MAP_FAILED) munmap(copy, size);
+}
+
+// libdw's own handler ends the process.
+[[gnu::noreturn]] void throw_out_of_memory() {
+  memory_reserve::note_failure();
+  throw std::bad_alloc();
 }
 
 bool would_block(const std::string& path) {
@@ -74,7 +81,9 @@ std::unique_ptr<DwarfFile> DwarfFile::from_sections(const ElfFile& elf, bool may
   header->e_shstrndx = file->sections_.size();
   file->dwarf_.reset(dwarf_begin_elf(file->elf_.get(), DWARF_C_READ, nullptr));
   elf_cntl(file->elf_.get(), ELF_C_FDDONE);
-  return file->dwarf_ ? std::move(file) : nullptr;
+  if (!file->dwarf_) return nullptr;
+  dwarf_new_oom_handler(file->get(), throw_out_of_memory);
+  return file;
 }
 
 bool DwarfFile::add_section(const std::string& name, uint32_t type, Bytes contents) {

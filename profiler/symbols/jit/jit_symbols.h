@@ -28,7 +28,8 @@ class JitSymbols {
  public:
   // `pid` is the process as seen from here, `own_pid` as it sees itself. Files written before
   // `start_time`, when the process began, are left over from an earlier process.
-  JitSymbols(int pid, int own_pid, int64_t start_time);
+  // `clock_shift` is what has to be added to the process's own times.
+  JitSymbols(int pid, int own_pid, int64_t start_time, int64_t clock_shift = 0);
   ~JitSymbols();
 
   // Reads what has been added to the process's perf map and jitdump file, looking for them if need be.

@@ -103,7 +103,7 @@ uint64_t JitdumpReader::read(std::string_view bytes, uint64_t offset, int64_t ti
     const uint64_t needed = std::min<uint64_t>(header->size, kMaxRecordPrefix);
     if (damaged_ || bytes.size() - position < needed) break;
     const std::string_view record = bytes.substr(position, needed).substr(sizeof(RecordHeader));
-    const int64_t when = has_monotonic_times_ ? std::min<uint64_t>(header->time, time) : time;
+    const int64_t when = has_monotonic_times_ ? std::min<uint64_t>(header->time + clock_shift, time) : time;
     if (header->type == kLoad) load_code(record, when, code);
     if (header->type == kDebugInfo) debug_record_ = record;
     if (const auto move = load<Move>(record); move && header->type == kMove) move_code(*move, when, code);

@@ -15,6 +15,8 @@ class JitdumpReader {
   // into `code`, and returns how far on the next one is.
   uint64_t read(std::string_view bytes, uint64_t offset, int64_t time, CodeTimeline& code);
 
+  int64_t clock_shift = 0;  // added to the file's times
+
  private:
   void load_code(std::string_view record, int64_t time, CodeTimeline& code);
 

@@ -1,0 +1,45 @@
+#include "profiler/buffer/patience.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+#include <utility>
+
+#include "platform/signal_safe/syscall.h"
+
+namespace gyre::buffer {
+namespace {
+
+constexpr int64_t kLongestUsualTurn = clock::kSecond;
+
+// Whether the process's main thread waits for a CPU, or for a page from the disk.
+bool is_held_up(pid_t pid) {
+  char path[32] = "/proc/";
+  std::ranges::copy("/stat", std::to_chars(std::ranges::find(path, '\0'), std::end(path), pid).ptr);
+  const sys::Descriptor file(sys::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+  char start[64];
+  const std::string_view stat(start, std::max(sys::call(SYS_read, file.get(), start, sizeof start), 0L));
+  return stat.find(") R ") != stat.npos || stat.find(") D ") != stat.npos;
+}
+
+}  // namespace
+
+bool Patience::lasts(Sign sign) {
+  const int64_t now = clock::now();
+  // Time in which the caller was stopped or frozen is not held against the collector, which may have been
+  // too.
+  const int64_t waited = std::min(now - std::exchange(last_look_, now), 2 * kTimeBetweenLooks);
+  silence_ = sign == Sign::kNone ? silence_ + waited : 0;
+  stall_ = sign == Sign::kAdvance ? 0 : stall_ + waited;
+  if (collector_ > 0 && silence_ > kLongestUsualTurn) {
+    const int64_t cpu_time = clock::process_cpu_time(collector_);
+    const bool has_run = cpu_time > std::exchange(cpu_time_, cpu_time);
+    if (has_run) stall_ = 0;
+    if (has_run || is_held_up(collector_)) silence_ = kLongestUsualTurn;
+  }
+  return silence_ < kLongestSilence && stall_ < kLongestStall;
+}
+
+}  // namespace gyre::buffer

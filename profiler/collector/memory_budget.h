@@ -1,0 +1,36 @@
+#pragma once
+
+#include "profiler/collector/history/history.h"
+#include "profiler/collector/notes.h"
+#include "profiler/collector/settings.h"
+
+namespace gyre::collector {
+
+// Keeps the collector within the memory that it can get, with enough to spare for writing the file. That
+// takes up to as much again as the history. So the history may have only half of what it and the free memory
+// come to, and a process is turned away if its channel would eat into the other half.
+class MemoryBudget {
+ public:
+  MemoryBudget(const Settings& settings, History& history, Notes& notes);
+
+  // Notes the cause if there is none.
+  bool has_room_for_process();
+  // Call often. It looks at the limits only when the history has grown, or the reserve has been drawn on.
+  void watch();
+  void prepare_to_write();
+  // After an allocation has failed.
+  void shed();
+
+ private:
+  void limit_history(uint64_t bytes);
+  void fit_history();
+
+  const Settings& settings_;
+  History& history_;
+  Notes& notes_;
+  const size_t reserve_bytes_;
+  size_t history_at_last_look_ = 0;
+  bool had_reserve_ = true;
+};
+
+}  // namespace gyre::collector
