@@ -58,13 +58,14 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
       // The allocator.
       "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
       // Threads.
-      "__clone", "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
+      "__clone", "clone", "pthread_create", "pthread_setname_np", "thrd_create",
       // Processes, libraries and sandboxes.
       "_Exit", "_Fork", "__register_atfork", "_exit", "dlclose", "execl", "execle", "execlp", "execv", "execve",
       "execveat", "execvp",
       "execvpe", "fexecve", "on_exit", "prctl", "syscall", "_IO_popen", "popen", "system", "wordexp",
       // In two versions each, and the names of the versions.
-      "posix_spawn", "posix_spawn", "posix_spawnp", "posix_spawnp", "GLIBC_2.2.5", "GLIBC_2.15", "GYRE"};
+      "posix_spawn", "posix_spawn", "posix_spawnp", "posix_spawnp", "timer_create", "timer_create",
+      "GLIBC_2.2.5", "GLIBC_2.3.3", "GLIBC_2.15", "GLIBC_2.34", "GYRE"};
   // clang-format on
   EXPECT_THAT(symbols("--defined-only"), testing::UnorderedElementsAreArray(expected));
 }

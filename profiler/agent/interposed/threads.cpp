@@ -5,6 +5,7 @@
 #include <cstdarg>
 #include <utility>
 
+#include "platform/x86_64/symbol_versions.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/signal_masks.h"
@@ -133,7 +134,10 @@ GYRE_EXPORT int clone(int (*function)(void*), void* stack, int flags, void* argu
 GYRE_EXPORT int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept
     __attribute__((alias("clone"), leaf));
 
-GYRE_EXPORT int timer_create(clockid_t clock, sigevent* event, timer_t* timer) noexcept {
+// The oldest version of timer_create has another type of timer, so its callers are left to glibc.
+__asm__(".symver gyre_timer_create, timer_create@" GYRE_LIBRT_TIMER_GLIBC_VERSION);
+__asm__(".symver gyre_timer_create, timer_create@@" GYRE_TIMER_GLIBC_VERSION ", remove");
+GYRE_EXPORT int gyre_timer_create(clockid_t clock, sigevent* event, timer_t* timer) noexcept {
   if (event == nullptr || event->sigev_notify != SIGEV_THREAD) return next::timer_create(clock, event, timer);
   sigevent wrapped = *event;
   wrapped.sigev_notify_function =

@@ -26,6 +26,21 @@ static void run_c11_thread(int* argument, int expected) {
   CHECK(result == expected, "a C11 thread gave %d, not %d", result, expected);
 }
 
+#ifdef __x86_64__
+// A program that was built before glibc 2.3.3 calls these versions, for which a timer is an int.
+int old_timer_create(clockid_t clock, struct sigevent* event, int* timer);
+int old_timer_delete(int timer);
+__asm__(".symver old_timer_create, timer_create@GLIBC_2.2.5");
+__asm__(".symver old_timer_delete, timer_delete@GLIBC_2.2.5");
+
+static void use_old_timer(struct sigevent* event) {
+  int timer_and_neighbour[2] = {-1, -1};
+  MUST(old_timer_create(CLOCK_MONOTONIC, event, timer_and_neighbour) == 0);
+  CHECK(timer_and_neighbour[1] == -1, "the old timer_create has written past its int");
+  MUST(old_timer_delete(timer_and_neighbour[0]) == 0);
+}
+#endif
+
 int main(void) {
   run_c11_thread(&(int){-7}, -7);
   run_c11_thread(NULL, -3);
@@ -39,5 +54,8 @@ int main(void) {
     CHECK(sem_wait(&notified) == 0, "sem_wait: %m");
   }
   MUST(timer_delete(timer) == 0);
+#ifdef __x86_64__
+  use_old_timer(&event);
+#endif
   return host_ok();
 }
