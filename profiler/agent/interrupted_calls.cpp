@@ -1,6 +1,7 @@
 #include "profiler/agent/interrupted_calls.h"
 
 #include <linux/kvm.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <optional>
@@ -77,6 +78,15 @@ std::optional<long> identify(const FinishedCall& call) {
       arguments[0] | (guess == SYS_io_uring_enter ? arguments[1] | arguments[2] | arguments[3] : 0);
   return number == *guess || (number == FinishedCall::kUnknownNumber && numbers <= UINT32_MAX) ? guess
                                                                                                : std::nullopt;
+}
+
+// Many sandboxes kill a process for calling io_uring, and gyre cannot see a filter that was there before it.
+// So where a call's number is unknown, io_uring is asked only about an anonymous inode, as every ring is.
+bool may_be_ring(uint32_t ring, bool is_index) {
+  constexpr uint32_t kRegisteredRings = 16;
+  if (is_index) return ring < kRegisteredRings;
+  struct stat status {};
+  return sys::call(SYS_fstat, ring, &status) != -EBADF && (status.st_mode & S_IFMT) == 0;
 }
 
 bool is_ring(uint32_t ring, bool is_index) {
@@ -199,14 +209,16 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
   FinishedCall call(context);
   if ((info.si_code != SI_TIMER && !was_blocked) || call.is_marked()) return;
   const std::optional<long> number = identify(call);
-  if (!number || is_handled_signal_pending(context)) return;
+  if (!number) return;
   const SyscallArguments arguments = call.arguments();
   const bool has_failed = call.result() == -EINTR;
-  if (number != SYS_ioctl && has_failed) {
+  if (number != SYS_ioctl && !call.is_repetition()) {
     const bool is_index = number == SYS_io_uring_enter ? (arguments[3] & IORING_ENTER_REGISTERED_RING) != 0
                                                        : (arguments[1] & kRegisterByRingIndex) != 0;
-    if (!is_ring(arguments[0], is_index)) return;
+    if (call.number() != number && !may_be_ring(arguments[0], is_index)) return;
+    if (has_failed && !is_ring(arguments[0], is_index)) return;
   }
+  if (is_handled_signal_pending(context)) return;
 
   if (call.is_repetition()) {
     // The arguments are gyre's, so the call can be made as it is, for what is left of its time.
