@@ -33,11 +33,15 @@ bool Patience::lasts(Sign sign) {
   const int64_t waited = std::min(now - std::exchange(last_look_, now), 2 * kTimeBetweenLooks);
   silence_ = sign == Sign::kNone ? silence_ + waited : 0;
   stall_ = sign == Sign::kAdvance ? 0 : stall_ + waited;
+  if (sign != Sign::kNone) has_slept_ = false;
   if (collector_ > 0 && silence_ > kLongestUsualTurn) {
     const int64_t cpu_time = clock::process_cpu_time(collector_);
     const bool has_run = cpu_time > std::exchange(cpu_time_, cpu_time);
-    if (has_run) stall_ = 0;
-    if (has_run || is_held_up(collector_)) silence_ = kLongestUsualTurn;
+    const bool is_awake = is_held_up(collector_);
+    // A collector that runs, sleeps and gives no sign is not in a long turn: it has dropped this process.
+    has_slept_ = has_slept_ || !is_awake;
+    if (has_run && !has_slept_) stall_ = 0;
+    if (has_run || is_awake) silence_ = kLongestUsualTurn;
   }
   return silence_ < kLongestSilence && stall_ < kLongestStall;
 }

@@ -33,6 +33,7 @@ class Patience {
   int64_t silence_ = 0;
   int64_t stall_ = 0;
   int64_t cpu_time_ = 0;
+  bool has_slept_ = false;  // since its last sign
 };
 
 }  // namespace gyre::buffer

@@ -31,7 +31,21 @@ TEST(Patience, RunsOutForOneThatIsStopped) {
   EXPECT_FALSE(lasts_through_silence_of(collector));
 }
 
-// The clock is put forward in place of waiting.
+// As one does that has refused the process. Here and below, the clock is put forward in place of waiting.
+TEST(Patience, RunsOutForOneThatPollsAndNeverGivesASign) {
+  const test::Process collector({"sh", "-c", "while :; do sleep 0.001; done"});
+  Patience patience(collector.pid());
+  bool lasts = true;
+  for (int64_t waited = 0; lasts && waited < 4 * Patience::kLongestStall;
+       waited += Patience::kTimeBetweenLooks) {
+    usleep(2000);
+    clock::shift += Patience::kTimeBetweenLooks;
+    lasts = patience.lasts(Patience::Sign::kNone);
+  }
+  clock::shift = 0;
+  EXPECT_FALSE(lasts);
+}
+
 TEST(Patience, LastsForEverWhileTheWorkAdvancesAndNotOtherwise) {
   const auto lasts_an_hour = [](Patience::Sign sign) {
     Patience patience(0);
