@@ -1,6 +1,7 @@
 #include "profiler/agent/sandboxing.h"
 
 #include <linux/futex.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -66,13 +67,15 @@ void SandboxEntry::confirm() {
 
 bool sandbox_spares_new_agent() {
   constexpr long kCalls[] = {
-      SYS_clock_getres, SYS_clock_gettime,  SYS_connect,      SYS_fchmod,       SYS_fcntl,
-      SYS_ftruncate,    SYS_futex,          SYS_getcwd,       SYS_getpid,       SYS_getppid,
-      SYS_getrusage,    SYS_getsockopt,     SYS_gettid,       SYS_kill,         SYS_madvise,
-      SYS_memfd_create, SYS_nanosleep,      SYS_prctl,        SYS_pread64,      SYS_prlimit64,
-      SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sendmsg,      SYS_sigaltstack,
-      SYS_tgkill,       SYS_timer_create,   SYS_timer_delete, SYS_timer_settime};
+      SYS_clock_getres, SYS_clock_gettime,  SYS_connect,         SYS_fchmod,        SYS_fcntl,
+      SYS_ftruncate,    SYS_futex,          SYS_getcwd,          SYS_getpid,        SYS_getppid,
+      SYS_getrusage,    SYS_getsockopt,     SYS_gettid,          SYS_kill,          SYS_madvise,
+      SYS_memfd_create, SYS_nanosleep,      SYS_prctl,           SYS_pread64,       SYS_prlimit64,
+      SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,    SYS_sendmsg,       SYS_sigaltstack,
+      SYS_tgkill,       SYS_timer_create,   SYS_timer_delete,    SYS_timer_settime, SYS_fstat,
+      SYS_getpgid,      SYS_rt_sigpending,  SYS_rt_sigtimedwait, SYS_sched_yield};
   return sandbox::survives(SYS_socket, {AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK}) &&
+         sandbox::survives(SYS_ioctl, {2, TIOCGPGRP}) &&
          std::ranges::all_of(kCalls, [](long call) { return sandbox::survives(call, {}); });
 }
 

@@ -176,6 +176,11 @@ int change_borrowed_action(int signal, const struct sigaction* wanted, struct si
   return 0;
 }
 
+// libc's sigaction does not pass through sys::call, which would consult the program's seccomp filters.
+bool may_change_action(int signal) {
+  return sandbox::allows(SYS_rt_sigaction, {sys::to_word(signal), 0, 0, sizeof(SignalMask)});
+}
+
 void install_own_handlers(SignalMask signals) {
   for (int signal = 1; signal < NSIG; ++signal) {
     if ((signals & borrowed & signal_bit(signal)) != 0)
@@ -187,7 +192,7 @@ void install_own_handlers(SignalMask signals) {
 SignalMask ignore_as_program_does() {
   SignalMask changed = 0;
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (!is_borrowed(signal)) continue;
+    if (!is_borrowed(signal) || !may_change_action(signal)) continue;
     const struct sigaction programs = programs_actions[signal].load();
     struct sigaction real {};
     if (programs.sa_handler == SIG_IGN && next::__sigaction(signal, nullptr, &real) == 0 &&
@@ -289,7 +294,11 @@ void give_up_clock_signal() {
   }
   const struct sigaction programs = programs_actions[kClockSignal].load();
   borrowed &= ~signal_bit(kClockSignal);
-  next::sigaction(kClockSignal, &programs, nullptr);
+  if (may_change_action(kClockSignal)) {
+    next::sigaction(kClockSignal, &programs, nullptr);
+  } else {
+    change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));
+  }
 }
 
 ScopedTrueSignalState::ScopedTrueSignalState() {

@@ -110,9 +110,7 @@ GYRE_EXPORT FILE* popen(const char* command, const char* mode) {
   return pipe;
 }
 
-GYRE_EXPORT FILE* _IO_popen(const char* command, const char* mode) {
-  return run_uncancelled([&] { return next::popen(command, mode); });
-}
+GYRE_EXPORT FILE* _IO_popen(const char* command, const char* mode) { return popen(command, mode); }
 
 GYRE_EXPORT int wordexp(const char* words, wordexp_t* result, int flags) {
   const std::string_view text = words;

@@ -37,6 +37,15 @@ void* original_of(Variant variant) {
 // glibc has this wherever it has pidfd_spawn.
 std::atomic<pid_t (*)(int)> pid_of_pidfd;
 
+// -1 if it cannot be told. pidfd_getpid reads /proc, with calls that a seccomp filter may forbid.
+pid_t pid_of(int pidfd) {
+  if (pid_of_pidfd == nullptr || gyre::sandbox::active) return -1;
+  const int saved_errno = errno;
+  const pid_t pid = pid_of_pidfd.load()(pidfd);
+  errno = saved_errno;
+  return pid;
+}
+
 int spawn_by(Spawn* original, bool gives_pidfd, int* child, const char* path,
              const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
              Strings arguments, Strings environment) {
@@ -46,8 +55,8 @@ int spawn_by(Spawn* original, bool gives_pidfd, int* child, const char* path,
   const int error = run_program(environment, [&](Strings inherited) {
     return original(child, path, actions, attributes, arguments, inherited);
   });
-  if (error != 0 || child == nullptr || (gives_pidfd && pid_of_pidfd == nullptr)) return error;
-  announce_program(gives_pidfd ? pid_of_pidfd.load()(*child) : *child, since);
+  if (error != 0 || child == nullptr) return error;
+  if (const pid_t pid = gives_pidfd ? pid_of(*child) : *child; pid > 0) announce_program(pid, since);
   return 0;
 }
 

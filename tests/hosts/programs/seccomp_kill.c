@@ -24,7 +24,16 @@ static void break_the_rule(void) {
   syscall(SYS_getppid);
 }
 
+// A profiler that has taken SIGURG over must tell the kernel to ignore it for the new program, if it may.
+static void exec_without_sigaction(void) {
+  static const int forbidden[] = {SYS_rt_sigaction};
+  MUST(signal(SIGURG, SIG_IGN) != SIG_ERR);
+  install_by_prctl(FILTER_REFUSING(forbidden, SECCOMP_RET_KILL_PROCESS));
+  MUST(execle("/bin/true", "true", NULL, (char*[]){NULL}) == 0);
+}
+
 int main(void) {
+  host_in_child(exec_without_sigaction, "exec where sigaction is forbidden");
   host_limit(RLIMIT_CORE, 0);
   host_work(100 * MS);
   host_alloc();
