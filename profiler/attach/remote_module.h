@@ -1,6 +1,5 @@
 #pragma once
 
-#include <elf.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -10,15 +9,12 @@
 #include <vector>
 
 #include "platform/proc.h"
+#include "profiler/symbols/base/range_map.h"
+#include "profiler/symbols/elf/dynamic_symbols.h"
 
 namespace gyre::attach {
 
-struct Range {
-  uint64_t start = 0;
-  uint64_t end = 0;
-
-  bool contains(uint64_t address) const { return address >= start && address < end; }
-};
+using Range = symbols::AddressRange;
 
 // As many as can be read.
 template <class T>
@@ -57,7 +53,9 @@ class RemoteModule {
   static std::optional<RemoteModule> at(pid_t tid, const proc::Mapping& first);
 
   std::string_view file_name() const { return std::string_view(path_).substr(path_.rfind('/') + 1); }
-  bool contains(uint64_t address) const { return extent_.contains(address); }
+  bool contains(uint64_t address) const {
+    return in_process(elf_->first_address(), elf_->end_address()).contains(address);
+  }
 
   // What it exports under that name.
   std::optional<Range> find(std::string_view name) const;
@@ -68,18 +66,13 @@ class RemoteModule {
   Range room_after_code() const;
 
  private:
-  struct HashTable;
+  RemoteModule(std::string path, std::shared_ptr<symbols::ElfFile> elf)
+      : path_(std::move(path)), elf_(std::move(elf)), symbols_(*elf_) {}
+  Range in_process(uint64_t start, uint64_t end) const { return {elf_->bias() + start, elf_->bias() + end}; }
 
-  RemoteModule() = default;
-  uint64_t table(int64_t tag) const;
-  HashTable hash_table() const;
-
-  pid_t tid_ = 0;
   std::string path_;
-  uint64_t bias_ = 0;
-  Range extent_;
-  std::vector<Elf64_Phdr> segments_;
-  std::vector<Elf64_Dyn> dynamic_;
+  std::shared_ptr<symbols::ElfFile> elf_;
+  symbols::DynamicSymbols symbols_;
 };
 
 }  // namespace gyre::attach

@@ -1,7 +1,6 @@
 #include "profiler/cli/wrapped_command.h"
 
 #include <absl/strings/str_split.h>
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -13,6 +12,8 @@
 #include "platform/text.h"
 #include "platform/unix_socket.h"
 #include "profiler/cli/job_control.h"
+#include "profiler/symbols/base/regular_file.h"
+#include "profiler/symbols/elf/elf_file.h"
 
 namespace gyre::cli {
 namespace {
@@ -50,18 +51,6 @@ sigset_t forwarded_signals() {
   sigfillset(&signals);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&signals, signal);
   return signals;
-}
-
-std::string interpreter_of(const UniqueFd& file, const Elf64_Ehdr& header) {
-  Elf64_Phdr segment;
-  for (int i = 0; i < header.e_phnum; ++i) {
-    if (pread(file.get(), &segment, sizeof segment, header.e_phoff + i * sizeof segment) != sizeof segment)
-      break;
-    char path[256] = {};
-    if (segment.p_type == PT_INTERP && pread(file.get(), path, sizeof path - 1, segment.p_offset) > 0)
-      return path;
-  }
-  return "";
 }
 
 }  // namespace
@@ -143,20 +132,24 @@ std::string find_program(const std::string& name) {
 }
 
 std::string why_not_preloadable(const std::string& path) {
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   stat(path.c_str(), &status);
-  Elf64_Ehdr header{};
-  const bool is_elf = pread(file.get(), &header, sizeof header, 0) == sizeof header &&
-                      std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
+  char magic[SELFMAG] = {};
+  const bool is_elf = symbols::read_at(file.get(), 0, magic) && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
   if (file && !is_elf) return "";  // a script, whose mode bits mean nothing
   if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "it is setuid";
   if ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) return "it is setgid";
   if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0)
     return "it has file capabilities";
   if (!is_elf) return "";
-  if (header.e_ident[EI_CLASS] != ELFCLASS64) return "it is a 32-bit program";
-  const std::string interpreter = interpreter_of(file, header);
+  const auto elf = symbols::ElfFile::open(std::move(file));
+  if (!elf) return "it is a 32-bit program";
+  const Elf64_Phdr* segment = elf->segment(PT_INTERP);
+  const std::string interpreter =
+      segment == nullptr
+          ? ""
+          : elf->read(segment->p_offset, std::min<uint64_t>(segment->p_filesz, PATH_MAX)).string_at(0);
   if (interpreter.find("musl") != std::string::npos)
     fail("{} uses musl, and libgyre.so needs glibc", printable(path));
   return interpreter.empty() && path.find("/ld-linux") == std::string::npos ? "it is statically linked" : "";

@@ -98,8 +98,9 @@ std::shared_ptr<ObjectFile> ObjectFile::open(UniqueFd file, std::string path, st
       new ObjectFile(std::make_unique<Contents>(std::move(elf), std::move(path), std::move(root))));
 }
 
-std::shared_ptr<ObjectFile> ObjectFile::from_image(std::vector<char> image, std::string path) {
-  auto elf = ElfFile::from_image(std::move(image));
+std::shared_ptr<ObjectFile> ObjectFile::from_image(std::vector<char> image, std::string path,
+                                                   uint64_t loaded_at) {
+  auto elf = ElfFile::from_image(std::move(image), loaded_at);
   if (!elf) return nullptr;
   return std::shared_ptr<ObjectFile>(
       new ObjectFile(std::make_unique<Contents>(std::move(elf), std::move(path), "/")));

@@ -31,7 +31,8 @@ class ObjectFile {
   // from here, for finding debug files. Returns null if `file` is not ELF.
   static std::shared_ptr<ObjectFile> open(UniqueFd file, std::string path, std::string root = "/");
   // From the loaded segments of a process, laid out at their file offsets, when the file itself is gone.
-  static std::shared_ptr<ObjectFile> from_image(std::vector<char> image, std::string path);
+  static std::shared_ptr<ObjectFile> from_image(std::vector<char> image, std::string path,
+                                                uint64_t loaded_at = 0);
   // The kernel's vDSO, which is the same in every process.
   static std::shared_ptr<ObjectFile> vdso();
   ~ObjectFile();

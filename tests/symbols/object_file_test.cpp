@@ -332,7 +332,7 @@ TEST(Libc, AnImageFromMemoryHasTheExportedNames) {
   // With another build id, no debug file helps.
   const std::string_view bytes(image.data(), image.size());
   image[bytes.find(std::string_view("\x03\0\0\0GNU\0", 8)) + 8] ^= 1;
-  const auto object = ObjectFile::from_image(image, "libc.so.6");
+  const auto object = ObjectFile::from_image(image, "libc.so.6", reinterpret_cast<uintptr_t>(base));
   for (const char* name : {"qsort_r", "getpid", "malloc", "wcstol"}) {
     EXPECT_THAT(names_at(*object, address_of(libc().dli_fname, name) + 1), ElementsAre(name));
   }

@@ -143,7 +143,7 @@ std::shared_ptr<symbols::ObjectFile> ModuleFiles::image_in_memory(const proc::Ma
     image.resize(std::max(image.size(), end));
     proc::read_memory(pid_, part.start, std::span(image).subspan(part.offset, part.end - part.start));
   }
-  return symbols::ObjectFile::from_image(std::move(image), path);
+  return symbols::ObjectFile::from_image(std::move(image), path, first.start);
 }
 
 PlacedModule ModuleFiles::place(const LoadedModule& loaded, const std::string& path) {

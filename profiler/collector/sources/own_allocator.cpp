@@ -15,13 +15,10 @@ constexpr std::string_view kFunctions[] = {"malloc",    "je_malloc", "_rjem_mall
                                            "tc_malloc", "mi_malloc", "mi_malloc_aligned"};
 
 std::optional<std::string_view> search(const symbols::ElfFile& elf) {
-  const Elf64_Shdr* table = elf.section(".symtab");
-  if (table == nullptr || table->sh_link >= elf.sections().size()) return std::nullopt;
-  const symbols::Bytes symbols = elf.read_section(table);
-  const symbols::Bytes names = elf.read_section(&elf.sections()[table->sh_link]);
-  for (const Elf64_Sym& symbol : symbols.as<Elf64_Sym>()) {
+  const symbols::SymbolList symbols = elf.read_symbols(".symtab");
+  for (const Elf64_Sym& symbol : symbols.all()) {
     if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
-    const auto* found = std::ranges::find(kFunctions, std::string_view(names.string_at(symbol.st_name)));
+    const auto* found = std::ranges::find(kFunctions, std::string_view(symbols.name_of(symbol)));
     if (found != std::end(kFunctions)) return *found;
   }
   return std::nullopt;

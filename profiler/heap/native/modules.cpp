@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include <array>
-#include <cstring>
-
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/debug_files.h"
+#include "profiler/symbols/elf/dynamic_symbols.h"
 
 namespace gyre::heap {
 namespace {
@@ -18,11 +16,6 @@ using symbols::ElfFile;
 // Enough for the headers and the build id, which tell one file from another.
 constexpr size_t kComparedBytes = 1024;
 
-template <class T>
-bool read_value(pid_t tid, uint64_t address, T& value) {
-  return proc::read_memory(tid, address, {reinterpret_cast<char*>(&value), sizeof value}) == sizeof value;
-}
-
 std::vector<std::pair<uint64_t, ino_t>> code_of(const std::vector<proc::Mapping>& mappings) {
   std::vector<std::pair<uint64_t, ino_t>> code;
   for (const proc::Mapping& mapping : mappings) {
@@ -31,48 +24,24 @@ std::vector<std::pair<uint64_t, ino_t>> code_of(const std::vector<proc::Mapping>
   return code;
 }
 
-struct SymbolSection {
-  Bytes symbols;
-  Bytes names;
-};
-
-SymbolSection read_symbols(const ElfFile& file, std::string_view section_name) {
-  const Elf64_Shdr* table = file.section(section_name);
-  if (table == nullptr || table->sh_link >= file.sections().size()) return {};
-  return {file.read_section(table), file.read_section(&file.sections()[table->sh_link])};
-}
-
 std::string root_of(pid_t tid) { return fmt::format("/proc/{}/root", tid); }
 
 }  // namespace
 
 std::unique_ptr<Module> Module::describe(pid_t tid, const proc::Mapping& first) {
-  std::array<char, kComparedBytes> start{};
-  Elf64_Ehdr header;
-  if (!read_value(tid, first.start, start)) return nullptr;
-  std::memcpy(&header, start.data(), sizeof header);
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
-    return nullptr;
-
+  const auto loaded = ElfFile::in_process(tid, first.start);
+  if (!loaded || loaded->end_address() <= loaded->first_address()) return nullptr;
   std::unique_ptr<Module> module(new Module);
-  AddressRange extent{UINT64_MAX, 0};
-  for (int i = 0; i < header.e_phnum; ++i) {
-    Elf64_Phdr segment;
-    if (!read_value(tid, first.start + header.e_phoff + i * sizeof segment, segment)) return nullptr;
-    if (segment.p_type == PT_TLS) {
-      module->thread_local_size_ = align_up(segment.p_memsz, std::max<uint64_t>(segment.p_align, 1));
-    }
-    if (segment.p_type != PT_LOAD) continue;
-    extent = {std::min(extent.start, segment.p_vaddr / kPage * kPage),
-              std::max(extent.end, segment.p_vaddr + segment.p_memsz)};
-  }
-  if (extent.end <= extent.start) return nullptr;
+  if (const Elf64_Phdr* segment = loaded->segment(PT_TLS))
+    module->thread_local_size_ = align_up(segment->p_memsz, std::max<uint64_t>(segment->p_align, 1));
   module->tid_ = tid;
   module->path_ = first.path;
   module->name_ = first.path.substr(first.path.rfind('/') + 1);
-  module->bias_ = first.start - extent.start;
-  module->range_ = {first.start, first.start + extent.size()};
-  module->open_file(first, {start.data(), start.size()});
+  module->bias_ = loaded->bias();
+  module->range_ = {first.start, loaded->bias() + loaded->end_address()};
+  std::string first_bytes(kComparedBytes, 0);
+  proc::read_memory(tid, first.start, first_bytes);
+  module->open_file(first, first_bytes);
   return module;
 }
 
@@ -90,24 +59,20 @@ void Module::open_file(const proc::Mapping& first, std::string_view first_bytes)
 }
 
 bool Module::exports_function(std::string_view symbol) const {
-  if (!file_) return false;
-  const SymbolSection table = read_symbols(*file_, ".dynsym");
-  return std::ranges::any_of(table.symbols.as<Elf64_Sym>(), [&](const Elf64_Sym& each) {
-    return each.st_shndx != SHN_UNDEF && table.names.string_at(each.st_name) == symbol;
-  });
+  return file_ && symbols::DynamicSymbols(*file_).find(symbol);
 }
 
 void Module::read_variables() {
   if (symbol_names_) return;
-  SymbolSection table;
+  symbols::SymbolList table;
   if (file_) {
     const bool stripped = file_->section(".symtab") == nullptr;
     const auto debug_file = stripped ? symbols::find_debug_file(*file_, path_, root_of(tid_)) : nullptr;
-    table = read_symbols(debug_file ? *debug_file : *file_, ".symtab");
-    if (table.symbols.empty()) table = read_symbols(*file_, ".dynsym");
+    table = (debug_file ? *debug_file : *file_).read_symbols(".symtab");
+    if (table.entries.empty()) table = file_->read_symbols(".dynsym");
   }
   symbol_names_ = std::move(table.names);
-  for (const Elf64_Sym& symbol : table.symbols.as<Elf64_Sym>()) {
+  for (const Elf64_Sym& symbol : table.all()) {
     if (symbol.st_shndx == SHN_UNDEF) continue;
     const char* name = symbol_names_->string_at(symbol.st_name);
     const AddressRange range{symbol.st_value, symbol.st_value + symbol.st_size};

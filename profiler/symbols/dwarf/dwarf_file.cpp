@@ -55,8 +55,7 @@ std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& elf, const std::string
 }
 
 std::unique_ptr<DwarfFile> DwarfFile::from_sections(const ElfFile& elf, bool may_map) {
-  static const bool libelf_ready = elf_version(EV_CURRENT) != EV_NONE;
-  if (!libelf_ready || !has_dwarf(elf)) return nullptr;
+  if (!has_dwarf(elf)) return nullptr;
   auto file = std::make_unique<DwarfFile>();
   const std::string path = read_link(path_of_descriptor(elf.descriptor()));
   file->directory_ = path.substr(0, path.rfind('/'));

@@ -1,12 +1,14 @@
 #include "profiler/symbols/elf/elf_file.h"
 
 #include <absl/strings/escaping.h>
+#include <gelf.h>
 #include <libdeflate.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
 #include <algorithm>
 
+#include "platform/proc.h"
 #include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::symbols {
@@ -14,7 +16,9 @@ namespace {
 
 constexpr uint32_t kZstdCompression = 2;  // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
 constexpr uint64_t kMaxExpansion = 1032;  // the most that deflate can do
-constexpr uint64_t kMaxHeaderTable = 1 << 20;
+constexpr uint64_t kMaxHeaders = 1 << 18;
+constexpr uint64_t kMaxHeaderOffset = 256 << 20;
+constexpr uint64_t kMaxRemoteRead = 256 << 20;
 constexpr uint64_t kLargeSection = 8 << 20;
 constexpr uint64_t kPageSize = 4096;
 
@@ -33,7 +37,8 @@ Bytes decompress(uint32_t method, std::string_view packed, uint64_t size) {
   return whole ? std::move(plain) : Bytes();
 }
 
-uint64_t align_up(uint64_t value, uint64_t alignment) { return (value + alignment - 1) & ~(alignment - 1); }
+[[maybe_unused]] const unsigned libelf_version =
+    elf_version(EV_CURRENT);  // libelf refuses all work before this
 
 }  // namespace
 
@@ -44,56 +49,76 @@ std::unique_ptr<ElfFile> ElfFile::open(UniqueFd file) {
   elf->file_ = std::move(file);
   elf->size_ = status.st_size;
   elf->modified_ = status.st_mtim;
-  return elf->read_headers() ? std::move(elf) : nullptr;
+  // Not mapped, since a file that is cut short meanwhile would bring SIGBUS.
+  return elf->suits_libelf() && elf->read_headers(elf_begin(elf->descriptor(), ELF_C_READ, nullptr))
+             ? std::move(elf)
+             : nullptr;
 }
 
-std::unique_ptr<ElfFile> ElfFile::from_image(std::vector<char> image) {
+std::unique_ptr<ElfFile> ElfFile::from_image(std::vector<char> image, uint64_t loaded_at) {
   std::unique_ptr<ElfFile> elf(new ElfFile);
   elf->size_ = image.size();
   elf->image_ = std::move(image);
-  return elf->read_headers() ? std::move(elf) : nullptr;
+  elf->loaded_at_ = loaded_at;
+  return elf->suits_libelf() && elf->read_headers(elf_memory(elf->image_.data(), elf->size_)) ? std::move(elf)
+                                                                                              : nullptr;
 }
 
-bool ElfFile::read_headers() {
+std::unique_ptr<ElfFile> ElfFile::in_process(pid_t tid, uint64_t loaded_at) {
+  Elf64_Ehdr header{};
+  proc::read_memory(tid, loaded_at, {reinterpret_cast<char*>(&header), sizeof header});
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phoff > kMaxHeaderOffset) return nullptr;
+  std::vector<char> headers(header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+  proc::read_memory(tid, loaded_at, headers);
+  auto elf = from_image(std::move(headers), loaded_at);
+  if (elf) elf->tid_ = tid;
+  return elf;
+}
+
+// libelf takes memory for as many sections as a file claims, which in a sparse one can be billions.
+bool ElfFile::suits_libelf() const {
   const auto header = load<Elf64_Ehdr>(read(0, sizeof(Elf64_Ehdr)).view());
-  if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-      header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB) {
+  if (!header || header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB)
     return false;
+  if (header->e_shoff == 0 || (header->e_shnum != 0 && header->e_phnum != PN_XNUM)) return true;
+  const auto counts = load<Elf64_Shdr>(read(header->e_shoff, sizeof(Elf64_Shdr)).view());
+  return !counts || (counts->sh_size <= kMaxHeaders && counts->sh_info <= kMaxHeaders);
+}
+
+// Takes `handle` over.
+bool ElfFile::read_headers(Elf* handle) {
+  const std::unique_ptr<Elf, decltype(&elf_end)> owner(handle, elf_end);
+  GElf_Ehdr header;
+  if (gelf_getehdr(handle, &header) == nullptr) return false;
+  machine_ = header.e_machine;
+  for (GElf_Phdr next; gelf_getphdr(handle, segments_.size(), &next) != nullptr;) segments_.push_back(next);
+  for (GElf_Shdr next; gelf_getshdr(elf_getscn(handle, sections_.size()), &next) != nullptr;)
+    sections_.push_back(next);
+  if (size_t names = 0; elf_getshdrstrndx(handle, &names) == 0 && names < sections_.size() &&
+                        sections_[names].sh_type == SHT_STRTAB)
+    names_ = read(sections_[names].sh_offset, sections_[names].sh_size);
+  for (const Elf64_Phdr& notes : segments_) {
+    if (notes.p_type == PT_NOTE) find_build_id(handle, notes.p_offset, notes.p_filesz, notes.p_align);
   }
-  segments_ = read(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
-  read_section_headers(*header);
-  for (const Elf64_Phdr& notes : segments()) {
-    if (notes.p_type == PT_NOTE) find_build_id(notes.p_offset, notes.p_filesz, notes.p_align);
-  }
-  if (const Elf64_Shdr* notes = section(".note.gnu.build-id")) {
-    find_build_id(notes->sh_offset, notes->sh_size, notes->sh_addralign);
-  }
+  if (const Elf64_Shdr* notes = section(".note.gnu.build-id"))
+    find_build_id(handle, notes->sh_offset, notes->sh_size, notes->sh_addralign);
   return true;
 }
 
-void ElfFile::read_section_headers(const Elf64_Ehdr& header) {
-  if (header.e_shoff == 0) return;
-  sections_ = read(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-  if (header.e_shstrndx >= sections().size()) return;
-  const Elf64_Shdr& names = sections()[header.e_shstrndx];
-  if (names.sh_type == SHT_STRTAB) names_ = read(names.sh_offset, names.sh_size);
-}
-
-void ElfFile::find_build_id(uint64_t offset, uint64_t size, uint64_t alignment) {
+void ElfFile::find_build_id(Elf* handle, uint64_t offset, uint64_t size, uint64_t alignment) {
   if (!build_id_.empty()) return;
-  const Bytes notes = read(offset, std::min(size, kPageSize));
-  const uint64_t step = alignment == 8 ? 8 : 4;
-  uint64_t position = 0;
-  while (const auto note = load<Elf64_Nhdr>(notes.view(), position)) {
-    const uint64_t name = position + sizeof(Elf64_Nhdr);
-    const uint64_t contents = align_up(name + note->n_namesz, step);
-    if (contents + note->n_descsz > notes.size()) return;
-    if (note->n_type == NT_GNU_BUILD_ID && notes.string_at(name) == std::string_view("GNU")) {
-      build_id_ = absl::BytesToHexString({notes.data() + contents, note->n_descsz});
-      build_id_offset_ = offset + contents;
-      return;
-    }
-    position = align_up(contents + note->n_descsz, step);
+  Elf_Data* notes = elf_getdata_rawchunk(handle, offset, std::min(size, kPageSize),
+                                         alignment == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+  GElf_Nhdr note;
+  for (size_t next = 0, name = 0, contents = 0;
+       (next = gelf_getnote(notes, next, &note, &name, &contents)) != 0;) {
+    const char* bytes = static_cast<const char*>(notes->d_buf);
+    if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof "GNU" ||
+        std::memcmp(bytes + name, "GNU", sizeof "GNU") != 0)
+      continue;
+    build_id_ = absl::BytesToHexString({bytes + contents, note.n_descsz});
+    build_id_offset_ = offset + contents;
+    return;
   }
 }
 
@@ -134,20 +159,17 @@ uint64_t ElfFile::first_address() const {
   return first == nullptr ? 0 : first->p_vaddr & ~(kPageSize - 1);
 }
 
+uint64_t ElfFile::end_address() const {
+  uint64_t end = 0;
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_LOAD) end = std::max(end, segment.p_vaddr + segment.p_memsz);
+  }
+  return end;
+}
+
 bool ElfFile::is_code(uint64_t address) const {
   const Elf64_Phdr* segment = loaded_segment(address);
   return segment != nullptr && (segment->p_flags & PF_X) != 0 && address >= sizeof(Elf64_Ehdr);
-}
-
-uint64_t ElfFile::dynamic_value(int64_t tag) const {
-  const Elf64_Phdr* dynamic = segment(PT_DYNAMIC);
-  if (dynamic == nullptr) return 0;
-  const Bytes entries = read(dynamic->p_offset, std::min(dynamic->p_filesz, kMaxHeaderTable));
-  for (const Elf64_Dyn& entry : entries.as<Elf64_Dyn>()) {
-    if (entry.d_tag == tag) return entry.d_un.d_val;
-    if (entry.d_tag == DT_NULL) break;
-  }
-  return 0;
 }
 
 Bytes ElfFile::read(uint64_t offset, uint64_t size) const {
@@ -165,7 +187,12 @@ Bytes ElfFile::read_address(uint64_t address, uint64_t size) const {
   const Elf64_Phdr* segment = loaded_segment(address);
   if (segment == nullptr) return {};
   const uint64_t skipped = address - segment->p_vaddr;
-  return read(segment->p_offset + skipped, std::min(size, segment->p_filesz - skipped));
+  size = std::min(size, segment->p_filesz - skipped);
+  if (tid_ == 0) return read(segment->p_offset + skipped, size);
+  Bytes bytes(std::min(size, kMaxRemoteRead));
+  return proc::read_memory(tid_, bias() + address, {bytes.data(), bytes.size()}) == bytes.size()
+             ? std::move(bytes)
+             : Bytes();
 }
 
 Bytes ElfFile::read_section(const Elf64_Shdr* section) const {
@@ -181,6 +208,12 @@ Bytes ElfFile::read_section(const Elf64_Shdr* section) const {
     return size ? decompress(ELFCOMPRESS_ZLIB, stored.view().substr(12), be64toh(*size)) : Bytes();
   }
   return stored;
+}
+
+SymbolList ElfFile::read_symbols(std::string_view section_name) const {
+  const Elf64_Shdr* table = section(section_name);
+  if (table == nullptr || table->sh_link >= sections_.size()) return {};
+  return {read_section(table), read_section(&sections_[table->sh_link])};
 }
 
 Bytes ElfFile::map_large_section(const Elf64_Shdr* section) const {

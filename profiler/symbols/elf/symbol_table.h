@@ -25,9 +25,7 @@ class SymbolTable {
   std::optional<Symbol> find(uint64_t address) const;
 
  private:
-  void add_section(const ElfFile& elf, std::string_view name);
-  void add_dynamic_segment(const ElfFile& elf);
-  void add(const ElfFile& elf, const Bytes& symbols, Bytes names);
+  void add(const ElfFile& elf, SymbolList symbols);
   std::optional<Symbol> find_unsized(uint64_t address) const;
 
   struct Entry {

@@ -40,6 +40,12 @@ uint64_t UnwindTable::start_before(uint64_t address) const {
   return row == nullptr ? 0 : base_ + row->function;
 }
 
+std::vector<uint64_t> UnwindTable::starts() const {
+  std::vector<uint64_t> addresses;
+  for (const Row& row : rows_.as<Row>()) addresses.push_back(base_ + row.function);
+  return addresses;
+}
+
 std::optional<AddressRange> UnwindTable::function_at(uint64_t address) const {
   const Row* row = row_before(address);
   if (row == nullptr) return std::nullopt;

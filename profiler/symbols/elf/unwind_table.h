@@ -15,6 +15,8 @@ class UnwindTable {
   std::optional<AddressRange> function_at(uint64_t address) const;
   // Where the last function at or below `address` begins, or 0.
   uint64_t start_before(uint64_t address) const;
+  // In order.
+  std::vector<uint64_t> starts() const;
 
  private:
   // A row of the sorted table in .eh_frame_hdr. Both are relative to that section.
