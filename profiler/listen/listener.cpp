@@ -12,6 +12,7 @@
 #include <list>
 
 #include "platform/error.h"
+#include "platform/host_name.h"
 #include "profiler/listen/socket.h"
 
 namespace gyre::listen {
@@ -166,7 +167,6 @@ class Listener::Server : SavedSigpipe, httplib::Server {
   }
 
   void route(const httplib::Request& request, httplib::Response& response) {
-    // A web page can point a name of its own at 127.0.0.1, but cannot choose the Host header.
     if (is_loopback(socket_.host) && request.has_header("Host") &&
         !is_loopback(request.get_header_value("Host"))) {
       refuse(response, 403, "gyre listens on loopback: ask for localhost or 127.0.0.1");

@@ -1,26 +1,17 @@
 #include "profiler/listen/socket.h"
 
-#include <arpa/inet.h>
 #include <netdb.h>
-#include <strings.h>
 #include <sys/socket.h>
 
 #include <charconv>
 #include <memory>
 
 #include "platform/error.h"
+#include "platform/host_name.h"
 #include "platform/text.h"
 
 namespace gyre::listen {
 namespace {
-
-// "[::1]:80" gives "::1" and "80".
-std::pair<std::string, std::string> split_port(const std::string& text) {
-  const size_t colon = text.ends_with(']') ? std::string::npos : text.rfind(':');
-  std::string host = text.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  return {host, colon == std::string::npos ? "" : text.substr(colon + 1)};
-}
 
 bool is_port(const std::string& text) {
   uint16_t port = 0;
@@ -60,14 +51,6 @@ ListeningSocket listen_on(const std::string& address) {
     fail_errno("cannot listen on {}", address);
   }
   return describe(std::move(fd));
-}
-
-bool is_loopback(const std::string& host_and_port) {
-  const std::string host = split_port(host_and_port).first;
-  in_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1)
-    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  return host == "::1" || strcasecmp(host.c_str(), "localhost") == 0;
 }
 
 }  // namespace gyre::listen

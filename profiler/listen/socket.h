@@ -15,7 +15,4 @@ struct ListeningSocket {
 // Throws an Error that names the address. The socket does not block.
 ListeningSocket listen_on(const std::string& address);
 
-// Whether an address or a Host header, with or without a port, names this machine's loopback.
-bool is_loopback(const std::string& host_and_port);
-
 }  // namespace gyre::listen

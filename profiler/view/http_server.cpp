@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "platform/error.h"
+#include "platform/host_name.h"
 
 namespace gyre::view {
 namespace {
@@ -33,17 +34,10 @@ bool starts_with_secret(const std::string& path, const std::string& prefix) {
   return differences == 0;
 }
 
-// Any port will do, since a tunnel may use another.
-bool names_loopback(std::string_view host) {
-  const size_t before_port = host.find_last_not_of("0123456789");
-  if (before_port != std::string_view::npos && host[before_port] == ':') host = host.substr(0, before_port);
-  return host == kLoopback || host == "localhost" || host == "[::1]";
-}
-
 Handled admit(const Request& request, Response& response, const std::string& prefix,
               const std::string& origin) {
   const bool foreign = request.has_header("Origin") && request.get_header_value("Origin") != origin;
-  if (foreign || !names_loopback(request.get_header_value("Host")) ||
+  if (foreign || !is_loopback(request.get_header_value("Host")) ||
       !starts_with_secret(request.path, prefix)) {
     response.status = 403;
     return Handled::Handled;
