@@ -1,11 +1,10 @@
 #include "profiler/collector/status.h"
 
 #include <fmt/core.h>
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
 
 #include <variant>
 
+#include "json/object_writer.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
 
@@ -36,17 +35,13 @@ Fields status_fields(const Settings& settings, Recorder& recorder, const Recordi
 }
 
 std::string to_json(const Fields& fields) {
-  rapidjson::StringBuffer text;
-  rapidjson::Writer json(text);
-  json.StartObject();
+  json::ObjectWriter json(json::ObjectWriter::kUtf8);
   for (const auto& [key, value] : fields) {
-    json.Key(key);
-    if (const auto* words = std::get_if<std::string>(&value)) json.String(valid_utf8(*words).c_str());
-    if (const auto* count = std::get_if<int64_t>(&value)) json.Int64(*count);
-    if (const auto* number = std::get_if<double>(&value)) json.Double(*number);
+    if (const auto* words = std::get_if<std::string>(&value)) json.text(key, *words);
+    if (const auto* count = std::get_if<int64_t>(&value)) json.integer(key, *count);
+    if (const auto* number = std::get_if<double>(&value)) json.real(key, *number);
   }
-  json.EndObject();
-  return std::string(text.GetString()) + "\n";
+  return json.finish() + "\n";
 }
 
 }  // namespace

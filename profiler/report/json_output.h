@@ -1,42 +1,25 @@
 #pragma once
 
-#include <memory>
-
+#include "json/object_writer.h"
 #include "profiler/report/selection.h"
 
 namespace gyre::report {
 
-// Writes one JSON object to a sink, in plain ASCII. Inside a list, the key is left out.
-class JsonOutput {
+// The JSON of a report, which goes to a sink as it is written.
+class JsonOutput : public json::ObjectWriter {
  public:
-  explicit JsonOutput(Sink sink);
-  ~JsonOutput();
+  explicit JsonOutput(const Sink& sink) : ObjectWriter(kAscii, sink), sink_(sink) {}
 
-  void text(std::string_view key, std::string_view value);
+  // To six decimals, and null unless it is finite.
   void number(std::string_view key, double value);
-  void boolean(std::string_view key, bool value);
-  void object(std::string_view key, const std::function<void()>& write_fields);
-  void list(std::string_view key, const std::function<void()>& write_items);
-  // A list with an object for each item.
-  template <class Items, class WriteFields>
-  void objects(std::string_view key, const Items& items, WriteFields write_fields) {
-    list(key, [&] {
-      for (const auto& item : items) object("", [&] { write_fields(item); });
-    });
-  }
-  void texts(std::string_view key, const std::vector<std::string_view>& items);
   // The fields with which a report begins: the metric, and how much of it there is.
   void totals(const Selection& selection, const Metric& metric, double total, double count);
   // The fields "name", "library" and "file".
   void function(const gecko::Function& function);
-  void finish();
+  void finish() { sink_(ObjectWriter::finish() + "\n"); }
 
  private:
-  struct State;
-  void begin(std::string_view key);
-
   Sink sink_;
-  std::unique_ptr<State> state_;
 };
 
 }  // namespace gyre::report

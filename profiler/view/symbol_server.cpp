@@ -1,11 +1,10 @@
 #include "profiler/view/symbol_server.h"
 
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
+#include "json/object_writer.h"
 #include "platform/error.h"
 #include "platform/text.h"
 #include "platform/x86_64/disassembler.h"
@@ -20,39 +19,15 @@ namespace {
 constexpr uint64_t kMaxListingBytes = 4 << 20;
 constexpr uint64_t kLongestInstruction = 15;
 
-class Reply : public rapidjson::Writer<json::StringBuffer> {
- public:
-  Reply() {
-    Reset(buffer_);
-    StartObject();
-  }
+struct Reply : json::ObjectWriter {
+  Reply() : ObjectWriter(kUtf8) {}
 
-  void text(std::string_view value) { String(value.data(), value.size()); }
-  void field(const char* key, std::string_view value) {
-    Key(key);
-    text(value);
-  }
-  void number(const char* key, uint64_t value) {
-    Key(key);
-    Uint64(value);
-  }
-  void hex(const char* key, uint64_t value) { field(key, fmt::format("{:#x}", value)); }
-  void start_array(const char* key) {
-    Key(key);
-    StartArray();
-  }
+  void hex(const char* key, uint64_t value) { text(key, fmt::format("{:#x}", value)); }
   void frame_fields(const NamedFrame& frame) {
-    field("function", frame.function);
-    if (!frame.file.empty()) field("file", frame.file);
-    if (frame.line != 0) number("line", frame.line);
+    text("function", frame.function);
+    if (!frame.file.empty()) text("file", frame.file);
+    if (frame.line != 0) integer("line", frame.line);
   }
-  std::string finish() {
-    EndObject();
-    return {buffer_.GetString(), buffer_.GetSize()};
-  }
-
- private:
-  json::StringBuffer buffer_;
 };
 
 const Value* parse(const std::string& request, json::Document& document) {
@@ -70,13 +45,10 @@ std::string key_of(const Value* pair) { return key_of(element(pair, 0), element(
 void write_names(Reply& reply, const std::vector<NamedFrame>& chain) {
   reply.frame_fields(chain.front());
   if (chain.size() == 1) return;
-  reply.start_array("inlines");
-  for (size_t depth = chain.size() - 1; depth > 0; --depth) {
-    reply.StartObject();
-    reply.frame_fields(chain[depth]);
-    reply.EndObject();
-  }
-  reply.EndArray();
+  reply.list("inlines", [&] {
+    for (size_t depth = chain.size() - 1; depth > 0; --depth)
+      reply.object("", [&] { reply.frame_fields(chain[depth]); });
+  });
 }
 
 std::shared_ptr<symbols::ObjectFile> open_unchanged(const std::string& path, const Library& library,
@@ -128,8 +100,8 @@ std::string SymbolServer::symbolicate(const std::string& request) {
   json::Document document;
   Reply reply;
   const auto write_frame = [&](const Value* module, uint64_t offset, uint64_t index) {
-    reply.number("frame", index);
-    reply.field("module", text(element(module, 0)));
+    reply.integer("frame", index);
+    reply.text("module", text(element(module, 0)));
     reply.hex("module_offset", offset);
     const auto library = profile_.libraries.find(key_of(module));
     if (library == profile_.libraries.end() || !library->second.frames.contains(offset)) return;
@@ -138,33 +110,22 @@ std::string SymbolServer::symbolicate(const std::string& request) {
     if (function.size != 0) reply.hex("function_size", function.size);
     write_names(reply, library->second.frames.at(offset));
   };
-  reply.start_array("results");
-  for (const Value& job : elements(member(parse(request, document), "jobs"))) {
+  reply.objects("results", elements(member(parse(request, document), "jobs")), [&](const Value& job) {
     const Value* modules = member(&job, "memoryMap");
-    reply.StartObject();
-    reply.Key("found_modules");
-    reply.StartObject();
-    for (const Value& module : elements(modules)) {
-      reply.text(key_of(&module));
-      reply.Bool(profile_.libraries.contains(key_of(&module)));
-    }
-    reply.EndObject();
-    reply.start_array("stacks");
-    for (const Value& stack : elements(member(&job, "stacks"))) {
-      reply.StartArray();
-      uint64_t index = 0;
-      for (const Value& frame : elements(&stack)) {
-        reply.StartObject();
-        write_frame(element(modules, natural(element(&frame, 0))), natural(element(&frame, 1)).value_or(0),
-                    index++);
-        reply.EndObject();
+    reply.object("found_modules", [&] {
+      for (const Value& module : elements(modules))
+        reply.boolean(key_of(&module), profile_.libraries.contains(key_of(&module)));
+    });
+    reply.list("stacks", [&] {
+      for (const Value& stack : elements(member(&job, "stacks"))) {
+        uint64_t index = 0;
+        reply.objects("", elements(&stack), [&](const Value& frame) {
+          write_frame(element(modules, natural(element(&frame, 0))), natural(element(&frame, 1)).value_or(0),
+                      index++);
+        });
       }
-      reply.EndArray();
-    }
-    reply.EndArray();
-    reply.EndObject();
-  }
-  reply.EndArray();
+    });
+  });
   return reply.finish();
 }
 
@@ -180,8 +141,8 @@ std::string SymbolServer::source(const std::string& request) {
     fmt::print(stderr, "gyre: {} is newer than the profile, so its lines may have moved\n", printable(found));
   }
   Reply reply;
-  reply.field("file", path);
-  reply.field("source", file.text);
+  reply.text("file", path);
+  reply.text("source", file.text);
   return reply.finish();
 }
 
@@ -206,22 +167,22 @@ std::string SymbolServer::assembly(const std::string& request) {
   Reply reply;
   reply.hex("startAddress", start);
   reply.hex("size", bytes.size());
-  reply.field("arch", kArchitecture);
-  reply.start_array("instructions");
-  // The viewer shows offsets, so the targets of jumps must be offsets too.
-  for (const Instruction& instruction : disassemble(bytes, start)) {
-    reply.StartArray();
-    reply.Uint64(instruction.address - start);
-    reply.text(instruction.text);
-    reply.EndArray();
-  }
-  reply.EndArray();
+  reply.text("arch", kArchitecture);
+  reply.list("instructions", [&] {
+    // The viewer shows offsets, so the targets of jumps must be offsets too.
+    for (const Instruction& instruction : disassemble(bytes, start)) {
+      reply.list("", [&] {
+        reply.integer("", instruction.address - start);
+        reply.text("", instruction.text);
+      });
+    }
+  });
   return reply.finish();
 }
 
 std::string error_reply(const std::string& message) {
   Reply reply;
-  reply.field("error", valid_utf8(message));
+  reply.text("error", message);
   return reply.finish();
 }
 

@@ -25,11 +25,11 @@ std::string stack_text(const Graph& graph, uint32_t node) {
   return text;
 }
 
-void add_stack(JsonText& json, const Graph& graph, uint32_t node) {
+void add_stack(json::ObjectWriter& json, const Graph& graph, uint32_t node) {
   const auto functions = allocation_stack(graph, node);
   if (functions.empty()) return;
-  json.array("stack", [&] {
-    for (const std::string_view function : functions) json.item(function);
+  json.list("stack", [&] {
+    for (const std::string_view function : functions) json.text("", function);
   });
 }
 
@@ -56,18 +56,19 @@ std::string chain_text(const Snapshot& snapshot, const Chains& chains, const Cha
   return text + stack_text(graph, group.example);
 }
 
-void add_chain(JsonText& json, const Snapshot& snapshot, const Chains& chains, const ChainGroup& group) {
+void add_chain(json::ObjectWriter& json, const Snapshot& snapshot, const Chains& chains,
+               const ChainGroup& group) {
   const Graph& graph = snapshot.graph;
   json.text("root", chains.root(group.example));
-  json.number("count", group.count);
-  json.number("bytes", group.bytes);
-  json.array("steps", [&] {
+  json.integer("count", group.count);
+  json.integer("bytes", group.bytes);
+  json.list("steps", [&] {
     for (const Step& step : chains.steps(group.example)) {
-      json.item([&] {
-        if (step.skipped > 0) return json.number("skipped", step.skipped);
+      json.object("", [&] {
+        if (step.skipped > 0) return json.integer("skipped", step.skipped);
         json.text("class", display_name(graph, snapshot.classes, step.node));
         json.text("edge", edge_of(graph, step));
-        json.number("id", graph.node_id[step.node]);
+        json.integer("id", graph.node_id[step.node]);
       });
     }
   });
@@ -80,13 +81,14 @@ std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objec
   const auto shown =
       std::span(groups).first(std::min(groups.size(), view.rows(kChainsInText, kChainsInJson)));
   if (view.json) {
-    JsonText json;
-    json.number("objects", objects.size());
-    json.number("shapes", groups.size());
-    json.array("chains", [&] {
-      for (const ChainGroup& group : shown) json.item([&] { add_chain(json, snapshot, chains, group); });
+    json::ObjectWriter json;
+    json.integer("objects", objects.size());
+    json.integer("shapes", groups.size());
+    json.list("chains", [&] {
+      for (const ChainGroup& group : shown)
+        json.object("", [&] { add_chain(json, snapshot, chains, group); });
     });
-    return json.finish();
+    return json.finish() + "\n";
   }
   std::string text;
   for (const ChainGroup& group : shown) {

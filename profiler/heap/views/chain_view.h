@@ -1,7 +1,7 @@
 #pragma once
 
+#include "json/object_writer.h"
 #include "profiler/heap/chains.h"
-#include "profiler/heap/views/json_text.h"
 #include "profiler/heap/views/snapshot.h"
 
 namespace gyre::heap {
@@ -11,10 +11,11 @@ std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objec
 
 // One chain, for this view and others. In text, a run of like steps takes one line.
 std::string chain_text(const Snapshot& snapshot, const Chains& chains, const ChainGroup& group);
-void add_chain(JsonText& json, const Snapshot& snapshot, const Chains& chains, const ChainGroup& group);
+void add_chain(json::ObjectWriter& json, const Snapshot& snapshot, const Chains& chains,
+               const ChainGroup& group);
 
 // Where a node was allocated; nothing if that is not known.
 std::string stack_text(const Graph& graph, uint32_t node);
-void add_stack(JsonText& json, const Graph& graph, uint32_t node);
+void add_stack(json::ObjectWriter& json, const Graph& graph, uint32_t node);
 
 }  // namespace gyre::heap

@@ -93,10 +93,10 @@ std::string change_text(const Amount& before, const Amount& after) {
                      format_bytes(after.bytes), change.count, before.count, after.count);
 }
 
-void add_change(JsonText& json, const Amount& before, const Amount& after) {
+void add_change(json::ObjectWriter& json, const Amount& before, const Amount& after) {
   const auto add = [&](const Amount& amount) {
-    json.change("count", amount.count);
-    json.change("shallow", amount.bytes);
+    json.integer("count", amount.count);
+    json.integer("shallow", amount.bytes);
   };
   add(after - before);
   json.object("before", [&] { add(before); });
@@ -114,19 +114,19 @@ std::string diff_view(const Snapshot& before, const Snapshot& after, const ViewO
   for (Growth& growth : shown) find_holder(old_chains, chains, growth);
 
   if (view.json) {
-    JsonText json;
+    json::ObjectWriter json;
     add_change(json, total_of(before), total_of(after));
-    json.number("grown", grown.size());
-    json.array("classes", [&] {
+    json.integer("grown", grown.size());
+    json.list("classes", [&] {
       for (const Growth& growth : shown) {
-        json.item([&] {
+        json.object("", [&] {
           json.text("name", growth.name);
           add_change(json, growth.before, growth.after);
           json.object("chain", [&] { add_chain(json, after, chains, growth.holder); });
         });
       }
     });
-    return json.finish();
+    return json.finish() + "\n";
   }
   std::string text = fmt::format("In all: {}\n", change_text(total_of(before), total_of(after)));
   if (grown.empty()) text += "No class grew.\n";

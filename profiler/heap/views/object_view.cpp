@@ -25,23 +25,23 @@ class ObjectLists {
   ObjectLists(const Snapshot& snapshot, const ViewOptions& view)
       : tree(snapshot.graph), snapshot_(snapshot), graph_(snapshot.graph), most_(view.rows(kRowsInText)) {}
 
-  void add_members(JsonText& json, uint32_t node) const {
-    json.number("id", graph_.node_id[node]);
+  void add_members(json::ObjectWriter& json, uint32_t node) const {
+    json.integer("id", graph_.node_id[node]);
     json.text("class", display_name(graph_, snapshot_.classes, node));
     json.text("name", graph_.name_of(node));
-    json.number("shallow", graph_.node_size[node]);
-    json.number("retained", tree.retained[node]);
-    json.flag("leaked", snapshot_.paths().leaked[node]);
+    json.integer("shallow", graph_.node_size[node]);
+    json.integer("retained", tree.retained[node]);
+    json.boolean("leaked", snapshot_.paths().leaked[node]);
   }
 
-  void add_list(JsonText& json, const char* key, const std::vector<Row>& rows) const {
-    json.array(key, [&] {
+  void add_list(json::ObjectWriter& json, const char* key, const std::vector<Row>& rows) const {
+    json.list(key, [&] {
       for (const Row& row : biggest(rows)) {
-        json.item([&] {
+        json.object("", [&] {
           add_members(json, row.node);
           if (row.edge == kNone) return;
           json.text("edge", edge_label(graph_, row.edge));
-          json.flag("weak", is_weak(row));
+          json.boolean("weak", is_weak(row));
         });
       }
     });
@@ -88,11 +88,11 @@ std::string instances_view(const Snapshot& snapshot, const std::string& class_na
     return fmt::format("{} of {}\n\n{}", count_text(rows.size(), "instance"), printable(class_name),
                        lists.table(rows));
   }
-  JsonText json;
+  json::ObjectWriter json;
   json.text("class", class_name);
-  json.number("count", rows.size());
+  json.integer("count", rows.size());
   lists.add_list(json, "instances", rows);
-  return json.finish();
+  return json.finish() + "\n";
 }
 
 std::string object_view(const Snapshot& snapshot, uint32_t node, const ViewOptions& view) {
@@ -113,13 +113,13 @@ std::string object_view(const Snapshot& snapshot, uint32_t node, const ViewOptio
                        graph.node_id[dominator], count_text(held_by.size(), "reference"),
                        lists.table(held_by), count_text(holds.size(), "reference"), lists.table(holds));
   }
-  JsonText json;
+  json::ObjectWriter json;
   lists.add_members(json, node);
-  json.number("dominator", graph.node_id[dominator]);
+  json.integer("dominator", graph.node_id[dominator]);
   add_stack(json, graph, node);
   lists.add_list(json, "held_by", held_by);
   lists.add_list(json, "holds", holds);
-  return json.finish();
+  return json.finish() + "\n";
 }
 
 }  // namespace gyre::heap

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "json/object_writer.h"
 #include "platform/text.h"
 #include "profiler/heap/chains.h"
 #include "profiler/heap/class_sizes.h"
 #include "profiler/heap/reachable_sizes.h"
-#include "profiler/heap/views/json_text.h"
 #include "profiler/heap/views/table.h"
 
 namespace gyre::heap {
@@ -61,27 +61,27 @@ class Summary {
   }
 
   std::string json() const {
-    JsonText json;
-    json.number("nodes", graph_.node_count());
-    json.number("edges", graph_.edge_count());
-    json.number("bytes", total_.bytes);
+    json::ObjectWriter json;
+    json.integer("nodes", graph_.node_count());
+    json.integer("edges", graph_.edge_count());
+    json.integer("bytes", total_.bytes);
     json.object("leaked", [&] {
-      json.number("count", leaked_.count);
-      json.number("bytes", leaked_.bytes);
+      json.integer("count", leaked_.count);
+      json.integer("bytes", leaked_.bytes);
     });
-    json.array("classes", [&] {
-      for (const Row& row : std::span(rows_).first(shown_)) json.item([&] { add_members(json, row); });
+    json.list("classes", [&] {
+      for (const Row& row : std::span(rows_).first(shown_)) json.object("", [&] { add_members(json, row); });
     });
-    json.array("retainers", [&] {
+    json.list("retainers", [&] {
       for (const Retainer& retainer : retainers_) {
-        json.item([&] {
-          json.number("id", graph_.node_id[retainer.node]);
+        json.object("", [&] {
+          json.integer("id", graph_.node_id[retainer.node]);
           json.text("class", display_name(graph_, classes_, retainer.node));
-          json.number("retained", retainer.retained);
+          json.integer("retained", retainer.retained);
         });
       }
     });
-    return json.finish();
+    return json.finish() + "\n";
   }
 
  private:
@@ -144,14 +144,14 @@ class Summary {
     for (size_t i = 0; i < rows; ++i) rows_[i].reachable = sizes[i];
   }
 
-  void add_members(JsonText& json, const Row& row) const {
+  void add_members(json::ObjectWriter& json, const Row& row) const {
     json.text("name", name(row));
-    json.number("count", row.count);
-    json.number("shallow", row.shallow);
-    json.number("depth2", row.depth2);
-    json.number("reachable", row.reachable);
-    json.number("retained", row.retained);
-    json.number("leaked", row.leaked.count);
+    json.integer("count", row.count);
+    json.integer("shallow", row.shallow);
+    json.integer("depth2", row.depth2);
+    json.integer("reachable", row.reachable);
+    json.integer("retained", row.retained);
+    json.integer("leaked", row.leaked.count);
   }
 
   std::string retainers_text() const {
