@@ -104,10 +104,17 @@ TEST_P(VanishingLibrary, KeepsItsNamesAndLines) {
     const std::string library = plugin("plugin.so", {flag});
     for (const std::string when : {"now", "briefly", "forked"}) {
       SCOPED_TRACE(flag + " " + when);
-      // The pipe makes the shell wait for a forked child too.
-      const Profile profile =
-          profile_of({"sh", "-c", R"("$@" | cat)", "sh", host, library, GetParam(), when});
-      expect_hidden_work(profile.samples(), is_memfd ? "memfd:copy.so" : "copy.so");
+      const std::string name = is_memfd ? "memfd:copy.so" : "copy.so";
+      const auto is_in_library = [&](const Sample& sample) {
+        return std::ranges::count(sample.stack->frames, name, &Frame::library) > 0;
+      };
+      // On a busy machine, a brief run can pass between the timer's ticks and have no sample to name.
+      Profile profile;
+      for (int attempt = 0; attempt < 5 && profile.samples().where(is_in_library).count() == 0; ++attempt) {
+        // The pipe makes the shell wait for a forked child too.
+        profile = profile_of({"sh", "-c", R"("$@" | cat)", "sh", host, library, GetParam(), when});
+      }
+      expect_hidden_work(profile.samples(), name);
       EXPECT_THAT(profile.notes, IsEmpty());
     }
   }

@@ -8,7 +8,7 @@ int main(int count, char** arguments) {
   gyre_label_push("label (a:1)[0]");
   for (int i = 1; i < count; i++) {
     void (*entry)(int, int) = dlsym(dlopen(arguments[i], RTLD_NOW), "entry");
-    entry(25, 0);
+    entry(i == 1 ? 100 : 25, 0);  // the first few samples are far apart
   }
   return 0;
 }
