@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "platform/output_file.h"
+#include "json/allocator.h"
+#include "platform/sink.h"
 #include "platform/text.h"
 
 namespace gyre::gecko {
@@ -19,11 +20,16 @@ struct Milliseconds {
   int64_t nanoseconds;
 };
 
-// Streams the objects and tables of a Gecko profile to a file. Text may be any bytes, and numbers any
+inline Milliseconds milliseconds(double time) { return {std::llround(time * 1e6)}; }
+inline std::optional<Milliseconds> milliseconds(std::optional<double> time) {
+  return time ? std::optional(milliseconds(*time)) : std::nullopt;
+}
+
+// Streams the objects and tables of a Gecko profile to a sink. Text may be any bytes, and numbers any
 // value: what JSON cannot hold becomes U+FFFD and null.
 class Writer {
  public:
-  explicit Writer(OutputFile& file) : stream_{file}, json_(stream_) {}
+  explicit Writer(const Sink& sink) : stream_{sink}, json_(stream_) {}
 
   template <class Members>
   void object(Members members) {
@@ -103,15 +109,15 @@ class Writer {
       if (size == buffer.size()) Flush();
       buffer[size++] = byte;
     }
-    void Flush() { file.write({buffer.data(), std::exchange(size, 0)}); }
+    void Flush() { sink({buffer.data(), std::exchange(size, 0)}); }
 
-    OutputFile& file;
+    const Sink& sink;
     std::vector<char> buffer = std::vector<char>(1 << 16);
     size_t size = 0;
   };
 
   Stream stream_;
-  rapidjson::Writer<Stream> json_;
+  rapidjson::Writer<Stream, rapidjson::UTF8<>, rapidjson::UTF8<>, json::CheckedAllocator> json_;
 };
 
 }  // namespace gyre::gecko

@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <vector>
 
 #include "platform/error.h"
 
@@ -14,7 +15,9 @@ namespace gyre {
 
 std::string output_name(const std::string& path) { return path == "-" ? "the standard output" : path; }
 
-OutputFile::OutputFile(const std::string& path) : path_(output_name(path)) {
+OutputFile::OutputFile(const std::string& path) : OutputFile(path, path.ends_with(".gz")) {}
+
+OutputFile::OutputFile(const std::string& path, bool compresses) : path_(output_name(path)) {
   UniqueFd file;
   struct stat existing {};
   if (path == "-") {
@@ -30,17 +33,18 @@ OutputFile::OutputFile(const std::string& path) : path_(output_name(path)) {
     file.reset(mkostemp(temporary_.data(), O_CLOEXEC));
     if (file) fchmod(file.get(), 0600);  // whatever the umask
   }
-  open_stream(std::move(file));
+  open_stream(std::move(file), compresses);
 }
 
 OutputFile::OutputFile(UniqueFd file, std::string name) : path_(std::move(name)) {
-  open_stream(std::move(file));
+  open_stream(std::move(file), path_.ends_with(".gz"));
 }
 
-void OutputFile::open_stream(UniqueFd file) {
+void OutputFile::open_stream(UniqueFd file, bool compresses) {
   if (!file) fail_errno("cannot write {}", path_);
   // The fastest level, since the program may be waiting to exit; "T" writes the bytes as they are.
-  stream_ = gzdopen(file.release(), path_.ends_with(".gz") ? "wb1" : "wbT");
+  descriptor_ = file.release();
+  stream_ = gzdopen(descriptor_, compresses ? "wb1" : "wbT");
   if (stream_ == nullptr) throw std::bad_alloc();
   gzbuffer(stream_, 1 << 16);
 }
@@ -59,6 +63,23 @@ void OutputFile::commit() {
   if (temporary_.empty()) return;
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_errno("cannot write {}", path_);
   temporary_.clear();
+}
+
+void write_elsewhere(const std::string& path, const std::function<void(int)>& write) {
+  OutputFile file(path, /*compresses=*/false);
+  if (!file.temporary_.empty()) {
+    write(file.descriptor_);
+    return file.commit();
+  }
+  const UniqueFd memory = write_to_memory(path, [](OutputFile&) {});
+  write(memory.get());
+  std::vector<char> chunk(1 << 16);
+  for (ssize_t count = 0, offset = 0; (count = pread(memory.get(), chunk.data(), chunk.size(), offset)) != 0;
+       offset += count) {
+    if (count < 0) fail_errno("cannot write {}", path);
+    file.write({chunk.data(), static_cast<size_t>(count)});
+  }
+  file.commit();
 }
 
 UniqueFd write_to_memory(const std::string& name, const std::function<void(OutputFile&)>& write) {

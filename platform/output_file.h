@@ -30,13 +30,21 @@ class OutputFile {
   void commit();
 
  private:
-  void open_stream(UniqueFd file);
+  friend void write_elsewhere(const std::string& path, const std::function<void(int descriptor)>& write);
+
+  OutputFile(const std::string& path, bool compresses);
+  void open_stream(UniqueFd file, bool compresses);
 
   std::string path_;
   std::string target_;     // path_ with links followed
   std::string temporary_;  // empty when writing in place, and once committed
+  int descriptor_ = -1;    // owned by the stream
   gzFile_s* stream_ = nullptr;
 };
+
+// Makes a file as OutputFile does, but its bytes come from another process, to which `write` passes the
+// descriptor. That is always of a regular file, so a slow reader of a pipe cannot hold up the other process.
+void write_elsewhere(const std::string& path, const std::function<void(int descriptor)>& write);
 
 // A file without a path, to hand to another process. `name` is for errors.
 UniqueFd write_to_memory(const std::string& name, const std::function<void(OutputFile&)>& write);

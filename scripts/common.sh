@@ -12,7 +12,7 @@ build_packages=(
 # shellcheck disable=SC2034
 test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
-  chromium debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
+  chromium curl debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
   liburing-dev runsc time valgrind xz-utils
   bash-completion clang dpkg-dev dwz file git libc6-dbg man-db zsh
   heaptrack libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4

@@ -1,5 +1,6 @@
 // The collector's own process, which libgyre.so and `gyre record` start.
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -33,6 +34,9 @@ void start_afresh() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = std::min<rlim_t>(files.rlim_max, 1 << 16);
   setrlimit(RLIMIT_NOFILE, &files);
+
+  // By default this threshold rises as large blocks are freed, and the memory of dropped segments would stay.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
 
   // The few that it wants come through a signalfd. A full disk or a closed pipe is then just an error.
   sigset_t all;

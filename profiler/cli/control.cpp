@@ -2,10 +2,10 @@
 #include "profiler/collector/control.h"
 
 #include "platform/error.h"
+#include "platform/output_file.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/report_options.h"
-#include "profiler/collector/output.h"
 
 namespace gyre::cli {
 namespace {
@@ -33,14 +33,14 @@ int status(const Arguments& arguments) {
   return 0;
 }
 
-// The file is written here, so that it is this user's and its name is read from this directory.
+// The file is created here, so that it is this user's and its name is read from this directory.
 int dump(const Arguments& arguments) {
   const std::string path = arguments.value("output").value_or(
       fmt::format("gyre-{}-dump.json.gz", parse_pid(arguments.operands[0])));
   warn_if_named_as_report(path);
-  const Message reply = ask(arguments, "dump");
-  if (reply.descriptors.empty()) fail("the collector sent no profile");
-  collector::save_profile(reply.descriptors.front(), path);
+  write_elsewhere(path, [&](int file) {
+    collector::ask_collector(parse_pid(arguments.operands[0]), "dump " + path, file);
+  });
   fmt::print(stderr, "gyre: wrote {}\n", printable(path));
   return 0;
 }

@@ -1,21 +1,22 @@
-#include "profiler/report/diff.h"
+#include "profiler/report/diff/diff.h"
 
 #include "platform/error.h"
 #include "platform/text.h"
 #include "profiler/cli/report_options.h"
+#include "profiler/formats/gecko/reader.h"
 
 namespace gyre::cli {
 namespace {
 
 constexpr int kRegression = 1;
 
-report::Selection select_file(const gecko::Profile& profile, report::Filter filter, uint32_t file) {
+report::Selection select_file(const model::Profile& profile, report::Filter filter, uint32_t file) {
   filter.file = file;
   return {profile, std::move(filter)};
 }
 
 void write_diff(const Arguments& arguments, const report::Diff& diff,
-                const std::optional<report::Diff>& memory, const report::Sink& sink) {
+                const std::optional<report::Diff>& memory, const Sink& sink) {
   const auto top = top_from(arguments);
   if (format_from(arguments) == "svg") {
     diff.write_svg(arguments.number("min-percent", 0, 100), sink);
@@ -43,7 +44,7 @@ int run_diff(const Arguments& arguments) {
   options.drift_percent = arguments.number("drift", 0, 100).value_or(options.drift_percent);
   const report::Filter filter = filter_from(arguments);
 
-  const gecko::Profile profile = gecko::read_profiles(arguments.input_files());
+  const model::Profile profile = gecko::read_profiles(arguments.input_files());
   report::Selection(profile, filter).require_matches();
   const report::Selection before = select_file(profile, filter, 0);
   const report::Selection after = select_file(profile, filter, 1);
@@ -60,7 +61,7 @@ int run_diff(const Arguments& arguments) {
   require_data(before, options.metric);
   require_data(after, options.metric);
   const report::Diff diff(before, after, options);
-  write_output(arguments, [&](const report::Sink& sink) { write_diff(arguments, diff, memory, sink); });
+  write_output(arguments, [&](const Sink& sink) { write_diff(arguments, diff, memory, sink); });
 
   const auto [growth, function] = diff.largest_growth();
   if (!limit || growth <= *limit) return 0;

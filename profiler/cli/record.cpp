@@ -15,7 +15,7 @@
 #include "profiler/cli/wrapped_command.h"
 #include "profiler/collector/control.h"
 #include "profiler/collector/settings.h"
-#include "profiler/collector/streamer/summary.h"
+#include "profiler/formats/formats.h"
 #include "profiler/view/view.h"
 
 namespace gyre::cli {
@@ -174,7 +174,7 @@ int run(const Arguments& arguments) {
   export_settings(arguments);
   const std::string output = collector::read_settings().output;
   if (arguments.has("view") && output == "-") fail("--view needs a file, and not the standard output");
-  if (arguments.has("view") && collector::is_pprof(output))
+  if (arguments.has("view") && is_pprof(output))
     fmt::print(stderr, "gyre: --view cannot show {}, which will be pprof\n", printable(output));
   return pid ? record_process(parse_pid(*pid), arguments) : record_command(arguments, output == "-");
 }

@@ -1,13 +1,23 @@
-#include "profiler/report/report.h"
+#include "profiler/report/views/report.h"
 
 #include <unistd.h>
 
 #include "platform/error.h"
 #include "profiler/cli/report_options.h"
-#include "profiler/report/pprof.h"
+#include "profiler/formats/formats.h"
+#include "profiler/formats/gecko/reader.h"
+#include "profiler/report/views/pprof.h"
 
 namespace gyre::cli {
 namespace {
+
+std::vector<std::string> report_formats() {
+  std::vector<std::string> names;
+  for (const Format& format : all_formats()) {
+    if (format.is_report) names.emplace_back(format.name);
+  }
+  return names;
+}
 
 int run_report(const Arguments& arguments) {
   require_format(arguments, "json", {"text", "tree"});
@@ -30,21 +40,21 @@ int run_report(const Arguments& arguments) {
                                       .terminal = terminal_from(arguments)};
   const report::Filter filter = filter_from(arguments);
 
-  const gecko::Profile profile = gecko::read_profiles(arguments.input_files());
+  const model::Profile profile = gecko::read_profiles(arguments.input_files());
   const report::Selection selection(profile, filter);
   selection.require_matches();
   require_data(selection, options.metric);
   if (format == "folded" || format == "pprof" || options.inverted)
     selection.require_listable_stacks(options.metric);
   require_listable_allocations(arguments, selection);
-  write_output(arguments, [&](const report::Sink& sink) {
+  write_output(arguments, [&](const Sink& sink) {
     if (format == "text") report::write_summary(selection, options, sink);
     if (format == "tree") report::write_tree(selection, options, sink);
     if (format == "folded") report::write_folded(selection, options, sink);
     if (format == "svg") report::write_svg(selection, options, sink);
     if (format == "pprof") {
-      const std::string bytes = report::encode_pprof(selection, options.metric);
-      sink(output.ends_with(".gz") ? bytes : report::gzip(bytes));  // such a file compresses by itself
+      const auto write = [&](const Sink& plain) { report::write_pprof(selection, options.metric, plain); };
+      output.ends_with(".gz") ? write(sink) : write_gzip(sink, write);  // such a file compresses by itself
     }
   });
   return 0;
@@ -56,11 +66,7 @@ const Registration kReport({
     .operands = {"FILE", "Profiles from gyre, Firefox or perf; several are merged", 1, Operands::kMany},
     .options = with_report_options(
         {
-            {"format",
-             'f',
-             "FORMAT",
-             "The default is text, or follows the output's name",
-             {"text", "tree", "folded", "pprof", "svg"}},
+            {"format", 'f', "FORMAT", "The default is text, or follows the output's name", report_formats()},
             {"inverted", 0, "", "Go from the leaves to their callers"},
             {"by-thread", 0, "", "Begin each stack with its thread's name"},
             {"sort", 0, "ORDER", "The order of the functions (default: self)", {"self", "total"}},

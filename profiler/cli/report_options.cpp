@@ -7,7 +7,7 @@
 #include "platform/error.h"
 #include "platform/output_file.h"
 #include "platform/text.h"
-#include "profiler/collector/streamer/summary.h"
+#include "profiler/formats/formats.h"
 
 namespace gyre::cli {
 namespace {
@@ -22,15 +22,6 @@ std::optional<double> milliseconds_from(const Arguments& arguments, const std::s
 
 std::optional<std::string> output_from(const Arguments& arguments) {
   return arguments.value("output") == "-" ? std::nullopt : arguments.value("output");
-}
-
-std::string format_named_by(std::string_view path) {
-  static constexpr std::pair<std::string_view, const char*> kEndings[] = {
-      {".svg", "svg"}, {".folded", "folded"}, {".pb.gz", "pprof"}, {".pb", "pprof"}, {".pprof", "pprof"}};
-  for (const auto& [ending, format] : kEndings) {
-    if (path.ends_with(ending)) return format;
-  }
-  return "text";
 }
 
 }  // namespace
@@ -87,15 +78,17 @@ report::Terminal terminal_from(const Arguments& arguments) {
 }
 
 std::string format_from(const Arguments& arguments) {
-  return arguments.value("format").value_or(format_named_by(arguments.value("output").value_or("")));
+  const Format* named = format_named_by(arguments.value("output").value_or(""));
+  return arguments.value("format").value_or(
+      std::string(named != nullptr && named->is_report ? named->name : "text"));
 }
 
 void warn_if_named_as_report(const std::string& path) {
-  const std::string format = format_named_by(path);
-  if (format == "text" || collector::is_pprof(path)) return;
+  const Format* named = format_named_by(path);
+  if (named == nullptr || named->write_recording != nullptr) return;
   fmt::print(stderr,
              "gyre: despite its name, {} gets a profile in JSON; `gyre report --format {}` converts that\n",
-             printable(path), format);
+             printable(path), named->name);
 }
 
 void require_format(const Arguments& arguments, const std::string& option,
@@ -109,14 +102,15 @@ void require_format(const Arguments& arguments, const std::string& option,
 
 void require_data(const report::Selection& selection, const report::Metric& metric) {
   if (!metric.is_memory() || selection.has_allocations()) return;
-  const gecko::File& file = *selection.files().front();
+  const model::File& file = *selection.files().front();
   for (const std::string& note : file.notes) {
     if (note.find("allocations") != std::string::npos)
       fail("{} has no allocations: {}", file.path, printable(note));
   }
   const bool were_recorded =
-      std::ranges::any_of(selection.profile().threads, [&](const gecko::Thread& thread) {
-        return &selection.profile().files[thread.file] == &file && !thread.process.empty();
+      std::ranges::any_of(selection.profile().threads, [&](const model::Thread& thread) {
+        return &selection.profile().files[thread.file] == &file &&
+               selection.profile().records_allocations(thread);
       });
   fail("{} has no allocations: {}", file.path,
        were_recorded ? "none was sampled; try --alloc all" : "record it with --alloc on");
@@ -131,7 +125,7 @@ void require_listable_allocations(const Arguments& arguments, const report::Sele
   selection.require_listable_stacks(report::kLive);
 }
 
-void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write) {
+void write_output(const Arguments& arguments, const std::function<void(const Sink&)>& write) {
   const std::string path = arguments.value("output").value_or("-");
   for (const std::string& input : arguments.operands) {
     std::error_code missing;

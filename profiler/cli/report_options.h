@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profiler/cli/command.h"
-#include "profiler/report/page.h"
+#include "profiler/report/output/page.h"
 
 namespace gyre::cli {
 
@@ -28,6 +28,6 @@ void require_data(const report::Selection& selection, const report::Metric& metr
 void require_listable_allocations(const Arguments& arguments, const report::Selection& selection);
 
 // Gives `write` a sink that leads to --output, or else to the standard output.
-void write_output(const Arguments& arguments, const std::function<void(const report::Sink&)>& write);
+void write_output(const Arguments& arguments, const std::function<void(const Sink&)>& write);
 
 }  // namespace gyre::cli

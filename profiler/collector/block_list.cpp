@@ -9,7 +9,8 @@
 #include "platform/output_file.h"
 #include "platform/proc.h"
 #include "profiler/collector/control.h"
-#include "profiler/collector/streamer/allocation_markers.h"
+#include "profiler/collector/history/allocations.h"
+#include "profiler/collector/resolver/stack_resolver.h"
 
 namespace gyre::collector {
 namespace {

@@ -60,10 +60,11 @@ Collector::Collector(pid_t first_pid, Owner owner, Settings settings)
           {[this](pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
              join(pid, hello, std::move(descriptors));
            },
-           [this](const std::string& request, const Entrance::Client& client) { serve(request, client); }}) {
+           [this](const std::string& request, std::vector<UniqueFd> descriptors,
+                  const Entrance::Client& client) { serve(request, std::move(descriptors), client); }}) {
   recorder_.library_inbox().listen(invitation_);
   if (!settings_.listen_address.empty()) {
-    listener_.emplace(settings_.listen_address, [this](report::PprofKind kind, int64_t from, int64_t to) {
+    listener_.emplace(settings_.listen_address, [this](listen::ProfileKind kind, int64_t from, int64_t to) {
       return scrape(kind, from, to);
     });
     // With port 0 there is no other way to know it.

@@ -42,9 +42,9 @@ class Collector {
   void handle(const Request& request);
   void handle_signal(const Request& request);
   void handle_dump(const Request& request);
-  void serve(const std::string& request, const Entrance::Client& client);
+  void serve(const std::string& request, std::vector<UniqueFd> descriptors, const Entrance::Client& client);
   Recording::Outcome list_blocks(const std::string& pid);
-  std::string scrape(report::PprofKind kind, int64_t from, int64_t to);
+  std::string scrape(listen::ProfileKind kind, int64_t from, int64_t to);
   // Until the returned function is called with the reply, the client is told that one is on its way.
   std::function<void(char status, const std::string& text, int descriptor)> promise_reply(
       const Entrance::Client& client);

@@ -74,7 +74,8 @@ void Collector::handle_dump(const Request& request) {
   }
 }
 
-void Collector::serve(const std::string& request, const Entrance::Client& client) {
+void Collector::serve(const std::string& request, std::vector<UniqueFd> descriptors,
+                      const Entrance::Client& client) {
   for (const Request& earlier : recorder_.poll()) handle(earlier);
   const auto reply = promise_reply(client);
   const auto pass_on = [reply](const Recording::Outcome& outcome) {
@@ -92,8 +93,8 @@ void Collector::serve(const std::string& request, const Entrance::Client& client
     reply(kOk, was_recording ? "it was recording already" : "recording", -1);
   } else if (request == "stop") {
     recording_.is_recording() ? recording_.stop(clock::now(), pass_on) : reply(kOk, "", -1);
-  } else if (request == "dump") {
-    recording_.dump(pass_on);
+  } else if (request.starts_with("dump ") && descriptors.size() == 1) {
+    recording_.dump(std::move(descriptors.front()), request.substr(request.find(' ') + 1), pass_on);
   } else if (request.starts_with("blocks ")) {
     pass_on(list_blocks(request.substr(request.find(' ') + 1)));
   } else if (request.starts_with("block stacks ")) {
@@ -123,16 +124,19 @@ Recording::Outcome Collector::list_blocks(const std::string& pid) try {
 }
 
 // On one of the listener's threads.
-std::string Collector::scrape(report::PprofKind kind, int64_t from, int64_t to) {
-  auto taken = std::make_shared<std::packaged_task<std::pair<Snapshot, RecordingFacts>()>>([this, from, to] {
-    if (!recording_.is_recording()) fail("nothing is being recorded; start it with `gyre start`");
-    for (const Request& request : recorder_.poll()) handle(request);
-    return std::pair(recording_.snapshot_of(from, to), recording_.facts());
-  });
+std::string Collector::scrape(listen::ProfileKind kind, int64_t from, int64_t to) {
+  auto taken =
+      std::make_shared<std::packaged_task<std::pair<Snapshot, RecordingFacts>()>>([this, kind, from, to] {
+        if (!recording_.is_recording()) fail("nothing is being recorded; start it with `gyre start`");
+        for (const Request& request : recorder_.poll()) handle(request);
+        const bool is_heap = kind == listen::ProfileKind::kHeap;
+        return std::pair(recording_.snapshot_of(is_heap ? to : from, to, is_heap), recording_.facts());
+      });
   auto result = taken->get_future();
   loop_.post([taken = std::move(taken)] { (*taken)(); });
   const auto [snapshot, facts] = result.get();
-  return report::gecko_to_pprof(path_of_descriptor(write_profile_to_memory(snapshot, facts)), kind);
+  return kind == listen::ProfileKind::kCpu ? cpu_scrape(snapshot, facts)
+                                           : heap_scrape(snapshot, facts, recorder_.allocation_totals());
 }
 
 }  // namespace gyre::collector

@@ -82,9 +82,9 @@ UniqueFd connect_to_collector(pid_t pid) {
 
 }  // namespace
 
-Message ask_collector(pid_t pid, const std::string& request) {
+Message ask_collector(pid_t pid, const std::string& request, int descriptor) {
   const UniqueFd socket = unless_it_ends(pid, [&] { return connect_to_collector(pid); });
-  send_message(socket.get(), request);
+  send_message(socket.get(), request, descriptor);
   return await_reply(socket.get(), peer_credentials(socket.get()).pid);
 }
 

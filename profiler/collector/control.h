@@ -25,7 +25,7 @@ constexpr int kOwnerDescriptor = 3;
 std::optional<buffer::ChannelName> collector_of(pid_t pid);
 
 // Sends `request` to that collector. Throws an Error if there is none, or if it refuses.
-Message ask_collector(pid_t pid, const std::string& request);
+Message ask_collector(pid_t pid, const std::string& request, int descriptor = -1);
 
 // Waits for a reply, and returns it without its first byte. Throws an Error for a failure, or once the
 // collector makes no progress.

@@ -48,7 +48,7 @@ bool Entrance::hear(const Client& client) {
     if (hello.secret == secret_ && peer.pid > 0)
       handlers_.join(peer.pid, hello, std::move(message->descriptors));
   } else if (peer.uid == geteuid() || peer.uid == 0) {
-    handlers_.serve(message->bytes, client);
+    handlers_.serve(message->bytes, std::move(message->descriptors), client);
   } else {
     send_message(client->get(), fmt::format("{}the recording belongs to another user", kFailed));
   }

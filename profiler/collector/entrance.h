@@ -16,7 +16,7 @@ class Entrance {
   using Client = std::shared_ptr<UniqueFd>;
   struct Handlers {
     std::function<void(pid_t, const buffer::Hello&, std::vector<UniqueFd>)> join;
-    std::function<void(const std::string& request, const Client&)> serve;
+    std::function<void(const std::string& request, std::vector<UniqueFd>, const Client&)> serve;
   };
   static constexpr int kBatchSize = 256;
   static constexpr int kBatchesInQueue = SOMAXCONN / kBatchSize + 1;

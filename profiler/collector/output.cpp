@@ -5,7 +5,9 @@
 #include <ctime>
 
 #include "platform/error.h"
-#include "profiler/report/pprof.h"
+#include "profiler/formats/formats.h"
+#include "profiler/formats/pprof/encoder.h"
+#include "profiler/formats/pprof/stream_writer.h"
 
 namespace gyre::collector {
 namespace {
@@ -37,12 +39,7 @@ std::string OutputNames::expand(int number) const {
 }
 
 std::string with_suffix(std::string name, const std::string& suffix) {
-  const size_t start = name.rfind('/') + 1;
-  size_t extension = name.size();
-  for (const std::string_view part : {".gz", ".json", ".pb"}) {
-    if (std::string_view(name).substr(start, extension - start).ends_with(part)) extension -= part.size();
-  }
-  return name.insert(extension, suffix);
+  return name.insert(extension_start(name), suffix);
 }
 
 std::string OutputNames::next() {
@@ -61,37 +58,37 @@ void OutputNames::check() const {
 }
 
 Summary write_profile(const Snapshot& snapshot, const RecordingFacts& facts, const std::string& path) {
-  Summary summary;
-  if (is_pprof(path)) {
-    save_profile(write_profile_to_memory(snapshot, facts, &summary), path);
-  } else {
-    OutputFile file(path);
-    summary = stream_profile(snapshot, facts, file);
-    file.commit();
-  }
+  OutputFile file(path);
+  Summary summary = write_profile(snapshot, facts, path, file);
+  file.commit();
   return summary;
 }
 
-UniqueFd write_profile_to_memory(const Snapshot& snapshot, const RecordingFacts& facts, Summary* summary) {
-  return write_to_memory("a profile in memory", [&](OutputFile& file) {
-    Summary written = stream_profile(snapshot, facts, file);
-    if (summary != nullptr) *summary = std::move(written);
-  });
+Summary write_profile(const Snapshot& snapshot, const RecordingFacts& facts, const std::string& name,
+                      OutputFile& file) {
+  SnapshotStream stream(snapshot, facts);
+  recording_format(name).write_recording(stream, [&](std::string_view bytes) { file.write(bytes); });
+  return stream.summary();
 }
 
-std::string path_of_descriptor(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
+std::string cpu_scrape(const Snapshot& snapshot, const RecordingFacts& facts) {
+  SnapshotStream stream(snapshot, facts);
+  return gzip_of([&](const Sink& sink) { pprof::write_cpu_profile(stream, sink); });
+}
 
-void save_profile(const UniqueFd& json, const std::string& path) {
-  if (is_pprof(path))
-    return report::gecko_to_pprof_file(path_of_descriptor(json), path, report::PprofKind::kCpu);
-  OutputFile file(path);
-  std::vector<char> chunk(1 << 16);
-  for (ssize_t count = 0, offset = 0; (count = pread(json.get(), chunk.data(), chunk.size(), offset)) != 0;
-       offset += count) {
-    if (count < 0) fail_errno("cannot read the profile for {}", path);
-    file.write({chunk.data(), static_cast<size_t>(count)});
-  }
-  file.commit();
+// As in Go, the profile is of the present instant. Pyroscope drops one whose time is an hour old.
+std::string heap_scrape(const Snapshot& snapshot, const RecordingFacts& facts, AllocationTotals& totals) {
+  SnapshotStream stream(snapshot, facts);
+  return gzip_of([&](const Sink& sink) {
+    pprof::Encoder encoder(sink);
+    encoder.describe_heap();
+    encoder.set_default_type("inuse_space");
+    totals.write(encoder);
+    pprof::add_live_blocks(stream, encoder);
+    encoder.add_notes_and_losses(stream.profile().files.front());
+    encoder.set_time(stream.profile().files.front().epoch, 0);
+    encoder.finish();
+  });
 }
 
 }  // namespace gyre::collector

@@ -4,8 +4,9 @@
 
 #include <string>
 
-#include "platform/unique_fd.h"
-#include "profiler/collector/streamer/profile_streamer.h"
+#include "platform/output_file.h"
+#include "profiler/collector/resolver/allocation_totals.h"
+#include "profiler/collector/resolver/snapshot_stream.h"
 
 namespace gyre::collector {
 
@@ -33,15 +34,13 @@ class OutputNames {
   std::string last_;
 };
 
-// As Gecko JSON, or as pprof if the name ends in ".pb.gz". Throws an Error.
+// In the format that the name asks for: see recording_format. These throw an Error, or std::bad_alloc.
 Summary write_profile(const Snapshot& snapshot, const RecordingFacts& facts, const std::string& path);
+Summary write_profile(const Snapshot& snapshot, const RecordingFacts& facts, const std::string& name,
+                      OutputFile& file);
 
-// Plain Gecko JSON in a file that has no name, and a path by which this process can open such a file.
-UniqueFd write_profile_to_memory(const Snapshot& snapshot, const RecordingFacts& facts,
-                                 Summary* summary = nullptr);
-std::string path_of_descriptor(const UniqueFd& file);
-
-// Writes plain Gecko JSON again under a name, in the form that the name asks for.
-void save_profile(const UniqueFd& json, const std::string& path);
+// The answers to scrapers, as gzip pprof. The window of a heap's snapshot is one instant.
+std::string cpu_scrape(const Snapshot& snapshot, const RecordingFacts& facts);
+std::string heap_scrape(const Snapshot& snapshot, const RecordingFacts& facts, AllocationTotals& totals);
 
 }  // namespace gyre::collector

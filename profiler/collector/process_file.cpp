@@ -1,16 +1,18 @@
 #include "profiler/collector/process_file.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "platform/error.h"
 #include "platform/proc.h"
-#include "profiler/collector/output.h"
+#include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::collector {
 namespace {
@@ -59,18 +61,27 @@ ProcessFile::ProcessFile(pid_t pid, const std::string& path)
 
 bool ProcessFile::is_of_another_user() const { return uid_ != geteuid() && uid_ != 0; }
 
-void ProcessFile::write_as_process(const std::function<void(const std::string&)>& write) const {
-  const ScopedIdentity identity(uid_, gid_);
-  if (root_ == nullptr) return write(path_);
-  const open_how how{O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_IN_ROOT};
-  const fs::path path = path_;
-  const UniqueFd directory(
-      static_cast<int>(syscall(SYS_openat2, root_->get(), path.parent_path().c_str(), &how, sizeof how)));
-  if (!directory) fail_errno("cannot write {}", path_);
-  const fs::path file = fs::path(path_of_descriptor(directory)) / path.filename();
-  if (fs::is_symlink(file))
-    fail("cannot write {}: it is a link, which could lead out of the process's root", path_);
-  write(file);
+void ProcessFile::write(const std::function<void(const std::string&, OutputFile&)>& write) const {
+  std::optional<ScopedIdentity> identity(std::in_place, uid_, gid_);
+  fs::path path = path_;
+  UniqueFd directory;
+  if (root_ != nullptr) {
+    const open_how how{O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_IN_ROOT};
+    directory.reset(
+        static_cast<int>(syscall(SYS_openat2, root_->get(), path.parent_path().c_str(), &how, sizeof how)));
+    if (!directory) fail_errno("cannot write {}", path_);
+    path = symbols::path_of_descriptor(directory.get()) / path.filename();
+    if (fs::is_symlink(path))
+      fail("cannot write {}: it is a link, which could lead out of the process's root", path_);
+  }
+  OutputFile file(path);
+  {
+    // After a failure too, since the file's destructor removes a name that the process could redirect.
+    const absl::Cleanup become_process = [&] { identity.emplace(uid_, gid_); };
+    identity.reset();
+    write(path_, file);
+  }
+  file.commit();
 }
 
 }  // namespace gyre::collector

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "platform/unique_fd.h"
+#include "platform/output_file.h"
 
 namespace gyre::collector {
 
@@ -19,8 +19,9 @@ class ProcessFile {
 
   bool is_of_another_user() const;
 
-  // Calls `write` with a path for the file, as the process's user. Only the calling thread changes user.
-  void write_as_process(const std::function<void(const std::string&)>& write) const;
+  // Creates and commits the file as the process's user; only the calling thread changes user. `write` runs in
+  // between with the collector's own rights, which it needs to read symbols.
+  void write(const std::function<void(const std::string& name, OutputFile&)>& write) const;
 
  private:
   uid_t uid_;

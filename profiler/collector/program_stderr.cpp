@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-#include "profiler/collector/output.h"
+#include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::collector {
 
@@ -23,8 +23,9 @@ void ProgramStderr::let_go() {
 }
 
 bool ProgramStderr::write(const std::string& text) const {
-  const UniqueFd reopened(
-      held_ ? -1 : open(path_of_descriptor(path_).c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  const UniqueFd reopened(held_ ? -1
+                                : open(symbols::path_of_descriptor(path_.get()).c_str(),
+                                       O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   pollfd file{(held_ ? held_ : reopened).get(), POLLOUT, 0};
   return poll(&file, 1, 0) == 1 && ::write(file.fd, text.data(), text.size()) > 0;
 }

@@ -8,7 +8,6 @@
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
-#include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/census.h"
 #include "profiler/collector/sources/ledger_events.h"
 
@@ -87,7 +86,7 @@ void Recorder::take_in(pid_t pid, const buffer::Hello& hello, std::vector<Unique
   }
   auto process = std::make_shared<LiveProcess>(settings_, module_cache_, pid, hello, std::move(descriptors));
   if (settings_.allocation_distance != 0)
-    process->allocations = AllocationReader::open(std::move(allocations), *process, settings_, notes_);
+    process->allocations = AllocationReader::open(std::move(allocations), *process, allocation_pool_, notes_);
   if (const auto earlier = processes_.find(pid); earlier != processes_.end()) {
     earlier->second->info->replaced = true;
     retire(earlier->second, process->info->start);
@@ -120,7 +119,8 @@ void Recorder::retire(const std::shared_ptr<LiveProcess>& process, int64_t time)
   if (const auto reader = std::exchange(process->allocations, nullptr)) {
     const auto last = process->info->allocations = capture_allocations(*reader, process->info->end);
     history_.current().track(process->main_thread().info);
-    if (last) history_.current().charge(last->stacks.bytes() + last->lifetimes.capacity() * sizeof(Lifetime));
+    if (last) history_.current().charge(last->bytes());
+    allocation_totals_.add(*process->info);
   }
   for (auto& [tid, thread] : process->threads) {
     if (thread.info->end == 0) thread.info->end = process->info->end;
@@ -339,7 +339,7 @@ void Recorder::begin_window(int64_t time) {
   }
 }
 
-Snapshot Recorder::snapshot(const Window& window) {
+Snapshot Recorder::snapshot(const Window& window, bool with_allocations) {
   memory_.prepare_to_write();
   Snapshot snapshot = history_.snapshot(window);
   snapshot.losses[Loss::kProcessesNotSampled] += expected_programs_.count_missing(snapshot.window);
@@ -349,8 +349,12 @@ Snapshot Recorder::snapshot(const Window& window) {
     });
     const auto live = processes_.find(process.info.pid);
     if (live == processes_.end()) continue;
-    if (live->second->allocations && live->second->info->serial == process.info.serial)
-      process.info.allocations = capture_allocations(*live->second->allocations, snapshot.window.to);
+    if (with_allocations && live->second->allocations && live->second->info->serial == process.info.serial) {
+      const auto captured = process.info.allocations =
+          capture_allocations(*live->second->allocations, snapshot.window.to);
+      if (captured) history_.count_while_held(captured, captured->bytes());
+      allocation_totals_.add(process.info);
+    }
     absl::flat_hash_map<uint64_t, const LiveThread*> by_serial;
     for (const auto& [tid, thread] : live->second->threads) by_serial[thread.info->serial] = &thread;
     for (Snapshot::Thread& thread : process.threads) {

@@ -5,10 +5,12 @@
 #include "platform/event_loop.h"
 #include "profiler/collector/memory_budget.h"
 #include "profiler/collector/poll_pace.h"
+#include "profiler/collector/resolver/allocation_totals.h"
+#include "profiler/collector/resolver/snapshot_stream.h"
+#include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/counters.h"
 #include "profiler/collector/sources/expected_programs.h"
 #include "profiler/collector/sources/wait_sampler.h"
-#include "profiler/collector/streamer/profile_streamer.h"
 
 namespace gyre::collector {
 
@@ -47,13 +49,14 @@ class Recorder {
   // Ends the current segment, with all waits up to now in it. Returns the time.
   int64_t seal();
   // Of what has been sealed.
-  Snapshot snapshot(const Window& window);
+  Snapshot snapshot(const Window& window, bool with_allocations = true);
   // Tells that the window of the next file begins.
   void begin_window(int64_t time);
   RecordingFacts facts() const;
 
   RecordDecoder& decoder() { return decoder_; }
   LibraryInbox& library_inbox() { return module_cache_.inbox; }
+  AllocationTotals& allocation_totals() { return allocation_totals_; }
   History& history() { return history_; }
   PerfClocks& perf_clocks() { return perf_clocks_; }
   MemoryBudget& memory() { return memory_; }
@@ -85,6 +88,10 @@ class Recorder {
   Counters counters_{settings_, decoder_, notes_};
   PerfClocks perf_clocks_;
   ModuleCache module_cache_{notes_};
+  AllocationPool allocation_pool_{settings_, [this] {
+                                    for (const auto& [pid, process] : processes_) drain(process);
+                                  }};
+  AllocationTotals allocation_totals_{settings_.history_bytes};
   std::map<pid_t, std::shared_ptr<LiveProcess>> processes_;
   std::vector<Request> requests_;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/error.h"
 #include "platform/memory_reserve.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
@@ -99,8 +100,10 @@ void Recording::write_so_far(Done done) {
 
 void Recording::rotate() {
   const int64_t now = recorder_.seal();
+  // Taking the snapshot may drain the rings, and so begin further segments.
+  const uint64_t first_segment = recorder_.history().current().serial;
   write_window(now, {});
-  window_ = {now, 0, recorder_.history().current().serial};
+  window_ = {now, 0, first_segment};
   recorder_.begin_window(now);
   window_path_.clear();
   rotate_at_ += ((now - rotate_at_) / settings_.rotation + 1) * settings_.rotation;
@@ -113,9 +116,10 @@ RecordingFacts Recording::facts() const {
   return facts;
 }
 
-Snapshot Recording::snapshot_of(int64_t from, int64_t to) {
+Snapshot Recording::snapshot_of(int64_t from, int64_t to, bool with_allocations) {
   const int64_t now = recorder_.seal();
-  return recorder_.snapshot({std::max(from, recorder_.history().oldest_time()), std::min(to, now)});
+  return recorder_.snapshot({std::max(from, recorder_.history().oldest_time()), std::min(to, now)},
+                            with_allocations);
 }
 
 void Recording::write_window(int64_t to, Done done) {
@@ -164,7 +168,7 @@ std::string Recording::write_file(Snapshot snapshot, RecordingFacts facts, const
 
 // If there is none, `done` has been told why.
 std::optional<Snapshot> Recording::snapshot_to_dump(const Done& done) {
-  if (!is_recording() || writes_under_way_ > 4 * kMostWritesUnderWay) {
+  if (!is_recording() || writes_under_way_ > 4 * kMostWritesUnderWay || recorder_.history().is_crowded()) {
     done({is_recording() ? "the collector is busy with earlier files"
                          : "nothing is being recorded; start it with `gyre start`"});
     return std::nullopt;
@@ -174,14 +178,21 @@ std::optional<Snapshot> Recording::snapshot_to_dump(const Done& done) {
   return recorder_.snapshot(window);
 }
 
-void Recording::dump(Done done) {
+void Recording::dump(UniqueFd file, const std::string& name, Done done) {
   auto snapshot = snapshot_to_dump(done);
   if (!snapshot) return;
   in_background(
-      [snapshot = std::move(*snapshot), facts = facts()]() mutable {
-        return Outcome{"", "", write_within_memory(snapshot, facts, [&] {
-                         return write_profile_to_memory(snapshot, facts);
-                       })};
+      [file = std::make_shared<UniqueFd>(std::move(file)), name, snapshot = std::move(*snapshot),
+       facts = facts()]() mutable {
+        return write_within_memory(snapshot, facts, [&] {
+          // An earlier try may have left a part.
+          if (ftruncate(file->get(), 0) != 0 || lseek(file->get(), 0, SEEK_SET) != 0)
+            fail_errno("cannot write {}", name);
+          OutputFile output(UniqueFd(dup(file->get())), name);
+          write_profile(snapshot, facts, name, output);
+          output.commit();
+          return Outcome{};
+        });
       },
       std::move(done));
 }
@@ -194,10 +205,13 @@ void Recording::dump_for_process(pid_t pid, const ProcessFile& file, Done done) 
     std::erase_if(snapshot->processes,
                   [&](const Snapshot::Process& process) { return process.info.pid != pid; });
   in_background(
-      [file, snapshot = std::move(*snapshot), facts = facts()] {
-        const UniqueFd memory = write_profile_to_memory(snapshot, facts);
-        file.write_as_process([&](const std::string& path) { save_profile(memory, path); });
-        return Outcome{};
+      [file, snapshot = std::move(*snapshot), facts = facts()]() mutable {
+        return write_within_memory(snapshot, facts, [&] {
+          file.write([&](const std::string& name, OutputFile& output) {
+            write_profile(snapshot, facts, name, output);
+          });
+          return Outcome{};
+        });
       },
       std::move(done));
 }

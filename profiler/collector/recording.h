@@ -30,10 +30,10 @@ class Recording {
   // Writes the file as it stands. The recording goes on, and a later write replaces it.
   void write_so_far(Done done = {});
 
-  // Each writes what has been recorded, to memory or to a file, and the recording goes on.
-  void dump(Done done);
+  // Each writes what has been recorded, and the recording goes on. `name` tells the format of `file`.
+  void dump(UniqueFd file, const std::string& name, Done done);
   void dump_for_process(pid_t pid, const ProcessFile& file, Done done);
-  Snapshot snapshot_of(int64_t from, int64_t to);
+  Snapshot snapshot_of(int64_t from, int64_t to, bool with_allocations);
   RecordingFacts facts() const;
 
   // Does what is due by the clock, and returns when the next thing will be.

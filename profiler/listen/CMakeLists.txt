@@ -1,1 +1,1 @@
-gyre_add_library(gyre_listen gyre_report gyre_platform PkgConfig::httplib)
+gyre_add_library(gyre_listen gyre_platform PkgConfig::httplib)

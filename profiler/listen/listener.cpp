@@ -18,8 +18,6 @@
 namespace gyre::listen {
 namespace {
 
-using report::PprofKind;
-
 constexpr int64_t kSecond = 1'000'000'000;
 constexpr int kDefaultSeconds = 30;
 constexpr int64_t kRequestTime = 5 * kSecond;
@@ -192,21 +190,22 @@ class Listener::Server : SavedSigpipe, httplib::Server {
     const int64_t to = from + seconds * kSecond;
     if (!connection->sleep_until(to))
       return refuse(response, 503, "profiling ended before the time was over");
-    send_profile(PprofKind::kCpu, from, to, response);
+    send_profile(ProfileKind::kCpu, from, to, response);
   }
 
   void serve_heap(const httplib::Request& request, httplib::Response& response) {
     if (request.has_param("seconds"))
       return refuse(response, 400,
                     "the heap profile takes no seconds: fetch two, and compare them with -base");
-    send_profile(PprofKind::kHeap, 0, monotonic_ns(), response);
+    send_profile(ProfileKind::kHeap, 0, monotonic_ns(), response);
   }
 
-  void send_profile(PprofKind kind, int64_t from, int64_t to, httplib::Response& response) {
+  void send_profile(ProfileKind kind, int64_t from, int64_t to, httplib::Response& response) {
     const std::lock_guard lock(source_mutex_);
     if (stopping_) return refuse(response, 503, "profiling has ended");
     try {
-      response.set_content(source_(kind, from, to), "application/octet-stream");
+      response.body = source_(kind, from, to);
+      response.set_header("Content-Type", "application/octet-stream");
       response.set_header("Content-Disposition", "attachment; filename=\"profile.pb.gz\"");
     } catch (const std::exception& error) {
       refuse(response, 500, error.what());

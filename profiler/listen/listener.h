@@ -5,9 +5,9 @@
 #include <memory>
 #include <string>
 
-#include "profiler/report/pprof.h"
-
 namespace gyre::listen {
+
+enum class ProfileKind : uint8_t { kCpu, kHeap };
 
 // Serves /debug/pprof/ as a Go program does, from threads of its own that block every signal.
 class Listener {
@@ -18,7 +18,7 @@ class Listener {
   // Returns a gzip pprof profile of a time range on CLOCK_MONOTONIC. The range is over by then, and for
   // the heap it begins at 0. It is called from the listener's threads, by one at a time, and never waits
   // for a client. The text of an exception goes to the client.
-  using Source = std::function<std::string(report::PprofKind kind, int64_t from_ns, int64_t to_ns)>;
+  using Source = std::function<std::string(ProfileKind kind, int64_t from_ns, int64_t to_ns)>;
 
   // `address` is PORT or :PORT, which mean loopback, or HOST:PORT. Port 0 is any free one.
   // Throws an Error if it cannot listen there.

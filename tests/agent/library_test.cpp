@@ -98,6 +98,15 @@ void expect_includes(const std::string& directory, const Strings& allowed) {
 TEST(Layout, EachPartImportsOnlyWhatItMay) {
   expect_includes("platform", {"platform/"});
   expect_includes("json", {"platform/", "json/"});
+  expect_includes("profiler/model", {"platform/", "profiler/model/"});
+  expect_includes("profiler/formats",
+                  {"platform/", "json/", "profiler/model/", "profiler/symbols/", "profiler/formats/"});
+  // Each folder of the reports may import those before it, so they have no cycle.
+  Strings below = {"platform/", "json/", "profiler/model/", "profiler/formats/", "flame_graph.js.inc"};
+  for (const std::string folder : {"selection/", "tree/", "output/", "views/", "diff/"}) {
+    below.push_back("profiler/report/" + folder);
+    expect_includes(below.back(), below);
+  }
   expect_includes("platform/signal_safe", {"platform/signal_safe/", "platform/x86_64/"});
   expect_includes("profiler/buffer", {"platform/signal_safe/", "profiler/buffer/"});
   expect_includes("profiler/agent",

@@ -1,4 +1,4 @@
-#include "profiler/collector/streamer/summary.h"
+#include "profiler/collector/resolver/summary.h"
 
 #include <gmock/gmock.h>
 
@@ -10,8 +10,8 @@ using testing::HasSubstr;
 TEST(Summary, CountsOneInTheSingular) {
   Summary summary;
   summary.running_rows = 1;
-  summary.losses[Loss::kStackCut] = 1;
-  summary.losses[Loss::kProcessesNotSampled] = 2;
+  summary.losses[model::Loss::kStackCut] = 1;
+  summary.losses[model::Loss::kProcessesNotSampled] = 2;
   EXPECT_THAT(describe(summary, "a.json", "perf", {}),
               testing::AllOf(HasSubstr(" 1 sample in"), HasSubstr("lost: 1 stack cut"),
                              HasSubstr("; 2 processes not sampled\n")));

@@ -1,4 +1,4 @@
-#include "profiler/collector/streamer/wait_placement.h"
+#include "profiler/collector/resolver/wait_placement.h"
 
 #include <gmock/gmock.h>
 

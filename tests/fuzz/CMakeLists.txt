@@ -1,8 +1,9 @@
 # The readers are built again under AddressSanitizer. What they call comes from the usual libraries.
 set(profiler ${PROJECT_SOURCE_DIR}/profiler)
 file(GLOB_RECURSE parts CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/json/*.cpp ${profiler}/symbols/*.cpp ${profiler}/heap/formats/*.cpp)
-list(FILTER parts EXCLUDE REGEX "/(v8_writer|debuginfod|jit_symbols|growing_file)\\.cpp$")
+  ${PROJECT_SOURCE_DIR}/json/*.cpp ${profiler}/symbols/*.cpp ${profiler}/heap/formats/*.cpp
+  ${profiler}/model/*.cpp ${profiler}/formats/gecko/*.cpp)
+list(FILTER parts EXCLUDE REGEX "/([a-z0-9]+_writer|catalogue|frame_table|debuginfod|jit_symbols|growing_file)\\.cpp$")
 add_library(sanitized_readers OBJECT ${parts}
   ${PROJECT_SOURCE_DIR}/platform/input_file.cpp ${profiler}/heap/graph_builder.cpp)
 target_link_libraries(sanitized_readers PUBLIC gyre_heap gyre_report)

@@ -7,10 +7,11 @@
 #include <cstring>
 
 #include "platform/error.h"
+#include "profiler/formats/gecko/reader.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/views/chain_view.h"
 #include "profiler/heap/views/summary_view.h"
-#include "profiler/report/report.h"
+#include "profiler/report/views/report.h"
 #include "profiler/symbols/jit/jitdump.h"
 #include "profiler/symbols/jit/perf_map.h"
 #include "profiler/symbols/object_file.h"

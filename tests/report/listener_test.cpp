@@ -13,7 +13,6 @@ namespace gyre::test {
 namespace {
 
 using listen::Listener;
-using report::PprofKind;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::StartsWith;
@@ -49,11 +48,11 @@ std::string get(const Listener& listener, const std::string& path) {
   return Client(listener, request_for(path)).response();
 }
 
-std::string describe_call(PprofKind kind, int64_t from, int64_t to) {
+std::string describe_call(listen::ProfileKind kind, int64_t from, int64_t to) {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   EXPECT_LE(to, now.tv_sec * 1'000'000'000 + now.tv_nsec);
-  return kind == PprofKind::kCpu ? fmt::format("cpu {}", to - from) : fmt::format("heap {}", from);
+  return kind == listen::ProfileKind::kCpu ? fmt::format("cpu {}", to - from) : fmt::format("heap {}", from);
 }
 
 TEST(Listener, AnswersOnlyWhatItShould) {
@@ -102,8 +101,9 @@ TEST(Listener, LimitsItsClientsAndFreesThePlacesOfThoseWhoLeave) {
 // If the listener waited for any of these clients, the test would outlast its time limit or the bound below.
 TEST(Listener, IsNotHeldUpBySlowClients) {
   std::atomic<int> calls = 0;
-  auto listener = std::make_unique<Listener>(
-      "0", [&](PprofKind, int64_t, int64_t) { return std::string(++calls == 1 ? 32 << 20 : 1, 'x'); });
+  auto listener = std::make_unique<Listener>("0", [&](listen::ProfileKind, int64_t, int64_t) {
+    return std::string(++calls == 1 ? 32 << 20 : 1, 'x');
+  });
   const Client never_reads(*listener, request_for("/debug/pprof/heap"));
   ASSERT_TRUE(eventually([&] { return calls == 1; }));
   const Client never_finishes(*listener, "GET /debug");
@@ -124,7 +124,7 @@ TEST(Listener, LeavesSigpipeAlone) {
 TEST(Listener, GoShowsTheErrorOfASource) {
   const TempDir dir;
   const Listener listener(
-      "0", [](PprofKind, int64_t, int64_t) -> std::string { fail("allocations are not sampled"); });
+      "0", [](listen::ProfileKind, int64_t, int64_t) -> std::string { fail("allocations are not sampled"); });
   const RunResult result = run({"go", "tool", "pprof", "-top", listener.url() + "/debug/pprof/heap"},
                                {.env = {"HOME=" + dir.path()}});
   EXPECT_THAT(result.err, HasSubstr("allocations are not sampled"));

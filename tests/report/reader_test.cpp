@@ -3,9 +3,10 @@
 #include <random>
 
 #include "platform/error.h"
-#include "profiler/report/diff.h"
-#include "profiler/report/pprof.h"
-#include "profiler/report/report.h"
+#include "profiler/formats/gecko/reader.h"
+#include "profiler/report/diff/diff.h"
+#include "profiler/report/views/pprof.h"
+#include "profiler/report/views/report.h"
 #include "tests/report/profile_builder.h"
 #include "tests/support/json.h"
 
@@ -27,15 +28,19 @@ std::string small_profile() {
   return profile.json();
 }
 
+std::string gzip(const std::string& bytes) {
+  return gzip_of([&](const Sink& sink) { sink(bytes); });
+}
+
 class Reader : public testing::Test {
  protected:
-  gecko::Profile read(const std::string& bytes) {
+  model::Profile read(const std::string& bytes) {
     return gecko::read_profiles({dir_.write("in.json", bytes)});
   }
 
   std::string written(decltype(report::write_tree) write, const std::string& bytes,
                       const report::ReportOptions& options = {}) {
-    const gecko::Profile profile = read(bytes);
+    const model::Profile profile = read(bytes);
     std::string text;
     write(report::Selection(profile, {}), options, [&](std::string_view part) { text += part; });
     return text;
@@ -61,12 +66,12 @@ class Reader : public testing::Test {
 TEST(PackedTable, GivesBackWhatItWasGiven) {
   const std::vector<std::vector<double>> rows{
       {0, 1.5, -3}, {0x1p53, 123456789.123456}, {}, {-0x1p53, -0.000001, 7, 8}};
-  json::PackedTable table;
+  model::PackedTable table;
   for (const auto& row : rows) {
     for (const double cell : row) table.add(cell);
     table.end_row();
   }
-  json::PackedTable::Cursor cursor(table);
+  model::PackedTable::Cursor cursor(table);
   for (const auto& row : rows) {
     ASSERT_TRUE(cursor.next());
     for (size_t i = 0; i < row.size(); ++i) EXPECT_DOUBLE_EQ(cursor[i], row[i]);
@@ -92,7 +97,7 @@ TEST_F(Reader, GivesOneResultHoweverTheFileWasSaved) {
   const std::string expected = summary(small_profile());
   EXPECT_THAT(expected, HasSubstr(R"({"name":"work","library":"app","file":"b.h","self":3,"total":3})"));
   EXPECT_EQ(summary("\xef\xbb\xbf" + small_profile() + "\r\n"), expected);
-  EXPECT_EQ(summary(report::gzip(small_profile())), expected);
+  EXPECT_EQ(summary(gzip(small_profile())), expected);
   EXPECT_EQ(summary(reversed(parse_json(small_profile()))), expected);
   EXPECT_EQ(summary(replaced(small_profile(), "[1,1,0,1000000]", "[1.0,1e0,0,1e6]")), expected);
 }
@@ -131,7 +136,7 @@ TEST_F(Reader, CountsTheTimesOfAProcessFromItsOwnStart) {
   ProfileBuilder child;
   child.start_time += 500;
   child.thread("child", 200, 200).samples({"late"}, 2);
-  const gecko::Profile profile =
+  const model::Profile profile =
       read(replaced(small_profile(), R"("processes":[])", R"("processes":[)" + child.json() + "]"));
   EXPECT_EQ(total_value(report::Selection(profile, {.from = 500, .to = 501}).weigh(report::kSamples)), 1);
 }
@@ -143,7 +148,7 @@ TEST_F(Reader, NamesWhatIsWrong) {
       {"", "is empty"},
       {" \n", "is empty"},
       {good.substr(0, good.size() / 2), "is truncated"},
-      {report::gzip(good).substr(0, 200), "is truncated"},
+      {gzip(good).substr(0, 200), "is truncated"},
       {good + good, "not valid JSON, at byte"},
       {good + "\0x"s, "a null character"},
       {"{\"a\":" + std::string(100'000, '['), "nested too deeply"},
@@ -172,21 +177,24 @@ TEST_F(Reader, NamesWhatIsWrong) {
       {"\177ELF\2", "is an ELF"},
       {"// saved on Monday\n" + good, "other text before it"},
       {"main;work 3\nmain 1\n", "is a list of folded stacks"},
-      {report::gecko_to_pprof(dir_.write("good.json", good), report::PprofKind::kCpu), "is a pprof profile"},
+      {gzip_of([&](const Sink& sink) {
+         report::write_pprof({read(good), {}}, report::kCpu, sink);
+       }),
+       "is a pprof profile"},
       {written(report::write_svg, good), "is an SVG"},
   };
   for (const auto& [bytes, message] : cases) EXPECT_THAT(error_for(bytes), HasSubstr(message));
 }
 
-void use_in_every_way(const gecko::Profile& profile) {
-  const report::Sink discard = [](std::string_view) {};
+void use_in_every_way(const model::Profile& profile) {
+  const Sink discard = [](std::string_view) {};
   const report::Selection all(profile, {});
   for (const report::Metric& metric : {report::kWall, report::kPeak}) {
     for (const auto write :
          {report::write_summary, report::write_tree, report::write_folded, report::write_svg}) {
       write(all, {.metric = metric, .inverted = metric.is_memory(), .terminal = {.width = 50}}, discard);
     }
-    report::encode_pprof(all, metric);
+    report::write_pprof(all, metric, discard);
     report::Diff(all, all, {.metric = metric}).write_svg({}, discard);
   }
 }

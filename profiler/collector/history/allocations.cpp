@@ -18,6 +18,12 @@ void absorb(Lifetime& group, const Lifetime& member) {
 
 }  // namespace
 
+void Lifetimes::set_budget(size_t budget) {
+  if (std::exchange(budget_, budget) == budget) return;
+  limit_ = std::clamp(limit_, budget, 3 * budget);
+  if (all_.capacity() > 2 * limit_) all_.shrink_to_fit();
+}
+
 void Lifetimes::drop_before(int64_t time) {
   if (std::erase_if(all_, [&](const Lifetime& lifetime) { return lifetime.end < time; }) > 0 && all_.empty())
     *this = Lifetimes(budget_);
@@ -31,7 +37,8 @@ void Lifetimes::merge(const Landmarks& landmarks) {
     merge_on_grid(landmarks);
   }
   grid_bits_ = std::min(grid_bits_, 48);
-  limit_ = std::max(budget_, 2 * all_.size());
+  sample_by_bytes(all_, 2 * budget_);
+  limit_ = std::max(budget_, all_.size() + std::min(all_.size(), budget_));
 }
 
 void Lifetimes::merge_on_grid(const Landmarks& landmarks) {

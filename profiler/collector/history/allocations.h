@@ -26,12 +26,24 @@ struct Lifetime {
   bool is_turnover() const { return address == 0; }
 };
 
+struct Blocks {
+  double bytes = 0;
+  double count = 0;
+
+  void operator+=(const Lifetime& lifetime) {
+    bytes += static_cast<double>(lifetime.bytes);
+    count += lifetime.count;
+  }
+};
+
 // The instants at which merging must keep every stack's live bytes exact.
 using Landmarks = std::array<int64_t, 3>;
 
 // Lifetimes in bounded memory. When there are too many, those of one stack that begin together and end
 // together are merged, on ever coarser a grid of time. Each stack keeps its bytes and its count. What is live
 // stays exact at the landmarks, and is never overstated between them, so no false peak can come of it.
+// Only if that leaves more than twice the budget, as there are so many stacks, are they sampled by their
+// bytes.
 class Lifetimes {
  public:
   explicit Lifetimes(size_t budget) : budget_(budget), limit_(budget) {}
@@ -40,6 +52,7 @@ class Lifetimes {
     all_.push_back(lifetime);
     if (all_.size() > limit_) merge(landmarks);
   }
+  void set_budget(size_t budget);
   void drop_before(int64_t time);
 
   std::vector<Lifetime>& all() { return all_; }
@@ -62,8 +75,14 @@ void sample_by_bytes(std::vector<Lifetime>& lifetimes, size_t budget);
 struct Allocations {
   explicit Allocations(uint64_t serial) : stacks(serial, 0) {}
 
-  Segment stacks;
+  size_t bytes() const {
+    return stacks.bytes() + (lifetimes.capacity() + growth.capacity()) * sizeof(Lifetime);
+  }
+
+  Segment stacks;  // a stack may be in it more than once
   std::vector<Lifetime> lifetimes;
+  std::vector<Lifetime>
+      growth;  // for AllocationTotals: what each stack has allocated since the last of these
   int64_t peak_time = 0;
   uint64_t family = 0;  // see AllocationHeader
   uint32_t generation = 0;

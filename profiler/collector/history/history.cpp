@@ -8,6 +8,8 @@ namespace {
 
 // More segments trim more finely, and repeat more stacks.
 constexpr int kSegmentsInFullHistory = 16;
+// Even the smallest history has snapshots of allocations that take some megabytes.
+constexpr size_t kLeastRoomForWriters = 6 << 20;
 
 }  // namespace
 
@@ -59,7 +61,7 @@ void History::seal(int64_t now) {
   frozen_.push_back(std::exchange(current_, std::make_shared<Segment>(current_->serial + 1, now)));
   const size_t room = max_bytes_ - max_bytes_ / kSegmentsInFullHistory;
   while (frozen_.size() > 1 &&
-         (frozen_bytes_ > room || (max_age_ != 0 && frozen_.front()->end < now - max_age_))) {
+         (frozen_bytes_ > room || is_crowded() || (max_age_ != 0 && frozen_.front()->end < now - max_age_))) {
     for (const auto& [serial, track] : frozen_.front()->tracks) trimmed_spans_ += track.spans.size();
     trimmed_until_ = frozen_.front()->end;
     drop_oldest();
@@ -73,7 +75,19 @@ void History::drop_before(int64_t time) {
 
 void History::drop_oldest() {
   frozen_bytes_ -= frozen_.front()->bytes();
+  if (frozen_.front().use_count() > 1) count_while_held(frozen_.front(), frozen_.front()->bytes());
   frozen_.pop_front();
+}
+
+void History::count_while_held(const std::shared_ptr<const void>& memory, size_t bytes) {
+  held_.emplace_back(memory, bytes);
+}
+
+bool History::is_crowded() {
+  std::erase_if(held_, [](const auto& held) { return held.first.expired(); });
+  size_t total = frozen_bytes_ + max_bytes_ / kSegmentsInFullHistory;
+  for (const auto& [memory, bytes] : held_) total += bytes;
+  return !held_.empty() && total > max_bytes_ + std::max(max_bytes_ / 8 * 3, kLeastRoomForWriters);
 }
 
 Snapshot History::snapshot(Window window) const {
@@ -84,6 +98,7 @@ Snapshot History::snapshot(Window window) const {
     window = {std::min(oldest_kept, window.to), window.to};
   }
   snapshot.window = window;
+  snapshot.history_limit = max_bytes_;
 
   std::map<uint64_t, std::map<std::pair<bool, uint64_t>, Snapshot::Thread>> threads;
   for (const auto& segment : frozen_) {

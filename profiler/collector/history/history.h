@@ -44,6 +44,7 @@ struct Snapshot {
   Window window;
   std::vector<Process> processes;  // in order of arrival
   LossCounts losses = {};
+  size_t history_limit = 0;  // in bytes, by which a writer sizes its tables
   std::vector<std::shared_ptr<const Segment>> segments;
 
   // Makes it smaller, for a writer that has run out of memory: the older half of the segments goes, and is
@@ -52,6 +53,9 @@ struct Snapshot {
 };
 
 // All that has been recorded, as a queue of segments. The oldest are dropped to keep within the limits.
+//
+// A snapshot keeps its segments alive until it has been written, though the queue may have dropped them. The
+// queue and such memory together may pass the limit by three eighths. Beyond that the queue gets shorter.
 class History {
  public:
   // A `max_age` of 0 is no limit.
@@ -71,6 +75,11 @@ class History {
   // Of the frozen segments.
   Snapshot snapshot(Window window) const;
 
+  // Counts memory that a writer holds, for as long as it is alive.
+  void count_while_held(const std::shared_ptr<const void>& memory, size_t bytes);
+  // Whether writers hold so much that another snapshot should wait.
+  bool is_crowded();
+
   size_t bytes() const { return frozen_bytes_ + current_->bytes(); }
   int64_t oldest_time() const { return frozen_.empty() ? current_->start : frozen_.front()->start; }
 
@@ -82,6 +91,7 @@ class History {
   std::deque<std::shared_ptr<const Segment>> frozen_;
   size_t frozen_bytes_ = 0;
   std::shared_ptr<Segment> current_;
+  std::vector<std::pair<std::weak_ptr<const void>, size_t>> held_;
   int64_t trimmed_until_ = 0;
   uint64_t trimmed_spans_ = 0;
 };

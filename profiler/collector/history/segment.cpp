@@ -1,11 +1,23 @@
 #include "profiler/collector/history/segment.h"
 
 namespace gyre::collector {
+namespace {
+
+constexpr size_t kMallocOverhead = 16;
+
+size_t heap_bytes(const std::string& text) {
+  return text.size() > std::string().capacity() ? text.size() + kMallocOverhead : 0;
+}
+
+}  // namespace
 
 uint32_t Segment::intern(const std::string& text) {
   const uint32_t count = strings.size();
   const uint32_t index = strings.intern(text);
-  if (index == count) owned_bytes_ += 2 * text.size();
+  if (index == count) {
+    // The table's index has a second copy, until the segment is frozen.
+    owned_bytes_ += 2 * heap_bytes(text);
+  }
   return index;
 }
 
@@ -13,7 +25,7 @@ Track& Segment::track(const std::shared_ptr<ThreadInfo>& thread) {
   const auto [place, is_new] = tracks.try_emplace(thread->serial);
   if (is_new) {
     place->second.thread = thread;
-    owned_bytes_ += sizeof(Track) + sizeof(ThreadInfo) + sizeof(ProcessInfo) + 64;
+    owned_bytes_ += sizeof(Track) + sizeof(ThreadInfo) + sizeof(ProcessInfo) + 8 * kMallocOverhead;
   }
   return place->second;
 }
@@ -21,6 +33,7 @@ Track& Segment::track(const std::shared_ptr<ThreadInfo>& thread) {
 void Segment::freeze(int64_t now) {
   end = now;
   strings.freeze();
+  for (const std::string& text : strings.values()) owned_bytes_ -= heap_bytes(text);
   modules.freeze();
   frames.freeze();
   stacks.freeze();
@@ -29,9 +42,12 @@ void Segment::freeze(int64_t now) {
     list.shrink_to_fit();
   };
   shrink(fields);
+  shrink(losses);
   for (auto& [serial, track] : tracks) {
     shrink(track.spans);
     shrink(track.markers);
+    shrink(track.stalls);
+    shrink(track.levels);
   }
 }
 

@@ -11,11 +11,16 @@
 
 #include "profiler/buffer/marker_store.h"
 #include "profiler/collector/history/code.h"
-#include "profiler/collector/history/interner.h"
+#include "profiler/model/interner.h"
+#include "profiler/model/losses.h"
 
 namespace gyre::collector {
 
 struct Allocations;
+using model::Interner;
+using model::kNone;
+using model::Loss;
+using model::LossCounts;
 
 // One program that one process runs.
 struct ProcessInfo {
@@ -65,12 +70,10 @@ struct Frame {
   }
 };
 
-constexpr uint32_t kNone = UINT32_MAX;
-
 // A stack is the index of its innermost node: the stack of its caller, or kNone, and a frame.
 using StackNode = std::pair<uint32_t, uint32_t>;
 
-// A stretch of a thread's time that ends at `time`. The streamer cuts it into rows of one interval.
+// A stretch of a thread's time that ends at `time`. It counts as a sample for each interval in it.
 struct Span {
   enum Kind : uint8_t { kUser, kKernel, kWait, kWaitForEvents };
 
@@ -114,28 +117,6 @@ struct Level {
   Kind kind;
 };
 
-struct Loss {
-  enum Cause : uint8_t {
-    kRingLapped,
-    kMarkersLost,
-    kStackCut,
-    kUnwindFailed,
-    kThreadsNotSampled,
-    kProcessesNotSampled,
-    kHistoryTrimmed,
-    kWaitsThinned,
-    kWaitsNotSampled,
-    kFilesNotWritten,
-    kCauses,
-  };
-
-  int64_t time;
-  uint64_t count;
-  Cause cause;
-};
-
-using LossCounts = std::array<uint64_t, Loss::kCauses>;
-
 // What one thread did in one segment. A process's counters are in its main thread's.
 struct Track {
   std::shared_ptr<ThreadInfo> thread;
@@ -167,7 +148,8 @@ class Segment {
   void charge(size_t bytes) { owned_bytes_ += bytes; }
 
   size_t bytes() const {
-    return owned_bytes_ + frames.bytes() + stacks.bytes() + strings.bytes() + modules.bytes();
+    return owned_bytes_ + frames.bytes() + stacks.bytes() + strings.bytes() + modules.bytes() +
+           tracks.capacity() * (sizeof(void*) + 1);
   }
   void freeze(int64_t now);
 

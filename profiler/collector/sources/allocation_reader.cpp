@@ -1,15 +1,11 @@
 #include "profiler/collector/sources/allocation_reader.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <ranges>
-
 #include "platform/signal_safe/clock.h"
-#include "profiler/buffer/stack_encoder.h"
 #include "profiler/collector/sources/own_allocator.h"
 
 namespace gyre::collector {
@@ -19,30 +15,18 @@ using buffer::AllocationHeader;
 using buffer::AllocationRecord;
 using buffer::Tally;
 
-constexpr size_t kMostLifetimes = 100'000;
 constexpr int64_t kBriefBlocksPerSecond = 20'000;
-constexpr uint64_t kMadeUpAddress = 8;
-constexpr uint64_t kUnbelievableBytes = uint64_t{1} << 50;
-
-size_t budget_for(const Settings& settings) {
-  return std::clamp<size_t>(settings.history_bytes / 8 / sizeof(Lifetime), 2'000, kMostLifetimes);
-}
-
-std::shared_ptr<Allocations> new_allocations() {
-  static uint64_t serial = uint64_t{1} << 62;  // apart from those of the history's segments
-  return std::make_shared<Allocations>(++serial);
-}
 
 }  // namespace
 
 std::shared_ptr<AllocationReader> AllocationReader::open(UniqueFd file, LiveProcess& process,
-                                                         const Settings& settings, Notes& notes) {
+                                                         AllocationPool& pool, Notes& notes) {
   // Unless it is sealed, the process could shrink it and kill this one with SIGBUS.
   const int seals = fcntl(file.get(), F_GET_SEALS);
   struct stat status {};
   if (seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(file.get(), &status) == 0 &&
       static_cast<size_t>(status.st_size) == AllocationRecord::kFileBytes) {
-    auto reader = std::make_shared<AllocationReader>(std::move(file), process, settings, notes);
+    auto reader = std::make_shared<AllocationReader>(std::move(file), process, pool, notes);
     if (reader->log_reader_) return reader;
   }
   notes.add("allocation record",
@@ -52,16 +36,21 @@ std::shared_ptr<AllocationReader> AllocationReader::open(UniqueFd file, LiveProc
   return nullptr;
 }
 
-AllocationReader::AllocationReader(UniqueFd file, LiveProcess& process, const Settings& settings,
-                                   Notes& notes)
+AllocationReader::AllocationReader(UniqueFd file, LiveProcess& process, AllocationPool& pool, Notes& notes)
     : file_(std::move(file)),
       process_(process),
-      distance_(settings.allocation_distance),
+      pool_(pool),
+      distance_(pool.settings.allocation_distance),
       notes_(notes),
-      freed_(budget_for(settings)),
+      freed_(lifetime_budget()),
       last_poll_(process.info->start),
       last_turnover_(process.info->start) {
   if (record_.map(file_.get(), distance_)) log_reader_.emplace(record_.log());
+}
+
+size_t AllocationReader::lifetime_budget() const {
+  const size_t whole = std::max<size_t>(pool_.settings.history_bytes / 2048, 2'000);
+  return std::clamp<size_t>(whole / pool_.share_count(), AllocationPool::kLeastLifetimes, 100'000);
 }
 
 bool AllocationReader::has_every_block() const {
@@ -97,55 +86,31 @@ Lifetime AllocationReader::weigh(Lifetime lifetime) const {
   return lifetime;
 }
 
-template <class Visit>
-void AllocationReader::for_each_live_block(Visit visit) {
-  const size_t claimed = record_.header().blocks_used;
-  size_t run_end = 0;
-  for (size_t index = 0; index < claimed; ++index) {
-    if (index == run_end) {
-      const Rows run = written_rows(AllocationRecord::kBlocksAt, sizeof(buffer::BlockRow), {index, claimed});
-      index = run.first;
-      run_end = run.end;
-    }
-    if (index >= run_end || !record_.blocks.reach(index)) return;
-    if (index % 65536 == 0) process_.channel.header().heartbeat = clock::now();
-    const buffer::BlockRow& row = record_.blocks[index];
-    const uint64_t address = row.address;
-    if (address == 0) continue;
-    const Lifetime block{row.time, Lifetime::kLive, address, row.size, 1, row.site, 0, outer_id(row.tid)};
-    if (row.address == address && row.time == block.start && block.start >= 0 &&
-        block.start < Lifetime::kLive)
-      visit(block);
-  }
-}
-
 // The peak may move at any moment.
 void AllocationReader::keep_freed(const Lifetime& lifetime, int64_t window_end) {
+  if (pool_.keeps_totals() && lifetime.start != Lifetime::kInherited && lifetime.stack < site_count_)
+    grown_to_hold(unreported_, lifetime.stack) += lifetime;
   freed_.add(lifetime, {window_start_, record_.header().peak_time, window_end});
 }
 
 void AllocationReader::know_all_sites() {
   const size_t claimed = std::min<size_t>(
       record_.header().sites_used, AllocationRecord::room_for_stacks(distance_) / sizeof(buffer::SiteRow));
-  if (claimed <= sites_.size()) return;
-  const Rows run =
-      written_rows(AllocationRecord::kSitesAt, sizeof(buffer::SiteRow), {sites_.size(), claimed});
-  if (run.first == sites_.size()) sites_.resize(run.end);
+  if (claimed <= site_count_) return;
+  const Rows run = written_rows(AllocationRecord::kSitesAt, sizeof(buffer::SiteRow), {site_count_, claimed});
+  if (run.first == site_count_) site_count_ = run.end;
 }
 
-template <class Visit>
-void AllocationReader::drain_log(int64_t window_end, Visit visit) {
+void AllocationReader::drain_log(const Visit& visit) {
   know_all_sites();
   log_reader_->drain([&](const buffer::Record& record) {
     buffer::FreedBlock block{};
     if (record.body.size_bytes() != sizeof block) return;
     std::memcpy(&block, record.body.data(), sizeof block);
     if (block.start < 0 || block.end < block.start || block.end == Lifetime::kLive) return;
-    if (block.site < sites_.size()) sites_[block.site].freeing_site = block.freeing_site;
-    const Lifetime lifetime = weigh({block.start, block.end, block.address, block.size, 1, block.site,
-                                     block.freeing_site, outer_id(record.tid)});
-    visit(lifetime);
-    keep_freed(lifetime, window_end);
+    if (block.site < site_count_) grown_to_hold(sites_, block.site).freeing_site = block.freeing_site;
+    visit(weigh({block.start, block.end, block.address, block.size, 1, block.site, block.freeing_site,
+                 outer_id(record.tid)}));
   });
   record_.header().log_consumed = log_reader_->position();
 }
@@ -156,9 +121,10 @@ std::vector<Lifetime> AllocationReader::read_turnover() {
   record_.header().has_new_unlogged = false;
   know_all_sites();
   std::vector<Lifetime> turnover;
-  for (uint32_t index = 0; index < sites_.size() && record_.sites.reach(index); ++index) {
+  for (uint32_t index = 0; index < site_count_ && record_.sites.reach(index); ++index) {
     const buffer::SiteRow& row = record_.sites[index];
-    Site& site = sites_[index];
+    if (row.unlogged.bytes == 0 && row.at_peak.bytes == 0 && index >= sites_.size()) continue;
+    Site& site = grown_to_hold(sites_, index);
     // These are written last, so the totals that are read next include them.
     site.peak_time = row.peak_time;
     site.blocks_at_peak = row.at_peak.blocks;
@@ -238,13 +204,18 @@ void AllocationReader::poll(History& history, int64_t now) {
     return;
   // A library may be unloaded long before a file needs its name.
   while (modules_placed_ < process_.channel.header().modules.size()) process_.module(++modules_placed_);
-  if (now >= next_trim_) {
+  if (now >= next_trim_ && !is_capturing_) {
     next_trim_ = now + clock::kSecond;
     freed_.drop_before(history.oldest_time());
     if (peak_time() < history.oldest_time()) header.peak_bytes = 0;
   }
   record_levels(history, process_.info->end != 0 ? std::min(now, process_.info->end) : now);
-  drain_log(0, [](const Lifetime&) {});
+  if (is_capturing_) return;
+  // Most processes of a tree allocate little, and take no share of the budget from those that allocate much.
+  if (std::max<size_t>(freed_.all().size(), header.blocks_used) > AllocationPool::kLeastLifetimes)
+    share_ = pool_.shares;
+  freed_.set_budget(lifetime_budget());
+  drain_log([&](const Lifetime& block) { keep_freed(block, 0); });
   const std::vector<Lifetime> turnover = header.has_new_unlogged ? read_turnover() : std::vector<Lifetime>();
   keep_turnover(turnover, clock::now(), 0);  // some of it is later than `now`
 
@@ -260,106 +231,6 @@ void AllocationReader::begin_window(int64_t time) {
   window_start_ = time;
   record_.header().window_start = time;
   if (record_.header().peak_time < time) record_.header().peak_bytes = 0;
-}
-
-// Takes out of each site's turnover the blocks that were live at the peak, and puts them there. Those that
-// are in no turnover are from before the window.
-void AllocationReader::restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end) {
-  const int64_t time = std::min(peak, window_end);
-  absl::flat_hash_map<uint32_t, Lifetime> unplaced;
-  for (uint32_t index = 0; index < sites_.size(); ++index) {
-    const Site& site = sites_[index];
-    if (site.peak_time != peak || site.bytes_at_peak == 0 || site.bytes_at_peak >= kUnbelievableBytes)
-      continue;
-    const double count = static_cast<double>(site.blocks_at_peak) / Tally::kOneBlock;
-    unplaced[index] = {time,  time,  kMadeUpAddress,    site.bytes_at_peak,
-                       count, index, site.freeing_site, site.tid};
-  }
-  std::vector<Lifetime> moved;
-  for (Lifetime& turnover : std::views::reverse(lifetimes)) {
-    const auto found =
-        turnover.is_turnover() && turnover.end >= time ? unplaced.find(turnover.stack) : unplaced.end();
-    if (found == unplaced.end()) continue;
-    Lifetime& rest = found->second;
-    Lifetime& part = moved.emplace_back(rest);
-    part.bytes = std::min(turnover.bytes, rest.bytes);
-    part.count = part.bytes == turnover.bytes ? turnover.count : std::min(rest.count, turnover.count);
-    for (Lifetime* source : {&turnover, &rest}) {
-      source->bytes -= part.bytes;
-      source->count = std::max(source->count - part.count, 0.0);
-    }
-  }
-  for (auto [site, rest] : unplaced) {
-    // A process that began within the window can have older blocks only from its parent.
-    rest.start = process_.info->start >= window_start_ ? Lifetime::kInherited : window_start_;
-    if (rest.start <= rest.end) moved.push_back(rest);
-  }
-  lifetimes.insert(lifetimes.end(), moved.begin(), moved.end());
-  std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.bytes == 0; });
-}
-
-// Turns sites into stacks of the segment.
-void AllocationReader::name_stacks(RecordDecoder& decoder, Allocations& allocations) {
-  know_all_sites();
-  const size_t sites = sites_.size();
-  const uint32_t unknown = allocations.stacks.push(kNone, {Frame::kUnwindingFailed});
-  std::vector<uint32_t> nodes(sites, kNone);
-  std::vector<buffer::ProfileEntry> entries;
-  const auto node_of = [&](uint32_t site) {
-    if (site == 0) return allocations.stacks.push(kNone, {Frame::kFramesCut});
-    if (site >= sites || !record_.sites.reach(site)) return unknown;
-    if (nodes[site] != kNone) return nodes[site];
-    if (site % 4096 == 0) process_.channel.header().heartbeat = clock::now();
-    const size_t count = std::min<size_t>(record_.sites[site].entry_count, buffer::StackEncoder::kMaxEntries);
-    const size_t end = record_.sites[site].first_entry + count;
-    if (!record_.entries.reach(end)) return unknown;
-    entries.assign(&record_.entries[end] - count, &record_.entries[end]);
-    const uint32_t node = decoder.intern_stack(allocations.stacks, process_, entries, false);
-    return nodes[site] = node == kNone ? unknown : node;
-  };
-  for (Lifetime& lifetime : allocations.lifetimes) {
-    lifetime.stack = node_of(lifetime.stack);
-    lifetime.freeing_stack = lifetime.freeing_stack == 0 ? kNone : node_of(lifetime.freeing_stack);
-  }
-  allocations.stacks.freeze(0);
-}
-
-std::shared_ptr<const Allocations> AllocationReader::capture(RecordDecoder& decoder, int64_t to) {
-  const auto allocations = new_allocations();
-  AllocationHeader& header = record_.header();
-  allocations->family = header.family % (uint64_t{1} << 52);  // a number that JSON can hold
-  allocations->generation = header.generation;
-  header.last_poll = clock::now();  // so the frees of the blocks in this file go to the log
-  std::vector<Lifetime> rows;
-  for_each_live_block([&](const Lifetime& block) {
-    if (!process_.info->replaced || block.start != Lifetime::kInherited) rows.push_back(block);
-  });
-  // The process runs on, and a block that it has freed during the scan may be in the log as well.
-  absl::flat_hash_set<std::pair<uint64_t, int64_t>> logged;
-  drain_log(to, [&](const Lifetime& block) { logged.emplace(block.address, block.start); });
-  keep_turnover(read_turnover(), to, to);
-  take_notes();
-  allocations->peak_time = peak_time();
-  const Landmarks landmarks{window_start_, allocations->peak_time, to};
-  Lifetimes live(kMostLifetimes);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (i % 65536 == 0) process_.channel.header().heartbeat = clock::now();
-    if (rows[i].start <= to && !logged.contains({rows[i].address, rows[i].start}))
-      live.add(weigh(rows[i]), landmarks);
-  }
-
-  allocations->lifetimes = freed_.all();
-  restore_peak(allocations->lifetimes, allocations->peak_time, to);
-  allocations->lifetimes.insert(allocations->lifetimes.end(), live.all().begin(), live.all().end());
-  name_stacks(decoder, *allocations);
-  return allocations;
-}
-
-std::shared_ptr<const Allocations> AllocationReader::list_live_blocks(RecordDecoder& decoder) {
-  const auto allocations = new_allocations();
-  for_each_live_block([&](const Lifetime& block) { allocations->lifetimes.push_back(block); });
-  name_stacks(decoder, *allocations);
-  return allocations;
 }
 
 }  // namespace gyre::collector

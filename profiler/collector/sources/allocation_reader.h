@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "platform/unique_fd.h"
 #include "profiler/buffer/allocation_record.h"
 #include "profiler/buffer/record_reader.h"
@@ -9,15 +11,30 @@
 
 namespace gyre::collector {
 
+// What the allocation readers of one recording have in common.
+struct AllocationPool {
+  // A reader may keep this many lifetimes, however many others there are.
+  static constexpr size_t kLeastLifetimes = 500;
+
+  bool keeps_totals() const { return !settings.listen_address.empty(); }
+  size_t share_count() const { return std::max<size_t>(shares.use_count() - 1, 1); }
+
+  const Settings& settings;
+  // Drains the rings. A capture can take a second, and calls this every few milliseconds.
+  std::function<void()> keep_draining;
+  // The budgets of memory are divided among the readers that hold a copy of this.
+  std::shared_ptr<char> shares = std::make_shared<char>();
+};
+
 // Follows one process's AllocationRecord, whose words may be anything. It keeps the blocks that have been
 // freed. Those that are live stay in the record until a file needs them, so no limit on the history can
 // make it forget them.
 class AllocationReader {
  public:
   // Null, with a note, unless `file` is a sealed record.
-  static std::shared_ptr<AllocationReader> open(UniqueFd file, LiveProcess& process, const Settings& settings,
+  static std::shared_ptr<AllocationReader> open(UniqueFd file, LiveProcess& process, AllocationPool& pool,
                                                 Notes& notes);
-  AllocationReader(UniqueFd file, LiveProcess& process, const Settings& settings, Notes& notes);
+  AllocationReader(UniqueFd file, LiveProcess& process, AllocationPool& pool, Notes& notes);
   ~AllocationReader() { record_.unmap(); }
 
   // Takes in what has been freed, and adds to the track of live bytes.
@@ -46,31 +63,50 @@ class AllocationReader {
     int64_t peak_time = 0;
   };
 
-  template <class Visit>
-  void for_each_live_block(Visit visit);
+  using Visit = std::function<void(const Lifetime&)>;
+  static constexpr uint64_t kUnbelievableBytes = uint64_t{1} << 50;
+
+  template <class Item>
+  static Item& grown_to_hold(std::deque<Item>& items, size_t index) {
+    if (index >= items.size()) items.resize(index + 1);
+    return items[index];
+  }
+
+  size_t lifetime_budget() const;
   Lifetime weigh(Lifetime lifetime) const;
   pid_t outer_id(uint32_t tid) const;
   Rows written_rows(size_t table, size_t row_bytes, Rows claimed) const;
   int64_t peak_time() const;
-  template <class Visit>
-  void drain_log(int64_t window_end, Visit visit);
+  void drain_log(const Visit& visit);
   void keep_freed(const Lifetime& lifetime, int64_t window_end);
   void know_all_sites();
   std::vector<Lifetime> read_turnover();
   void keep_turnover(const std::vector<Lifetime>& turnover, int64_t until, int64_t window_end);
-  void restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end);
-  void name_stacks(RecordDecoder& decoder, Allocations& allocations);
   void record_levels(History& history, int64_t now);
   void take_notes();
 
+  // In allocation_capture.cpp.
+  void for_each_live_block(const Visit& visit);
+  void restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end);
+  std::vector<Lifetime> take_growth(std::deque<Blocks> live, int64_t time);
+  void fit_stacks(std::vector<Lifetime>& lifetimes);
+  void copy_stacks(RecordDecoder& decoder, Allocations& allocations);
+  void pause();
+
   const UniqueFd file_;
   LiveProcess& process_;
+  AllocationPool& pool_;
+  std::shared_ptr<char> share_;
   const uint64_t distance_;
   Notes& notes_;
   buffer::AllocationRecord record_;
   std::optional<buffer::RecordReader> log_reader_;
   Lifetimes freed_;  // with sites for stacks
-  std::vector<Site> sites_;
+  size_t site_count_ = 0;
+  std::deque<Site> sites_;  // up to the last that has freed anything
+  // By site, if the pool keeps totals: all that it has freed, less all that has been reported as its growth.
+  std::deque<Blocks> unreported_;
+  bool is_capturing_ = false;
   uint32_t modules_placed_ = 0;
   bool has_read_executable_ = false;
   int64_t window_start_ = 0;

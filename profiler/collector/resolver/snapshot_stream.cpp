@@ -1,0 +1,286 @@
+#include "profiler/collector/resolver/snapshot_stream.h"
+
+#include <fmt/core.h>
+
+#include "platform/signal_safe/clock.h"
+
+namespace gyre::collector {
+namespace {
+
+using buffer::MarkerKind;
+
+// Threads and processes that did nothing are listed, unless there are too many to look through.
+constexpr size_t kMostEmptyThreads = 64;
+
+static_assert(int{Level::kLiveBytes} == model::Counter::kLiveBytes);
+static_assert(static_cast<int>(buffer::FieldType::kText) == model::Field::kText);
+static_assert(Span::kWaitForEvents + 1 == model::Span::kWaitForEvents);
+
+bool is_empty(const Snapshot::Thread& thread) {
+  return thread.open_spans.empty() && std::ranges::all_of(thread.parts, [](const Snapshot::Part& part) {
+           return part.track->spans.empty() && part.track->markers.empty();
+         });
+}
+
+std::string unique_id(pid_t id, absl::flat_hash_map<pid_t, int>& uses) {
+  const int earlier = uses[id]++;
+  return earlier == 0 ? std::to_string(id) : fmt::format("{}.{}", id, earlier);
+}
+
+model::Marker::Kind kind_of(MarkerKind kind) {
+  return kind == MarkerKind::kCounter   ? model::Marker::kCounter
+         : kind == MarkerKind::kFrame   ? model::Marker::kRenderFrame
+         : kind == MarkerKind::kJitNote ? model::Marker::kGeneratedCode
+                                        : model::Marker::kPlain;
+}
+
+}  // namespace
+
+SnapshotStream::SnapshotStream(const Snapshot& snapshot, const RecordingFacts& facts)
+    : snapshot_(snapshot),
+      plan_(snapshot, facts.interval),
+      allocation_budget_(allocation_budget(snapshot)),
+      most_stacks_(most_named_stacks(snapshot.history_limit)),
+      most_events_(most_stacks_ / 4) {
+  timespec wall{};
+  clock_gettime(CLOCK_REALTIME, &wall);
+  profile_.files.push_back({.product = facts.command,
+                            .interval = facts.interval / 1e6,
+                            .epoch = (clock::from_timespec(wall) - clock::now() + snapshot.window.from) / 1e6,
+                            .end = since_start(snapshot.window.to),
+                            .notes = facts.notes,
+                            .recording = fmt::format("{:016x}", facts.id),
+                            .window_start = std::max<int64_t>(snapshot.window.from - facts.start, 0) / 1e6,
+                            .clock = facts.clock,
+                            .requested_interval = facts.requested_interval / 1e6});
+  for (int cause = 0; cause < Loss::kCauses; ++cause)
+    model::add_loss(profile_.files.front(), static_cast<Loss::Cause>(cause), snapshot.losses[cause]);
+
+  for (const Snapshot::Process& process : snapshot.processes) {
+    // Between a fork and its exec there is seldom anything to see.
+    if (!process.info.replaced || has_allocations(process.info) ||
+        !std::ranges::all_of(process.threads, is_empty))
+      processes_left_.push_back(&process);
+  }
+  static const Snapshot::Process nobody{};
+  if (processes_left_.empty()) processes_left_.push_back(&nobody);
+  std::ranges::reverse(processes_left_);
+}
+
+double SnapshotStream::since_start(int64_t time) const {
+  const Window& window = snapshot_.window;
+  return (std::clamp(time, window.from, window.to) - window.from) / 1e6;
+}
+
+std::optional<double> SnapshotStream::end_time(int64_t end) const {
+  return end == 0 || end > snapshot_.window.to ? std::nullopt : std::optional(since_start(end));
+}
+
+bool SnapshotStream::next_process() {
+  if (processes_left_.empty()) return false;
+  part_ = nullptr;
+  profile_.threads.clear();
+  sources_.clear();
+  thread_of_tid_.clear();
+  allocations_ = {};
+  add_process(*processes_left_.back());
+  processes_left_.pop_back();
+  return true;
+}
+
+void SnapshotStream::add_process(const Snapshot::Process& process) {
+  const ProcessInfo& info = process.info;
+  process_ = &info;
+  if (info.generated_code)
+    info.generated_code->with_symbols([](symbols::JitSymbols& symbols) { symbols.poll(clock::now()); });
+  profile_.processes = {{info.name, unique_id(info.pid, pid_uses_), end_time(info.end)}};
+  if (info.allocations) {
+    profile_.processes.front().serial = std::to_string(info.serial);
+    profile_.processes.front().family = std::to_string(info.allocations->family);
+    profile_.processes.front().generation = info.allocations->generation;
+  }
+  allocations_ = AllocationEvents(info, snapshot_.window, allocation_budget_);
+  const bool lists_empty =
+      static_cast<size_t>(std::ranges::count_if(process.threads, is_empty)) <= kMostEmptyThreads;
+  for (const Snapshot::Thread& thread : process.threads) {
+    if (thread.info.is_main || lists_empty || !is_empty(thread)) add_thread(thread);
+  }
+  if (!process.threads.empty()) add_counters(process.threads.front());
+  tally_.add_process(profile_);
+}
+
+void SnapshotStream::add_thread(const Snapshot::Thread& source) {
+  thread_of_tid_[source.info.tid] = sources_.size();
+  sources_.push_back(&source);
+  model::Thread& thread = profile_.threads.emplace_back();
+  thread.name = source.info.name;
+  thread.tid = unique_id(source.info.tid, tid_uses_);
+  thread.is_main = source.info.is_main;
+  thread.start = since_start(source.info.start);
+  thread.end = end_time(source.info.end);
+  const int64_t zero = snapshot_.window.from;
+  for (const auto& [segment, track] : source.parts) {
+    for (const Stall& stall : track->stalls)
+      thread.stalls.push_back({(stall.start - zero) / 1e6, (stall.end - zero) / 1e6});
+  }
+}
+
+void SnapshotStream::add_counters(const Snapshot::Thread& main_thread) {
+  for (const Level::Kind kind : {Level::kRss, Level::kUss, Level::kEnergy, Level::kLiveBytes}) {
+    model::Counter counter{static_cast<model::Counter::Kind>(kind), {}};
+    for (const auto& [segment, track] : main_thread.parts) {
+      for (const Level& level : track->levels) {
+        if (level.kind == kind && snapshot_.window.holds(level.time))
+          counter.readings.push_back({since_start(level.time), static_cast<int64_t>(level.value)});
+      }
+    }
+    if (!counter.readings.empty()) profile_.processes.front().counters.push_back(std::move(counter));
+  }
+}
+
+void SnapshotStream::read(uint32_t thread, const Visit& visit) {
+  if (part_ != nullptr) {
+    // Assigning frees the memory, which clearing would keep.
+    part_->spans.list = std::vector<model::Span>();
+    part_->markers = std::vector<model::Marker>();
+    part_->fields = std::vector<model::Field>();
+    part_->allocations = std::vector<model::Allocation>();
+  }
+  thread_ = thread;
+  part_ = &profile_.threads[thread];
+  is_first_walk_ = is_one_part_ = true;
+  stack_numbers_.clear();
+  stacks_forgotten_ = 0;
+  resolver_.forget_stacks();
+  visit_ = [&](const model::Thread& part, bool stacks_end) {
+    tally_.add_part(profile_, part);
+    visit(part, stacks_end);
+  };
+  walk();
+}
+
+void SnapshotStream::read_again(const std::function<void(const model::Thread&)>& visit) {
+  if (is_one_part_) return visit(*part_);
+  is_first_walk_ = false;
+  next_stack_number_ = 0;
+  resolver_.forget_stacks();
+  visit_ = [&](const model::Thread& part, bool /*stacks_end*/) { visit(part); };
+  clear_part();
+  walk();
+}
+
+void SnapshotStream::walk() {
+  const Snapshot::Thread& source = *sources_[thread_];
+  plan_.for_each_span(source, most_events_,
+                      [&](const PlacedSpan& placed, int64_t intervals) { add_span(placed, intervals); });
+  for (const auto& [segment, track] : source.parts) {
+    for (const StoredMarker& marker : track->markers) {
+      if (snapshot_.window.holds(marker.time)) add_marker(*segment, marker);
+    }
+  }
+  for (const Snapshot::OpenSpan& span : source.open_spans) {
+    if (span.start <= snapshot_.window.to)
+      part_->markers.push_back({span.name, since_start(span.start), profile_.files.front().end, false, true});
+  }
+  if (source.info.is_main) {
+    using Event = AllocationEvents::Event;
+    for (const auto& [time, kind, index] : allocations_.events) {
+      if (kind != Event::kFree) add_allocation(allocations_.lifetimes[index], time, false);
+      if (kind != Event::kAllocation) add_allocation(allocations_.lifetimes[index], time, true);
+    }
+  }
+  visit_(*part_, true);
+}
+
+// Ends the part if it is full. Call it before adding each event.
+void SnapshotStream::make_room() {
+  const bool stacks_end = profile_.stacks.size() >= most_stacks_;
+  const size_t events =
+      part_->spans.list.size() + part_->markers.size() + part_->fields.size() + part_->allocations.size();
+  if (!stacks_end && events < most_events_) return;
+  visit_(*part_, stacks_end);
+  is_one_part_ = false;
+  clear_part();
+  if (!stacks_end) return;
+  stacks_forgotten_ += profile_.stacks.size();
+  resolver_.forget_stacks();
+}
+
+void SnapshotStream::clear_part() {
+  part_->spans.list.clear();
+  part_->markers.clear();
+  part_->fields.clear();
+  part_->allocations.clear();
+}
+
+StackResolver::Stack SnapshotStream::resolve(const Segment& segment, uint32_t node, int64_t time) {
+  if (node == kNone) return {};
+  if (!is_first_walk_) return {stack_numbers_[next_stack_number_++]};
+  const StackResolver::Stack stack = resolver_.resolve(segment, node, process_->generated_code.get(), time);
+  stack_numbers_.push_back(stacks_forgotten_ + stack.index);
+  return stack;
+}
+
+void SnapshotStream::add_span(const PlacedSpan& placed, int64_t intervals) {
+  make_room();
+  const Span& span = placed.span;
+  // A wait's ends are uncertain, and its generated code may be retired just after it.
+  const int64_t when = span.is_wait() ? span.time - span.duration / 2 : span.time;
+  const StackResolver::Stack stack = resolve(*placed.segment, span.stack, when);
+  const int64_t samples = std::min(intervals, plan_.most_samples_of(placed));
+  part_->spans.list.push_back({.time = since_start(span.time),
+                               .cpu_ns = span.is_wait() ? 0 : static_cast<double>(span.duration),
+                               .intervals = static_cast<double>(intervals),
+                               .stack = stack.index,
+                               .samples = static_cast<uint32_t>(samples),
+                               .frame_number = span.frame_number,
+                               .activity = static_cast<model::Span::Activity>(span.kind + 1)});
+  if (!is_first_walk_) return;
+  model::File& file = profile_.files.front();
+  if (samples < intervals) model::add_loss(file, Loss::kWaitsThinned, intervals - samples);
+  if (stack.is_cut) model::add_loss(file, Loss::kStackCut, samples);
+  if (stack.has_failed) model::add_loss(file, Loss::kUnwindFailed, samples);
+}
+
+void SnapshotStream::add_marker(const Segment& segment, const StoredMarker& marker) {
+  make_room();
+  const bool is_open = marker.kind == MarkerKind::kSpanBegin;
+  const bool is_instant = !is_open && marker.kind != MarkerKind::kSpan && marker.kind != MarkerKind::kFrame;
+  part_->markers.push_back(
+      {.name = segment.strings[marker.name],
+       .start = since_start(is_instant ? marker.time : std::min(marker.start, marker.time)),
+       .end = since_start(marker.time),
+       .instant = is_instant,
+       .unfinished = is_open,
+       .kind = kind_of(marker.kind),
+       .field_count = marker.field_count,
+       .first_field = static_cast<uint32_t>(part_->fields.size()),
+       .stack = resolve(segment, marker.stack, marker.time).index});
+  for (const StoredField& field : std::span(segment.fields).subspan(marker.first_field, marker.field_count)) {
+    const auto type = static_cast<model::Field::Type>(field.type);
+    part_->fields.push_back({type, segment.strings[field.key],
+                             type == model::Field::kText ? std::string_view(segment.strings[field.text]) : "",
+                             type == model::Field::kDuration ? field.number / 1e6 : field.number});
+  }
+}
+
+void SnapshotStream::add_allocation(const Lifetime& lifetime, int64_t time, bool is_free) {
+  make_room();
+  const Segment& segment = process_->allocations->stacks;
+  const uint32_t node = caller_of_allocator(segment, is_free ? lifetime.freeing_stack : lifetime.stack);
+  const bool is_older = !is_free && !lifetime.is_turnover() && lifetime.start <= snapshot_.window.from;
+  const auto thread = thread_of_tid_.find(lifetime.tid);
+  part_->allocations.push_back({.time = since_start(std::max(time, process_->start)),
+                                .bytes = static_cast<double>(lifetime.bytes) * (is_free ? -1 : 1),
+                                .blocks = lifetime.count,
+                                .address = lifetime.address,
+                                .stack = resolve(segment, node, time).index,
+                                .thread = thread == thread_of_tid_.end() ? thread_ : thread->second,
+                                .tid = lifetime.tid,
+                                .origin = !is_older ? model::Origin::kHere
+                                          : lifetime.start == Lifetime::kInherited
+                                              ? model::Origin::kParent
+                                              : model::Origin::kEarlier});
+}
+
+}  // namespace gyre::collector

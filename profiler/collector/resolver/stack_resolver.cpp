@@ -1,0 +1,175 @@
+#include "profiler/collector/resolver/stack_resolver.h"
+
+#include "platform/text.h"
+
+namespace gyre::collector {
+namespace {
+
+using model::FrameKind;
+
+constexpr size_t kMostRememberedFrames = 100'000;
+// In the order of WaitKind.
+constexpr std::string_view kWaitNames[] = {"", "Lock", "I/O", "Sleep"};
+
+// "sys_read", for a frame of kind kSystemCall, kPageFault or kWait.
+std::string kernel_function(const Segment& segment, const Frame& frame) {
+  const auto number = static_cast<int>(frame.value);
+  if (frame.kind == Frame::kPageFault) return "page_fault";
+  if (frame.kind == Frame::kWait)
+    return number < 0 ? "page_fault_or_stop" : "sys_" + symbols::system_call_name(number);
+  const auto name = system_call_at(segment, static_cast<uint32_t>(frame.value));
+  return name ? "sys_" + *name : "system_call";
+}
+
+}  // namespace
+
+StackResolver::Stack StackResolver::resolve(const Segment& segment, uint32_t node, GeneratedCode* code,
+                                            int64_t time) {
+  if (segment_ != segment.serial) {
+    forget_nodes();
+    of_node_.resize(std::max<size_t>(of_node_.size(), segment.stacks.size()));
+    segment_ = segment.serial;
+  }
+  path_.clear();
+  for (; node != kNone && of_node_[node].index == kNone; node = segment.stacks[node].first)
+    path_.push_back(node);
+  Stack stack = node == kNone ? Stack{} : of_node_[node];
+  for (bool depends_on_time = false; !path_.empty(); path_.pop_back()) {
+    const uint32_t index = segment.stacks[path_.back()].second;
+    const Frame& frame = segment.frames[index];
+    if (frame.kind == Frame::kLoose) {
+      stack.index = push(stack.index, generated_frame(code, frame.value, time));
+      depends_on_time = true;
+      continue;
+    }
+    for (const uint32_t named : frames_of(segment, index)) stack.index = push(stack.index, named);
+    stack.is_cut |= frame.kind == Frame::kFramesCut;
+    stack.has_failed |= frame.kind == Frame::kUnwindingFailed;
+    if (depends_on_time) continue;
+    resolved_nodes_.push_back(path_.back());
+    of_node_[path_.back()] = stack;
+  }
+  return stack;
+}
+
+void StackResolver::forget_nodes() {
+  for (const uint32_t node : resolved_nodes_) of_node_[node] = {};
+  resolved_nodes_.clear();
+  if (of_frame_.size() > kMostRememberedFrames) of_frame_.clear();
+  if (of_generated_line_.size() > kMostRememberedFrames) of_generated_line_.clear();
+}
+
+void StackResolver::forget_stacks() {
+  forget_nodes();
+  stacks_.clear();
+  profile_.stacks.clear();
+}
+
+void StackResolver::forget_caches() {
+  segment_ = UINT64_MAX;
+  of_node_ = std::vector<Stack>();
+  resolved_nodes_ = std::vector<uint32_t>();
+  of_frame_.clear();
+  of_generated_line_.clear();
+}
+
+void StackResolver::stop_growing(std::string_view name) {
+  if (overflow_stack_ == kNone) overflow_stack_ = push(kNone, add_frame({name}, {FrameKind::kOther}));
+}
+
+uint32_t StackResolver::push(uint32_t stack, uint32_t frame) {
+  if (overflow_stack_ != kNone && !stacks_.contains(StackNode{stack, frame})) return overflow_stack_;
+  // The row comes first, so that a failed allocation leaves no index without one.
+  profile_.stacks.push_back({stack, frame, profile_.frames[frame].category});
+  const auto [entry, is_new] = stacks_.try_emplace({stack, frame}, profile_.stacks.size() - 1);
+  if (!is_new) profile_.stacks.pop_back();
+  return entry->second;
+}
+
+const StackResolver::Frames& StackResolver::frames_of(const Segment& segment, uint32_t index) {
+  Frames& frames = of_frame_[{segment.serial, index}];
+  if (!frames.empty()) return frames;
+  const Frame& frame = segment.frames[index];
+  return frames = frame.kind == Frame::kNative ? native_frames(*segment.modules[frame.owner], frame.value)
+                                               : Frames{other_frame(segment, frame)};
+}
+
+// An empty name of a category stands for that of its kind.
+uint32_t StackResolver::add_frame(const model::Function& function, model::Category category,
+                                  model::Frame frame) {
+  if (category.name.empty()) category.name = model::kKindNames[static_cast<size_t>(category.kind)];
+  frame.function =
+      tables_.function({valid_utf8(function.name), valid_utf8(function.library), valid_utf8(function.file),
+                        function.file.empty() ? 0 : function.line, function.lacks_symbol});
+  frame.category = tables_.category({category.kind, valid_utf8(category.name), valid_utf8(category.detail)});
+  if (frame.library == kNone && !function.library.empty())
+    frame.library = tables_.library({function.library, function.library});
+  return tables_.frame(frame);
+}
+
+StackResolver::Frames StackResolver::native_frames(Module& module, uint64_t offset) {
+  const Module::Identity& identity = module.identity();
+  const uint32_t library = tables_.library({module.name(), identity.path, identity.build_id, identity.size});
+  Frames frames;
+  for (const symbols::SourceFrame& source : module.functions_at(offset)) {
+    frames.push_back(add_frame({source.function, module.name(), source.file, source.function_line,
+                                !source.named && module.has_file()},
+                               {identity.is_program ? FrameKind::kApplication : FrameKind::kLibrary},
+                               {.function = 0,
+                                .line = source.line,
+                                .library = library,
+                                .offset = offset,
+                                .inline_depth = static_cast<uint32_t>(frames.size())}));
+  }
+  return frames;
+}
+
+uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) {
+  switch (frame.kind) {
+    case Frame::kLabel:
+      return add_frame({segment.strings[frame.owner]},
+                       {FrameKind::kLabel, segment.strings[frame.value >> 32]},
+                       {.function = 0, .line = static_cast<uint32_t>(frame.value)});
+    case Frame::kWait:
+      return add_frame({kernel_function(segment, frame), "kernel"},
+                       {FrameKind::kWait, "", kWaitNames[frame.owner]});
+    case Frame::kSystemCall:
+    case Frame::kPageFault:
+      return add_frame({kernel_function(segment, frame), "kernel"}, {FrameKind::kKernel});
+    case Frame::kFramesCut:
+      return add_frame({"[frames cut]"}, {FrameKind::kOther});
+    case Frame::kUnwindingFailed:
+      return add_frame({"[unwinding failed]"}, {FrameKind::kOther});
+    default:
+      return add_frame({"[not sampled]"}, {FrameKind::kOther});
+  }
+}
+
+uint32_t StackResolver::generated_frame(GeneratedCode* code, uint64_t address, int64_t time) {
+  const auto find = [&](const symbols::JitSymbols& symbols) { return symbols.find(address, time); };
+  const auto function = code == nullptr ? nullptr : code->with_symbols(find);
+  const uint32_t line = function ? function->line_at(address) : 0;
+  if (const auto known = of_generated_line_.find(std::pair(function, line));
+      known != of_generated_line_.end())
+    return known->second;
+  const uint32_t frame =
+      function == nullptr
+          ? add_frame({"unnamed code", "anonymous memory"}, {FrameKind::kOther})
+          : add_frame({function->name.empty() ? "(anonymous)" : function->name, "JIT", function->file,
+                       function->line},
+                      {FrameKind::kGenerated, "", function->tier}, {.function = 0, .line = line});
+  return of_generated_line_[{function, line}] = frame;
+}
+
+uint32_t caller_of_allocator(const Segment& segment, uint32_t stack) {
+  while (stack != kNone && segment.stacks[stack].first != kNone) {
+    const Frame& leaf = segment.frames[segment.stacks[stack].second];
+    if (leaf.kind != Frame::kNative) break;
+    const std::string& name = segment.modules[leaf.owner]->functions_at(leaf.value).front().function;
+    if (!name.starts_with("operator new") && !name.starts_with("operator delete")) break;
+    stack = segment.stacks[stack].first;
+  }
+  return stack;
+}
+
+}  // namespace gyre::collector

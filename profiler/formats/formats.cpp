@@ -1,0 +1,41 @@
+#include "profiler/formats/formats.h"
+
+#include "profiler/formats/gecko/profile_writer.h"
+#include "profiler/formats/pprof/stream_writer.h"
+
+namespace gyre {
+namespace {
+
+constexpr Format kFormats[] = {
+    {"gecko", {".json"}, false, gecko::write_profile},
+    {"text", {}, true, nullptr},
+    {"tree", {}, true, nullptr},
+    {"folded", {".folded"}, true, nullptr},
+    {"pprof", {".pb", ".pprof"}, true, pprof::write_cpu_profile},
+    {"svg", {".svg"}, true, nullptr},
+};
+
+std::pair<const Format*, size_t> find_extension(std::string_view path) {
+  if (path.ends_with(".gz")) path.remove_suffix(3);
+  for (const Format& format : kFormats) {
+    for (const std::string_view extension : format.extensions) {
+      if (!extension.empty() && path.ends_with(extension)) return {&format, path.size() - extension.size()};
+    }
+  }
+  return {nullptr, path.size()};
+}
+
+}  // namespace
+
+std::span<const Format> all_formats() { return kFormats; }
+
+const Format* format_named_by(std::string_view path) { return find_extension(path).first; }
+
+const Format& recording_format(std::string_view path) {
+  const Format* named = format_named_by(path);
+  return named != nullptr && named->write_recording != nullptr ? *named : kFormats[0];
+}
+
+size_t extension_start(std::string_view path) { return find_extension(path).second; }
+
+}  // namespace gyre

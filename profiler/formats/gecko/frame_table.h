@@ -1,0 +1,46 @@
+#pragma once
+
+#include "profiler/formats/gecko/catalogue.h"
+
+namespace gyre::gecko {
+
+// One thread's frame and string tables, which get the profile's frames as they are used.
+class FrameTable {
+ public:
+  FrameTable(const model::Profile& profile, FileCatalogue& file, ProcessCatalogue& process)
+      : profile_(profile), file_(file), process_(process) {}
+
+  uint32_t string(std::string_view text) { return strings_.intern(valid_utf8(text)); }
+  // Call it before asking for the rows of the profile's stacks.
+  void put_functions_before_labels();
+  uint32_t row_of(uint32_t frame);
+
+  void write(Writer& json) const;
+
+ private:
+  struct Row {
+    uint32_t location;
+    uint32_t line;
+    std::pair<uint32_t, uint32_t> category;
+    uint64_t address;
+    uint32_t inline_depth;
+    bool is_label;
+
+    bool operator==(const Row&) const = default;
+    template <class Hash>
+    friend Hash AbslHashValue(Hash hash, const Row& row) {
+      return Hash::combine(std::move(hash), row.location, row.line, row.address);
+    }
+  };
+
+  std::string location(const model::Function& function);
+
+  const model::Profile& profile_;
+  FileCatalogue& file_;
+  ProcessCatalogue& process_;
+  model::Interner<std::string> strings_;
+  model::Interner<Row> rows_;
+  absl::flat_hash_map<uint32_t, uint32_t> row_of_frame_;
+};
+
+}  // namespace gyre::gecko

@@ -1,0 +1,109 @@
+#include "profiler/formats/gecko/markers.h"
+
+#include <algorithm>
+
+namespace gyre::gecko {
+namespace {
+
+using model::Allocation;
+using model::Marker;
+
+constexpr double kForever = std::numeric_limits<double>::infinity();
+
+enum Phase : uint8_t { kInstant, kInterval, kStart, kEnd, kPhaseCount };
+
+struct Event {
+  std::string_view name;
+  Phase phase;
+  double start;
+  double end;
+
+  double time() const { return phase == kInstant || phase == kStart ? start : end; }
+};
+
+// Before version 20 a row had one time, and its data told the rest.
+Event unphased_event(double time, const RawPayload* payload) {
+  if (payload == nullptr || payload->kind == RawPayload::kAllocation) return {{}, kInstant, time, time};
+  if (payload->kind == RawPayload::kTimed) {
+    return {{}, payload->start == payload->end ? kInstant : kInterval, payload->start, payload->end};
+  }
+  return {{}, payload->kind == RawPayload::kTracingStart ? kStart : kEnd, time, time};
+}
+
+// An end belongs to the latest open start of its name.
+std::vector<Marker> pair_up(std::vector<Event> events) {
+  std::ranges::stable_sort(events, {}, &Event::time);
+  std::vector<Marker> markers;
+  absl::flat_hash_map<const char*, std::vector<size_t>> open;
+  for (const auto& [name, phase, start, end] : events) {
+    std::vector<size_t>& starts = open[name.data()];
+    if (phase == kEnd && !starts.empty()) {
+      markers[starts.back()].end = end;
+      markers[starts.back()].unfinished = false;
+      starts.pop_back();
+      continue;
+    }
+    if (phase == kStart) starts.push_back(markers.size());
+    markers.push_back({.name = name,
+                       .start = phase == kEnd ? -kForever : start,
+                       .end = phase == kStart     ? kForever
+                              : phase == kInstant ? start
+                                                  : std::max(start, end),
+                       .instant = phase == kInstant,
+                       .unfinished = phase == kStart || phase == kEnd});
+  }
+  return markers;
+}
+
+}  // namespace
+
+void read_markers(const RawThread& raw, TableMerger& tables, const ThreadsByTid& threads, uint32_t own_index,
+                  model::Thread& thread) {
+  if (!raw.markers.has_rows) return;
+  CheckedRows row(raw.markers, "markers");
+  const bool phased = row.has("phase");
+  const int name_column = row.column("name");
+  const int start_column = row.column(phased ? "startTime" : "time");
+  const int end_column = row.optional_column("endTime");
+  const int phase_column = row.optional_column("phase");
+  const int data_column = row.optional_column("data");
+  const double offset = thread.spans.packed.time_offset;
+  std::vector<Event> events;
+  thread.allocations.reserve(std::ranges::count(raw.payloads, RawPayload::kAllocation, &RawPayload::kind));
+  while (row.next()) {
+    const double data = row[data_column];
+    const RawPayload* payload =
+        data >= 0 && data < raw.payloads.size() ? &raw.payloads[static_cast<size_t>(data)] : nullptr;
+    if (payload != nullptr && payload->kind == RawPayload::kAllocation) {
+      const auto allocator = threads.find(payload->tid);
+      const uint32_t stack =
+          std::isnan(payload->stack)
+              ? kNoStack
+              : thread.spans.packed.first_stack + row.index(payload->stack, raw.stacks.rows.size(), "stack");
+      thread.allocations.push_back(
+          {.time = row.number(row[start_column], "time") + offset,
+           .bytes = row.number(payload->size, "size"),
+           .blocks = std::isnan(payload->count) ? 1 : std::abs(row.number(payload->count, "gyreCount")),
+           .address = payload->address,
+           .stack = stack,
+           .thread = allocator == threads.end() ? own_index : allocator->second,
+           .origin = payload->origin});
+      continue;
+    }
+    Event event = phased ? Event{{},
+                                 static_cast<Phase>(row.index(row[phase_column], kPhaseCount, "phase")),
+                                 row[start_column],
+                                 row[end_column]}
+                         : unphased_event(row[start_column], payload);
+    event.name = tables.intern(raw.strings[row.index(row[name_column], raw.strings.size(), "string")]);
+    event.start = event.phase == kEnd ? -kForever : row.number(event.start, "start") + offset;
+    if (event.phase == kInterval || event.phase == kEnd) event.end = row.number(event.end, "end") + offset;
+    events.push_back(event);
+  }
+  thread.markers = pair_up(std::move(events));
+  if (!std::ranges::is_sorted(thread.allocations, {}, &Allocation::time)) {
+    std::ranges::stable_sort(thread.allocations, {}, &Allocation::time);
+  }
+}
+
+}  // namespace gyre::gecko

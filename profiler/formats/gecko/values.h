@@ -1,0 +1,19 @@
+// The small parts of a Gecko profile, which are read as whole JSON values. A field that is missing or
+// has another type counts as null.
+#pragma once
+
+#include <optional>
+
+#include "json/allocator.h"
+#include "profiler/formats/gecko/parser.h"
+
+namespace gyre::gecko {
+
+bool is_processed_format(const json::Value& meta);
+RawMeta meta_from(const json::Value& meta);
+std::vector<RawLibrary> libraries_from(const json::Value& libs);
+std::vector<RawSource> sources_from(const json::Value& table);
+// Nothing for data of which gyre uses no part.
+std::optional<RawPayload> payload_from(const json::Value& data);
+
+}  // namespace gyre::gecko

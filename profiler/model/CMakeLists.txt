@@ -1,0 +1,1 @@
+gyre_add_library(gyre_model gyre_platform absl::flat_hash_map absl::flat_hash_set)

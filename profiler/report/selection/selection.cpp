@@ -1,0 +1,253 @@
+#include "profiler/report/selection/selection.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <set>
+
+#include "platform/error.h"
+#include "platform/text.h"
+#include "profiler/report/selection/live_blocks.h"
+
+namespace gyre::report {
+namespace {
+
+using model::Thread;
+
+bool matches(const std::vector<std::string>& patterns, std::string_view name) {
+  return std::ranges::any_of(patterns, [text = std::string(name)](const std::string& pattern) {
+    return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+  });
+}
+
+// After an `exec` an id reads "4100.1", and 4100 still means it.
+bool matches(const std::vector<std::string>& patterns, std::string_view name, std::string_view id) {
+  return patterns.empty() || matches(patterns, name) || matches(patterns, id) ||
+         matches(patterns, id.substr(0, id.find('.')));
+}
+
+std::vector<bool> stacks_through(const Profile& profile, const std::vector<std::string>& parts) {
+  std::vector<bool> functions;
+  functions.reserve(profile.functions.size());
+  for (const model::Function& function : profile.functions) {
+    functions.push_back(std::ranges::any_of(
+        parts, [&](const std::string& part) { return function.name.find(part) != std::string::npos; }));
+  }
+  std::vector<bool> stacks;
+  stacks.reserve(profile.stacks.size());
+  for (const model::Stack& stack : profile.stacks) {
+    stacks.push_back(functions[profile.frames[stack.frame].function] ||
+                     (stack.prefix != kNone && stacks[stack.prefix]));
+  }
+  return stacks;
+}
+
+std::string some_of(const std::set<std::string_view>& names) {
+  constexpr size_t kShown = 12;
+  std::string list;
+  size_t count = 0;
+  for (const std::string_view name : names) {
+    if (++count > kShown) return fmt::format("{} and {} more", list, names.size() - kShown);
+    list += fmt::format("{}'{}'", count > 1 ? ", " : "", printable(name));
+  }
+  return names.empty() ? "none" : list;
+}
+
+}  // namespace
+
+double total_value(const std::vector<Weight>& weights) {
+  double sum = 0;
+  for (const Weight& weight : weights) sum += weight.value;
+  return sum;
+}
+
+double total_count(const std::vector<Weight>& weights) {
+  double sum = 0;
+  for (const Weight& weight : weights) sum += weight.count;
+  return sum;
+}
+
+Selection::Selection(const Profile& profile, Filter filter) : profile_(profile), filter_(std::move(filter)) {
+  for (const Thread& thread : profile.threads) {
+    threads_.push_back(has_file(thread.file) && matches(filter_.threads, thread.name, thread.tid) &&
+                       has_process_of(thread));
+    if (!filter_.spans.empty()) spans_.push_back(threads_.back() ? spans_of(thread) : std::vector<Range>());
+  }
+  if (!filter_.functions.empty()) stacks_ = stacks_through(profile, filter_.functions);
+}
+
+std::vector<Selection::Range> Selection::spans_of(const Thread& thread) const {
+  std::vector<Range> spans;
+  for (const model::Marker& marker : thread.markers) {
+    if (!marker.instant && matches(filter_.spans, marker.name)) spans.push_back({marker.start, marker.end});
+  }
+  std::ranges::sort(spans, {}, &Range::start);
+  std::vector<Range> merged;
+  for (const Range& span : spans) {
+    if (merged.empty() || span.start > merged.back().end) merged.push_back(span);
+    merged.back().end = std::max(merged.back().end, span.end);
+  }
+  return merged;
+}
+
+std::vector<const model::File*> Selection::files() const {
+  std::vector<const model::File*> files;
+  for (uint32_t file = 0; file < profile_.files.size(); ++file) {
+    if (has_file(file)) files.push_back(&profile_.files[file]);
+  }
+  return files;
+}
+
+bool Selection::has_process_of(const Thread& thread) const {
+  const model::Process& process = profile_.process(thread);
+  return matches(filter_.processes, process.name, process.pid);
+}
+
+bool Selection::has_allocations() const {
+  return std::ranges::any_of(profile_.threads, [&](const Thread& thread) {
+    return has_file(thread.file) && !thread.allocations.empty();
+  });
+}
+
+bool Selection::has_moment(uint32_t thread, double time) const {
+  if (!threads_[thread] || time < filter_.from || time >= filter_.to) return false;
+  if (spans_.empty()) return true;
+  const auto later = std::ranges::upper_bound(spans_[thread], time, {}, &Range::start);
+  return later != spans_[thread].begin() && time < later[-1].end;
+}
+
+bool Selection::passes(uint32_t thread, uint32_t stack, double time) const {
+  return (stacks_.empty() || stacks_[stack]) && has_moment(thread, time);
+}
+
+double Selection::duration() const {
+  double sum = 0;
+  for (const model::File* file : files())
+    sum += std::max(0.0, std::min(file->end, filter_.to) - std::max(file->start, filter_.from));
+  return sum;
+}
+
+Scale Selection::scale(const Metric& metric) const {
+  double rows = 0;
+  double time = 0;
+  for (const Thread& thread : profile_.threads) {
+    if (!has_file(thread.file)) continue;
+    rows += thread.spans.size();
+    time += thread.spans.size() * profile_.files[thread.file].interval;
+  }
+  return {metric.unit, rows > 0 ? time / rows : files().front()->interval};
+}
+
+void Selection::require_matches() const {
+  std::set<std::string_view> processes, threads, spans;
+  for (const Thread& thread : profile_.threads) {
+    processes.insert(profile_.process(thread).name);
+    if (!has_process_of(thread)) continue;
+    threads.insert(thread.name);
+    if (filter_.spans.empty() || !matches(filter_.threads, thread.name, thread.tid)) continue;
+    for (const model::Marker& marker : thread.markers) {
+      if (!marker.instant) spans.insert(marker.name);
+    }
+  }
+  if (!filter_.processes.empty() && threads.empty())
+    fail("--process matches none of the processes: {}", some_of(processes));
+  if (!filter_.threads.empty() && std::ranges::count(threads_, true) == 0)
+    fail("--thread matches none of the threads: {}", some_of(threads));
+  if (!filter_.spans.empty() && std::ranges::all_of(spans_, &std::vector<Range>::empty))
+    fail("--span matches none of the spans: {}", some_of(spans));
+  if (!stacks_.empty() && std::ranges::count(stacks_, true) == 0)
+    fail("--function is part of no function's name");
+  const double end = std::ranges::max(files(), {}, &model::File::end)->end;
+  if (filter_.from > end) fail("--from is after the end of the profile, which is at {}", format_time(end));
+}
+
+void Selection::require_listable_stacks(const Metric& metric) const {
+  constexpr uint64_t kMaxListedFrames = 1'000'000'000;
+  std::vector<uint32_t> depths;
+  depths.reserve(profile_.stacks.size());
+  for (const model::Stack& stack : profile_.stacks)
+    depths.push_back(stack.prefix == kNone ? 1 : depths[stack.prefix] + 1);
+  if (uint64_t{std::ranges::max(depths)} * depths.size() <= kMaxListedFrames) return;
+  uint64_t frames = 0;
+  for (const Weight& weight : weigh(metric)) frames += depths[weight.stack];
+  if (frames > kMaxListedFrames) {
+    fail(
+        "the stacks are too deep to list: they have {} frames in all, and the limit is {}; try --format tree",
+        frames, kMaxListedFrames);
+  }
+}
+
+void Selection::for_each(const Metric& metric, const std::function<void(const Event&)>& visit) const {
+  if (metric.is_memory()) {
+    for_each_allocation(metric, visit);
+  } else {
+    for_each_sample(metric.source, visit);
+  }
+}
+
+void Selection::for_each_sample(Source source, const std::function<void(const Event&)>& visit) const {
+  for (uint32_t index = 0; index < threads_.size(); ++index) {
+    if (!threads_[index]) continue;
+    const Thread& thread = profile_.threads[index];
+    const double interval_ns = profile_.files[thread.file].interval * 1e6;
+    const bool has_cpu_times = thread.spans.has_cpu_times();
+    thread.spans.for_each([&](const model::Span& span) {
+      if (!passes(index, span.stack, span.time)) return;
+      const double samples = span.samples;
+      Event event{
+          .thread = index, .stack = span.stack, .time = span.time, .value = samples, .count = samples};
+      if (source == Source::kWallTime) {
+        event.count = span.intervals;
+        event.value = span.intervals * interval_ns;
+      } else if (source == Source::kCpuTime && has_cpu_times) {
+        event.value = span.cpu_ns;
+      } else if (source == Source::kCpuTime) {
+        event.value = profile_.category(span.stack).kind == model::FrameKind::kWait ? 0 : interval_ns;
+      }
+      if (event.value > 0) visit(event);
+    });
+  }
+}
+
+void Selection::for_each_allocation(const Metric& metric,
+                                    const std::function<void(const Event&)>& visit) const {
+  std::vector<const Thread*> tables;
+  for (const Thread& thread : profile_.threads) {
+    // A later file with no block in it tells that all have been freed.
+    if (has_file(thread.file) && (!thread.allocations.empty() || profile_.records_allocations(thread)) &&
+        has_process_of(thread))
+      tables.push_back(&thread);
+  }
+  for_each_block(profile_, tables, metric.source, filter_.to, [&](const model::Allocation& block) {
+    if (!passes(block.thread, block.stack, block.time)) return;
+    visit({.thread = block.thread,
+           .stack = block.stack,
+           .time = block.time,
+           .value = metric.unit == Unit::kBytes ? block.bytes : block.blocks,
+           .count = block.blocks,
+           .address = block.address});
+  });
+}
+
+std::vector<Weight> Selection::weigh(const Metric& metric) const {
+  std::vector<Weight> weights;
+  weights.reserve(profile_.stacks.size());
+  // Most stacks belong to one thread, and need no hashing.
+  std::vector<uint32_t> first_of_stack(profile_.stacks.size(), kNone);
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> of_other_threads;
+  for_each(metric, [&](const Event& event) {
+    uint32_t& first = first_of_stack[event.stack];
+    if (first == kNone) first = weights.size();
+    uint32_t index = first;
+    if (index < weights.size() && weights[index].thread != event.thread) {
+      index = of_other_threads.try_emplace({event.thread, event.stack}, weights.size()).first->second;
+    }
+    if (index == weights.size()) weights.push_back({event.thread, event.stack, 0, 0});
+    weights[index].value += event.value;
+    weights[index].count += event.count;
+  });
+  return weights;
+}
+
+}  // namespace gyre::report

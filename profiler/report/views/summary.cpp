@@ -1,0 +1,199 @@
+#include "profiler/report/views/summary.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "profiler/report/tree/call_tree.h"
+
+namespace gyre::report {
+namespace {
+
+std::vector<FunctionSummary> summarize_functions(const Profile& profile, const std::vector<Weight>& weights,
+                                                 bool by_total) {
+  const CallTree tree(profile, {}, {&weights});
+  Values of_nodes = tree.self_values(weights);
+  const Values self = tree.function_self(of_nodes);
+  const Values total = tree.function_total(tree.total_values(std::move(of_nodes)));
+  std::vector<FunctionSummary> functions;
+  for (size_t i = 0; i < total.size(); ++i) {
+    if (total[i] > 0) functions.push_back({&profile.functions[i], self[i], total[i]});
+  }
+  std::ranges::stable_sort(functions, {}, [&](const FunctionSummary& entry) {
+    return std::tuple(by_total ? -entry.total : 0, -entry.self, -entry.total, entry.function->name);
+  });
+  return functions;
+}
+
+std::vector<LineSummary> summarize_lines(const Profile& profile, const std::vector<Weight>& weights) {
+  std::map<std::pair<uint32_t, uint32_t>, double> sums;
+  for (const Weight& weight : weights) {
+    const model::Frame& leaf = profile.leaf(weight.stack);
+    if (leaf.line != 0 && !profile.functions[leaf.function].file.empty())
+      sums[{leaf.function, leaf.line}] += weight.value;
+  }
+  std::vector<LineSummary> lines;
+  lines.reserve(sums.size());
+  for (const auto& [place, value] : sums)
+    lines.push_back({&profile.functions[place.first], place.second, value});
+  std::ranges::stable_sort(lines, std::greater(), &LineSummary::self);
+  return lines;
+}
+
+std::vector<ThreadSummary> summarize_threads(const Profile& profile, const std::vector<Weight>& weights) {
+  Values sums(profile.threads.size());
+  for (const Weight& weight : weights) sums[weight.thread] += weight.value;
+  std::vector<ThreadSummary> threads;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    if (sums[i] > 0) threads.push_back({&profile.threads[i], &profile.process(profile.threads[i]), sums[i]});
+  }
+  std::ranges::stable_sort(threads, std::greater(), &ThreadSummary::value);
+  return threads;
+}
+
+// The standard library's templates and inline functions are compiled into the program, but are not its own.
+bool is_own_code(const Profile& profile, const model::Frame& frame) {
+  const model::Function& function = profile.functions[frame.function];
+  const std::string_view scope = function.name.substr(0, function.name.find_first_of("<("));
+  return profile.kind(frame) == model::FrameKind::kApplication &&
+         !function.file.starts_with("/usr/include/") && !scope.starts_with("std::") &&
+         scope.find(" std::") == std::string_view::npos;
+}
+
+// For each stack, its innermost function of the program's own, or kNone.
+std::vector<uint32_t> own_callers(const Profile& profile) {
+  std::vector<bool> own;
+  own.reserve(profile.frames.size());
+  for (const model::Frame& frame : profile.frames) own.push_back(is_own_code(profile, frame));
+  std::vector<uint32_t> callers;
+  callers.reserve(profile.stacks.size());
+  for (const model::Stack& stack : profile.stacks) {
+    const uint32_t inherited = stack.prefix == kNone ? kNone : callers[stack.prefix];
+    callers.push_back(own[stack.frame] ? profile.frames[stack.frame].function : inherited);
+  }
+  return callers;
+}
+
+std::vector<WaitSummary> summarize_waits(const Selection& selection) {
+  const Profile& profile = selection.profile();
+  if (std::ranges::count(profile.categories, model::FrameKind::kWait, &model::Category::kind) == 0) return {};
+  const std::vector<uint32_t> callers = own_callers(profile);
+  std::map<std::array<std::string_view, 4>, double> sums;
+  for (const Weight& weight : selection.weigh(kWall)) {
+    const model::Category& category = profile.category(weight.stack);
+    if (category.kind != model::FrameKind::kWait) continue;
+    uint32_t caller = callers[weight.stack];
+    const uint32_t prefix = profile.stacks[weight.stack].prefix;
+    if (caller == kNone && prefix != kNone) caller = profile.leaf(prefix).function;
+    sums[{profile.threads[weight.thread].name, category.detail.empty() ? category.name : category.detail,
+          profile.functions[profile.leaf(weight.stack).function].name,
+          caller == kNone ? "" : profile.functions[caller].name}] += weight.value / 1e6;
+  }
+  std::vector<WaitSummary> waits;
+  waits.reserve(sums.size());
+  for (const auto& [key, time] : sums) waits.push_back({key[0], key[1], key[2], key[3], time});
+  std::ranges::stable_sort(waits, std::greater(), &WaitSummary::milliseconds);
+  return waits;
+}
+
+void add_durations(MarkerSummary& summary, Values& durations) {
+  const size_t count = summary.spans = durations.size();
+  if (count == 0) return;
+  std::ranges::sort(durations);
+  summary.total = std::reduce(durations.begin(), durations.end());
+  summary.median = (durations[(count - 1) / 2] + durations[count / 2]) / 2;
+  summary.p99 = durations[(count * 99 + 99) / 100 - 1];
+  summary.max = durations.back();
+}
+
+std::vector<MarkerSummary> summarize_markers(const Selection& selection) {
+  absl::flat_hash_map<std::string_view, std::pair<MarkerSummary, Values>> by_name;
+  const auto& threads = selection.profile().threads;
+  for (uint32_t thread = 0; thread < threads.size(); ++thread) {
+    for (const model::Marker& marker : threads[thread].markers) {
+      // A span that is open when the range begins belongs to it.
+      const double moment = std::clamp(selection.filter().from, marker.start, marker.end);
+      if (!selection.has_moment(thread, moment)) continue;
+      auto& [summary, durations] = by_name[marker.name];
+      summary.name = marker.name;
+      ++summary.count;
+      summary.unfinished += marker.unfinished ? 1 : 0;
+      if (!marker.instant) durations.push_back(marker.end - marker.start);
+    }
+  }
+  std::vector<MarkerSummary> markers;
+  for (auto& [name, entry] : by_name) {
+    add_durations(entry.first, entry.second);
+    markers.push_back(entry.first);
+  }
+  std::ranges::sort(markers, {}, [](const MarkerSummary& entry) {
+    return std::tuple(-entry.total, -static_cast<double>(entry.count), entry.name);
+  });
+  return markers;
+}
+
+// With no memory metric chosen, a stack ranks by its largest share of the three, so that a leak shows too.
+double rank_of(const MemoryUse& use, const MemoryUse& whole, const Metric& metric) {
+  double rank = 0;
+  for (size_t i = 0; i < use.size(); ++i) {
+    if (kMemoryMetrics[i].source == metric.source)
+      return metric.unit == Unit::kBytes ? use[i].bytes : use[i].count;
+    if (whole[i].bytes > 0) rank = std::max(rank, use[i].bytes / whole[i].bytes);
+  }
+  return rank;
+}
+
+void summarize_memory(const Selection& selection, const SummaryOptions& options, Summary& summary) {
+  const std::array sets{selection.weigh(kAllocated), selection.weigh(kLive), selection.weigh(kPeak)};
+  const CallTree tree(selection.profile(), {}, {sets.data(), &sets[1], &sets[2]});
+  std::map<uint32_t, MemoryUse> by_node;
+  for (size_t i = 0; i < sets.size(); ++i) {
+    summary.memory[i] = {total_value(sets[i]), total_count(sets[i])};
+    for (const Weight& weight : sets[i]) {
+      Blocks& blocks = by_node[tree.node_of(weight.thread, weight.stack)][i];
+      blocks.bytes += weight.value;
+      blocks.count += weight.count;
+    }
+  }
+  std::vector<std::pair<double, uint32_t>> ranked;
+  ranked.reserve(by_node.size());
+  for (const auto& [node, use] : by_node)
+    ranked.emplace_back(-rank_of(use, summary.memory, options.metric), node);
+  std::ranges::sort(ranked);
+  for (const auto& [rank, node] : ranked) {
+    if (rank == 0 || summary.memory_stacks.size() == options.memory_stacks) break;
+    summary.memory_stacks.push_back({tree.names_to_root(node), by_node[node]});
+  }
+}
+
+}  // namespace
+
+Summary summarize(const Selection& selection, const SummaryOptions& options) {
+  Summary summary;
+  if (!options.metric.is_memory()) {
+    summary.waits = summarize_waits(selection);
+    summary.markers = summarize_markers(selection);
+  }
+  if (selection.has_allocations()) summarize_memory(selection, options, summary);
+  const std::vector<Weight> weights = selection.weigh(options.metric);
+  summary.total = total_value(weights);
+  summary.count = total_count(weights);
+  summary.functions = summarize_functions(selection.profile(), weights, options.by_total);
+  summary.lines = summarize_lines(selection.profile(), weights);
+  summary.threads = summarize_threads(selection.profile(), weights);
+  std::set<std::string_view> known_notes;
+  for (const model::File* file : selection.files()) {
+    for (const auto& [cause, count] : file->losses) summary.losses[cause] += count;
+    for (const std::string& note : file->notes) {
+      if (known_notes.insert(note).second) summary.notes.push_back(note);
+    }
+  }
+  const auto [finest, coarsest] = std::ranges::minmax(selection.files(), {}, &model::File::interval);
+  if (options.metric.unit == Unit::kSamples && coarsest->interval > 1.05 * finest->interval) {
+    summary.notes.emplace_back(
+        "The files differ in their intervals: --metric wall weighs each sample by its own.");
+  }
+  return summary;
+}
+
+}  // namespace gyre::report

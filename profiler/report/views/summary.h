@@ -1,0 +1,79 @@
+// The figures of the text report. Each list has its largest entries first.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "profiler/report/selection/selection.h"
+
+namespace gyre::report {
+
+struct FunctionSummary {
+  const model::Function* function;
+  double self, total;
+};
+
+struct LineSummary {
+  const model::Function* function;
+  uint32_t line;
+  double self;
+};
+
+struct ThreadSummary {
+  const model::Thread* thread;
+  const model::Process* process;
+  double value;
+};
+
+// Threads of one name that waited in one place.
+struct WaitSummary {
+  std::string_view thread;
+  std::string_view kind;
+  std::string_view function;
+  std::string_view caller;  // the nearest that belongs to the program itself
+  double milliseconds;
+};
+
+// Times are in milliseconds, and are those of the spans among the markers.
+struct MarkerSummary {
+  std::string_view name;
+  size_t count = 0, spans = 0, unfinished = 0;
+  double total = 0, median = 0, p99 = 0, max = 0;
+};
+
+struct Blocks {
+  double bytes = 0, count = 0;
+};
+
+constexpr std::array kMemoryMetrics{kAllocated, kLive, kPeak};
+// An entry for each of those.
+using MemoryUse = std::array<Blocks, kMemoryMetrics.size()>;
+
+struct MemoryStack {
+  std::vector<std::string_view> functions;  // the allocating one first
+  MemoryUse use;
+};
+
+struct Summary {
+  double total = 0;  // in the metric's unit, as are all values below that name none
+  double count = 0;
+  std::vector<FunctionSummary> functions;
+  std::vector<LineSummary> lines;
+  std::vector<ThreadSummary> threads;
+  std::vector<WaitSummary> waits;
+  std::vector<MarkerSummary> markers;
+  MemoryUse memory;
+  std::vector<MemoryStack> memory_stacks;
+  std::map<std::string, double> losses;
+  std::vector<std::string> notes;
+};
+
+struct SummaryOptions {
+  Metric metric = kSamples;
+  bool by_total = false;  // the order of the functions
+  size_t memory_stacks = 10;
+};
+
+Summary summarize(const Selection& selection, const SummaryOptions& options);
+
+}  // namespace gyre::report

@@ -1,0 +1,86 @@
+// A thread that is too large for one part, from the history through a Gecko file and back.
+#include <gmock/gmock.h>
+
+#include "profiler/collector/output.h"
+#include "profiler/formats/formats.h"
+#include "profiler/formats/gecko/reader.h"
+#include "tests/support/files.h"
+
+namespace gyre::collector {
+namespace {
+
+constexpr int64_t kMs = 1'000'000;
+constexpr uint32_t kSpans = 60'000;
+
+// The n-th span has a root, and below it the digits of n in base 16, the lowest first. Every tenth is a wait,
+// and has a marker.
+Snapshot numbered_spans(uint32_t distinct_stacks) {
+  History history(size_t{64} << 20, 0, 0);
+  const auto module = std::make_shared<Module>(Module::Identity{"app", "", 1 << 20, true}, nullptr);
+  const auto thread =
+      std::make_shared<ThreadInfo>(ThreadInfo{0, 1, "app", 0, 0, true, std::make_shared<ProcessInfo>()});
+  for (uint32_t number = 1; number <= kSpans; ++number) {
+    Segment& segment = history.current();
+    const uint32_t owner = segment.modules.intern(module);
+    uint32_t stack = segment.push(kNone, {Frame::kNative, owner, 1});
+    for (const uint32_t shift : {0, 4, 8, 12, 16, 16, 16})
+      stack = segment.push(stack, {Frame::kNative, owner, 16 + (number % distinct_stacks >> shift & 15)});
+    Track& track = segment.track(thread);
+    segment.append(track.spans, {number * kMs, kMs, stack, 0, number % 10 == 0 ? Span::kWait : Span::kUser});
+    if (number % 10 == 0)
+      segment.append(track.markers,
+                     {0, number * kMs, segment.intern("mark"), stack, 0, 0, buffer::MarkerKind::kInstant});
+    if (number % 20'000 == 0) history.seal(number * kMs);
+  }
+  return history.snapshot({0, kSpans * kMs});
+}
+
+model::Profile written_and_read(const Snapshot& snapshot) {
+  const test::TempDir dir;
+  const Summary summary = write_profile(snapshot, {"app", "perf", kMs, kMs, {}}, dir / "a.json");
+  EXPECT_EQ(summary.running_rows, kSpans / 10 * 9);
+  EXPECT_EQ(summary.waiting_rows, kSpans / 10);
+  return gecko::read_profiles({dir / "a.json"}, false);
+}
+
+void expect_numbered_spans(const model::Profile& profile, uint32_t distinct_stacks) {
+  uint32_t expected = 0;
+  uint32_t wrong = 0;
+  profile.threads.at(0).spans.for_each([&](const model::Span& span) {
+    uint64_t number = 0;
+    uint32_t stack = span.stack;
+    for (; profile.stacks[stack].prefix != kNone; stack = profile.stacks[stack].prefix)
+      number = number * 16 + profile.leaf(stack).offset - 16;
+    ++expected;
+    if (number != expected % distinct_stacks || span.time != expected || profile.leaf(stack).offset != 1)
+      ++wrong;
+  });
+  EXPECT_EQ(expected, kSpans);
+  EXPECT_EQ(wrong, 0);
+  EXPECT_EQ(profile.threads.at(0).markers.size(), kSpans / 10);
+}
+
+TEST(SnapshotStream, KeepsEachStackOnceOverSeveralParts) {
+  const model::Profile profile = written_and_read(numbered_spans(16));
+  expect_numbered_spans(profile, 16);
+  EXPECT_EQ(profile.stacks.size(), 2 + 16 * 7) << "with [no stack] and the root";
+}
+
+TEST(SnapshotStream, BeginsANewTableWhenTheStacksAreTooMany) {
+  const Snapshot snapshot = numbered_spans(UINT32_MAX);
+  const model::Profile profile = written_and_read(snapshot);
+  ASSERT_GT(profile.stacks.size(), most_named_stacks(snapshot.history_limit));
+  expect_numbered_spans(profile, UINT32_MAX);
+}
+
+TEST(Formats, AreNamedByTheirExtensions) {
+  for (const char* path : {"a.pb", "a.pb.gz", "a.pprof", "a.json.pprof.gz"})
+    EXPECT_TRUE(is_pprof(path)) << path;
+  for (const char* path : {"a", "a.gz", "a.json.gz", "a.svg", "a.pb/b"})
+    EXPECT_EQ(recording_format(path).name, "gecko") << path;
+  EXPECT_EQ(format_named_by("a.svg")->name, "svg");
+  EXPECT_EQ(extension_start("a.b.pprof.gz"), 3);
+}
+
+}  // namespace
+}  // namespace gyre::collector
