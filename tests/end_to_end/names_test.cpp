@@ -15,7 +15,7 @@ class FrameNames : public EndToEnd {
  protected:
   // Builds a file of programs/ into the user's directory.
   std::string compile(const std::string& source, const std::string& name, const Strings& flags = {}) const {
-    output_of(Strings{"gcc", "-O2", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE", "-I.", "-I",
+    output_of(Strings{"gcc", "-O2", "-fno-optimize-sibling-calls", "-I.", "-I",
                       source_path("profiler/include"), source, "-o", dir_ / name} +
                   flags,
               {.cwd = source_path("tests/end_to_end/programs")});
@@ -42,7 +42,7 @@ TEST_F(FrameNames, OfFilesAndLabelsChangeNoFunction) {
     Strings command = {compile("odd_names.c", flag + "/app (1)", {flag})};
     Strings expected;
     for (const std::string& file : files) {
-      command.push_back(dir_ / (flag + "/" + file));
+      command.push_back(dir_ / fmt::format("{}/{}", flag, file));
       std::filesystem::copy_file(library, command.back());
       expected.push_back(file == "\xff" ? "\ufffd" : file);
     }
@@ -103,7 +103,7 @@ TEST_P(VanishingLibrary, KeepsItsNamesAndLines) {
   for (const std::string flag : {"-Wl,--build-id", "-Wl,--build-id=none"}) {
     const std::string library = plugin("plugin.so", {flag});
     for (const std::string when : {"now", "briefly", "forked"}) {
-      SCOPED_TRACE(flag + " " + when);
+      SCOPED_TRACE(fmt::format("{} {}", flag, when));
       const std::string name = is_memfd ? "memfd:copy.so" : "copy.so";
       const auto is_in_library = [&](const Sample& sample) {
         return std::ranges::count(sample.stack->frames, name, &Frame::library) > 0;

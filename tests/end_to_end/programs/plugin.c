@@ -7,7 +7,7 @@
 #define HIDDEN hidden_work
 #endif
 
-__attribute__((noipa)) static void HIDDEN(int work_ms, int wait_ms) {
+__attribute__((noinline)) static void HIDDEN(int work_ms, int wait_ms) {
   BURN(work_ms);
   if (wait_ms > 0) usleep(1000 * wait_ms);
 }

@@ -6,7 +6,8 @@
 
 #include "burn.h"
 
-#define APART __attribute__((noipa))
+// The compiler cannot inline a weak function, or specialise it for its arguments.
+#define APART __attribute__((weak))
 
 static char buffer[1 << 20];
 static int zeros;
@@ -16,17 +17,17 @@ APART void through_libc(void) { (void)!read(zeros, buffer, sizeof buffer); }
 APART void through_syscall(void) { syscall(SYS_pread64, zeros, buffer, sizeof buffer, 0); }
 
 // From glibc 2.41 on, a cancellable call passes its number like this: as a seventh argument, on the stack.
-APART static long enter(const void* unused, long number, long a, long b, long c) {
+APART long enter(const void* unused, long number, long a, long b, long c) {
   (void)unused;
   __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
   return number;
 }
 
-APART static long check(long a, long b, long c, long d, long e, long f, long number) {
+APART long check(long a, long b, long c, long d, long e, long f, long number) {
   return enter(buffer, number, a, b, c) + d + e + f;
 }
 
-APART static long cancellable(long a, long b, long c, long d, long e, long f, long number) {
+APART long cancellable(long a, long b, long c, long d, long e, long f, long number) {
   return check(a, b, c, d, e, f, number);
 }
 

@@ -1,5 +1,6 @@
 // unloading STAYING TWIN TWIN: a thread works and allocates in a library that stays loaded, while two others
 // load and unload a twin each. The twins have one layout, and often take each other's addresses.
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 static _Atomic int done;
 static void* volatile kept;
 
-__attribute__((noipa)) static void call(const char* path, int work_ms) {
+__attribute__((noinline)) static void call(const char* path, int work_ms) {
   void* library = dlopen(path, RTLD_NOW);
   void (*entry)(int, int) = dlsym(library, "entry");
   entry(work_ms, 0);

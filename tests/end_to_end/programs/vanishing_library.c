@@ -2,6 +2,7 @@
 //   HOW:  memfd (left open), closed (a memfd), unlinked, replaced
 //   WHEN: now, briefly (then unloads it and exits), forked (in a child whose parent exits), asked (after a
 //   line)
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
