@@ -18,7 +18,9 @@ option(BUILD_TESTING "Build the tests and the benchmarks" ON)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
 add_compile_options(-Wall -Wextra $<$<BOOL:${GYRE_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
-include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/profiler/include)
+# Holds the link through which "platform/cpu/..." is included: see platform/CMakeLists.txt.
+set(GYRE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/profiler/include ${GYRE_INCLUDE_DIR})
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)

@@ -13,4 +13,4 @@ find_library(IBERTY_LIBRARY iberty REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 # Headers only: libunwind is loaded at run time, where it cannot take over the program's exceptions.
-find_path(LIBUNWIND_INCLUDE_DIR libunwind-x86_64.h REQUIRED)
+find_path(LIBUNWIND_INCLUDE_DIR libunwind.h REQUIRED)

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "json/allocator.h"
-#include "platform/sink.h"
+#include "platform/io/sink.h"
 #include "platform/text.h"
 
 namespace gyre::gecko {

@@ -9,8 +9,8 @@
 #include "json/limits.h"
 #include "json/reader.h"
 #include "platform/error.h"
-#include "platform/input_file.h"
-#include "platform/progress.h"
+#include "platform/io/input_file.h"
+#include "platform/io/progress.h"
 
 namespace gyre::json {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "json/v8_graph.h"
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 
 namespace gyre::json {
 

@@ -22,7 +22,7 @@ std::optional<int64_t> parse_duration(std::string_view text);
 // "4096", "512K", "8M" or "1G", in bytes.
 std::optional<uint64_t> parse_size(std::string_view text);
 
-// The one of `known` that `word` is, or may be a slip for. Empty if none is near.
+// The word in `known` that equals `word` or is a likely correction of it. Empty if none is near.
 std::string_view nearest_word(std::string_view word, std::span<const std::string_view> known);
 
 // "512 B", "3.9 KiB", "-1.2 GiB".

@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "platform/signal_safe/clock.h"
-#include "platform/signal_safe/local_memory.h"
+#include "platform/unwind/libunwind.h"
+#include "platform/unwind/local_memory.h"
 #include "profiler/buffer/stack_encoder.h"
 
 namespace gyre {
@@ -49,7 +50,7 @@ void at_depth(Work work) {
 
 class Sampler {
  public:
-  Sampler() { cpu::load_libunwind(); }
+  Sampler() { load_libunwind(); }
 
   // Returns the number of frames.
   [[gnu::always_inline]] size_t record(const ucontext_t& context) {

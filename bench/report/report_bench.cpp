@@ -6,7 +6,7 @@
 #include <random>
 
 #include "json/json_input.h"
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "tests/support/files.h"
 #include "tests/support/paths.h"
 #include "tests/support/process.h"

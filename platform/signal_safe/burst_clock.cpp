@@ -4,7 +4,7 @@
 
 namespace gyre::clock {
 
-int64_t BurstClock::read_truly(uint64_t cycles_before) {
+int64_t BurstClock::read_and_anchor(uint64_t cycles_before) {
   constexpr uint64_t kUninterrupted = 1024;
   const int64_t time = clock::now();
   const uint64_t cycles = cpu::read_cycle_counter();

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "platform/signal_safe/loaded_image.h"
+#include "platform/elf/loaded_image.h"
 #include "platform/signal_safe/syscall.h"
 
 namespace gyre::clock {
@@ -23,7 +23,7 @@ std::atomic<GetTime> get_time = find_vdso_and_ask;
 
 int find_vdso_and_ask(clockid_t clock, timespec* time) {
   const uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
-  void* function = vdso == 0 ? nullptr : LoadedImage(vdso).find("__vdso_clock_gettime");
+  void* function = vdso == 0 ? nullptr : LoadedImage(vdso).find(cpu::kVdsoClockFunction);
   get_time = function != nullptr ? reinterpret_cast<GetTime>(function) : ask_kernel;
   return get_time.load()(clock, time);
 }

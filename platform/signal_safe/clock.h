@@ -49,7 +49,7 @@ constexpr clockid_t thread_cpu_clock(pid_t tid) {
 int64_t thread_cpu_time();
 int64_t thread_ticked_time();
 int64_t thread_user_time();
-// That of all the threads of any process. Negative if there is no such process.
+// The CPU time of all the threads of any process. Negative if there is no such process.
 int64_t process_cpu_time(pid_t pid);
 
 }  // namespace gyre::clock

@@ -5,14 +5,15 @@
 
 namespace gyre {
 
-// Its default action is to do nothing, so a stray one after exec is harmless.
+// The signal that gyre's clocks send. It is ignored by default, so a stray one after exec is harmless.
 constexpr int kClockSignal = SIGURG;
 
-// The value that gyre's timers send. It is no address, so none of the program's has it by chance.
+// The value that gyre's timers send. It is not a valid address, so no timer of the program's has it by
+// chance.
 constexpr uint64_t kTimerCookie = 0x6779726574696d65;
 
-// The `si_fd` of a perf clock's signal, unless the collector may not have so many descriptors. The program's
-// own sockets are unlikely to send that with the same signal.
+// The `si_fd` of a perf clock's signal, unless the collector's limit on descriptors is lower. The program's
+// own sockets are unlikely to send the same signal from this descriptor number.
 constexpr int kPerfDescriptor = 997;
 
 inline bool is_from_gyres_timer(const siginfo_t& info) {

@@ -112,7 +112,7 @@ uint32_t verdict(std::span<const sock_filter> filter, const seccomp_data& call) 
   return SECCOMP_RET_KILL_PROCESS;
 }
 
-// As signed numbers, the actions go from the strictest up.
+// Compared as signed numbers, a stricter seccomp action is always the smaller.
 int32_t strictest_action(long number, const cpu::SyscallArguments& arguments) {
   seccomp_data call{
       static_cast<int>(number), cpu::kAuditArchitecture, reinterpret_cast<uintptr_t>(&verdict), {}};

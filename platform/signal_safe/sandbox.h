@@ -5,11 +5,11 @@
 #include <atomic>
 #include <span>
 
-#include "platform/x86_64/raw_syscall.h"
+#include "platform/cpu/raw_syscall.h"
 
-// A seccomp filter may kill the process for a system call that the program itself never makes. So
-// gyre keeps a copy of each filter that the program installs, and runs it before every call of its
-// own. A filter of one thread is taken to hold for all.
+// A seccomp filter may kill the process for a system call that the program itself never makes. So gyre keeps
+// a copy of each filter that the program installs, and interprets the copies before every system call of its
+// own. A filter on one thread is assumed to apply to all.
 namespace gyre::sandbox {
 
 extern std::atomic<bool> active;
@@ -20,7 +20,7 @@ int remember_strict_mode();
 void withdraw(int filter);
 
 bool filters_allow(long number, const cpu::SyscallArguments& arguments);
-// Whether the call would at worst fail with an error.
+// Whether the filters would at worst make the call fail with an error, and not kill or signal the thread.
 bool survives(long number, const cpu::SyscallArguments& arguments);
 
 inline bool allows(long number, const cpu::SyscallArguments& arguments = {}) {

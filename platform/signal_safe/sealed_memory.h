@@ -7,7 +7,7 @@
 
 namespace gyre {
 
-// Gives a memfd its size for good, so that another process can map it without fear of SIGBUS.
+// Sets a memfd's size and seals it, so that another process can map it without risking SIGBUS.
 inline bool size_and_seal(int memory, size_t size) {
   // Past the limit on file sizes, ftruncate would kill the process.
   rlimit limit{};

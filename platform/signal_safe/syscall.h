@@ -8,9 +8,9 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "platform/cpu/architecture.h"
+#include "platform/cpu/raw_syscall.h"
 #include "platform/signal_safe/sandbox.h"
-#include "platform/x86_64/raw_syscall.h"
-#include "platform/x86_64/valgrind.h"
 
 // The one way into the kernel for code that runs in the profiled process.
 namespace gyre::sys {
@@ -40,11 +40,12 @@ inline char* map(void* address, size_t size, int protection, int flags, int fd =
   return result < 0 ? nullptr : reinterpret_cast<char*>(result);
 }
 
-// Whether the page that holds `address` can be read: 1, 0, or -1 if there is no way to ask.
-// The kernel copies the signal set before it looks at `how`, and nearly every sandbox allows this call.
+// Returns 1 if the page that holds `address` can be read, 0 if not, and -1 if a sandbox forbids asking. It
+// calls rt_sigprocmask with an invalid `how`: the kernel reads the signal set before it checks `how`, so the
+// error tells, and nearly every sandbox allows that call.
 inline int probe_page(uintptr_t address) {
-  const uintptr_t page = address & ~(cpu::kPageSize - 1);
-  // Valgrind warns of each bad `how`.
+  const uintptr_t page = cpu::page_start(address);
+  // Valgrind would print a warning for each invalid `how`, so use madvise under it.
   if (cpu::runs_on_valgrind()) [[unlikely]] {
     if (call(SYS_madvise, page, 1, MADV_POPULATE_READ) == 0) return 1;
     return call(SYS_madvise, page, 0, MADV_POPULATE_READ) == 0 ? 0 : -1;  // the advice is new in Linux 5.14

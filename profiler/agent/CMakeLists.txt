@@ -1,14 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-set(cpu ${PROJECT_SOURCE_DIR}/platform/x86_64)
-set(string_functions ${cpu}/string_functions.cpp)
-set_source_files_properties(${string_functions} PROPERTIES COMPILE_OPTIONS -fno-builtin)
-add_library(gyre_agent SHARED ${sources} ${string_functions} ${cpu}/call_stub.S ${cpu}/repeated_call.S)
+add_library(gyre_agent SHARED ${sources})
 gyre_make_signal_safe(gyre_agent)
 # Some wrappers rely on tail calls, in every type of build.
 target_compile_options(gyre_agent PRIVATE -O2)
-# Without this, a prefetch for writing only reads, and leaves the line shared with the collector.
-target_compile_options(gyre_agent PRIVATE -mprfchw)
-target_link_libraries(gyre_agent PRIVATE gyre_buffer)
+target_link_libraries(gyre_agent PRIVATE gyre_buffer gyre_cpu_agent)
 # Linked as C, so that a use of the C++ runtime is an error. Bound at load, since lazy binding is not
 # safe in a handler and needs kilobytes of stack.
 set_target_properties(gyre_agent PROPERTIES
@@ -16,7 +11,7 @@ set_target_properties(gyre_agent PROPERTIES
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 target_link_options(gyre_agent PRIVATE
   LINKER:-z,defs LINKER:-z,now LINKER:-z,nodelete LINKER:--gc-sections LINKER:-Bsymbolic-functions
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--version-script=${cpu}/symbol_versions.map)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 install(TARGETS gyre_agent LIBRARY DESTINATION lib)
 install(DIRECTORY ../include/gyre DESTINATION include)

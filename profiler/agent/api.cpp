@@ -5,8 +5,8 @@
 #include <gyre/gyre.h>
 #include <link.h>
 
+#include "platform/cpu/short_text.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/x86_64/short_text.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
 #include "profiler/agent/next.h"

@@ -8,8 +8,9 @@
 #include <charconv>
 #include <climits>
 
+#include "platform/elf/loaded_image.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/signal_safe/loaded_image.h"
+#include "platform/unwind/libunwind.h"
 #include "profiler/agent/api.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/interposed/spawn.h"
@@ -179,7 +180,8 @@ void take_in(const Arrival& arrival) {
     for (const sock_fprog& filter : array_at<const sock_fprog>(arrival.filters, arrival.filter_count))
       SandboxEntry{&filter};
   }
-  if (arrival.libunwind_path != 0) cpu::load_libunwind(reinterpret_cast<const char*>(arrival.libunwind_path));
+  if (arrival.libunwind_path != 0)
+    LibunwindFrame::load(reinterpret_cast<const char*>(arrival.libunwind_path));
 }
 
 void arm_other_threads(const ThreadState* own, std::span<ArrivingThread> threads) {

@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cstdio>
 
+#include "platform/cpu/signal_frame.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/x86_64/signal_frame.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/thread_state.h"

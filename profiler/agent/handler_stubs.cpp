@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-#include "platform/x86_64/signal_frame.h"
+#include "platform/cpu/signal_frame.h"
 #include "profiler/agent/interrupted_calls.h"
 
 namespace gyre::agent {

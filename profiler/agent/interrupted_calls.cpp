@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "platform/cpu/repeated_call.h"
+#include "platform/cpu/signal_frame.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/clock_signal.h"
-#include "platform/x86_64/repeated_call.h"
-#include "platform/x86_64/signal_frame.h"
 
 namespace gyre::agent {
 namespace {
@@ -73,7 +73,7 @@ std::optional<long> identify(const FinishedCall& call) {
   const SyscallArguments arguments = call.arguments();
   const std::optional<long> guess = guess_number(arguments, call.result());
   if (!guess || call.is_repetition()) return guess;
-  const long number = call.number();
+  const long number = call.number(sys::probe_page);
   const uint64_t numbers =
       arguments[0] | (guess == SYS_io_uring_enter ? arguments[1] | arguments[2] | arguments[3] : 0);
   return number == *guess || (number == FinishedCall::kUnknownNumber && numbers <= UINT32_MAX) ? guess
@@ -215,7 +215,7 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
   if (number != SYS_ioctl && !call.is_repetition()) {
     const bool is_index = number == SYS_io_uring_enter ? (arguments[3] & IORING_ENTER_REGISTERED_RING) != 0
                                                        : (arguments[1] & kRegisterByRingIndex) != 0;
-    if (call.number() != number && !may_be_ring(arguments[0], is_index)) return;
+    if (call.number(sys::probe_page) != number && !may_be_ring(arguments[0], is_index)) return;
     if (has_failed && !is_ring(arguments[0], is_index)) return;
   }
   if (is_handled_signal_pending(context)) return;
@@ -231,8 +231,8 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
     if (has_failed) call.rewind(*number);
   } else if (number == SYS_io_uring_enter) {
     const NotedRingWait noted = thread.own.noted_ring_wait;
-    const bool is_noted =
-        noted.extra == arguments[4] && noted.time != 0 && call.number() == FinishedCall::kUnknownNumber;
+    const bool is_noted = noted.extra == arguments[4] && noted.time != 0 &&
+                          call.number(sys::probe_page) == FinishedCall::kUnknownNumber;
     resume_ring_wait(call, {is_noted ? noted.time : last_signal, is_noted}, now);
   } else {
     call.place()->deadline = kNever;

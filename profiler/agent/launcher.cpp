@@ -20,7 +20,7 @@ namespace gyre::agent {
 namespace {
 
 constexpr int kLink = 3;  // where the collector expects its socket
-constexpr int kPatienceMilliseconds = 10'000;
+constexpr time_t kAnswerTimeoutSeconds = 10;
 
 // The directory of this library, with links followed and a slash at its end. Returns its length.
 size_t find_own_directory(char (&path)[PATH_MAX]) {
@@ -97,7 +97,8 @@ bool launch_collector(buffer::Invitation& invitation) {
   const bool started = ours && start_detached(sys::Descriptor(ends[1]).get());
 
   pollfd answer{ours.get(), POLLIN, 0};
-  while (started && sys::call(SYS_poll, &answer, 1, kPatienceMilliseconds) == -EINTR) continue;
+  timespec timeout{kAnswerTimeoutSeconds, 0};
+  while (started && sys::call(SYS_ppoll, &answer, 1, &timeout, nullptr) == -EINTR) continue;
   const long size =
       sys::call(SYS_recvfrom, ours.get(), &invitation, sizeof invitation, MSG_DONTWAIT, nullptr, nullptr);
   if (size == sizeof invitation && invitation.version == buffer::Invitation::kVersion) return true;

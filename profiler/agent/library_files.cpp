@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "platform/signal_safe/clock.h"
-#include "platform/signal_safe/local_memory.h"
 #include "platform/signal_safe/syscall.h"
+#include "platform/unwind/local_memory.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/module_walk.h"
 #include "profiler/agent/next.h"

@@ -2,7 +2,7 @@
 
 #include <link.h>
 
-#include "platform/signal_safe/loaded_image.h"
+#include "platform/elf/loaded_image.h"
 
 namespace gyre::agent {
 

@@ -11,15 +11,13 @@
 #include <cstring>
 #include <utility>
 
+#include "platform/cpu/relocations.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/syscall.h"
-#include "platform/x86_64/relocations.h"
 #include "profiler/agent/module_walk.h"
 
 namespace gyre::agent {
 namespace {
-
-constexpr uintptr_t page_of(uintptr_t address) { return address & ~(cpu::kPageSize - 1); }
 
 // Null until the loader has relocated the module.
 const link_map* module_at(const void* address) {
@@ -45,7 +43,7 @@ int protection_at(const LoadedImage& image, uintptr_t address) {
   for (const Elf64_Phdr& segment : image.segments()) {
     const uintptr_t start = image.bias() + segment.p_vaddr;
     const uintptr_t end = start + segment.p_memsz;
-    if (segment.p_type == PT_GNU_RELRO && address >= page_of(start) && address < page_of(end))
+    if (segment.p_type == PT_GNU_RELRO && address >= cpu::page_start(start) && address < cpu::page_start(end))
       return PROT_READ;
     if (segment.p_type == PT_LOAD && address >= start && address < end) {
       protection = PROT_READ | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
@@ -71,7 +69,7 @@ class ModuleWriter {
   }
 
  private:
-  static constexpr uintptr_t kReach = 32 * cpu::kPageSize;
+  static constexpr uintptr_t kReach = 32 * cpu::kMinPageSize;
 
   // The program may have changed what the loader set. This asks the kernel to add 0 to the word, atomically.
   bool is_writable(uintptr_t address) const {
@@ -87,12 +85,12 @@ class ModuleWriter {
     const auto is_alike = [&](uintptr_t page) {
       return protection_at(image_, page) == loaded && !is_writable(page);
     };
-    uintptr_t start = page_of(address);
-    uintptr_t end = start + cpu::kPageSize;
+    uintptr_t start = cpu::page_start(address);
+    uintptr_t end = start + cpu::page_size();
     // The program may have taken all access to pages of its data, and never needs code to be writable.
     if (loaded == PROT_READ) {
-      while (address - start < kReach && is_alike(start - cpu::kPageSize)) start -= cpu::kPageSize;
-      while (end - address < kReach && is_alike(end)) end += cpu::kPageSize;
+      while (address - start < kReach && is_alike(start - cpu::page_size())) start -= cpu::page_size();
+      while (end - address < kReach && is_alike(end)) end += cpu::page_size();
     }
     if (sys::call(SYS_mprotect, start, end - start, loaded | PROT_WRITE) != 0) return false;
     start_ = start;

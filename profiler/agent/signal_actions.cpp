@@ -1,8 +1,8 @@
 #include "profiler/agent/signal_actions.h"
 
+#include "platform/cpu/signal_frame.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/x86_64/restarted_sleep.h"
-#include "platform/x86_64/signal_frame.h"
+#include "platform/signal_safe/restarted_sleep.h"
 #include "profiler/agent/brief_lock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
@@ -41,6 +41,7 @@ class StoredAction {
   }
 
  private:
+  static_assert(cpu::kAddressBits <= 48);
   std::atomic<uint64_t> word_;
   std::atomic<SignalMask> mask_;
 };
@@ -145,7 +146,7 @@ void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
     const bool has_left_stack =
         context->uc_stack.ss_size != 0 && !is_on_stack(context->uc_stack, cpu::stack_pointer(*context));
     if (!follows_another) on_clock_signal(*info, *context);
-    if (restarts_sleep) return cpu::leave_handler_without_sigreturn(*context, !keeps_stack);
+    if (restarts_sleep) return leave_handler_without_sigreturn(*context, !keeps_stack);
     if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr)
       resume_interrupted_call(*thread, *info, *context, has_left_stack && !has_go_runtime);
     if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "platform/signal_safe/unwinder.h"
+#include "platform/unwind/unwinder.h"
 #include "profiler/agent/connection.h"
 
 namespace gyre::agent {

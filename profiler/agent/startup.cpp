@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/unwind/libunwind.h"
 #include "profiler/agent/allocations/allocations.h"
 #include "profiler/agent/api.h"
 #include "profiler/agent/arrival.h"
@@ -59,8 +60,8 @@ void set_up_once() {
   static bool done = false;
   if (std::exchange(done, true)) return;
   clock::tick();
-  if (!cpu::load_libunwind() && is_first_process()) {
-    say("gyre: cannot load libunwind-x86_64.so.8 (package libunwind8); only frame pointers are followed\n");
+  if (!load_libunwind() && is_first_process()) {
+    say("gyre: cannot load " GYRE_LIBUNWIND_FILE " (package libunwind8); only frame pointers are followed\n");
   }
   prepare_for_threads();
   register_fork_handler();

@@ -17,12 +17,12 @@ std::atomic<ThreadState*>& hint_for(pid_t tid) {
 }
 
 ThreadState* map_thread_state() {
-  constexpr size_t kSize = cpu::kPageSize + ThreadState::kSignalStackSize + sizeof(ThreadState);
+  const size_t kSize = cpu::page_size() + ThreadState::kSignalStackSize + sizeof(ThreadState);
   char* memory = sys::map(nullptr, kSize, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK);
   if (memory == nullptr) return nullptr;
-  sys::call(SYS_mprotect, memory, cpu::kPageSize, PROT_NONE);
-  auto* thread = reinterpret_cast<ThreadState*>(memory + cpu::kPageSize + ThreadState::kSignalStackSize);
+  sys::call(SYS_mprotect, memory, cpu::page_size(), PROT_NONE);
+  auto* thread = reinterpret_cast<ThreadState*>(memory + cpu::page_size() + ThreadState::kSignalStackSize);
   thread->tid = ThreadState::kReserved;
   thread->next = all_states.load();
   while (!all_states.compare_exchange_weak(thread->next, thread)) continue;

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "platform/signal_safe/burst_clock.h"
-#include "platform/signal_safe/local_memory.h"
 #include "platform/signal_safe/signal_mask.h"
+#include "platform/unwind/local_memory.h"
 #include "profiler/agent/cpu_account.h"
 #include "profiler/buffer/stack_encoder.h"
 

@@ -51,7 +51,7 @@ StackBounds find_stack(const ThreadState& thread) {
   if (const size_t size = thread.own.stack_size; size != 0) {
     // glibc puts its thread descriptor in the top pages of the stack.
     const uintptr_t top = pthread_self();
-    const StackBounds bounds{top - size + 2 * cpu::kPageSize, top};
+    const StackBounds bounds{top - size + 2 * cpu::page_size(), top};
     return bounds.contains(here) ? bounds : StackBounds{};
   }
   // The kernel maps nothing else this near the top of the first stack.

@@ -14,9 +14,10 @@
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
-#include "profiler/attach/arming.h"
-#include "profiler/attach/arrival_script.h"
-#include "profiler/attach/standstill.h"
+#include "platform/unwind/libunwind.h"
+#include "profiler/attach/join/join_script.h"
+#include "profiler/attach/join/thread_setup.h"
+#include "profiler/attach/sandbox/startup_freeze.h"
 
 namespace gyre::attach {
 namespace {
@@ -25,19 +26,28 @@ using buffer::Arrival;
 using buffer::ArrivingThread;
 using clock::kMillisecond;
 
-constexpr int64_t kPatience = 5 * clock::kSecond;
+// How long an attach looks for a safe moment before it gives up.
+constexpr int64_t kTimeout = 5 * clock::kSecond;
+// At first only threads that a stop costs nothing are tried. After these times, so are a thread whose timeout
+// would restart, and one whose transfer would be split.
+constexpr int64_t kRestartTimeoutsAfter = 120 * kMillisecond, kSplitTransfersAfter = 240 * kMillisecond;
+// The nap between rounds of attempts starts at kRetryNapUs, and grows by 1/kBackOff of the time spent so far.
+constexpr int64_t kRetryNapUs = 200, kBackOff = 500;
+// The nap after a script has found the loader's or the allocator's lock busy.
+constexpr int64_t kBusyLockNapUs = 2000;
 constexpr std::string_view kLoaderIsBusy =
     "kept waiting by another that holds the loader's or the allocator's lock";
 
 std::string own_libunwind() {
-  cpu::load_libunwind();
+  load_libunwind();
   for (const proc::Mapping& mapping : proc::mappings(getpid())) {
     if (mapping.path.find("/libunwind-") != std::string::npos) return mapping.path;
   }
-  fail("cannot load libunwind-x86_64.so.8: install the package libunwind8");
+  fail("cannot load " GYRE_LIBUNWIND_FILE ": install the package libunwind8");
 }
 
-// Loading and joining hold a few for a moment, while the process's other threads may want theirs.
+// Loading and joining briefly hold a few descriptors in the target. Refuse if that could make one of the
+// program's own threads run out.
 void require_spare_descriptors(pid_t pid) {
   constexpr uint64_t kWanted = 8;
   const auto limit = proc::soft_limit(pid, "Max open files");
@@ -54,9 +64,10 @@ void require_spare_descriptors(pid_t pid) {
         pid, used, *limit, kWanted);
 }
 
-// On a busy machine, much of a pause is this process waiting for a CPU. Real time takes privilege. Anyone may
-// ask for a short time slice, with which a thread that wakes goes first since Linux 6.12.
-void hurry() {
+// On a busy machine, much of a thread's pause is this process waiting for a CPU. So ask for real-time
+// priority, which needs privilege. Failing that, ask for a short time slice: since Linux 6.12, a thread that
+// has one runs first when it wakes.
+void raise_priority() {
   const sched_param lowest_real_time{1};
   if (sched_setscheduler(0, SCHED_FIFO, &lowest_real_time) == 0) return;
   // The kernel's sched_attr, whose header clashes with libc's.
@@ -70,7 +81,7 @@ void hurry() {
   prctl(PR_SET_TIMERSLACK, 1);
 }
 
-// The attempts on one program. If the process runs another, they begin anew.
+// The state of the attempts to attach to one program. If the process calls exec, a new Attachment begins.
 class Attachment {
  public:
   Attachment(Target target, const buffer::Invitation& invitation, const Libraries& libraries)
@@ -82,39 +93,39 @@ class Attachment {
         ways_(Delivery::ways(target_, {libraries.gyre, libraries.unwind})) {}
 
   bool is_current() const { return target_.is_current(target_.reader()); }
-  // Tries a few of the threads, of those that cost the least. True once the library is all set up.
+  // Tries to load the library through a few threads, the cheapest to stop first. Returns true once the
+  // process has joined the recording and all the wrappers are installed.
   bool try_threads();
   bool has_joined() const { return joined_.has_value(); }
-  void arm_threads(pid_t owner);
+  void set_up_threads(pid_t owner);
 
   std::string_view last_obstacle() const { return last_obstacle_; }
-  Pause longest_pause() const { return borrower_.longest_pause(); }
+  Pause longest_pause() const { return stopper_.longest_pause(); }
 
  private:
   struct Joined {
     pid_t helper;
-    uint64_t settle_function;
+    uint64_t setup_function;
     std::vector<SurveyedThread> threads;
-    std::vector<ArrivingThread> arriving;  // the same, with what is left to do for each
+    std::vector<ArrivingThread> arriving;  // for each of `threads`, what is left to do
   };
 
   StopCost tolerated_cost();
   bool inspect_again();
   bool is_loader_free();
-  bool try_thread(const SurveyedThread& thread, const std::vector<SurveyedThread>& all,
-                  ArrivalScript& arrival);
+  bool try_thread(const SurveyedThread& thread, const std::vector<SurveyedThread>& all, JoinScript& arrival);
 
-  std::optional<Arrival::Result> result_of(const ArrivalScript& arrival);
+  std::optional<Arrival::Result> result_of(const JoinScript& arrival);
 
   Target target_;
   const buffer::Invitation& invitation_;
   const Libraries& libraries_;
   const bool had_library_;
-  bool is_stale_ = false;  // a script may have loaded the library since `target_` was read
+  bool is_stale_ = false;  // a script may have loaded the library since `target_` was inspected
   bool has_counted_descriptors_ = false;
   int64_t last_try_ = 0;
-  int64_t time_tried_ = 0;  // while the loader was free
-  Borrower borrower_{target_};
+  int64_t time_tried_ = 0;  // counts only time in which the loader's locks were free
+  ThreadStopper stopper_{target_};
   std::optional<Filters> filters_;
   std::optional<SafeMoment> safe_moment_;
   std::vector<Delivery::Way> ways_;
@@ -123,12 +134,13 @@ class Attachment {
   std::minstd_rand random_{std::random_device()()};
 };
 
-// A thread that would come to less harm is waited for, for a while.
+// The highest stop cost to accept now. It rises with time, so that a thread which is cheaper to stop has a
+// chance to turn up first.
 StopCost Attachment::tolerated_cost() {
   const int64_t now = clock::now();
   if (const int64_t before = std::exchange(last_try_, now); before != 0) time_tried_ += now - before;
-  if (time_tried_ < 120 * kMillisecond) return StopCost::kRunning;
-  return time_tried_ < 240 * kMillisecond ? StopCost::kLateTimeout : StopCost::kSplitTransfer;
+  if (time_tried_ < kRestartTimeoutsAfter) return StopCost::kRunning;
+  return time_tried_ < kSplitTransfersAfter ? StopCost::kLateTimeout : StopCost::kSplitTransfer;
 }
 
 bool Attachment::try_threads() {
@@ -136,14 +148,15 @@ bool Attachment::try_threads() {
   if (is_stale_ && !inspect_again()) return false;
   if (!is_loader_free()) return false;
   const StopCost tolerated = tolerated_cost();
-  if (!filters_ || borrower_.has_met_new_sandbox()) filters_ = check_seccomp(borrower_, tolerated);
+  if (!filters_ || stopper_.has_met_new_sandbox()) filters_ = check_seccomp(stopper_, tolerated);
   if (!filters_) return false;
   if (!std::exchange(has_counted_descriptors_, true)) require_spare_descriptors(target_.pid());
   safe_moment_->prepare();
-  const std::vector<SurveyedThread> threads = survey_threads(target_, borrower_.costs());
+  const std::vector<SurveyedThread> threads = survey_threads(target_, stopper_.costs());
   std::vector<SurveyedThread> shuffled = threads;
   std::ranges::shuffle(shuffled, random_);
-  // Programs count on the first thread to take the signals that are sent to the process.
+  // Try the main thread last. Programs rely on it to take the signals that are sent to the process, and while
+  // it is stopped another thread would get them.
   std::ranges::sort(shuffled, {}, [&](const SurveyedThread& thread) {
     return std::pair(thread.cost, thread.tid == target_.pid());
   });
@@ -151,14 +164,14 @@ bool Attachment::try_threads() {
   for (const SurveyedThread& thread : shuffled) {
     const bool is_last_resort = thread.tid == target_.pid() && tolerated > StopCost::kRunning;
     if (thread.cost > tolerated || (tried[thread.cost]++ >= kTriedAtEachCost && !is_last_resort)) continue;
-    ArrivalScript arrival =
-        joined_ ? ArrivalScript(target_)
-                : ArrivalScript(target_, libraries_, ways_.front(), invitation_, *filters_, threads);
+    JoinScript arrival =
+        joined_ ? JoinScript(target_)
+                : JoinScript(target_, libraries_, ways_.front(), invitation_, *filters_, threads);
     if (!is_loader_free()) return false;
-    if (borrower_.costs().of(thread.tid) > std::max(thread.cost, StopCost::kRunning)) continue;
+    if (stopper_.costs().of(thread.tid) > std::max(thread.cost, StopCost::kRunning)) continue;
     const auto result = try_thread(thread, threads, arrival) ? result_of(arrival) : std::nullopt;
-    if (result && !joined_) joined_ = {thread.tid, arrival.settle_function(), threads, arrival.threads()};
-    if (is_stale_ || borrower_.has_met_new_sandbox()) return result == Arrival::kJoined;
+    if (result && !joined_) joined_ = {thread.tid, arrival.setup_function(), threads, arrival.threads()};
+    if (is_stale_ || stopper_.has_met_new_sandbox()) return result == Arrival::kJoined;
   }
   return false;
 }
@@ -172,7 +185,8 @@ bool Attachment::inspect_again() {
   return true;
 }
 
-// A program that is nearly always in the loader is still out of it for moments.
+// Polls the dynamic loader's locks many times in a row, since even a program that calls dlopen all the time
+// leaves them free for moments.
 bool Attachment::is_loader_free() {
   constexpr int kMostLooks = 200;
   for (int look = 0; look < kMostLooks; ++look) {
@@ -180,43 +194,46 @@ bool Attachment::is_loader_free() {
   }
   last_obstacle_ = kLoaderIsBusy;
   last_try_ = 0;
-  borrower_.costs().lose_track();
+  stopper_.costs().note_gap();
   return false;
 }
 
 bool Attachment::try_thread(const SurveyedThread& thread, const std::vector<SurveyedThread>& all,
-                            ArrivalScript& arrival) {
+                            JoinScript& arrival) {
   last_obstacle_ = "not to be stopped";
-  return borrower_.borrow(thread.tid, [&](BorrowedThread& borrowed) {
-    last_obstacle_ = safe_moment_->obstacle(borrowed.thread());
+  return stopper_.while_stopped(thread.tid, [&](StoppedThread& stopped) {
+    last_obstacle_ = safe_moment_->obstacle(stopped.thread());
     if (!last_obstacle_.empty()) return false;
-    std::optional<Standstill> standstill;
-    if (!had_library_ && Standstill::is_called_for(target_.pid()))
-      standstill.emplace(borrower_, thread.tid).begin(all);
-    if (borrower_.has_met_new_sandbox() || !target_.is_current(thread.tid)) return false;
+    std::optional<StartupFreeze> freeze;
+    if (!had_library_ && StartupFreeze::is_needed(target_.pid()))
+      freeze.emplace(stopper_, thread.tid).begin(all);
+    if (stopper_.has_met_new_sandbox() || !target_.is_current(thread.tid)) return false;
     last_obstacle_ = "without room on its stack, or its code could not be written";
     const auto on_delay = [&] {
-      if (standstill) standstill->end_if_in_the_way();
+      if (freeze) freeze->end_if_blocking();
     };
-    const bool has_run = borrowed.run(arrival.script(), on_delay);
-    // A thread that could not even begin has changed nothing, and must not end the others' turn.
-    is_stale_ = has_run || !borrowed.is_stopped();
+    const bool has_run = stopped.run(arrival.script(), on_delay);
+    // If the script never started, the target is unchanged. It then needs no new inspection, which would end
+    // this round before the other threads have been tried.
+    is_stale_ = has_run || !stopped.is_stopped();
     if (!has_run) return false;
     if (const auto places = arrival.loaded_library()) target_.use_library(*places);
-    // No other stop may follow, or none as cheap.
+    // Unmap the script area now if no later stop may come to do it, or if that stop would cost the program
+    // again.
     const bool has_joined = arrival.result() == Arrival::kJoined;
-    if (!has_joined || thread.cost > StopCost::kRunning) borrowed.unmap_area();
+    if (!has_joined || thread.cost > StopCost::kRunning) stopped.unmap_area();
     return true;
   });
 }
 
-// Empty unless the process has joined.
-std::optional<Arrival::Result> Attachment::result_of(const ArrivalScript& arrival) {
+// Returns the library's answer, or nothing if the script should be tried again. Throws if retrying is
+// useless.
+std::optional<Arrival::Result> Attachment::result_of(const JoinScript& arrival) {
   const pid_t pid = target_.pid();
   const auto result = arrival.result();
   if (arrival.was_kept_waiting()) {
     last_obstacle_ = kLoaderIsBusy;
-    usleep(2000);
+    usleep(kBusyLockNapUs);
   } else if (!result) {
     ways_.erase(ways_.begin());
     if (ways_.empty()) fail("process {} cannot load libgyre.so: {}", pid, printable(arrival.loader_error()));
@@ -231,32 +248,32 @@ std::optional<Arrival::Result> Attachment::result_of(const ArrivalScript& arriva
   return result;
 }
 
-void Attachment::arm_threads(pid_t owner) {
+void Attachment::set_up_threads(pid_t owner) {
   if (!joined_ || !safe_moment_) return;
   const std::vector<SurveyedThread>& threads = joined_->threads;
-  Arming arming(borrower_, *safe_moment_, joined_->settle_function, joined_->helper);
-  for (size_t i = 0; i < threads.size(); ++i) arming.add(threads[i], joined_->arriving[i].status);
-  // Threads may have begun since, before the wrappers were in force.
+  ThreadSetup setup(stopper_, *safe_moment_, joined_->setup_function, joined_->helper);
+  for (size_t i = 0; i < threads.size(); ++i) setup.add(threads[i], joined_->arriving[i].status);
+  // A thread that was created after the survey but before the wrappers were installed is not known yet.
   if (!had_library_) {
-    for (const SurveyedThread& thread : survey_threads(target_, borrower_.costs())) {
+    for (const SurveyedThread& thread : survey_threads(target_, stopper_.costs())) {
       if (!std::ranges::binary_search(threads, thread.own_id, {}, &SurveyedThread::own_id))
-        arming.add(thread, thread.status());
+        setup.add(thread, thread.status());
     }
   }
-  arming.run(owner);
+  setup.run(owner);
 }
 
 }  // namespace
 
 Pause attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library) {
   const Libraries libraries{library, own_libunwind()};
-  hurry();
+  raise_priority();
   const pid_t owner = getppid();
   std::optional<Attachment> attachment;
   Pause earlier_pause;
   bool is_set_up = false;
   const int64_t start = clock::now();
-  for (int64_t waited = 0; waited < kPatience; waited = clock::now() - start) {
+  for (int64_t waited = 0; waited < kTimeout; waited = clock::now() - start) {
     if (attachment && !attachment->is_current()) {
       earlier_pause = std::max(earlier_pause, attachment->longest_pause());
       attachment.reset();
@@ -266,22 +283,22 @@ Pause attach(pid_t pid, const buffer::Invitation& invitation, const std::string&
       if (target) attachment.emplace(*target, invitation, libraries);
       is_set_up = attachment && attachment->try_threads();
     } catch (const Error&) {
-      // What was read of a program that has gone meanwhile means nothing.
+      // If the process has called exec or ended meanwhile, the error came from stale data. Ignore it and
+      // retry.
       if (attachment ? attachment->is_current() : target && target->is_current(target->reader())) throw;
     }
     if (is_set_up) break;
-    usleep(200 + waited / clock::kMicrosecond / 500);
+    usleep(kRetryNapUs + waited / clock::kMicrosecond / kBackOff);
   }
   if (attachment && attachment->has_joined()) {
-    attachment->arm_threads(owner);
+    attachment->set_up_threads(owner);
     return std::max(earlier_pause, attachment->longest_pause());
   }
   if (!attachment) fail("process {} has not loaded glibc, so it cannot load libgyre.so: use perf", pid);
   fail(
       "process {} came to no safe moment for loading a library in {} s (the last thread tried was {}): try "
-      "again, "
-      "or start it under `gyre record`",
-      pid, kPatience / clock::kSecond, attachment->last_obstacle());
+      "again, or start it under `gyre record`",
+      pid, kTimeout / clock::kSecond, attachment->last_obstacle());
 }
 
 }  // namespace gyre::attach

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "platform/signal_safe/address_space.h"
+#include "platform/elf/address_space.h"
 
 namespace gyre::buffer {
 

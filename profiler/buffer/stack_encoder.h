@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "platform/signal_safe/unwinder.h"
+#include "platform/unwind/unwinder.h"
 #include "profiler/buffer/label_stack.h"
 #include "profiler/buffer/record_ring.h"
 

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "platform/error.h"
-#include "platform/kernel.h"
+#include "platform/system/kernel.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/report_options.h"

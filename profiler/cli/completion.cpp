@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "platform/error.h"
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "profiler/cli/command.h"
 #include "profiler/collector/settings.h"
 

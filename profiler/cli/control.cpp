@@ -2,7 +2,7 @@
 #include "profiler/collector/control.h"
 
 #include "platform/error.h"
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/report_options.h"

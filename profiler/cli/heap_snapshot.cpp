@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "platform/error.h"
-#include "platform/output_file.h"
-#include "platform/shielded_child.h"
+#include "platform/io/output_file.h"
+#include "platform/process/shielded_child.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/collector/block_list.h"

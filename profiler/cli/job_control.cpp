@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "platform/unique_fd.h"
 
 namespace gyre::cli {
@@ -24,7 +24,7 @@ sigset_t set_of(int signal) {
 // Its main thread may have exited.
 bool is_stopped(pid_t pid) {
   for (const pid_t tid : proc::threads(pid)) {
-    const char state = proc::thread_state(pid, tid);
+    const char state = proc::thread_stat(pid, tid).state;
     if (!proc::has_ended(state)) return state == 'T' || state == 't';
   }
   return false;

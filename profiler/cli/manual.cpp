@@ -3,7 +3,7 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "profiler/cli/command.h"
 #include "profiler/collector/settings.h"
 

@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "platform/error.h"
-#include "platform/kernel.h"
-#include "platform/process_end.h"
-#include "platform/shielded_child.h"
+#include "platform/process/process_end.h"
+#include "platform/process/shielded_child.h"
+#include "platform/system/kernel.h"
 #include "platform/text.h"
 #include "profiler/attach/attach.h"
 #include "profiler/cli/command.h"

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "platform/error.h"
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "platform/text.h"
 #include "profiler/formats/formats.h"
 

@@ -9,8 +9,8 @@
 #include <sys/xattr.h>
 
 #include "platform/error.h"
+#include "platform/io/unix_socket.h"
 #include "platform/text.h"
-#include "platform/unix_socket.h"
 #include "profiler/cli/job_control.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/elf_file.h"

@@ -6,8 +6,8 @@
 #include <ranges>
 
 #include "platform/error.h"
-#include "platform/output_file.h"
-#include "platform/proc.h"
+#include "platform/io/output_file.h"
+#include "platform/process/proc.h"
 #include "profiler/collector/control.h"
 #include "profiler/collector/history/allocations.h"
 #include "profiler/collector/resolver/stack_resolver.h"

@@ -7,9 +7,9 @@
 #include <filesystem>
 
 #include "platform/error.h"
-#include "platform/proc.h"
-#include "platform/process_end.h"
-#include "platform/progress.h"
+#include "platform/io/progress.h"
+#include "platform/process/proc.h"
+#include "platform/process/process_end.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/buffer/patience.h"
 

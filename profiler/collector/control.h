@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "platform/unix_socket.h"
+#include "platform/io/unix_socket.h"
 #include "profiler/buffer/invitation.h"
 
 // How the gyre command talks to a collector: a word, and a reply that begins with kOk or kFailed.

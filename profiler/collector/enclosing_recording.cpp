@@ -1,7 +1,7 @@
 #include "profiler/collector/enclosing_recording.h"
 
 #include "platform/error.h"
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "profiler/collector/control.h"
 
 namespace gyre::collector {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "platform/unix_socket.h"
+#include "platform/io/unix_socket.h"
 #include "profiler/buffer/invitation.h"
 
 namespace gyre::collector {

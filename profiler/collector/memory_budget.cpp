@@ -2,9 +2,9 @@
 
 #include <malloc.h>
 
-#include "platform/memory_left.h"
-#include "platform/memory_reserve.h"
 #include "platform/signal_safe/clock.h"
+#include "platform/system/memory_left.h"
+#include "platform/system/memory_reserve.h"
 #include "profiler/buffer/channel.h"
 
 namespace gyre::collector {

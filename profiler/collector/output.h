@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "profiler/collector/resolver/allocation_totals.h"
 #include "profiler/collector/resolver/snapshot_stream.h"
 

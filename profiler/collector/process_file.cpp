@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "platform/error.h"
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::collector {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 
 namespace gyre::collector {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "platform/event_loop.h"
+#include "platform/io/event_loop.h"
 #include "profiler/collector/memory_budget.h"
 #include "profiler/collector/poll_pace.h"
 #include "profiler/collector/resolver/allocation_totals.h"

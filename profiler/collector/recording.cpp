@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "platform/error.h"
-#include "platform/memory_reserve.h"
 #include "platform/signal_safe/clock.h"
+#include "platform/system/memory_reserve.h"
 #include "platform/text.h"
 #include "profiler/listen/listener.h"
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "platform/sink.h"
+#include "platform/io/sink.h"
 #include "profiler/model/stream.h"
 
 namespace gyre {

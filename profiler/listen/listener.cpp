@@ -12,7 +12,7 @@
 #include <list>
 
 #include "platform/error.h"
-#include "platform/host_name.h"
+#include "platform/system/host_name.h"
 #include "profiler/listen/socket.h"
 
 namespace gyre::listen {

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "platform/error.h"
-#include "platform/host_name.h"
+#include "platform/system/host_name.h"
 #include "platform/text.h"
 
 namespace gyre::listen {

@@ -1,7 +1,3 @@
-add_library(gyre_disassembler STATIC ${PROJECT_SOURCE_DIR}/platform/x86_64/disassembler.cpp
-            ${PROJECT_SOURCE_DIR}/platform/x86_64/value_flow.cpp)
-target_link_libraries(gyre_disassembler PRIVATE PkgConfig::capstone fmt::fmt)
-
 # The names of the system calls come from the kernel's headers.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -E -dM -include sys/syscall.h -x c /dev/null
                 OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <sys/auxv.h>
 
-#include "platform/x86_64/disassembler.h"
+#include "platform/cpu/disassembler.h"
 #include "profiler/symbols/base/mapping_guard.h"
 #include "profiler/symbols/dwarf/debug_info.h"
 #include "profiler/symbols/elf/debug_files.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "platform/cpu/value_flow.h"
 #include "platform/unique_fd.h"
-#include "platform/x86_64/value_flow.h"
 #include "profiler/symbols/base/range_map.h"
 #include "profiler/symbols/dwarf/source_frame.h"
 

@@ -5,7 +5,7 @@
 #include <sys/random.h>
 
 #include "platform/error.h"
-#include "platform/host_name.h"
+#include "platform/system/host_name.h"
 
 namespace gyre::view {
 namespace {

@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "json/object_writer.h"
+#include "platform/cpu/architecture.h"
+#include "platform/cpu/disassembler.h"
 #include "platform/error.h"
 #include "platform/text.h"
-#include "platform/x86_64/disassembler.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/view/json_values.h"
 #include "profiler/view/moved_files.h"
@@ -167,7 +168,7 @@ std::string SymbolServer::assembly(const std::string& request) {
   Reply reply;
   reply.hex("startAddress", start);
   reply.hex("size", bytes.size());
-  reply.text("arch", kArchitecture);
+  reply.text("arch", GYRE_CPU_NAME);
   reply.list("instructions", [&] {
     // The viewer shows offsets, so the targets of jumps must be offsets too.
     for (const Instruction& instruction : disassemble(bytes, start)) {

@@ -8,7 +8,7 @@
 #include <csignal>
 
 #include "platform/error.h"
-#include "platform/input_file.h"
+#include "platform/io/input_file.h"
 #include "platform/text.h"
 #include "profiler/view/browser.h"
 #include "profiler/view/http_server.h"

@@ -107,10 +107,35 @@ TEST(Layout, EachPartImportsOnlyWhatItMay) {
     below.push_back("profiler/report/" + folder);
     expect_includes(below.back(), below);
   }
-  expect_includes("platform/signal_safe", {"platform/signal_safe/", "platform/x86_64/"});
-  expect_includes("profiler/buffer", {"platform/signal_safe/", "profiler/buffer/"});
-  expect_includes("profiler/agent",
-                  {"platform/signal_safe/", "platform/x86_64/", "profiler/buffer/", "profiler/agent/"});
+  // These are the layers of libgyre.so, from the bottom up. Each may import itself and those before it.
+  Strings layers;
+  for (const char* layer : {"platform/elf/", "platform/cpu/", "platform/signal_safe/", "platform/unwind/",
+                            "profiler/buffer/", "profiler/agent/"}) {
+    layers.emplace_back(layer);
+    Strings allowed = layers;
+    if (layers.back() == "platform/cpu/") allowed.emplace_back("platform/error.h");  // for the disassembler
+    expect_includes(layer, allowed);
+  }
+}
+
+TEST(Layout, OnlyTheCpuFolderDependsOnTheCpu) {
+  const char* pattern =
+      // The CPU's name, flags and instructions.
+      R"(x86|X86|amd64|aarch64|cpu/[a-z0-9_]+/|-m(prfchw|arch|sse|avx)|mmintrin|__builtin_ia32|asm volatile|)"
+      // Its registers.
+      R"(\bREG_[RE]|\bgregs\b|user_(fp)?regs_struct|\.raw\b|PTRACE_[GS]ET(FP)?REGS|)"
+      // Its addresses and pages.
+      R"((<<|>>) 47\b|kPage(Size)? = (4096|0x1000)|~uint64_t\{(4095|0xfff)\}|)"
+      // Ways into the kernel that newer CPUs lack.
+      R"(__vdso_|\bSYS_(access|alarm|arch_prctl|dup2|epoll_(create|wait)|v?fork|l?stat|mkdir|open|pause|)"
+      R"(pipe|poll|readlink|rename|select|time|unlink)\b)";
+  Strings command = {"grep", "-rnE", pattern};
+  for (const char* part : {"CMakeLists.txt", "cmake", "json", "platform", "profiler"})
+    command.push_back(source_path(part));
+  Strings found = lines_of(output_of(command));  // the CPU's own folder has many
+  std::erase_if(found,
+                [](const std::string& line) { return line.starts_with(source_path("platform/cpu/")); });
+  EXPECT_THAT(found, testing::IsEmpty());
 }
 
 }  // namespace

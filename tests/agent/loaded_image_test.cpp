@@ -1,4 +1,4 @@
-#include "platform/signal_safe/loaded_image.h"
+#include "platform/elf/loaded_image.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 // The unwinder against libgcc's, which shares no code with it or with libunwind.
-#include "platform/signal_safe/unwinder.h"
+#include "platform/unwind/unwinder.h"
 
 #include <alloca.h>
 #include <execinfo.h>
@@ -12,7 +12,8 @@
 #include <random>
 #include <set>
 
-#include "platform/signal_safe/local_memory.h"
+#include "platform/unwind/libunwind.h"
+#include "platform/unwind/local_memory.h"
 
 // Its frame's base is in rbx, which only a full step can restore.
 extern "C" void call_with_base_in_rbx(void (*callee)());
@@ -68,7 +69,7 @@ void compare_walks(int /*signal*/) {
 class UnwinderTest : public testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_TRUE(cpu::load_libunwind());
+    ASSERT_TRUE(load_libunwind());
     void* unused = nullptr;
     backtrace(&unused, 1);  // loads libgcc, which a handler cannot
     signal(SIGPROF, compare_walks);

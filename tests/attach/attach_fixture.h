@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "platform/blocked_call.h"
-#include "platform/proc.h"
+#include "platform/process/blocked_call.h"
+#include "platform/process/proc.h"
 #include "tests/support/files.h"
 #include "tests/support/installation.h"
 #include "tests/support/paths.h"

@@ -3,9 +3,9 @@
 #include <sys/syscall.h>
 
 #include "platform/signal_safe/clock_signal.h"
-#include "platform/traced_thread.h"
+#include "platform/trace/traced_thread.h"
 #include "platform/unique_fd.h"
-#include "profiler/attach/stop_cost.h"
+#include "profiler/attach/inspect/stop_cost.h"
 #include "tests/attach/attach_fixture.h"
 #include "tests/support/json.h"
 

@@ -1,6 +1,6 @@
 // A process that ends while gyre is looking at it.
 #include "platform/error.h"
-#include "profiler/attach/target.h"
+#include "profiler/attach/inspect/target.h"
 #include "tests/attach/attach_fixture.h"
 
 namespace gyre::test {
@@ -25,7 +25,7 @@ class Ending : public Attach {
       if (result.status != 0) {
         EXPECT_EQ(result.err, fmt::format("gyre: process {} has ended\n", pid)) << look;
       }
-      has_survived = !proc::is_ending(pid_, pid_);
+      has_survived = !proc::thread_stat(pid_, pid_).is_ending;
       ASSERT_LT(look, 2000);
     }
     EXPECT_GT(look, 20);

@@ -3,7 +3,7 @@
 
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/clock_signal.h"
-#include "platform/traced_thread.h"
+#include "platform/trace/traced_thread.h"
 #include "tests/attach/attach_fixture.h"
 
 namespace gyre::test {

@@ -1,7 +1,7 @@
 // Attaching to programs that are in a seccomp sandbox, or entering one.
 #include <sys/syscall.h>
 
-#include "profiler/attach/borrower.h"
+#include "profiler/attach/remote_call/thread_stopper.h"
 #include "tests/attach/attach_fixture.h"
 
 namespace gyre::test {
@@ -44,21 +44,21 @@ TEST_F(Attach, RefusesAFilterThatItCannotRead) {
   expect_no_harm();
 }
 
-TEST_F(Attach, BorrowsNoThreadThatHasEnteredASandboxSinceTheCheck) {
+TEST_F(Attach, UsesNoThreadThatHasEnteredASandboxSinceTheCheck) {
   start({program("patient"), "filter", std::to_string(SYS_memfd_create)});
   const auto target = attach::Target::inspect(pid_);
   if (!target) FAIL() << "the patient has ended";
-  attach::Borrower borrower(*target);
+  attach::ThreadStopper stopper(*target);
   const uint64_t count = proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
   for (const uint64_t checked : {count, count - 1}) {
-    borrower.expect_filter_counts(std::set{checked});
+    stopper.expect_filter_counts(std::set{checked});
     bool is_used = false;
     ASSERT_TRUE(eventually([&] {
-      return borrower.borrow(pid_, [&](attach::BorrowedThread&) { return is_used = true; }) ||
-             borrower.has_met_new_sandbox();
+      return stopper.while_stopped(pid_, [&](attach::StoppedThread&) { return is_used = true; }) ||
+             stopper.has_met_new_sandbox();
     }));
     EXPECT_EQ(is_used, checked == count);
-    EXPECT_EQ(borrower.has_met_new_sandbox(), checked != count);
+    EXPECT_EQ(stopper.has_met_new_sandbox(), checked != count);
   }
   expect_no_harm();
 }
@@ -84,7 +84,7 @@ TEST_P(AttachConfining, IsNotKilledByAFilterThatComesWhileTheLibraryLoads) {
 INSTANTIATE_TEST_SUITE_P(Each, AttachConfining, testing::Values("spinning", "napping"),
                          [](const auto& info) { return std::string(info.param); });
 
-TEST_F(Attach, KeepsAFilterForAllThreadsWaitingWhileOneIsBorrowed) {
+TEST_F(Attach, KeepsAFilterForAllThreadsWaitingWhileOneIsStopped) {
   start({program("confines_itself"), "told"}, {.env = {"LD_PRELOAD=" + libgyre_path()}, .cwd = dir_.path()});
   const auto target = attach::Target::inspect(pid_);
   if (!target) FAIL() << "the program has ended";
@@ -93,15 +93,15 @@ TEST_F(Attach, KeepsAFilterForAllThreadsWaitingWhileOneIsBorrowed) {
     return proc::number_in(proc::read(pid_, "status").value_or(""), "Seccomp_filters");
   };
   const uint64_t before = count_filters();
-  attach::Borrower borrower(*target);
-  const auto use = [&](attach::BorrowedThread&) {
+  attach::ThreadStopper stopper(*target);
+  const auto use = [&](attach::StoppedThread&) {
     process_->write("\n");
     EXPECT_TRUE(
         eventually([&] { return blocked_call(pid_, confiner).value_or(BlockedCall()).number == SYS_futex; }));
     EXPECT_EQ(count_filters(), before);
     return true;
   };
-  ASSERT_TRUE(eventually([&] { return borrower.borrow(pid_, use); }));
+  ASSERT_TRUE(eventually([&] { return stopper.while_stopped(pid_, use); }));
   process_->await_out("confined");
   EXPECT_EQ(count_filters(), before + 1);
   expect_no_harm();

@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "tests/end_to_end/terminal.h"
 
 namespace gyre::test {

@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "tests/end_to_end/terminal.h"
 
 namespace gyre::test {
@@ -65,7 +65,7 @@ TEST_F(JobControl, GoesOnWhenOnlyTheCommandIsContinuedOrKilled) {
   for (const auto& [signal, status] : {std::pair(SIGCONT, 7), {SIGKILL, 128 + SIGKILL}}) {
     Process process(record() + Strings{"sh", "-c", "echo $$; kill -STOP $$; exit 7"}, as_user());
     const pid_t command = std::stoi(process.await_out("\n"));
-    ASSERT_TRUE(eventually([&] { return proc::thread_state(process.pid(), process.pid()) == 'T'; }));
+    ASSERT_TRUE(eventually([&] { return proc::thread_stat(process.pid(), process.pid()).state == 'T'; }));
     kill(command, signal);
     EXPECT_EQ(process.finish().status, status);
   }

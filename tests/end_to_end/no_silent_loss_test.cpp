@@ -5,7 +5,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "tests/end_to_end/end_to_end.h"
 #include "tests/support/paths.h"
 

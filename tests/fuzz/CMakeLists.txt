@@ -5,7 +5,7 @@ file(GLOB_RECURSE parts CONFIGURE_DEPENDS
   ${profiler}/model/*.cpp ${profiler}/formats/gecko/*.cpp)
 list(FILTER parts EXCLUDE REGEX "/([a-z0-9]+_writer|catalogue|frame_table|debuginfod|jit_symbols|growing_file)\\.cpp$")
 add_library(sanitized_readers OBJECT ${parts}
-  ${PROJECT_SOURCE_DIR}/platform/input_file.cpp ${profiler}/heap/graph_builder.cpp)
+  ${PROJECT_SOURCE_DIR}/platform/io/input_file.cpp ${profiler}/heap/graph_builder.cpp)
 target_link_libraries(sanitized_readers PUBLIC gyre_heap gyre_report)
 target_include_directories(sanitized_readers PRIVATE $<TARGET_PROPERTY:gyre_symbols,INCLUDE_DIRECTORIES>)
 target_compile_options(sanitized_readers PUBLIC -fsanitize=address -D_GLIBCXX_ASSERTIONS -O0 PRIVATE -UNDEBUG)

@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "platform/error.h"
-#include "platform/proc.h"
-#include "platform/process_pause.h"
+#include "platform/process/proc.h"
+#include "platform/trace/process_pause.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/native/capture.h"
 #include "tests/heap/heap_command.h"

@@ -1,4 +1,4 @@
-#include "platform/memory_left.h"
+#include "platform/system/memory_left.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "platform/error.h"
-#include "platform/output_file.h"
+#include "platform/io/output_file.h"
 #include "platform/text.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"

@@ -1,7 +1,7 @@
 // The collector's peak memory, whatever it writes, against twice GYRE_HISTORY.
 #include <gmock/gmock.h>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "tests/report/pprof_file.h"
 #include "tests/report/service.h"
 #include "tests/support/json.h"

@@ -8,7 +8,7 @@
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/signal_safe/local_memory.h"
+#include "platform/unwind/local_memory.h"
 #include "profiler/buffer/allocation_record.h"
 #include "profiler/collector/output.h"
 #include "profiler/collector/recorder.h"

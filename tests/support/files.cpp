@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "platform/error.h"
-#include "platform/input_file.h"
+#include "platform/io/input_file.h"
 #include "tests/support/process.h"
 
 namespace gyre::test {

@@ -46,7 +46,7 @@ void turn_off() {
 bool make_tracker(AllocationRecord& record) {
   if (tracker_of_this_process == nullptr) tracker_of_this_process = make<std::atomic<Tracker*>>();
   if (tracker_of_this_process == nullptr) return false;
-  sys::call(SYS_madvise, tracker_of_this_process, cpu::kPageSize, MADV_WIPEONFORK);
+  sys::call(SYS_madvise, tracker_of_this_process, cpu::page_size(), MADV_WIPEONFORK);
   tracker = make<Tracker>(connection.invitation().allocation_distance);
   if (tracker != nullptr) tracker->use(record);
   return tracker != nullptr;

@@ -4,8 +4,9 @@
 
 #include <charconv>
 
+#include "platform/cpu/unwind_rule.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/x86_64/unwind_rule.h"
+#include "platform/unwind/libunwind.h"
 #include "profiler/agent/allocations/call_stack.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/environment.h"
@@ -111,7 +112,7 @@ uint64_t early_distance() {
 
 void prepare_for_early_stacks() {
   static bool has_tried = false;  // loading may allocate
-  if (environ != nullptr && !std::exchange(has_tried, true)) cpu::load_libunwind();
+  if (environ != nullptr && !std::exchange(has_tried, true)) load_libunwind();
 }
 
 void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, const void* frame) {

@@ -3,8 +3,8 @@
 
 #include <gnu/libc-version.h>
 
-#include "platform/signal_safe/loaded_image.h"
-#include "platform/x86_64/symbol_versions.h"
+#include "platform/cpu/symbol_versions.h"
+#include "platform/elf/loaded_image.h"
 #include "profiler/agent/new_program.h"
 #include "profiler/agent/next.h"
 

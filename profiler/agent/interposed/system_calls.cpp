@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "platform/cpu/raw_syscall.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/exit.h"
@@ -51,7 +52,7 @@ long control_process(const Arguments& arguments) {
 bool is_plain_fork(long number, uint64_t first, uint64_t second) {
   constexpr uint64_t kShares = CLONE_VM | CLONE_SETTLS | CLONE_FILES;
   if (number == SYS_clone) return (first & kShares) == 0 && second == 0;
-  if (number != SYS_clone3) return number == SYS_fork;
+  if (number != SYS_clone3) return number == gyre::cpu::kFork;
   // Programs probe for clone3 with arguments that are meant to fail.
   if (second < CLONE_ARGS_SIZE_VER0 || gyre::sys::probe_page(first) != 1 ||
       gyre::sys::probe_page(first + CLONE_ARGS_SIZE_VER0 - 1) != 1) {

@@ -5,7 +5,7 @@
 #include <cstdarg>
 #include <utility>
 
-#include "platform/x86_64/symbol_versions.h"
+#include "platform/cpu/symbol_versions.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/signal_masks.h"

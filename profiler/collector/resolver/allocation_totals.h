@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "platform/event_loop.h"
+#include "platform/io/event_loop.h"
 #include "profiler/collector/history/allocations.h"
 #include "profiler/collector/resolver/stack_resolver.h"
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "platform/cpu/architecture.h"
 #include "platform/signal_safe/clock.h"
 
 namespace gyre::collector {
@@ -30,7 +31,7 @@ pid_t running_thread(const LiveProcess& process) {
 
 // The channel fills slowly, and would look like a leak of the program's.
 uint64_t without_channel(uint64_t resident, const LiveProcess& process) {
-  return resident - std::min(resident, process.channel.bytes_written() & ~uint64_t{0xfff});
+  return resident - std::min(resident, cpu::page_start(process.channel.bytes_written()));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "platform/signal_safe/clock.h"
 
 namespace gyre::collector {
@@ -40,7 +40,7 @@ uint64_t ExpectedPrograms::count_missing(const Window& window) const {
   return std::ranges::count_if(expected_, [&](const auto& entry) {
     const auto& [pid, program] = entry;
     return program.time >= window.from && program.time <= window.to &&
-           (window.to - program.time > kUsualStartUp || pid < 0 || proc::is_ending(pid, pid));
+           (window.to - program.time > kUsualStartUp || pid < 0 || proc::thread_stat(pid, pid).is_ending);
   });
 }
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "platform/error.h"
+#include "platform/io/unix_socket.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/unix_socket.h"
 #include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::collector {

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "platform/unique_fd.h"
 #include "profiler/buffer/invitation.h"
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "platform/perf_clock.h"
-#include "platform/remote_unwinder.h"
+#include "platform/system/perf_clock.h"
+#include "platform/trace/remote_unwinder.h"
 #include "profiler/buffer/channel.h"
 #include "profiler/buffer/invitation.h"
 #include "profiler/collector/history/history.h"

@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
-#include "platform/proc.h"
-#include "platform/signal_safe/address_space.h"
+#include "platform/elf/address_space.h"
+#include "platform/process/proc.h"
 #include "profiler/collector/history/code.h"
 #include "profiler/collector/notes.h"
 #include "profiler/collector/sources/library_inbox.h"

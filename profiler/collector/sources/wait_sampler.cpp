@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "platform/cpu/raw_syscall.h"
 #include "platform/signal_safe/clock.h"
 
 namespace gyre::collector {
@@ -27,20 +28,20 @@ WaitKind kind_of(const BlockedCall& call) {
       return WaitKind::kLock;
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
-    case SYS_pause:
+    case cpu::kPause:
     case SYS_rt_sigsuspend:
     case SYS_rt_sigtimedwait:
       return WaitKind::kSleep;
-    case SYS_poll:
+    case cpu::kPoll:
     case SYS_ppoll:
       return call.arguments[1] == 0 ? WaitKind::kSleep : WaitKind::kInputOutput;
-    case SYS_select:
+    case cpu::kSelect:
     case SYS_pselect6:
       return call.arguments[0] == 0 ? WaitKind::kSleep : WaitKind::kInputOutput;
     case -1:
     case SYS_wait4:
     case SYS_waitid:
-    case SYS_vfork:
+    case cpu::kVfork:
     case SYS_clone:
     case SYS_clone3:
     case SYS_execve:
@@ -61,8 +62,8 @@ WaitKind kind_of(const BlockedCall& call) {
 }
 
 bool waits_for_events(const BlockedCall& call) {
-  constexpr int64_t kCalls[] = {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_poll,
-                                SYS_ppoll,      SYS_select,      SYS_pselect6};
+  constexpr int64_t kCalls[] = {cpu::kEpollWait, SYS_epoll_pwait, SYS_epoll_pwait2, cpu::kPoll,
+                                SYS_ppoll,       cpu::kSelect,    SYS_pselect6};
   return std::ranges::count(kCalls, call.number) > 0 && kind_of(call) == WaitKind::kInputOutput;
 }
 
@@ -217,8 +218,10 @@ void WaitSampler::check_permission(LiveProcess& process, pid_t tid, int error) {
 // A thread has no counts before it first runs, or once it has ended. One that is asleep should have them.
 void WaitSampler::check_scheduler_counts(const LiveProcess& process, LiveThread& thread, int64_t now) {
   if (thread.wait.is_counted_as_unsampled) thread.wait.next_poll = now + kLongestPollGap;
-  if (thread.wait.is_counted_as_unsampled || proc::thread_state(process.pid(), thread.info->tid) != 'S' ||
-      read_scheduler_counts(process.pid(), thread) || proc::is_ending(process.pid(), thread.info->tid)) {
+  if (thread.wait.is_counted_as_unsampled ||
+      proc::thread_stat(process.pid(), thread.info->tid).state != 'S' ||
+      read_scheduler_counts(process.pid(), thread) ||
+      proc::thread_stat(process.pid(), thread.info->tid).is_ending) {
     return;
   }
   count_as_unsampled(thread, now);

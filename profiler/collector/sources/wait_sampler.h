@@ -1,6 +1,6 @@
 #pragma once
 
-#include "platform/blocked_call.h"
+#include "platform/process/blocked_call.h"
 #include "profiler/buffer/stack_encoder.h"
 #include "profiler/collector/notes.h"
 #include "profiler/collector/sources/record_decoder.h"

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/cpu/architecture.h"
 #include "profiler/symbols/object_file.h"
 
 namespace gyre::gecko {
@@ -132,7 +133,7 @@ void ProcessCatalogue::write(Writer& json) const {
         json.member("start", starts_[index]);
         json.member("end", std::min(starts_[index] + library.size, starts_[index + 1]));
         json.member("offset", 0);
-        json.member("arch", "x86_64");
+        json.member("arch", GYRE_CPU_NAME);
         json.member("name", library.name);
         json.member("path", library.path);
         json.member("debugName", library.name);

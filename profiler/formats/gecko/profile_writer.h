@@ -1,6 +1,6 @@
 #pragma once
 
-#include "platform/sink.h"
+#include "platform/io/sink.h"
 #include "profiler/model/stream.h"
 
 namespace gyre::gecko {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "platform/error.h"
-#include "platform/input_file.h"
+#include "platform/io/input_file.h"
 #include "platform/text.h"
 #include "profiler/formats/gecko/markers.h"
 

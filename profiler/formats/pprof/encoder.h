@@ -6,7 +6,7 @@
 #include <protozero/pbf_writer.hpp>
 #include <span>
 
-#include "platform/sink.h"
+#include "platform/io/sink.h"
 #include "profiler/model/profile.h"
 
 namespace gyre::pprof {

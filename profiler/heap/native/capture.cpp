@@ -1,6 +1,6 @@
 #include "profiler/heap/native/capture.h"
 
-#include "platform/process_end.h"
+#include "platform/process/process_end.h"
 #include "platform/text.h"
 #include "profiler/heap/native/glibc_heap.h"
 #include "profiler/heap/native/native_graph.h"

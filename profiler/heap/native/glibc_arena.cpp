@@ -1,6 +1,6 @@
 #include "profiler/heap/native/glibc_arena.h"
 
-#include "platform/x86_64/address_loads.h"
+#include "platform/cpu/code_search.h"
 #include "profiler/heap/native/blocks.h"
 
 namespace gyre::heap::glibc {

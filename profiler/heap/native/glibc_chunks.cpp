@@ -3,7 +3,7 @@
 namespace gyre::heap::glibc {
 namespace {
 
-constexpr uint64_t kEndOfMemory = uint64_t{1} << 47;
+constexpr uint64_t kEndOfMemory = uint64_t{1} << cpu::kAddressBits;
 constexpr uint64_t kNotContiguous = uint64_t{2} << 32;  // in the word of an arena's lock and flags
 // A heap is aligned to its largest size: 64 MiB, or four huge pages.
 constexpr uint64_t kHeapAlignments[] = {uint64_t{64} << 20, uint64_t{8} << 20, uint64_t{4} << 30};

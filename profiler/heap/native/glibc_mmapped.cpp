@@ -25,7 +25,8 @@ std::optional<Mapped> chunk_at(const MemoryCopy& memory, uint64_t base, uint64_t
     return std::nullopt;
   }
   const uint64_t end = align_up(chunk + size, kPage);
-  if (size < kSmallestChunk || size >> 47 != 0 || (end != chunk + size && end != chunk + size + kHeader)) {
+  if (size < kSmallestChunk || size >> cpu::kAddressBits != 0 ||
+      (end != chunk + size && end != chunk + size + kHeader)) {
     return std::nullopt;
   }
   return Mapped{{base, end}, {chunk + kHeader, end == chunk + size ? size - kHeader : size - kWord}};

@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "platform/proc.h"
+#include "platform/cpu/architecture.h"
+#include "platform/process/proc.h"
 #include "profiler/symbols/base/range_map.h"
 
 namespace gyre::heap {
@@ -12,7 +13,7 @@ namespace gyre::heap {
 using symbols::AddressRange;
 
 inline constexpr uint64_t kWord = sizeof(uint64_t);
-inline constexpr uint64_t kPage = 4096;
+inline const uint64_t kPage = cpu::page_size();
 
 constexpr uint64_t align_up(uint64_t value, uint64_t alignment) {
   return (value + alignment - 1) / alignment * alignment;

@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "platform/error.h"
-#include "platform/remote_unwinder.h"
+#include "platform/trace/remote_unwinder.h"
 
 namespace gyre::heap {
 namespace {
@@ -44,7 +44,7 @@ ThreadState state_of(pid_t pid, pid_t tid, const PausedThread& thread, RemoteUnw
   if (thread.stopped) {
     const TracedRegisters& registers = thread.stopped->registers();
     start = cpu::Registers::of_frame(registers.pc(), registers.sp(), registers.frame_pointer(), true);
-    state.thread_pointer = registers.thread_pointer();
+    state.thread_pointer = registers.thread_descriptor();
     state.registers = registers.general();
     // In a system call, the vector registers and the red zone hold only leftovers.
     if (registers.system_call() < 0) {

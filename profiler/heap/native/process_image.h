@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "platform/process_pause.h"
+#include "platform/trace/process_pause.h"
 #include "profiler/heap/native/block_record.h"
 #include "profiler/heap/native/glibc_arena.h"
 #include "profiler/heap/native/thread_memory.h"

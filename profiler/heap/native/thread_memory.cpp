@@ -1,16 +1,18 @@
 #include "profiler/heap/native/thread_memory.h"
 
 #include <map>
+#include <utility>
 
-// On x86-64 a thread's pointer is its control block, which ends its stack's mapping. Thread-local variables
-// lie just below. The block begins with its own address, the table of modules' variables, and itself again.
+#include "platform/cpu/thread_layout.h"
+
+// glibc puts a thread's control block and thread-local variables at the end of its stack's mapping.
 namespace gyre::heap {
 namespace {
 
-constexpr uint64_t kControlBlockAlignment = 64;
-constexpr uint64_t kControlBlockSize = 2304;
+using cpu::kControlBlockSize;
+
 // From a control block to the end of the stack that holds it, with any alignment.
-constexpr uint64_t kFurthestStackEnd = 2 * kPage;
+const uint64_t kFurthestStackEnd = 2 * kPage;
 // What glibc keeps for the variables of libraries that are loaded later, at most.
 constexpr uint64_t kSpareLocals = 16 << 10;
 constexpr uint64_t kMostModules = 1 << 16;
@@ -33,8 +35,7 @@ std::optional<AddressRange> noted_stack(const MemoryCopy& memory, uint64_t block
 }
 
 // The table has its length before it, and an entry of two words for each module.
-uint64_t lowest_local(const MemoryCopy& memory, uint64_t block, uint64_t floor) {
-  const uint64_t table = memory.word(block + kWord);
+uint64_t lowest_local(const MemoryCopy& memory, uint64_t block, uint64_t table, uint64_t floor) {
   uint64_t lowest = block;
   for (uint64_t module = std::min(memory.word(table - 2 * kWord), kMostModules); module > 0; --module) {
     const uint64_t variables = memory.word(table + module * 2 * kWord);
@@ -47,20 +48,17 @@ std::map<uint64_t, ThreadMemory> find_control_blocks(const MemoryCopy& memory, A
                                                      uint64_t most_locals) {
   std::map<uint64_t, ThreadMemory> found;
   const auto try_block = [&](uint64_t block, uint64_t value) {
-    if (value != block || memory.word(block + 2 * kWord) != block) return;
-    if (const uint64_t table = memory.word(block + kWord); table == block || !memory.has(table)) return;
+    const uint64_t table = cpu::dtv_of(memory, block, value);
+    if (table == 0 || table == block || !memory.has(table)) return;
     const auto stack = noted_stack(memory, block, first_stack);
     if (!stack) return;
-    ThreadMemory thread{nullptr, block, *stack, {}};
-    if (stack->contains(block)) {
-      thread.locals = {lowest_local(memory, block, std::max(stack->start, block - most_locals)), stack->end};
-      thread.stack.end = thread.locals.start;
-    } else {
-      thread.locals = {lowest_local(memory, block, block - most_locals), block + kControlBlockSize};
-    }
-    found[block] = thread;
+    auto [floor, end] = cpu::thread_storage_bounds(block, most_locals);
+    if (stack->contains(block)) floor = std::max(floor, stack->start);
+    ThreadMemory& thread =
+        found[block] = {nullptr, block, *stack, {lowest_local(memory, block, table, floor), end}};
+    if (stack->contains(block)) thread.locals.end = std::exchange(thread.stack.end, thread.locals.start);
   };
-  memory.for_each_word({0, UINT64_MAX}, try_block, kControlBlockAlignment);
+  memory.for_each_word({0, UINT64_MAX}, try_block, cpu::kControlBlockAlignment);
   return found;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/sink.h"
+#include "platform/io/sink.h"
 #include "profiler/model/profile.h"
 #include "profiler/report/selection/metric.h"
 

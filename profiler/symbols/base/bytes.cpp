@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "platform/memory_reserve.h"
+#include "platform/system/memory_reserve.h"
 
 namespace gyre::symbols {
 namespace {

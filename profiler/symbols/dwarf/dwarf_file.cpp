@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "platform/memory_reserve.h"
+#include "platform/system/memory_reserve.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/debug_files.h"
 

@@ -8,7 +8,8 @@
 
 #include <algorithm>
 
-#include "platform/proc.h"
+#include "platform/cpu/architecture.h"
+#include "platform/process/proc.h"
 #include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::symbols {
@@ -20,7 +21,6 @@ constexpr uint64_t kMaxHeaders = 1 << 18;
 constexpr uint64_t kMaxHeaderOffset = 256 << 20;
 constexpr uint64_t kMaxRemoteRead = 256 << 20;
 constexpr uint64_t kLargeSection = 8 << 20;
-constexpr uint64_t kPageSize = 4096;
 
 Bytes decompress(uint32_t method, std::string_view packed, uint64_t size) {
   if (size / kMaxExpansion > packed.size()) return {};
@@ -107,7 +107,7 @@ bool ElfFile::read_headers(Elf* handle) {
 
 void ElfFile::find_build_id(Elf* handle, uint64_t offset, uint64_t size, uint64_t alignment) {
   if (!build_id_.empty()) return;
-  Elf_Data* notes = elf_getdata_rawchunk(handle, offset, std::min(size, kPageSize),
+  Elf_Data* notes = elf_getdata_rawchunk(handle, offset, std::min(size, cpu::kMinPageSize),
                                          alignment == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
   GElf_Nhdr note;
   for (size_t next = 0, name = 0, contents = 0;
@@ -156,7 +156,7 @@ const Elf64_Phdr* ElfFile::loaded_segment(uint64_t address) const {
 
 uint64_t ElfFile::first_address() const {
   const Elf64_Phdr* first = segment(PT_LOAD);
-  return first == nullptr ? 0 : first->p_vaddr & ~(kPageSize - 1);
+  return first == nullptr ? 0 : first->p_vaddr & ~(cpu::kMinPageSize - 1);
 }
 
 uint64_t ElfFile::end_address() const {

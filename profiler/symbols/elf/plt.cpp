@@ -1,6 +1,6 @@
 #include "profiler/symbols/elf/plt.h"
 
-#include "platform/x86_64/disassembler.h"
+#include "platform/cpu/disassembler.h"
 #include "profiler/symbols/elf/demangle.h"
 
 namespace gyre::symbols {

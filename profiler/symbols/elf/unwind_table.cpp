@@ -1,6 +1,6 @@
 #include "profiler/symbols/elf/unwind_table.h"
 
-#include "platform/signal_safe/eh_frame_header.h"
+#include "platform/elf/eh_frame_header.h"
 
 namespace gyre::symbols {
 namespace {

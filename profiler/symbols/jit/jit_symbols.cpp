@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "platform/proc.h"
+#include "platform/process/proc.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/jit/growing_file.h"
 #include "profiler/symbols/jit/jitdump.h"

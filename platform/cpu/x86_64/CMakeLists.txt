@@ -1,0 +1,12 @@
+target_sources(gyre_signal_safe PRIVATE instructions.cpp call_stub.S repeated_call.S stack_switch.S)
+
+add_library(gyre_disassembler STATIC disassembler.cpp value_flow.cpp)
+target_link_libraries(gyre_disassembler PRIVATE PkgConfig::capstone fmt::fmt)
+
+# The code and flags that only libgyre.so gets. Without -mprfchw, a prefetch for writing only reads, and
+# leaves the cache line shared with the collector.
+add_library(gyre_cpu_agent OBJECT string_functions.cpp)
+gyre_make_signal_safe(gyre_cpu_agent)
+target_compile_options(gyre_cpu_agent PRIVATE -O2 -fno-builtin INTERFACE -mprfchw)
+target_link_options(gyre_cpu_agent INTERFACE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/symbol_versions.map)

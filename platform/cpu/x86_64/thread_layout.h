@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+// How glibc lays out a thread's storage. The thread pointer is the address of the control block, which is
+// also the thread's descriptor. The block begins with its own address, that of the DTV, and its own again.
+// The thread-local variables lie just below it. `memory.word(address)` reads the thread's process.
+namespace gyre::cpu {
+
+constexpr uint64_t kControlBlockAlignment = 64;
+constexpr uint64_t kControlBlockSize = 2304;
+
+// The address of the DTV, the table of each module's variables. 0 if `block` is no control block.
+template <class Memory>
+uint64_t dtv_of(const Memory& memory, uint64_t block, uint64_t first_word) {
+  return first_word == block && memory.word(block + 16) == block ? memory.word(block + 8) : 0;
+}
+
+// Where the control block and its variables may lie, if the variables take `most_locals` bytes at most.
+inline std::pair<uint64_t, uint64_t> thread_storage_bounds(uint64_t block, uint64_t most_locals) {
+  return {block - most_locals, block + kControlBlockSize};
+}
+
+}  // namespace gyre::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <thread>
+
+namespace gyre {
+
+// Prevents a deadlock between PTRACE_SEIZE and exec. Keep one while seizing further threads of a process.
+//
+// An exec kills the process's other threads, and waits until their tracer has reaped them. Meanwhile it holds
+// a lock that PTRACE_SEIZE waits for. So a background thread reaps the traced threads that have died.
+class ThreadReaper {
+ public:
+  explicit ThreadReaper(pid_t pid);
+
+ private:
+  std::jthread thread_;
+};
+
+}  // namespace gyre

@@ -1,0 +1,258 @@
+#include "platform/trace/traced_thread.h"
+
+#include <linux/capability.h>
+#include <linux/rseq.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <string>
+
+#include "platform/error.h"
+#include "platform/process/proc.h"
+#include "platform/process/process_end.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/clock_signal.h"
+#include "platform/signal_safe/signal_mask.h"
+#include "platform/text.h"
+
+namespace gyre {
+namespace {
+
+constexpr int64_t kShortestNapNs = 100'000;
+constexpr int64_t kDetachTimeoutNs = 100'000'000;
+
+bool is_clock_signal(const siginfo_t& info) {
+  return info.si_signo == kClockSignal &&
+         (is_from_gyres_timer(info) || (info.si_code == POLL_IN && info.si_fd == kPerfDescriptor));
+}
+
+uint64_t yama_scope() {
+  const auto scope = proc::numbers(proc::read_file("/proc/sys/kernel/yama/ptrace_scope").value_or(""));
+  return scope.empty() ? 0 : scope[0];
+}
+
+// The kernel gives the /proc files of a process that is not dumpable to root.
+bool is_dumpable(pid_t pid) {
+  struct stat file {};
+  return stat(fmt::format("/proc/{}/maps", pid).c_str(), &file) != 0 || file.st_uid == geteuid();
+}
+
+void fail_if_traced(pid_t pid, const std::string& status) {
+  const auto tracer = static_cast<pid_t>(proc::number_in(status, "TracerPid"));
+  if (tracer == 0) return;
+  const std::string name = proc::read(tracer, "comm").value_or("?\n");
+  fail("process {} is already traced by {} (process {}): detach that first", pid,
+       printable(name.substr(0, name.size() - 1)), tracer);
+}
+
+void fail_if_unprivileged(pid_t pid, const std::string& status) {
+  if ((proc::bits_in(proc::status(getpid(), getpid()), "CapEff") >> CAP_SYS_PTRACE & 1) != 0) return;
+  if (const uint64_t user = proc::number_in(status, "Uid"); user != getuid()) {
+    fail("process {} belongs to another user (uid {}): run gyre as that user, or with CAP_SYS_PTRACE", pid,
+         user);
+  }
+  if (!is_dumpable(pid)) {
+    fail("process {} is not dumpable (it changed its user, or asked for it): run gyre with CAP_SYS_PTRACE",
+         pid);
+  }
+  if (const uint64_t scope = yama_scope(); scope > 0) {
+    fail(
+        "Yama forbids tracing process {} (kernel.yama.ptrace_scope is {}): run gyre with sudo, or set it to "
+        "0",
+        pid, scope);
+  }
+}
+
+}  // namespace
+
+void fail_to_trace(pid_t pid, pid_t tid, int error) {
+  fail_if_ended(pid);
+  // The thread may have ended alone. The process's status then tells the same.
+  const std::string status = proc::read(pid, tid, "status").value_or(proc::status(pid, pid));
+  fail_if_traced(pid, status);
+  if (yama_scope() == 3) fail("Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope is 3)");
+  fail_if_unprivileged(pid, status);
+  fail(
+      "cannot trace process {}: {}; a container, a user namespace or a security module may forbid it: run "
+      "gyre as root outside them, or preload libgyre.so",
+      pid, std::strerror(error));
+}
+
+std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
+  if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) {
+    const int error = errno;
+    if (error == ESRCH || proc::thread_stat(pid, tid).is_ending) return nullptr;
+    fail_to_trace(pid, tid, error);
+  }
+  ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+  return std::unique_ptr<TracedThread>(new TracedThread(tid));
+}
+
+TracedThread::~TracedThread() {
+  if (!stop(kDetachTimeoutNs)) return;
+  for (int i = 0; i < 2 && would_fail_for_clock_signal(); ++i) {
+    resume();  // it stops again for the signal, which `poll` drops
+    if (wait(kDetachTimeoutNs) != State::kStopped && !stop(kDetachTimeoutNs)) return;
+  }
+  if (ptrace(PTRACE_DETACH, tid_, nullptr, nullptr) == 0) return;
+  // The thread was killed while stopped. Its parent is told only once the tracer has reaped it.
+  state_ = State::kRunning;
+  wait(kDetachTimeoutNs);
+}
+
+bool TracedThread::would_fail_for_clock_signal() const {
+  if (!registers_.is_interrupted_call() || (signal_mask() & signal_bit(kClockSignal)) != 0) return false;
+  siginfo_t pending[32];
+  __ptrace_peeksiginfo_args of_thread{0, 0, std::size(pending)};
+  const long count = ptrace(PTRACE_PEEKSIGINFO, tid_, &of_thread, pending);
+  return std::any_of(pending, pending + std::max(count, 0L), is_clock_signal);
+}
+
+TracedThread::State TracedThread::poll() {
+  if (state_ != State::kRunning) return state_;
+  // WNOWAIT leaves a pending signal with the thread, where it survives the tracer's death.
+  siginfo_t event{};
+  if (waitid(P_PID, tid_, &event, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) {
+    return state_ = State::kGone;
+  }
+  if (event.si_pid == 0) return state_;
+  if (event.si_code != CLD_TRAPPED) {
+    waitid(P_PID, tid_, &event, WEXITED | WNOHANG | __WALL);
+    return state_ = State::kGone;
+  }
+  const bool is_at_call = event.si_status == (SIGTRAP | 0x80);
+  if (is_at_call && interceptor_) {
+    on_watched_call();
+  } else if (is_at_call || event.si_status >> 8 == PTRACE_EVENT_STOP) {
+    on_stop();
+  } else {
+    // A signal came first, and its stop has consumed the PTRACE_INTERRUPT. Ask again, and pass the signal on.
+    ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+    siginfo_t signal{};
+    ptrace(PTRACE_GETSIGINFO, tid_, nullptr, &signal);
+    ptrace(PTRACE_CONT, tid_, nullptr,
+           static_cast<intptr_t>(is_clock_signal(signal) ? 0 : event.si_status & 0xff));
+  }
+  return state_;
+}
+
+// A stop sends SIGCHLD, which ends a nap early. Another thread of this process may take it, so poll as well.
+TracedThread::State TracedThread::wait(int64_t timeout_ns) {
+  sigset_t stopped{};
+  sigaddset(&stopped, SIGCHLD);
+  const int64_t start = clock::now();
+  for (int64_t waited = 0; poll() == State::kRunning && waited < timeout_ns; waited = clock::now() - start) {
+    const timespec nap = clock::to_timespec(std::min(kShortestNapNs + waited / 8, timeout_ns - waited));
+    sigtimedwait(&stopped, nullptr, &nap);
+  }
+  return state_;
+}
+
+void TracedThread::intercept_failed_calls(std::function<bool(TracedRegisters&)> interceptor) {
+  ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD);
+  interceptor_ = std::move(interceptor);
+}
+
+void TracedThread::on_watched_call() {
+  TracedRegisters call;
+  if (call.read_from(tid_) && call.has_call_failed()) {
+    if (!interceptor_(call)) interceptor_ = nullptr;
+    call.write_to(tid_);
+  }
+  // Any stop consumes a pending PTRACE_INTERRUPT, so send it again.
+  if (is_interrupted_) ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  resume();
+}
+
+void TracedThread::on_stop() {
+  if (!registers_.read_from(tid_)) return;  // it was killed just now
+  state_ = State::kStopped;
+  is_interrupted_ = false;
+  // Restart a call that the stop has interrupted, except close, which frees its descriptor even then.
+  const int64_t call = registers_.system_call();
+  if (call < 0 || call == SYS_close || registers_.system_call_result() != -EINTR) return;
+  registers_.restart_system_call();
+  registers_.write_to(tid_);
+}
+
+bool TracedThread::set_registers(const TracedRegisters& registers) {
+  registers_ = registers;
+  return registers.write_to(tid_);
+}
+
+uint64_t TracedThread::signal_mask() const {
+  uint64_t mask = 0;
+  ptrace(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask);
+  return mask;
+}
+
+bool TracedThread::set_signal_mask(uint64_t mask) const {
+  return ptrace(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) == 0;
+}
+
+bool TracedThread::is_in_restartable_sequence() const {
+  __ptrace_rseq_configuration area{};
+  uint64_t current = 0;
+  rseq_cs sequence{};
+  const auto read = [&](uint64_t address, auto& value) {
+    return proc::read_memory(tid_, address, {reinterpret_cast<char*>(&value), sizeof value}) == sizeof value;
+  };
+  return ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid_, sizeof area, &area) > 0 &&
+         read(area.rseq_abi_pointer + offsetof(rseq, rseq_cs), current) && read(current, sequence) &&
+         registers_.pc() - sequence.start_ip < sequence.post_commit_offset;
+}
+
+std::vector<std::vector<sock_filter>> TracedThread::seccomp_filters() const {
+  std::vector<std::vector<sock_filter>> filters;
+  for (;;) {
+    std::vector<sock_filter> filter(BPF_MAXINSNS);
+    const long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid_, filters.size(), filter.data());
+    if (length <= 0) return filters;
+    filters.emplace_back(filter.begin(), filter.begin() + length);
+  }
+}
+
+bool TracedThread::write_code(uint64_t address, std::span<const char> code) const {
+  std::vector<char> present(code.size());
+  if (proc::read_memory(tid_, address, present) == code.size() && std::ranges::equal(present, code))
+    return true;
+  for (size_t offset = 0; offset < code.size(); offset += sizeof(long)) {
+    long word = 0;
+    std::memcpy(&word, &code[offset], sizeof word);
+    if (ptrace(PTRACE_POKETEXT, tid_, address + offset, word) != 0) return false;
+  }
+  return true;
+}
+
+void TracedThread::resume() {
+  ptrace(awaited_call_ < 0 && !interceptor_ ? PTRACE_CONT : PTRACE_SYSCALL, tid_, nullptr, nullptr);
+  state_ = State::kRunning;
+}
+
+bool TracedThread::stop(int64_t timeout_ns) {
+  if (poll() == State::kRunning) is_interrupted_ = ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr) == 0;
+  return wait(timeout_ns) == State::kStopped;
+}
+
+// PTRACE_O_TRACESYSGOOD marks system call stops, so that one does not become a SIGTRAP if the tracer dies.
+bool TracedThread::step_system_call(int64_t number, int64_t timeout_ns) {
+  ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD);
+  awaited_call_ = number;
+  do {
+    resume();
+  } while (wait(timeout_ns) == State::kStopped && registers_.system_call() != number);
+  awaited_call_ = -1;
+  if (state_ != State::kStopped) return false;
+  // The thread is at the call's entry. Run it to an ordinary stop after the call, since only from such a stop
+  // does the kernel restart the program's own interrupted call.
+  ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  resume();
+  return wait(timeout_ns) == State::kStopped;
+}
+
+}  // namespace gyre

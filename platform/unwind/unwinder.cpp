@@ -1,0 +1,117 @@
+#include "platform/unwind/unwinder.h"
+
+#include <algorithm>
+
+#include "platform/cpu/instructions.h"
+#include "platform/cpu/stack_switch.h"
+#include "platform/signal_safe/signal_mask.h"
+#include "platform/unwind/libunwind.h"
+#include "platform/unwind/rule_derivation.h"
+
+namespace gyre {
+namespace {
+
+std::atomic<bool> libunwind_busy;
+alignas(16) char libunwind_stack[64 << 10];
+
+// The lock is normally held for about a microsecond. If it takes longer, its holder has most likely been
+// preempted, often by this very thread, so yield the CPU a few times before giving up.
+bool try_lock_libunwind() {
+  constexpr int kSpins = 2000;  // some tens of microseconds
+  constexpr int kYields = 8;
+  for (int attempt = 1; attempt < kSpins * (kYields + 1); ++attempt) {
+    if (!libunwind_busy.load(std::memory_order_relaxed) &&
+        !libunwind_busy.exchange(true, std::memory_order_acquire)) {
+      return true;
+    }
+    cpu::pause_spinning();
+    if (attempt % kSpins == 0) sys::call(SYS_sched_yield);
+  }
+  return false;
+}
+
+// Runs `work` under the libunwind lock and on libunwind's stack, or not at all if the lock stays busy.
+// Signals are blocked meanwhile, since a handler could leave by longjmp and keep the lock for ever.
+template <class Work>
+void with_libunwind(AddressSpace& space, bool signals_blocked, Work work) {
+  const ScopedSignalBlock block(!signals_blocked);
+  if (!try_lock_libunwind()) return;
+  space.forget_readable_pages();
+  gyre_call_on_stack(
+      &work, [](void* argument) { (*static_cast<Work*>(argument))(); }, std::end(libunwind_stack));
+  libunwind_busy.store(false, std::memory_order_release);
+}
+
+}  // namespace
+
+void Unwinder::after_fork() { libunwind_busy = false; }
+
+void Unwinder::forget_rules() {
+  if ((epoch_.fetch_add(1) + uint64_t{1}) << RuleCache::kEpochShift == 0) cache_.clear();
+}
+
+uintptr_t Unwinder::function_start(uintptr_t address) {
+  uintptr_t start = 0;
+  with_libunwind(space_, false, [&] {
+    if (const LoadedModule* module = module_at(address))
+      start = LibunwindFrame(space_, *module).find_function(address);
+  });
+  return start;
+}
+
+const LoadedModule* Unwinder::module_at(uintptr_t address) {
+  const uint16_t epoch = epoch_.load();
+  const uint64_t unloads = unloads_.state();
+  if (epoch != modules_epoch_ || unloads != modules_unloads_ || !UnloadWatch::is_idle(unloads)) {
+    modules_epoch_ = epoch;
+    modules_unloads_ = unloads;
+    modules_seen_ = 0;
+  }
+  for (const LoadedModule& module :
+       std::span(modules_, std::min<size_t>(modules_seen_, std::size(modules_)))) {
+    if (module.contains(address)) return &module;
+  }
+  LoadedModule found;
+  if (!space_.find_module(address, found) || !found.contains(address)) return nullptr;
+  unloads_.note(found);
+  return &(modules_[modules_seen_++ % std::size(modules_)] = found);
+}
+
+cpu::UnwindRule Unwinder::learn_rule(uintptr_t ip, bool interrupted, uint64_t key, bool signals_blocked) {
+  cpu::UnwindRule rule;
+  with_libunwind(space_, signals_blocked, [&] {
+    if (const LoadedModule* module = module_at(interrupted ? ip : ip - 1)) {
+      rule = derive_rule(space_, *module, ip, interrupted);
+      rule.module = module->id;
+      cache_.insert(key, rule);
+    } else if (interrupted) {
+      // This is generated code, or a library that is being loaded just now. So the rule is not cached.
+      rule.kind = cpu::UnwindRule::kNoTable;
+    } else if (char code = 0; space_.read(ip, code)) {
+      rule = cpu::guess_rule(space_, ip, false);
+      cache_.insert(key, rule);
+    }
+  });
+  return rule;
+}
+
+bool Unwinder::full_step(cpu::Registers& registers) {
+  const cpu::Registers callee = registers;
+  const LoadedModule* module = module_at(callee.interrupted ? callee.ip() : callee.ip() - 1);
+  return module != nullptr && LibunwindFrame(space_, *module).step(registers) &&
+         (registers.sp() != callee.sp() || callee.interrupted);
+}
+
+bool Unwinder::step_with_libunwind(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
+                                   bool signals_blocked) {
+  constexpr int kLongestCatchUp = 32;
+  bool stepped = false;
+  with_libunwind(space_, signals_blocked, [&] {
+    while (frames_behind > 0 && frames_behind <= kLongestCatchUp && full_step(known)) --frames_behind;
+    if (frames_behind > 0) known = cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, false);
+    stepped = full_step(known);
+  });
+  return stepped;
+}
+
+}  // namespace gyre

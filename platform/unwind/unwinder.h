@@ -1,0 +1,125 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "platform/cpu/architecture.h"
+#include "platform/cpu/unwind_rule.h"
+#include "platform/elf/address_space.h"
+#include "platform/unwind/rule_cache.h"
+#include "platform/unwind/unload_watch.h"
+
+namespace gyre {
+
+struct StackFrame {
+  uintptr_t address;  // for a caller, this is inside the call instruction
+  uintptr_t sp;
+  uint16_t module;  // LoadedModule::id, or 0 for code in no module
+};
+
+// Walks stacks by cached rules, in any number of threads and signal handlers at once.
+//
+// libunwind derives a rule that is not cached yet. It runs under a spin lock and on a stack of its own. A
+// thread that cannot get the lock after a short wait abandons its walk.
+class Unwinder {
+ public:
+  constexpr Unwinder(AddressSpace& space, std::span<RuleCache::Bucket> cache,
+                     std::span<UnloadWatch::Module> modules = {})
+      : space_(space), cache_(cache), unloads_(modules) {}
+
+  // Calls `visit(StackFrame)` from the innermost frame out, and returns whether it reached the
+  // outermost. `stack` does the checked reads:
+  //   bool load(uintptr_t address, uintptr_t& value);
+  //   void enter(uintptr_t sp);                       // the walk begins here, or moves to this stack
+  //   uintptr_t guess_fp(const cpu::FrameState&);     // for a frame that needs an unknown fp
+  //   bool signals_blocked() const;
+  template <class Stack, class Visit>
+  bool walk(const cpu::Registers& start, Stack& stack, Visit&& visit);
+
+  // When a module may be unloaded, either tell `unloads()`, which keeps the other modules' rules, or call
+  // `forget_rules`.
+  UnloadWatch& unloads() { return unloads_; }
+  void forget_rules();
+
+  // The start of the function that holds `address`, or 0.
+  uintptr_t function_start(uintptr_t address);
+
+  // Call in the child of a fork, where the thread that held the libunwind lock no longer exists.
+  static void after_fork();
+
+ private:
+  static constexpr int kMaxFrames = 1 << 20;
+
+  cpu::UnwindRule learn_rule(uintptr_t ip, bool interrupted, uint64_t key, bool signals_blocked);
+  bool step_with_libunwind(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
+                           bool signals_blocked);
+  bool full_step(cpu::Registers& registers);
+  const LoadedModule* module_at(uintptr_t address);
+
+  AddressSpace& space_;
+  RuleCache cache_;
+  UnloadWatch unloads_;
+  std::atomic<uint16_t> epoch_ = 0;
+  // Recently used modules, guarded by the libunwind lock.
+  LoadedModule modules_[32];
+  unsigned modules_seen_ = 0;
+  uint16_t modules_epoch_ = 0;
+  uint64_t modules_unloads_ = 0;
+};
+
+template <class Stack, class Visit>
+bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
+  using Rule = cpu::UnwindRule;
+  const uint64_t epoch = epoch_.load(std::memory_order_acquire);
+  const uint64_t unloads = unloads_.state();
+  int checked_module = -1;
+  // The common rules restore only ip, sp and fp. A complex rule may need any register, so libunwind then
+  // starts again from `known`, the last frame whose registers are all known.
+  cpu::Registers known = start;
+  int known_depth = 0;
+  cpu::FrameState frame{start.ip(), start.sp(), start.fp()};
+  bool interrupted = start.interrupted;
+  stack.enter(frame.sp);
+
+  for (int depth = 0; depth < kMaxFrames; ++depth) {
+    if (frame.ip >> cpu::kAddressBits != 0 || frame.ip == 0) [[unlikely]]
+      return frame.ip == 0 && depth > 1;
+    const uint64_t key = RuleCache::key(frame.ip, interrupted, epoch);
+    uint64_t bits = cache_.find(key);
+    if (unloads != 0 && bits != 0 && std::bit_cast<Rule>(bits).module != checked_module) [[unlikely]] {
+      const uint16_t module = std::bit_cast<Rule>(bits).module;
+      if (!unloads_.holds(space_, module, frame.ip - (interrupted ? 0 : 1), unloads)) bits = 0;
+      if (bits != 0 && module != 0) checked_module = module;
+    }
+    if (bits == 0) [[unlikely]] {
+      bits = std::bit_cast<uint64_t>(learn_rule(frame.ip, interrupted, key, stack.signals_blocked()));
+      if (std::bit_cast<Rule>(bits).kind == Rule::kUnavailable) return false;
+    }
+    const auto rule = std::bit_cast<Rule>(bits);
+    const bool exact = interrupted || rule.kind == Rule::kSignalReturn || rule.kind == Rule::kStackBottom;
+    visit(StackFrame{frame.ip - (exact ? 0 : 1), frame.sp, rule.module});
+
+    if (rule.kind <= Rule::kNoTable) [[likely]] {
+      if (rule.kind != Rule::kFromSp && frame.fp == cpu::Registers::kUnknown)
+        frame.fp = stack.guess_fp(frame);
+      // The loader's entry point and some runtimes' first frames have no table, and clear fp.
+      if (!cpu::step(rule, frame, stack))
+        return rule.kind == Rule::kNoTable && rule.module != 0 && frame.fp == 0;
+      interrupted = false;
+      continue;
+    }
+    if (rule.kind >= Rule::kOutermost) return true;
+    if (rule.kind == Rule::kSignalReturn) {
+      if (!cpu::step_out_of_signal(frame.sp, known, stack)) return false;
+    } else if (!step_with_libunwind(known, depth - known_depth, frame, stack.signals_blocked())) {
+      return false;
+    }
+    known_depth = depth + 1;
+    frame = {known.ip(), known.sp(), known.fp()};
+    interrupted = known.interrupted;
+    stack.enter(frame.sp);
+  }
+  return false;
+}
+
+}  // namespace gyre
