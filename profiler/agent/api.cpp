@@ -3,12 +3,12 @@
 
 #define GYRE_IMPLEMENTATION
 #include <gyre/gyre.h>
-#include <link.h>
 
 #include "platform/cpu/short_text.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/control.h"
+#include "profiler/agent/module_walk.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sampler.h"
 #include "profiler/agent/stack_capture.h"
@@ -204,14 +204,13 @@ const gyre_api* offered_api = &kApi;
 }  // namespace
 
 void bind_api() {
-  const auto bind_module = [](dl_phdr_info* module, size_t, void*) {
-    for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-      const uintptr_t start = module->dlpi_addr + segment.p_vaddr;
+  visit_modules([](const LoadedImage& image) {
+    for (const Elf64_Phdr& segment : image.segments()) {
+      const uintptr_t start = image.bias() + segment.p_vaddr;
       if (segment.p_type == PT_NOTE && segment.p_align <= 4) bind_notes(start, start + segment.p_memsz);
     }
-    return 0;
-  };
-  dl_iterate_phdr(bind_module, nullptr);
+    return false;
+  });
 }
 
 void leave_api_to(void* get_api) { offered_api = reinterpret_cast<const gyre_api* (*)()>(get_api)(); }

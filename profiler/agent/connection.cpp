@@ -8,13 +8,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <new>
 
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/sealed_memory.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/signal_safe/syscall.h"
-#include "profiler/agent/allocations/allocations.h"
 #include "profiler/buffer/patience.h"
 
 namespace gyre::agent {
@@ -24,6 +22,7 @@ constinit Connection connection;
 
 namespace {
 
+using buffer::AllocationRecord;
 using buffer::Channel;
 
 // A program that has used up its descriptors may still fork. The child has one thread, which sees none of
@@ -86,11 +85,21 @@ bool send_hello(int socket, const buffer::Invitation& invitation, int memory, in
   return send(socket, hello, {memory, executable.get(), allocations});
 }
 
+long create_memfd(const char* name) {
+  return sys::call(SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
 char* map_new_channel(int memory, size_t size) {
   if (!size_and_seal(memory, size)) return nullptr;
   char* mapping = sys::map(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory);
   if (mapping != nullptr) sys::call(SYS_madvise, mapping, size, MADV_DONTDUMP);
   return mapping;
+}
+
+AllocationRecord* map_allocation_record(int file, uint64_t distance) {
+  auto* record = size_and_seal(file, AllocationRecord::kFileBytes) ? map_object<AllocationRecord>() : nullptr;
+  if (record != nullptr && !record->map(file, distance)) std::exchange(record, nullptr)->unmap();
+  return record;
 }
 
 // Puts clock::now() on the collector's clock. A child of a fork that has no /proc keeps its parent's shift.
@@ -110,7 +119,7 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
   const sys::Descriptor socket(
       sys::call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) return socket.get();
-  const sys::Descriptor memory(sys::call(SYS_memfd_create, name.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const sys::Descriptor memory(create_memfd(name.data()));
   if (!memory) return memory.get();
   const size_t size = Channel::size_for(invitation.ring_bytes);
   char* mapping = map_new_channel(memory.get(), size);
@@ -120,21 +129,22 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
   channel.header().state = state;
   channel.header().heartbeat = clock::now();
   if (connection.open) channel.header().modules.copy_from(connection.channel().header().modules);
-  allocations::NewRecord allocations(invitation.allocation_distance);
-  char* link =
-      sys::map(nullptr, sizeof(Connection::Link), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+  const uint64_t distance = invitation.allocation_distance;
+  const sys::Descriptor record_file(distance == 0 ? -1 : create_memfd("gyre-allocations"));
+  AllocationRecord* record = record_file ? map_allocation_record(record_file.get(), distance) : nullptr;
+  const auto* link = map_object<Connection::Link>(Connection::Link{invitation, channel, record});
   pid_t collector = 0;
   if (link == nullptr || sys::call(SYS_connect, socket.get(), address.get(), address.size) != 0 ||
       !is_our_collector(socket.get(), invitation, collector) ||
-      !send_hello(socket.get(), invitation, memory.get(), allocations.descriptor())) {
+      !send_hello(socket.get(), invitation, memory.get(), record != nullptr ? record_file.get() : -1)) {
     sys::call(SYS_munmap, mapping, size);
     if (link != nullptr) sys::call(SYS_munmap, link, sizeof(Connection::Link));
+    if (record != nullptr) record->unmap();
     return -ECONNREFUSED;
   }
   if (collector != 0) sys::call(SYS_prctl, PR_SET_PTRACER, collector, 0, 0, 0);  // for Yama
   disconnect();
-  connection.link.store(new (link) Connection::Link{invitation, channel}, std::memory_order_release);
-  allocations.keep();
+  connection.link.store(link, std::memory_order_release);
   connection.open.store(true, std::memory_order_release);
   return 0;
 }

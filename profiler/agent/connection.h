@@ -1,14 +1,22 @@
 #pragma once
 
 #include <atomic>
-#include <initializer_list>
+#include <new>
 #include <string_view>
 
+#include "profiler/buffer/allocation_record.h"
 #include "profiler/buffer/channel.h"
 #include "profiler/buffer/invitation.h"
 
 // This process's link to the collector: a mapping, and no descriptor.
 namespace gyre::agent {
+
+// Constructs an object in a mapping of its own, since the library must not call malloc. Null on failure.
+template <class T, class... Arguments>
+T* map_object(Arguments... arguments) {
+  char* memory = sys::map(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+  return memory == nullptr ? nullptr : new (memory) T(arguments...);
+}
 
 struct Connection {
   // A second attach replaces the link while other threads are using it. So a link never changes once it is
@@ -16,11 +24,13 @@ struct Connection {
   struct Link {
     buffer::Invitation invitation;
     buffer::Channel channel;
+    buffer::AllocationRecord* allocations = nullptr;  // null unless allocations are sampled
   };
   static const Link kNoLink;
 
   const buffer::Invitation& invitation() const { return link.load(std::memory_order_acquire)->invitation; }
   const buffer::Channel& channel() const { return link.load(std::memory_order_acquire)->channel; }
+  buffer::AllocationRecord* allocations() const { return open ? link.load()->allocations : nullptr; }
 
   std::atomic<const Link*> link = &kNoLink;
   pid_t pid = 0;  // a vfork child shares this memory, and is told apart by its own

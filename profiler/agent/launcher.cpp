@@ -1,8 +1,6 @@
 #include "profiler/agent/launcher.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -15,6 +13,7 @@
 #include "platform/signal_safe/signal_mask.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/environment.h"
+#include "profiler/agent/module_walk.h"
 
 namespace gyre::agent {
 namespace {
@@ -24,9 +23,9 @@ constexpr time_t kAnswerTimeoutSeconds = 10;
 
 // The directory of this library, with links followed and a slash at its end. Returns its length.
 size_t find_own_directory(char (&path)[PATH_MAX]) {
-  dl_find_object self;
-  if (_dl_find_object(reinterpret_cast<void*>(&find_own_directory), &self) != 0) return 0;
-  const char* name = self.dlfo_link_map->l_name;
+  const link_map* self = object_at(_DYNAMIC).dlfo_link_map;
+  if (self == nullptr) return 0;
+  const char* name = self->l_name;
   const sys::Descriptor file(sys::call(SYS_openat, AT_FDCWD, name, O_PATH | O_CLOEXEC));
   char link[32] = "/proc/self/fd/";
   std::to_chars(link + std::strlen(link), std::end(link) - 1, file.get());

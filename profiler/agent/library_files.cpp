@@ -1,6 +1,5 @@
 #include "profiler/agent/library_files.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -25,12 +24,10 @@ bool may_vanish(std::string_view path) {
 std::atomic<uint64_t> recent_offers[64];
 
 void offer_library_at(uintptr_t address) {
-  dl_find_object object;
-  if (recording_state() == buffer::RecordingState::kEnded ||
-      _dl_find_object(reinterpret_cast<void*>(address), &object) != 0 ||
-      !may_vanish(object.dlfo_link_map->l_name)) {
+  const link_map* library = object_at(reinterpret_cast<void*>(address)).dlfo_link_map;
+  if (recording_state() == buffer::RecordingState::kEnded || library == nullptr ||
+      !may_vanish(library->l_name))
     return;
-  }
   LoadedModule module;
   const char* path = LocalAddressSpace(nullptr).describe_module_at(address, module);
   if (path == nullptr || module.contains(sys::to_word(&recent_offers))) return;

@@ -1,10 +1,18 @@
 #pragma once
 
+#include <dlfcn.h>
 #include <link.h>
 
 #include "platform/elf/loaded_image.h"
 
 namespace gyre::agent {
+
+// The loader's record of the module that contains `address`. It is all zeros if there is none, or the loader
+// has not relocated it yet. This takes no lock.
+inline dl_find_object object_at(const void* address) {
+  dl_find_object object;
+  return _dl_find_object(const_cast<void*>(address), &object) == 0 ? object : dl_find_object{};
+}
 
 // Calls `visit(image)` in the order in which the loader searches the modules, until it returns true. It holds
 // the loader's lock on their list, so no two threads are in here at once, and no signal handler may be.

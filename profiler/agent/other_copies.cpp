@@ -9,10 +9,9 @@ namespace {
 
 const Elf64_Dyn* module_of_clock_handler() {
   struct sigaction action {};
-  dl_find_object module;
-  const bool is_found = next::__sigaction(kClockSignal, nullptr, &action) == 0 &&
-                        _dl_find_object(reinterpret_cast<void*>(action.sa_sigaction), &module) == 0;
-  return is_found ? module.dlfo_link_map->l_ld : nullptr;
+  next::__sigaction(kClockSignal, nullptr, &action);
+  const link_map* module = object_at(reinterpret_cast<void*>(action.sa_sigaction)).dlfo_link_map;
+  return module != nullptr ? module->l_ld : nullptr;
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include "profiler/agent/rebinding.h"
 
-#include <dlfcn.h>
 #include <gnu/libc-version.h>
-#include <link.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 
@@ -19,13 +17,8 @@
 namespace gyre::agent {
 namespace {
 
-// Null until the loader has relocated the module.
-const link_map* module_at(const void* address) {
-  dl_find_object found;
-  return _dl_find_object(const_cast<void*>(address), &found) == 0 ? found.dlfo_link_map : nullptr;
-}
-
-const link_map* own_module() { return module_at(reinterpret_cast<void*>(&own_module)); }
+const link_map* module_at(const void* address) { return object_at(address).dlfo_link_map; }
+const link_map* own_module() { return module_at(_DYNAMIC); }
 
 // Calls `visit(image, is_executable)`. Leaves out this library, and a module that another thread is still
 // loading.

@@ -55,7 +55,7 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
 void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   ThreadState* thread = interrupted_thread_state(context);
   if (thread == nullptr) return;
-  if ((mask_of(context.uc_sigmask) & signal_bit(kClockSignal)) != 0) ++thread->own.mask.false_wakeups;
+  if ((mask_of(context.uc_sigmask) & kClockBit) != 0) ++thread->own.mask.false_wakeups;
   if (!thread->own.settled) settle_thread(*thread, &context);
   const int64_t now = clock::now();
   RecordingState state = recording_state();

@@ -49,15 +49,9 @@ class StoredAction {
 StoredAction programs_actions[NSIG];
 std::atomic<SignalMask> borrowed;
 
-// Go asks the kernel itself for the signal stack, and must find its handlers on it, so there they stay.
-// It is known by the way in which it takes SIGURG.
-std::atomic<bool> has_go_runtime;
-
 bool is_like_go(const struct sigaction& action) {
   constexpr int kFlags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-  constexpr SignalMask kNeverBlocked =
-      signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33);
-  return (action.sa_flags & kFlags) == kFlags && (mask_of(action.sa_mask) | kNeverBlocked) == kAllSignals;
+  return (action.sa_flags & kFlags) == kFlags && (mask_of(action.sa_mask) & kBlockable) == kBlockable;
 }
 
 bool just_came_to_our_stack(const ucontext_t& context) {
@@ -213,11 +207,7 @@ struct {
 
 }  // namespace
 
-bool moves_handlers_to_programs_stack() { return !has_go_runtime; }
-
 bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
-
-bool has_borrowed_signals() { return borrowed != 0; }
 
 bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
 
@@ -294,19 +284,19 @@ void give_up_clock_signal() {
     if (thread->tid > 0) delete_timer(*thread);
   }
   const struct sigaction programs = programs_actions[kClockSignal].load();
-  borrowed &= ~signal_bit(kClockSignal);
+  borrowed &= ~kClockBit;
   if (may_change_action(kClockSignal)) {
     next::sigaction(kClockSignal, &programs, nullptr);
   } else {
-    change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));
+    change_signal_mask(SIG_BLOCK, kClockBit);
   }
 }
 
 ScopedTrueSignalState::ScopedTrueSignalState() {
   if (const ThreadState* thread = this_thread; thread != nullptr && is_noted_for_caller(thread->own.mask)) {
     const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
-    blocked_ = (real & signal_bit(kClockSignal)) == 0 && blocks_clock_signal(thread->own.mask, real);
-    if (blocked_) change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));
+    blocked_ = (real & kClockBit) == 0 && blocks_clock_signal(thread->own.mask, real);
+    if (blocked_) change_signal_mask(SIG_BLOCK, kClockBit);
   }
   if (!program_ignores_borrowed_signal()) return;
   if (is_vfork_child()) {
@@ -325,7 +315,7 @@ ScopedTrueSignalState::~ScopedTrueSignalState() {
     const ScopedBriefLock lock(spawning.lock);
     if (--spawning.threads == 0) install_own_handlers(std::exchange(spawning.ignored, 0));
   }
-  if (blocked_) change_signal_mask(SIG_UNBLOCK, signal_bit(kClockSignal));
+  if (blocked_) change_signal_mask(SIG_UNBLOCK, kClockBit);
 }
 
 void ScopedTrueSignalState::after_fork() {

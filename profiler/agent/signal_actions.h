@@ -11,12 +11,10 @@
 namespace gyre::agent {
 
 void borrow_signals();
-bool has_borrowed_signals();
 bool is_borrowed(int signal);
 // For a borrowed signal.
 bool program_handles(int signal);
 bool program_ignores_borrowed_signal();
-bool moves_handlers_to_programs_stack();
 
 // sigaction() as the program sees it.
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous);

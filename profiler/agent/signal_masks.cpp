@@ -1,18 +1,12 @@
 #include "profiler/agent/signal_masks.h"
 
 #include "platform/signal_safe/clock.h"
-#include "profiler/agent/arrival.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/thread_clocks.h"
 
 namespace gyre::agent {
 namespace {
-
-constexpr SignalMask kClockBit = signal_bit(kClockSignal);
-// glibc keeps 32 and 33 for itself.
-constexpr SignalMask kBlockable =
-    ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
 
 std::atomic<unsigned> detours;
 std::atomic<unsigned> waits_ended;  // by sigwait and its kin, which may have taken the signal
@@ -92,9 +86,7 @@ bool is_noted_for_caller(const MaskView& view) {
 
 void take_over_mask(ThreadState& thread) {
   const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
-  if ((real & kClockBit) == 0) return;
-  note_block(thread.own.mask, real);
-  change_signal_mask(SIG_UNBLOCK, kClockBit);
+  if (take_over_mask(thread, real) != real) change_signal_mask(SIG_UNBLOCK, kClockBit);
 }
 
 SignalMask take_over_mask(ThreadState& thread, SignalMask mask) {
@@ -119,7 +111,7 @@ void leave_no_clock_signal_at_exec() {
 int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
   const bool names_clock_signal = set != nullptr && (mask_of(*set) & kClockBit) != 0;
   const bool is_valid = set == nullptr || how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
-  ThreadState* thread = this_thread == nullptr && names_clock_signal ? settle_if_adopted() : this_thread;
+  ThreadState* thread = this_thread;
   if (thread == nullptr || !is_valid || (!names_clock_signal && !thread->own.mask.blocks_clock_signal)) {
     return next::pthread_sigmask(how, set, previous);
   }

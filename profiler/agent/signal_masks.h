@@ -7,6 +7,10 @@
 // again and the signal really blocked, with the thread's clocks off, until the program takes it.
 namespace gyre::agent {
 
+// glibc keeps 32 and 33 for itself.
+constexpr SignalMask kBlockable =
+    ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
+
 // At a thread's start: turns a real block of the clock signal into a noted one.
 void take_over_mask(ThreadState& thread);
 // The same for a mask that is not in force yet. Returns the one to use in its place.

@@ -1,7 +1,5 @@
 #include "profiler/agent/signal_stacks.h"
 
-#include "profiler/agent/signal_actions.h"
-
 namespace gyre::agent {
 namespace {
 
@@ -24,7 +22,7 @@ void install_signal_stack(ThreadState& thread, ucontext_t* context) {
   if (context != nullptr && (is_enabled(current) || context->uc_stack.ss_size != 0)) return;
   if (is_enabled(current)) {
     // It was set before gyre came. It stays if it is in use, or the kernel has to disarm it.
-    if (current.ss_flags != 0 || current.ss_sp == own.ss_sp || !moves_handlers_to_programs_stack()) return;
+    if (current.ss_flags != 0 || current.ss_sp == own.ss_sp || has_go_runtime) return;
     thread.own.programs_signal_stack = current;
   }
   if (context != nullptr) {

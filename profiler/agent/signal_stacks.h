@@ -7,6 +7,10 @@
 // and its handlers' frames are moved there (see signal_actions.h).
 namespace gyre::agent {
 
+// Go asks the kernel itself for the signal stack, and must find its handlers on it, so there they stay.
+// It is known by the way in which it takes SIGURG.
+inline constinit std::atomic<bool> has_go_runtime;
+
 // In a handler the stack is set through `context`, since returning from the handler restores it.
 void install_signal_stack(ThreadState& thread, ucontext_t* context);
 // False if the thread is running on it.

@@ -6,11 +6,11 @@
 #include "platform/unwind/libunwind.h"
 #include "profiler/agent/allocations/allocations.h"
 #include "profiler/agent/api.h"
-#include "profiler/agent/arrival.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/environment.h"
 #include "profiler/agent/exit.h"
 #include "profiler/agent/interposed/spawn.h"
+#include "profiler/agent/late_loading.h"
 #include "profiler/agent/launcher.h"
 #include "profiler/agent/library_files.h"
 #include "profiler/agent/next.h"
@@ -18,8 +18,8 @@
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
-#include "profiler/agent/thread_clocks.h"
 #include "profiler/agent/threads.h"
+#include "profiler/buffer/arrival.h"
 
 namespace gyre::agent {
 namespace {
@@ -32,6 +32,10 @@ bool is_gyre_command() {
   const auto* name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   return name != nullptr && (std::string_view(name).ends_with("/gyre") || std::string_view(name) == "gyre");
 }
+
+// `gyre record -p` loads the library on a thread that has this mask, and passes the invitation in a later
+// call.
+bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kBorrowedMask; }
 
 bool is_invited(const Invitation& invitation) {
   return invitation.follows_children != 0 || sys::process_id() == invitation.first_pid;

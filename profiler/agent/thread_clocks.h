@@ -8,6 +8,8 @@
 // Neither ever signals a thread that is inside a system call.
 namespace gyre::agent {
 
+constexpr SignalMask kClockBit = signal_bit(kClockSignal);
+
 bool is_clock_signal(const siginfo_t& info);
 
 // These may be called for another thread of this process.

@@ -104,7 +104,7 @@ void begin_thread(ThreadState& thread) {
 
 void end_thread(ThreadState& thread) {
   // The perf clock may still fire, and the signal stack is about to be another thread's.
-  change_signal_mask(SIG_BLOCK, signal_bit(kClockSignal));
+  change_signal_mask(SIG_BLOCK, kClockBit);
   delete_timer(thread);
   post_with_own_name({.kind = EventKind::kThreadEnd, .tid = static_cast<uint32_t>(thread.tid)});
   if (!remove_signal_stack(thread)) return;

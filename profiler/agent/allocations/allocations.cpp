@@ -1,8 +1,5 @@
 #include "profiler/agent/allocations/allocations.h"
 
-#include <new>
-
-#include "platform/signal_safe/sealed_memory.h"
 #include "profiler/agent/allocations/binding.h"
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
@@ -19,17 +16,10 @@ using buffer::AllocationRecord;
 // Trackers and records are never unmapped, so a thread that still holds an old one comes to no harm.
 Tracker* tracker = nullptr;
 AllocationRecord* record_in_use = nullptr;
-AllocationRecord* kept_record = nullptr;
 
 // In a page that the child of a fork finds zeroed. A child made by the bare system call runs no handler,
 // and must not write to its parent's record.
 std::atomic<Tracker*>* tracker_of_this_process = nullptr;
-
-template <class T, class... Arguments>
-T* make(Arguments... arguments) {
-  char* memory = sys::map(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
-  return memory == nullptr ? nullptr : new (memory) T(arguments...);
-}
 
 void let_go_of(const AllocationRecord* record) {
   if (record == nullptr) return;
@@ -44,10 +34,10 @@ void turn_off() {
 }
 
 bool make_tracker(AllocationRecord& record) {
-  if (tracker_of_this_process == nullptr) tracker_of_this_process = make<std::atomic<Tracker*>>();
+  if (tracker_of_this_process == nullptr) tracker_of_this_process = map_object<std::atomic<Tracker*>>();
   if (tracker_of_this_process == nullptr) return false;
   sys::call(SYS_madvise, tracker_of_this_process, cpu::page_size(), MADV_WIPEONFORK);
-  tracker = make<Tracker>(connection.invitation().allocation_distance);
+  tracker = map_object<Tracker>(connection.invitation().allocation_distance);
   if (tracker != nullptr) tracker->use(record);
   return tracker != nullptr;
 }
@@ -70,22 +60,6 @@ Reach set_up_tracker(AllocationRecord& record, bool is_late) {
 
 }  // namespace
 
-NewRecord::NewRecord(uint64_t distance)
-    : file_(distance == 0
-                ? -1
-                : sys::call(SYS_memfd_create, "gyre-allocations", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
-  AllocationRecord* record =
-      file_ && size_and_seal(file_.get(), AllocationRecord::kFileBytes) ? make<AllocationRecord>() : nullptr;
-  if (record != nullptr && !record->map(file_.get(), distance)) std::exchange(record, nullptr)->unmap();
-  record_ = record;
-}
-
-NewRecord::~NewRecord() {
-  if (record_ != nullptr) record_->unmap();
-}
-
-void NewRecord::keep() { kept_record = std::exchange(record_, nullptr); }
-
 Tracker* current_tracker() {
   // This thread may stall here while another recording begins, and must not turn that one off.
   Mode mode = rebound_route.mode.load(std::memory_order_acquire);
@@ -102,7 +76,7 @@ void begin() {
   turn_off();
   const bool is_late = !is_early.exchange(false) || is_behind_libc();
   tracker = nullptr;
-  let_go_of(std::exchange(record_in_use, std::exchange(kept_record, nullptr)));
+  let_go_of(std::exchange(record_in_use, connection.allocations()));
   const Reach reach = record_in_use == nullptr ? Reach::kNone : set_up_tracker(*record_in_use, is_late);
   replay_early_calls(reach == Reach::kExported ? tracker : nullptr);
   if (tracker == nullptr) return;
@@ -123,7 +97,7 @@ void end_early_calls() {
 
 void after_fork() {
   sampler = {};
-  AllocationRecord* record = std::exchange(kept_record, nullptr);
+  AllocationRecord* record = connection.allocations();
   if (tracker != nullptr && record != nullptr) {
     tracker->use(*record);
     *tracker_of_this_process = tracker;

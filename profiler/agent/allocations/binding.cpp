@@ -1,8 +1,5 @@
 #include "profiler/agent/allocations/binding.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <cstring>
 #include <optional>
 #include <utility>

@@ -1,5 +1,6 @@
 // libc's signal functions, as they must be for the program not to see the signals that gyre borrows.
 #include "profiler/agent/handler_stubs.h"
+#include "profiler/agent/late_loading.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
@@ -26,11 +27,18 @@ sighandler_t set_handler(int number, sighandler_t handler, int flags) {
                                                                                        : SIG_ERR;
 }
 
+// A thread that is older than gyre is set up by its first clock signal, which it may be about to block.
+int change_mask(int how, const sigset_t* set, sigset_t* previous) {
+  if (this_thread == nullptr && set != nullptr && sigismember(set, gyre::kClockSignal) != 0)
+    settle_if_adopted();
+  return change_programs_mask(how, set, previous);
+}
+
 // Returns whether the signal was blocked before, or -1.
 int change_one_signal(int how, int number) {
   sigset_t one{};
   sigset_t previous{};
-  if (sigaddset(&one, number) != 0 || with_errno(change_programs_mask(how, &one, &previous)) != 0) return -1;
+  if (sigaddset(&one, number) != 0 || with_errno(change_mask(how, &one, &previous)) != 0) return -1;
   return sigismember(&previous, number);
 }
 
@@ -70,7 +78,7 @@ GYRE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
   if (is_borrowed(number)) return set_handler(number, handler, SA_RESTART);
   // libc's own knows what siginterrupt() has asked for, but it would return gyre's stub.
   struct sigaction previous {};
-  const sighandler_t installed = has_borrowed_signals() ? behind_stub(handler) : handler;
+  const sighandler_t installed = is_borrowed(gyre::kClockSignal) ? behind_stub(handler) : handler;
   if (change_programs_action(number, nullptr, &previous) != 0 || next::signal(number, installed) == SIG_ERR)
     return SIG_ERR;
   return previous.sa_handler;
@@ -102,11 +110,11 @@ GYRE_EXPORT int sighold(int number) noexcept { return std::min(change_one_signal
 GYRE_EXPORT int sigrelse(int number) noexcept { return std::min(change_one_signal(SIG_UNBLOCK, number), 0); }
 
 GYRE_EXPORT int pthread_sigmask(int how, const sigset_t* set, sigset_t* previous) noexcept {
-  return change_programs_mask(how, set, previous);
+  return change_mask(how, set, previous);
 }
 
 GYRE_EXPORT int sigprocmask(int how, const sigset_t* set, sigset_t* previous) noexcept {
-  return with_errno(change_programs_mask(how, set, previous));
+  return with_errno(change_mask(how, set, previous));
 }
 
 GYRE_EXPORT int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {

@@ -4,7 +4,7 @@
 #include <gnu/libc-version.h>
 
 #include "platform/cpu/symbol_versions.h"
-#include "platform/elf/loaded_image.h"
+#include "profiler/agent/module_walk.h"
 #include "profiler/agent/new_program.h"
 #include "profiler/agent/next.h"
 
@@ -22,10 +22,8 @@ constexpr const char* kNames[kVariantCount] = {"posix_spawn", "posix_spawnp", "p
 std::atomic<void*> originals[kVariantCount];
 
 void* find_old_version(const char* name) {
-  dl_find_object libc;
-  if (_dl_find_object(const_cast<char*>(gnu_get_libc_version()), &libc) != 0) return nullptr;
-  return gyre::LoadedImage(gyre::sys::to_word(libc.dlfo_map_start))
-      .find(name, gyre::LoadedImage::Version::kOld);
+  const uintptr_t libc = gyre::sys::to_word(object_at(gnu_get_libc_version()).dlfo_map_start);
+  return libc == 0 ? nullptr : gyre::LoadedImage(libc).find(name, gyre::LoadedImage::Version::kOld);
 }
 
 void* original_of(Variant variant) {

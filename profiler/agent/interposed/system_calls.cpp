@@ -8,7 +8,6 @@
 
 #include "platform/cpu/raw_syscall.h"
 #include "platform/signal_safe/clock.h"
-#include "profiler/agent/connection.h"
 #include "profiler/agent/exit.h"
 #include "profiler/agent/interrupted_calls.h"
 #include "profiler/agent/new_program.h"

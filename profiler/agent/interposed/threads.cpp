@@ -1,14 +1,12 @@
 // The ways to make and name a thread. Each new thread starts its own clock before the program's code runs.
 #include "profiler/agent/threads.h"
 
-#include <array>
 #include <cstdarg>
 #include <utility>
 
 #include "platform/cpu/symbol_versions.h"
 #include "profiler/agent/connection.h"
 #include "profiler/agent/next.h"
-#include "profiler/agent/signal_masks.h"
 #include "profiler/agent/startup.h"
 
 using namespace gyre::agent;

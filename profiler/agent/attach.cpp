@@ -1,24 +1,17 @@
-#include "profiler/agent/arrival.h"
-
-#include <dirent.h>
-#include <fcntl.h>
-#include <link.h>
-
+// The functions that `gyre record -p` calls in the process. profiler/buffer/arrival.h describes the protocol.
 #include <algorithm>
-#include <charconv>
 #include <climits>
 
-#include "platform/elf/loaded_image.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/unwind/libunwind.h"
 #include "profiler/agent/api.h"
 #include "profiler/agent/connection.h"
-#include "profiler/agent/interposed/spawn.h"
+#include "profiler/agent/late_loading.h"
+#include "profiler/agent/module_walk.h"
 #include "profiler/agent/next.h"
 #include "profiler/agent/sandboxing.h"
 #include "profiler/agent/signal_actions.h"
 #include "profiler/agent/signal_masks.h"
-#include "profiler/agent/signal_stacks.h"
 #include "profiler/agent/startup.h"
 #include "profiler/agent/thread_clocks.h"
 #include "profiler/agent/threads.h"
@@ -30,59 +23,13 @@ namespace {
 using buffer::Arrival;
 using buffer::ArrivingThread;
 
-constexpr SignalMask kClockBit = signal_bit(kClockSignal);
-
-std::atomic<bool> has_adopted;
 RebindingProgress wrapping;
-
-dl_find_object own_object() {
-  dl_find_object self{};
-  _dl_find_object(reinterpret_cast<void*>(&own_object), &self);
-  return self;
-}
-
-// Those of the allocator cost time, and come into force only with a recording that wants them.
-bool is_always_wrapped(std::string_view name) {
-  return !name.starts_with("gyre_") && !name.starts_with("_Z") && name.find("alloc") == name.npos &&
-         name.find("free") == name.npos && name.find("memalign") == name.npos;
-}
-
-std::span<const Rebinding> wrappers() {
-  static Rebinding all[128];
-  static size_t count = 0;
-  if (count == 0) {
-    const LoadedImage self(sys::to_word(own_object().dlfo_map_start));
-    for (const Rebinding& variant : spawn_variant_rebindings()) all[count++] = variant;
-    for (const Elf64_Sym& symbol : self.symbols()) {
-      const char* name = self.name(symbol);
-      const bool is_default_version = sys::to_word(self.find(name)) == self.bias() + symbol.st_value;
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && is_default_version && is_always_wrapped(name) &&
-          count < std::size(all)) {
-        all[count++] = {name, find_next_definition(name), self.find(name)};
-      }
-    }
-  }
-  return {all, count};
-}
 
 // The calling thread is kept from its work meanwhile.
 Arrival::Result put_some_wrappers_in_force() {
   const int64_t end = clock::thread_cpu_time() + 3 * clock::kMillisecond;
   return !is_behind_libc() || rebind_until(end, wrappers(), wrapping) ? Arrival::kJoined
                                                                       : Arrival::kJoinedInPart;
-}
-
-// Such a thread has a state, and has yet to put its id in it.
-bool is_any_thread_starting() {
-  for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
-    if (thread->tid == ThreadState::kReserved) return true;
-  }
-  return false;
-}
-
-void adopt_if_unknown(pid_t tid) {
-  has_adopted = true;
-  if (!is_any_thread_starting() && find_thread_state(tid) == nullptr) adopt_thread(tid);
 }
 
 // Each costs a mapping and a timer, and the calling thread is kept from its work meanwhile.
@@ -96,48 +43,6 @@ void adopt_some(std::span<ArrivingThread> threads) {
     thread.status = ArrivingThread::kDone;
     if (clock::now() > end) return;
   }
-}
-
-// A clock's signal would stay pending there, where the program could read it from a signalfd.
-bool really_blocks_clock_signal(int directory, const char* thread_name) {
-  constexpr std::string_view kKey = "\nSigBlk:\t";
-  const sys::Descriptor thread(sys::call(SYS_openat, directory, thread_name, O_PATH | O_CLOEXEC));
-  const sys::Descriptor file(sys::call(SYS_openat, thread.get(), "status", O_RDONLY | O_CLOEXEC));
-  char status[4096];
-  const long size = std::max(sys::call(SYS_read, file.get(), status, sizeof status), 0L);
-  const size_t key = std::string_view(status, size).find(kKey);
-  SignalMask mask = 0;
-  if (key != std::string_view::npos) std::from_chars(status + key + kKey.size(), status + size, mask, 16);
-  // With signal 32, it is glibc that blocks all for a moment, as in a thread that has not begun yet.
-  return (mask & kClockBit) != 0 && (mask & signal_bit(32)) == 0;
-}
-
-void adopt_listed_threads() {
-  const sys::Descriptor directory(sys::call(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC));
-  alignas(dirent64) char entries[2048];
-  for (long size = 0; (size = sys::call(SYS_getdents64, directory.get(), entries, sizeof entries)) > 0;) {
-    for (long offset = 0; offset < size;) {
-      const auto& entry = *reinterpret_cast<const dirent64*>(entries + offset);
-      offset += entry.d_reclen;
-      pid_t tid = 0;
-      std::from_chars(entry.d_name, entry.d_name + std::strlen(entry.d_name), tid);
-      if (tid > 0 && find_thread_state(tid) == nullptr &&
-          !really_blocks_clock_signal(directory.get(), entry.d_name)) {
-        adopt_if_unknown(tid);
-      }
-    }
-  }
-}
-
-// As the first clock signal would, and with no more than a handler may do. `sp` is on the program's stack.
-void settle_here(ThreadState& thread, uintptr_t sp) {
-  if (thread.own.settled) return;
-  ucontext_t context{};
-  settle_thread(thread, &context);
-  // The kernel cannot tell that a borrowed thread is in a handler on the program's signal stack.
-  stack_t current{};
-  sys::call(SYS_sigaltstack, nullptr, &current);
-  if (!is_on_stack(current, sp)) install_signal_stack(thread, nullptr);
 }
 
 // The thread may be going back into a system call, which a clock signal would make fail.
@@ -165,7 +70,7 @@ void prepare_return(ThreadState& thread, SignalMask& mask, bool has_joined) {
 void rename_library(const char* name) {
   static char kept[PATH_MAX];
   std::copy_n(name, strnlen(name, sizeof kept - 1), kept);
-  own_object().dlfo_link_map->l_name = kept;
+  object_at(_DYNAMIC).dlfo_link_map->l_name = kept;
 }
 
 template <class T>
@@ -205,22 +110,6 @@ ThreadState* adopt_self() {
 }
 
 }  // namespace
-
-bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kBorrowedMask; }
-
-void catch_up() {
-  if (!is_behind_libc()) return;
-  adopt_listed_threads();
-  rebind(wrappers());
-  adopt_listed_threads();
-}
-
-ThreadState* settle_if_adopted() {
-  if (!has_adopted.load(std::memory_order_relaxed)) return nullptr;
-  const ScopedSignalBlock block;
-  if (ThreadState* thread = find_thread_state(sys::thread_id())) settle_here(*thread, sys::to_word(&block));
-  return this_thread;
-}
 
 GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask) {
   if (arrival->invitation.version != buffer::Invitation::kVersion) return Arrival::kOtherVersion;
