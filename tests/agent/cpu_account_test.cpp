@@ -1,4 +1,4 @@
-#include "profiler/agent/cpu_account.h"
+#include "profiler/agent/threads/cpu_account.h"
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
 #include "profiler/agent/allocations/state.h"
-#include "profiler/agent/connection.h"
-#include "profiler/agent/rebinding.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/rebinding.h"
 
 namespace gyre::agent::allocations {
 namespace {

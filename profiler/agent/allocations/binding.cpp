@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "profiler/agent/allocations/functions.h"
-#include "profiler/agent/module_walk.h"
-#include "profiler/agent/rebinding.h"
+#include "profiler/agent/linking/module_walk.h"
+#include "profiler/agent/linking/rebinding.h"
 
 namespace gyre::agent::allocations {
 namespace {

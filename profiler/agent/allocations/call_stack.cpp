@@ -1,6 +1,6 @@
 #include "profiler/agent/allocations/call_stack.h"
 
-#include "profiler/agent/stack_capture.h"
+#include "profiler/agent/sampling/stack_capture.h"
 
 namespace gyre::agent::allocations {
 

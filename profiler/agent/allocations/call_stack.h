@@ -1,6 +1,6 @@
 #pragma once
 
-#include "profiler/agent/thread_state.h"
+#include "profiler/agent/threads/thread_state.h"
 
 namespace gyre::agent::allocations {
 

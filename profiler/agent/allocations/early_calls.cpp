@@ -8,9 +8,9 @@
 #include "platform/signal_safe/clock.h"
 #include "platform/unwind/libunwind.h"
 #include "profiler/agent/allocations/call_stack.h"
-#include "profiler/agent/connection.h"
-#include "profiler/agent/environment.h"
-#include "profiler/agent/stack_capture.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/connection/environment.h"
+#include "profiler/agent/sampling/stack_capture.h"
 
 namespace gyre::agent::allocations {
 namespace {

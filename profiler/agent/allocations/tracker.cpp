@@ -4,7 +4,7 @@
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/allocations/call_stack.h"
-#include "profiler/agent/connection.h"
+#include "profiler/agent/connection/connection.h"
 
 namespace gyre::agent::allocations {
 namespace {

@@ -8,8 +8,8 @@
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
 #include "profiler/agent/allocations/state.h"
-#include "profiler/agent/connection.h"
-#include "profiler/agent/next.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/next.h"
 
 namespace gyre::agent::allocations {
 

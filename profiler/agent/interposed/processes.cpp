@@ -3,11 +3,11 @@
 
 #include <cstdarg>
 
-#include "profiler/agent/exit.h"
-#include "profiler/agent/new_program.h"
-#include "profiler/agent/next.h"
-#include "profiler/agent/stack_capture.h"
-#include "profiler/agent/startup.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/processes/exit.h"
+#include "profiler/agent/processes/new_program.h"
+#include "profiler/agent/sampling/stack_capture.h"
+#include "profiler/agent/startup/startup.h"
 
 using namespace gyre::agent;
 

@@ -2,9 +2,9 @@
 #include <paths.h>
 #include <sys/wait.h>
 
-#include "profiler/agent/brief_lock.h"
-#include "profiler/agent/new_program.h"
-#include "profiler/agent/next.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/processes/new_program.h"
+#include "profiler/agent/signals/brief_lock.h"
 
 using namespace gyre::agent;
 

@@ -1,11 +1,11 @@
 // libc's signal functions, as they must be for the program not to see the signals that gyre borrows.
-#include "profiler/agent/handler_stubs.h"
-#include "profiler/agent/late_loading.h"
-#include "profiler/agent/next.h"
-#include "profiler/agent/signal_actions.h"
-#include "profiler/agent/signal_masks.h"
-#include "profiler/agent/signal_stacks.h"
-#include "profiler/agent/thread_clocks.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/signals/handler_stubs.h"
+#include "profiler/agent/signals/signal_actions.h"
+#include "profiler/agent/startup/late_loading.h"
+#include "profiler/agent/threads/signal_masks.h"
+#include "profiler/agent/threads/signal_stacks.h"
+#include "profiler/agent/threads/thread_clocks.h"
 
 using namespace gyre::agent;
 

@@ -8,13 +8,13 @@
 
 #include "platform/cpu/raw_syscall.h"
 #include "platform/signal_safe/clock.h"
-#include "profiler/agent/exit.h"
-#include "profiler/agent/interrupted_calls.h"
-#include "profiler/agent/new_program.h"
-#include "profiler/agent/next.h"
-#include "profiler/agent/sandboxing.h"
-#include "profiler/agent/startup.h"
-#include "profiler/agent/threads.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/processes/exit.h"
+#include "profiler/agent/processes/new_program.h"
+#include "profiler/agent/processes/sandboxing.h"
+#include "profiler/agent/signals/interrupted_calls.h"
+#include "profiler/agent/startup/startup.h"
+#include "profiler/agent/threads/threads.h"
 
 using namespace gyre::agent;
 using Arguments = gyre::cpu::SyscallArguments;

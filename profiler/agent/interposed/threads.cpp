@@ -1,13 +1,13 @@
 // The ways to make and name a thread. Each new thread starts its own clock before the program's code runs.
-#include "profiler/agent/threads.h"
+#include "profiler/agent/threads/threads.h"
 
 #include <cstdarg>
 #include <utility>
 
 #include "platform/cpu/symbol_versions.h"
-#include "profiler/agent/connection.h"
-#include "profiler/agent/next.h"
-#include "profiler/agent/startup.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/startup/startup.h"
 
 using namespace gyre::agent;
 

@@ -12,7 +12,7 @@ namespace gyre::collector {
 
 using SharedFile = std::shared_ptr<UniqueFd>;
 
-// Receives the files that processes send as they load libraries (see agent/library_files.h).
+// Receives the files that processes send as they load libraries (see agent/connection/library_files.h).
 //
 // It keeps a file open for a short while only. A process that has the file mapped by then holds it in its
 // ModuleFiles, and the file can be found here for as long as any process does. That is how a forked child

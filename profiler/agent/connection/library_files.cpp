@@ -1,0 +1,59 @@
+#include "profiler/agent/connection/library_files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/syscall.h"
+#include "platform/unwind/local_memory.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/module_walk.h"
+#include "profiler/agent/linking/next.h"
+
+namespace gyre::agent {
+namespace {
+
+// The system's libraries stay where they are for long enough that the collector opens them itself.
+bool may_vanish(std::string_view path) {
+  return path.find('/') != std::string_view::npos && !path.starts_with("/usr/") &&
+         !path.starts_with("/lib/") && !path.starts_with("/lib64/");
+}
+
+// A program that loads the same library in a loop offers it about once a second. The collector keeps a file
+// longer.
+std::atomic<uint64_t> recent_offers[64];
+
+void offer_library_at(uintptr_t address) {
+  const link_map* library = object_at(reinterpret_cast<void*>(address)).dlfo_link_map;
+  if (recording_state() == buffer::RecordingState::kEnded || library == nullptr ||
+      !may_vanish(library->l_name))
+    return;
+  LoadedModule module;
+  const char* path = LocalAddressSpace(nullptr).describe_module_at(address, module);
+  if (path == nullptr || module.contains(sys::to_word(&recent_offers))) return;
+  const sys::Descriptor file(
+      sys::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat status {};
+  if (!file || sys::call(SYS_fstat, file.get(), &status) != 0) return;
+  std::atomic<uint64_t>& recent = recent_offers[status.st_ino % std::size(recent_offers)];
+  const uint64_t offer = module.fingerprint + (status.st_ino << 16) + clock::now() / clock::kSecond;
+  if (recent != offer && offer_library(module.fingerprint, file.get())) recent = offer;
+}
+
+}  // namespace
+
+void offer_first_libraries() {
+  visit_modules([](const LoadedImage& image) {
+    offer_library_at(sys::to_word(image.dynamic_section()));
+    return false;
+  });
+}
+
+}  // namespace gyre::agent
+
+// The compiler's start files give every library an _init that calls this function, if anyone defines it: it
+// is how gprof starts. So gyre hears of a library before dlopen returns, without wrapping dlopen. A program
+// that is built for gprof has its own definition, which it goes on using.
+GYRE_EXPORT void __gmon_start__() {
+  gyre::agent::offer_library_at(gyre::sys::to_word(__builtin_return_address(0)));
+}

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <dlfcn.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <threads.h>
+#include <unistd.h>
+#include <wordexp.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+
+#include "profiler/agent/linking/rebinding.h"
+
+// Defines one of libc's functions in its place.
+#define GYRE_EXPORT extern "C" __attribute__((visibility("default")))
+
+// The one list of the functions that gyre forwards to: name, result, parameters.
+#define GYRE_NEXT_FUNCTIONS(X)                                                                       \
+  X(__libc_start_main, int, (void*, int, char**, void*, void*, void*, void*))                        \
+  X(__ppoll_chk, int, (pollfd*, nfds_t, const timespec*, const sigset_t*, size_t))                   \
+  X(__register_atfork, int, (void (*)(), void (*)(), void (*)(), void*))                             \
+  X(__sigaction, int, (int, const struct sigaction*, struct sigaction*))                             \
+  X(_exit, void, (int))                                                                              \
+  X(_Fork, pid_t, ())                                                                                \
+  X(clone, int, (int (*)(void*), void*, int, void*, ...))                                            \
+  X(dlclose, int, (void*))                                                                           \
+  X(epoll_pwait, int, (int, epoll_event*, int, int, const sigset_t*))                                \
+  X(epoll_pwait2, int, (int, epoll_event*, int, const timespec*, const sigset_t*))                   \
+  X(execve, int, (const char*, char* const*, char* const*))                                          \
+  X(execveat, int, (int, const char*, char* const*, char* const*, int))                              \
+  X(execvpe, int, (const char*, char* const*, char* const*))                                         \
+  X(fexecve, int, (int, char* const*, char* const*))                                                 \
+  X(on_exit, int, (void (*)(int, void*), void*))                                                     \
+  X(popen, FILE*, (const char*, const char*))                                                        \
+  X(posix_spawn, int,                                                                                \
+    (pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, char* const*, \
+     char* const*))                                                                                  \
+  X(posix_spawnp, int,                                                                               \
+    (pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, char* const*, \
+     char* const*))                                                                                  \
+  X(ppoll, int, (pollfd*, nfds_t, const timespec*, const sigset_t*))                                 \
+  X(pselect, int, (int, fd_set*, fd_set*, fd_set*, const timespec*, const sigset_t*))                \
+  X(pthread_create, int, (pthread_t*, const pthread_attr_t*, void* (*)(void*), void*))               \
+  X(pthread_setname_np, int, (pthread_t, const char*))                                               \
+  X(pthread_sigmask, int, (int, const sigset_t*, sigset_t*))                                         \
+  X(sigaction, int, (int, const struct sigaction*, struct sigaction*))                               \
+  X(sigaltstack, int, (const stack_t*, stack_t*))                                                    \
+  X(signal, sighandler_t, (int, sighandler_t))                                                       \
+  X(sigsuspend, int, (const sigset_t*))                                                              \
+  X(sigtimedwait, int, (const sigset_t*, siginfo_t*, const timespec*))                               \
+  X(syscall, long, (long, ...))                                                                      \
+  X(system, int, (const char*))                                                                      \
+  X(thrd_create, int, (thrd_t*, thrd_start_t, void*))                                                \
+  X(timer_create, int, (clockid_t, sigevent*, timer_t*))                                             \
+  X(wordexp, int, (const char*, wordexp_t*, int))
+
+// The definitions that gyre's hide: libc's, or those of a library preloaded after it.
+namespace gyre::agent::next {
+
+template <class Signature>
+class Function {
+ public:
+  constexpr explicit Function(const char* name) : name_(name) {}
+
+  // Only a call that comes before the library's constructor has to look the function up.
+  Signature* find() {
+    void* address = address_.load(std::memory_order_relaxed);
+    if (address == nullptr) address_.store(address = find_next_definition(name_), std::memory_order_relaxed);
+    return reinterpret_cast<Signature*>(address);
+  }
+
+  template <class... Args>
+  [[gnu::always_inline]] auto operator()(Args... args) {
+    return find()(args...);
+  }
+
+ private:
+  const char* name_;
+  std::atomic<void*> address_ = nullptr;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define GYRE_DECLARE(name, Result, parameters) inline constinit Function<Result parameters> name(#name);
+// NOLINTEND(bugprone-macro-parentheses)
+GYRE_NEXT_FUNCTIONS(GYRE_DECLARE)
+#undef GYRE_DECLARE
+
+// dlsym is not safe in a signal handler, and many of these may be called from one.
+inline void find_all() {
+#define GYRE_FIND(name, Result, parameters) name.find();
+  GYRE_NEXT_FUNCTIONS(GYRE_FIND)
+#undef GYRE_FIND
+}
+
+}  // namespace gyre::agent::next

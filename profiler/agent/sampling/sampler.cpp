@@ -1,0 +1,80 @@
+#include "profiler/agent/sampling/sampler.h"
+
+#include <sys/resource.h>
+
+#include "platform/signal_safe/clock.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/sampling/stack_capture.h"
+#include "profiler/agent/threads/thread_clocks.h"
+#include "profiler/agent/threads/threads.h"
+
+namespace gyre::agent {
+
+std::atomic<uint64_t> frame_number;
+
+namespace {
+
+using buffer::ProfileEntry;
+using buffer::RecordingState;
+using buffer::Tag;
+
+CpuAccount::Share on_timer(ThreadState& thread, const ucontext_t& context) {
+  const int64_t user_time = clock::thread_user_time();
+  const int64_t kernel_time =
+      thread.own.account.needs_kernel_time() ? clock::thread_ticked_time() - user_time : -1;
+  const CpuAccount::Tick tick{clock::thread_cpu_time(), user_time, kernel_time,
+                              cpu::follows_system_call(context)};
+  return thread.own.account.on_timer(tick, [] {
+    rusage usage{};
+    sys::call(SYS_getrusage, RUSAGE_THREAD, &usage);
+    return usage.ru_minflt + usage.ru_majflt;
+  });
+}
+
+void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, const ucontext_t& context) {
+  ProfileEntry* next = thread.sample_entries;
+  *next++ = {Tag::kSample, share.kind};
+  *next++ = {Tag::kTime, now};
+  *next++ = {Tag::kCpuTime, share.duration};
+  if (thread.own.last_heartbeat != 0) *next++ = {Tag::kResponsiveness, now - thread.own.last_heartbeat};
+  if (const uint64_t frame = frame_number.load(std::memory_order_relaxed))
+    *next++ = {Tag::kFrameNumber, frame};
+  if (share.kind != buffer::SampleKind::kNotSampled) {
+    next += capture_stack(thread, cpu::Registers::of_context(context), true, next).size();
+  }
+  connection.channel().buffer().ring().write(thread.tid, buffer::RecordKind::kSample,
+                                             {thread.sample_entries, next});
+
+  // A stack of a million frames takes longer to walk than an interval. Leave the thread most of its time.
+  if (next - thread.sample_entries > 512)
+    thread.own.resume_at = now + 10 * std::min(clock::now() - now, clock::kMillisecond * 10);
+}
+
+}  // namespace
+
+void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
+  ThreadState* thread = interrupted_thread_state(context);
+  if (thread == nullptr) return;
+  if ((mask_of(context.uc_sigmask) & kClockBit) != 0) ++thread->own.mask.false_wakeups;
+  if (!thread->own.settled) settle_thread(*thread, &context);
+  const int64_t now = clock::now();
+  RecordingState state = recording_state();
+  if (state == RecordingState::kRecording &&
+      now - connection.channel().header().heartbeat.load(std::memory_order_relaxed) >
+          buffer::kLongestAbsence) {
+    state = RecordingState::kStopped;
+  }
+  if (state != RecordingState::kRecording || !thread->own.sampling) return set_timer_for(*thread, state);
+
+  CpuAccount::Share share =
+      info.si_code == SI_TIMER ? on_timer(*thread, context) : thread->own.account.on_perf_clock();
+  if (share.duration <= 0) return;
+  if (share.kind <= buffer::SampleKind::kCpuTimer) {
+    thread->own.skipped_time += share.duration;
+    if (now < thread->own.resume_at) return;
+    share.duration = std::exchange(thread->own.skipped_time, 0);
+  }
+  write_sample(*thread, share, now, context);
+}
+
+}  // namespace gyre::agent

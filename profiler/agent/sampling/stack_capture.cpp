@@ -1,0 +1,59 @@
+#include "profiler/agent/sampling/stack_capture.h"
+
+#include <climits>
+
+#include "platform/unwind/unwinder.h"
+#include "profiler/agent/connection/connection.h"
+
+namespace gyre::agent {
+namespace {
+
+// Runs in the unwinder's turn: one thread at a time, on a roomy stack.
+uint16_t name_module(const LoadedModule& module, const char* name) {
+  if (!connection.open.load(std::memory_order_acquire)) return 0;
+  std::string_view path(name, strnlen(name, PATH_MAX));
+  char absolute[2 * PATH_MAX];
+  if (path.find('/') != path.npos && path[0] != '/') {
+    if (const long size = sys::call(SYS_getcwd, absolute, PATH_MAX); size > 0) {
+      absolute[size - 1] = '/';
+      path = {absolute, std::copy(path.begin(), path.end(), absolute + size)};
+    }
+  }
+  return connection.channel().header().modules.add(module, path);
+}
+
+RuleCache::Bucket rules[8192];
+UnloadWatch::Module watched_modules[buffer::ModuleTable::kMaxRows + 1];
+constinit LocalAddressSpace address_space(name_module);
+constinit Unwinder unwinder(address_space, rules, watched_modules);
+
+}  // namespace
+
+std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
+                                                    const cpu::Registers& registers, bool in_handler,
+                                                    buffer::ProfileEntry* out) {
+  LocalStack stack(thread.own.stack, in_handler);
+  buffer::StackEncoder encoder(out, &thread.labels);
+  return encoder.finish(unwinder.walk(registers, stack, encoder));
+}
+
+buffer::ProfileEntry location_of_call(uintptr_t address) {
+  // A walk from there, on a stack with nothing in it.
+  const uintptr_t nothing[64] = {};
+  LocalStack stack({sys::to_word(nothing), sys::to_word(std::end(nothing))}, false);
+  uint16_t module = 0;
+  unwinder.walk(cpu::Registers::of_frame(address + 1, sys::to_word(nothing) + cpu::kRedZone, 0, false), stack,
+                [&](const StackFrame& frame) { module = frame.address == address ? frame.module : module; });
+  return buffer::ProfileEntry::location(module, address);
+}
+
+void forget_unwind_rules() { unwinder.forget_rules(); }
+
+void begin_unloading() { unwinder.unloads().begin_unload(); }
+
+void end_unloading() {
+  unwinder.unloads().end_unload();
+  if (connection.open.load(std::memory_order_acquire)) ++connection.channel().header().modules_unloaded;
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "profiler/agent/threads/thread_state.h"
+
+namespace gyre::agent {
+
+// Walks the calling thread's stack from `registers`, and writes it to `out` with the thread's labels.
+std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
+                                                    const cpu::Registers& registers, bool in_handler,
+                                                    buffer::ProfileEntry* out);
+
+// The entry that a walk makes for `address`, which is inside a call instruction.
+buffer::ProfileEntry location_of_call(uintptr_t address);
+
+void forget_unwind_rules();
+
+// Call these around anything that may unload a library.
+void begin_unloading();
+void end_unloading();
+
+}  // namespace gyre::agent

@@ -1,0 +1,59 @@
+#include "profiler/agent/signals/handler_stubs.h"
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "platform/cpu/signal_frame.h"
+#include "profiler/agent/signals/interrupted_calls.h"
+
+namespace gyre::agent {
+namespace {
+
+// The kernel passes all three arguments, with SA_SIGINFO or without.
+using Handler = void (*)(int, siginfo_t*, void*);
+
+template <class To, class From>
+To convert(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<uintptr_t>(function));
+}
+
+constexpr size_t kStubCount = 128;
+std::atomic<Handler> handlers[kStubCount];
+
+// Ends in a tail call, and so leaves no frame.
+template <size_t Index>
+void run_handler(int signal, siginfo_t* info, void* context) {
+  if (cpu::SignalFrame::made_for(__builtin_frame_address(0), context))
+    note_programs_signal(*static_cast<ucontext_t*>(context));
+  handlers[Index].load()(signal, info, context);
+}
+
+template <size_t... Index>
+constexpr std::array<Handler, kStubCount> make_stubs(std::index_sequence<Index...> /*unused*/) {
+  return {run_handler<Index>...};
+}
+
+constexpr std::array<Handler, kStubCount> kStubs = make_stubs(std::make_index_sequence<kStubCount>());
+
+}  // namespace
+
+sighandler_t behind_stub(sighandler_t handler) {
+  if (handler == SIG_DFL || handler == SIG_IGN || handler == SIG_ERR) return handler;
+  const auto wanted = convert<Handler>(handler);
+  for (size_t i = 0; i < kStubCount; ++i) {
+    Handler held = nullptr;
+    if (kStubs[i] == wanted || handlers[i].compare_exchange_strong(held, wanted) || held == wanted)
+      return convert<sighandler_t>(kStubs[i]);
+  }
+  return handler;
+}
+
+sighandler_t without_stub(sighandler_t installed) {
+  for (size_t i = 0; i < kStubCount; ++i) {
+    if (convert<sighandler_t>(kStubs[i]) == installed) return convert<sighandler_t>(handlers[i].load());
+  }
+  return installed;
+}
+
+}  // namespace gyre::agent

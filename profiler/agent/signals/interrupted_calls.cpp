@@ -1,0 +1,254 @@
+#include "profiler/agent/signals/interrupted_calls.h"
+
+#include <linux/kvm.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "platform/cpu/repeated_call.h"
+#include "platform/cpu/signal_frame.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/clock_signal.h"
+
+namespace gyre::agent {
+namespace {
+
+using cpu::FinishedCall;
+using cpu::SyscallArguments;
+
+// Older headers lack these.
+constexpr uint32_t kEnterAbsoluteTimer = 1 << 5;
+constexpr uint32_t kEnterRegisteredArgument = 1 << 6;
+constexpr uint32_t kRegisterByRingIndex = 1U << 31;
+
+constexpr int64_t kNever = INT64_MAX;
+// How long a wait goes on if it may have been cut short, but may also have ended for a reason of its own.
+constexpr int64_t kDoubtfulWait = 10 * clock::kMillisecond;
+
+// The arguments of io_uring_enter.
+struct RingWait {
+  explicit RingWait(const SyscallArguments& arguments)
+      : ring(arguments[0]),
+        submissions(arguments[1]),
+        completions(arguments[2]),
+        flags(arguments[3]),
+        extra(arguments[4]),
+        extra_size(arguments[5]) {}
+
+  // An interrupted wait returns the number of its submissions if it had any. If not, it returns 0 if some
+  // of the completions have come, and otherwise EINTR.
+  bool may_be_cut_short(long result) const {
+    constexpr uint32_t kFlagsInUse = 0xfff;
+    const bool fits_result = result == -EINTR ? submissions == 0 : result == submissions;
+    const bool fits_extra = has(IORING_ENTER_EXT_ARG) ? has(kEnterRegisteredArgument) ||
+                                                            extra_size == sizeof(io_uring_getevents_arg)
+                                                      : extra == 0 || extra_size == sizeof(SignalMask);
+    return fits_result && fits_extra && has(IORING_ENTER_GETEVENTS) && flags <= kFlagsInUse &&
+           completions > 0;
+  }
+
+  bool has(uint32_t flag) const { return (flags & flag) != 0; }
+
+  uint32_t ring, submissions, completions, flags;
+  uint64_t extra, extra_size;
+};
+
+// Which of the three calls has these arguments and this result, if any.
+std::optional<long> guess_number(const SyscallArguments& arguments, long result) {
+  const auto request = static_cast<uint32_t>(arguments[1]);
+  if (RingWait(arguments).may_be_cut_short(result)) return SYS_io_uring_enter;
+  if (result != -EINTR) return std::nullopt;
+  if (request == KVM_RUN) return SYS_ioctl;
+  const uint32_t operation = request & ~kRegisterByRingIndex;
+  const bool waits = operation == IORING_REGISTER_SYNC_CANCEL || operation == IORING_UNREGISTER_BUFFERS ||
+                     operation == IORING_UNREGISTER_FILES;
+  return waits ? std::optional<long>(SYS_io_uring_register) : std::nullopt;
+}
+
+// The same, if the code around the call agrees. Where that does not name the number, the registers may be
+// left over from another call, so they must also be free of addresses where numbers belong.
+std::optional<long> identify(const FinishedCall& call) {
+  if (!call.is_plausible()) return std::nullopt;
+  const SyscallArguments arguments = call.arguments();
+  const std::optional<long> guess = guess_number(arguments, call.result());
+  if (!guess || call.is_repetition()) return guess;
+  const long number = call.number(sys::probe_page);
+  const uint64_t numbers =
+      arguments[0] | (guess == SYS_io_uring_enter ? arguments[1] | arguments[2] | arguments[3] : 0);
+  return number == *guess || (number == FinishedCall::kUnknownNumber && numbers <= UINT32_MAX) ? guess
+                                                                                               : std::nullopt;
+}
+
+// Many sandboxes kill a process for calling io_uring, and gyre cannot see a filter that was there before it.
+// So where a call's number is unknown, io_uring is asked only about an anonymous inode, as every ring is.
+bool may_be_ring(uint32_t ring, bool is_index) {
+  constexpr uint32_t kRegisteredRings = 16;
+  if (is_index) return ring < kRegisteredRings;
+  struct stat status {};
+  return sys::call(SYS_fstat, ring, &status) != -EBADF && (status.st_mode & S_IFMT) == 0;
+}
+
+bool is_ring(uint32_t ring, bool is_index) {
+  return sys::call(SYS_io_uring_enter, ring, 0, 0, is_index ? IORING_ENTER_REGISTERED_RING : 0, 0, 0) == 0;
+}
+
+// Returns 0 if the ring holds a completion, -ETIME if it holds none, and another error if it is no ring.
+long peek_at_completions(const RingWait& wait) {
+  const timespec no_time{};
+  const io_uring_getevents_arg extra{0, 0, 0, sys::to_word(&no_time)};
+  const uint32_t flags =
+      IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | (wait.flags & IORING_ENTER_REGISTERED_RING);
+  return sys::call(SYS_io_uring_enter, wait.ring, 0, 1, flags, &extra, sizeof extra);
+}
+
+// Such a signal may be what has interrupted the call, and its handler is about to run.
+bool is_handled_signal_pending(const ucontext_t& context) {
+  SignalMask pending = 0;
+  sys::call(SYS_rt_sigpending, &pending, sizeof pending);
+  pending &= ~mask_of(context.uc_sigmask) & ~signal_bit(kClockSignal);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    cpu::KernelAction action{};
+    if ((pending & signal_bit(signal)) != 0 &&
+        sys::call(SYS_rt_sigaction, signal, nullptr, &action, sizeof action.mask) == 0 &&
+        sys::to_word(action.handler) > sys::to_word(SIG_IGN)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+template <class T>
+bool read_programs(uint64_t address, T& value) {
+  if (sys::probe_page(address) != 1 || sys::probe_page(address + sizeof value - 1) != 1) return false;
+  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  return true;
+}
+
+// A wait's signal mask and timeouts, in the form that has room for all of them.
+struct WaitOptions {
+  io_uring_getevents_arg extra{};
+  int64_t timeout = kNever;  // also if it is absolute, which needs no adjusting
+};
+
+std::optional<WaitOptions> read_options(const RingWait& wait) {
+  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
+  WaitOptions options;
+  if (!wait.has(IORING_ENTER_EXT_ARG)) {
+    options.extra = {wait.extra, sizeof(SignalMask), 0, 0};
+    return options;
+  }
+  if (wait.has(kEnterRegisteredArgument) || !read_programs(wait.extra, options.extra)) return std::nullopt;
+  if (options.extra.ts == 0 || wait.has(kEnterAbsoluteTimer)) return options;
+  timespec timeout{};
+  if (!read_programs(options.extra.ts, timeout)) return std::nullopt;
+  if (timeout.tv_sec < kCentury) options.timeout = timeout.tv_sec < 0 ? 0 : clock::from_timespec(timeout);
+  return options;
+}
+
+timespec time_until(int64_t deadline, int64_t now) {
+  return clock::to_timespec(std::max<int64_t>(deadline - now, 0));
+}
+
+// What is known of the time at which a wait began.
+struct WaitStart {
+  int64_t earliest;
+  bool is_exact;
+};
+
+// When the rest of a wait should end, or nothing if the wait is over.
+//
+// Only EINTR proves that the wait was cut short. A count is also what comes back when the timeout expires,
+// and when a timeout request completes, which ends a wait for any number of completions.
+std::optional<int64_t> choose_deadline(const RingWait& wait, long result, int64_t timeout, WaitStart start,
+                                       int64_t now) {
+  const int64_t latest = timeout == kNever ? kNever : (start.is_exact ? start.earliest : now) + timeout;
+  if (result == -EINTR) return latest;
+  if (latest <= now) return std::nullopt;
+  const long peek = peek_at_completions(wait);
+  const bool has_none = peek == -ETIME && wait.submissions > 0;
+  const bool has_some = peek == 0 && wait.completions > 1;
+  if (!has_none && !has_some) return std::nullopt;
+  const bool may_have_expired = now - start.earliest >= timeout;
+  return has_none && !may_have_expired ? latest : std::min(latest, now + kDoubtfulWait);
+}
+
+void resume_ring_wait(FinishedCall& call, WaitStart start, int64_t now) {
+  SyscallArguments arguments = call.arguments();
+  const RingWait wait(arguments);
+  const bool has_failed = call.result() == -EINTR;
+  const std::optional<WaitOptions> options = read_options(wait);
+  if (!options && !has_failed) return;
+  const int64_t timeout = options ? options->timeout : kNever;
+  const std::optional<int64_t> deadline = choose_deadline(wait, call.result(), timeout, start, now);
+  if (!deadline) return;
+
+  cpu::RepeatedCall& repeated = *call.place();
+  repeated.deadline = *deadline;
+  arguments[1] = 0;  // all is submitted
+  arguments[3] &= ~uint64_t{IORING_ENTER_SQ_WAKEUP | IORING_ENTER_SQ_WAIT};
+  if (options && *deadline != kNever) {
+    repeated.timeout = time_until(*deadline, now);
+    repeated.wait = options->extra;
+    repeated.wait.ts = sys::to_word(&repeated.timeout);
+    arguments[3] = (arguments[3] | IORING_ENTER_EXT_ARG) & ~uint64_t{kEnterAbsoluteTimer};
+    arguments[4] = sys::to_word(&repeated.wait);
+    arguments[5] = sizeof repeated.wait;
+  }
+  call.repeat(SYS_io_uring_enter, arguments, !has_failed);
+}
+
+}  // namespace
+
+void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontext_t& context,
+                             bool may_use_stack) {
+  const int64_t now = clock::now();
+  const int64_t last_signal = std::exchange(thread.own.last_clock_signal, now);
+  // The perf clock interrupts a call only if its signal was pending, and the call's own mask has opened it.
+  const bool was_blocked = (mask_of(context.uc_sigmask) & signal_bit(kClockSignal)) != 0;
+  FinishedCall call(context);
+  if ((info.si_code != SI_TIMER && !was_blocked) || call.is_marked()) return;
+  const std::optional<long> number = identify(call);
+  if (!number) return;
+  const SyscallArguments arguments = call.arguments();
+  const bool has_failed = call.result() == -EINTR;
+  if (number != SYS_ioctl && !call.is_repetition()) {
+    const bool is_index = number == SYS_io_uring_enter ? (arguments[3] & IORING_ENTER_REGISTERED_RING) != 0
+                                                       : (arguments[1] & kRegisterByRingIndex) != 0;
+    if (call.number(sys::probe_page) != number && !may_be_ring(arguments[0], is_index)) return;
+    if (has_failed && !is_ring(arguments[0], is_index)) return;
+  }
+  if (is_handled_signal_pending(context)) return;
+
+  if (call.is_repetition()) {
+    // The arguments are gyre's, so the call can be made as it is, for what is left of its time.
+    cpu::RepeatedCall& repeated = call.repetition();
+    if (!has_failed && repeated.deadline == kNever) return;
+    if (!has_failed) repeated.deadline = std::min(repeated.deadline, now + kDoubtfulWait);
+    repeated.timeout = time_until(repeated.deadline, now);
+    call.rewind(*number);
+  } else if (!may_use_stack || sys::probe_page(sys::to_word(call.place())) != 1) {
+    if (has_failed) call.rewind(*number);
+  } else if (number == SYS_io_uring_enter) {
+    const NotedRingWait noted = thread.own.noted_ring_wait;
+    const bool is_noted = noted.extra == arguments[4] && noted.time != 0 &&
+                          call.number(sys::probe_page) == FinishedCall::kUnknownNumber;
+    resume_ring_wait(call, {is_noted ? noted.time : last_signal, is_noted}, now);
+  } else {
+    call.place()->deadline = kNever;
+    call.repeat(*number, arguments, false);
+  }
+}
+
+void note_programs_signal(ucontext_t& context) {
+  FinishedCall call(context);
+  call.interrupt_repetition();
+  if (identify(call)) call.mark();
+}
+
+void note_ring_wait(uint64_t flags, uint64_t extra) {
+  if (this_thread != nullptr && (flags & IORING_ENTER_EXT_ARG) != 0)
+    this_thread->own.noted_ring_wait = {extra, clock::now()};
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,326 @@
+#include "profiler/agent/signals/signal_actions.h"
+
+#include "platform/cpu/signal_frame.h"
+#include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/restarted_sleep.h"
+#include "profiler/agent/api/control.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/sampling/sampler.h"
+#include "profiler/agent/signals/brief_lock.h"
+#include "profiler/agent/signals/handler_stubs.h"
+#include "profiler/agent/signals/interrupted_calls.h"
+#include "profiler/agent/threads/signal_masks.h"
+#include "profiler/agent/threads/signal_stacks.h"
+#include "profiler/agent/threads/thread_clocks.h"
+
+namespace gyre::agent {
+namespace {
+
+bool has_handler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+// A disposition that a handler can read while another thread sets it. The function and its flags share
+// a word: an address has 48 bits, and the flags use only their lowest and highest bytes.
+class StoredAction {
+ public:
+  void store(const struct sigaction& action) {
+    const auto flags = static_cast<uint64_t>(static_cast<uint32_t>(action.sa_flags));
+    mask_ = mask_of(action.sa_mask) & ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP));
+    word_ = sys::to_word(action.sa_handler) << 16 | flags >> 24 << 8 | (flags & 0xff);
+  }
+
+  struct sigaction load() const {
+    const uint64_t word = word_;
+    struct sigaction action {};
+    action.sa_handler = reinterpret_cast<sighandler_t>(word >> 16);
+    action.sa_flags = static_cast<int>((word & 0xff00) << 16 | (word & 0xff));
+    store_mask(action.sa_mask, mask_);
+    return action;
+  }
+
+ private:
+  static_assert(cpu::kAddressBits <= 48);
+  std::atomic<uint64_t> word_;
+  std::atomic<SignalMask> mask_;
+};
+
+StoredAction programs_actions[NSIG];
+std::atomic<SignalMask> borrowed;
+
+bool is_like_go(const struct sigaction& action) {
+  constexpr int kFlags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  return (action.sa_flags & kFlags) == kFlags && (mask_of(action.sa_mask) & kBlockable) == kBlockable;
+}
+
+bool just_came_to_our_stack(const ucontext_t& context) {
+  return context.uc_stack.ss_size == ThreadState::kSignalStackSize &&
+         !is_on_stack(context.uc_stack, cpu::stack_pointer(context));
+}
+
+// Enters the program's handler on the stack that the kernel would have chosen without gyre's.
+[[noreturn]] void enter_handler(int signal, siginfo_t* info, ucontext_t* context,
+                                const struct sigaction& action) {
+  note_programs_signal(*context);
+  cpu::SignalFrame frame(info, context);
+  const uintptr_t sp = cpu::stack_pointer(*context);
+  if (just_came_to_our_stack(*context) && !has_go_runtime) {
+    const stack_t programs = interrupted_thread_state(*context)->own.programs_signal_stack;
+    const auto bottom = reinterpret_cast<uintptr_t>(programs.ss_sp);
+    if (is_on_stack(programs, sp)) {
+      frame.move_below(sp - cpu::kRedZone, bottom);
+    } else if ((action.sa_flags & SA_ONSTACK) != 0 && programs.ss_size != 0) {
+      frame.move_below(bottom + programs.ss_size, bottom);
+    } else {
+      frame.move_below(sp - cpu::kRedZone, 0);
+    }
+  }
+  const SignalMask mask = mask_of(context->uc_sigmask) | mask_of(action.sa_mask) |
+                          ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
+  const bool may_set_mask =
+      sandbox::allows(SYS_rt_sigprocmask, {SIG_SETMASK, sys::to_word(&mask), 0, sizeof mask});
+  frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), may_set_mask ? &mask : nullptr);
+}
+
+void on_programs_signal(int signal, siginfo_t* info, void* context) {
+  const struct sigaction action = programs_actions[signal].load();
+  if (!has_handler(action)) return;
+  if (!cpu::SignalFrame::made_for(__builtin_frame_address(0), context))
+    return action.sa_sigaction(signal, info, context);
+  enter_handler(signal, info, static_cast<ucontext_t*>(context), action);
+}
+
+// Out of line, to keep the frame of the common case small.
+[[gnu::noinline]] void pass_to_program(int signal, siginfo_t* info, ucontext_t* context, bool from_kernel) {
+  ThreadState* thread = is_vfork_child() ? nullptr : interrupted_thread_state(*context);
+  const SignalMask interrupted_mask = mask_of(context->uc_sigmask);
+  if (signal == kClockSignal && thread != nullptr &&
+      blocks_clock_signal(thread->own.mask, interrupted_mask)) {
+    return hold_programs_signal(*thread, *info, *context);
+  }
+  const struct sigaction action = programs_actions[signal].load();
+  if (!has_handler(action)) return;
+  if ((action.sa_flags & SA_RESETHAND) != 0) {
+    struct sigaction reset = action;
+    reset.sa_handler = SIG_DFL;
+    programs_actions[signal].store(reset);
+  }
+  if (thread != nullptr) ++thread->own.mask.signals_handled;
+  if (!from_kernel) return action.sa_sigaction(signal, info, context);
+  enter_handler(signal, info, context, action);
+}
+
+// SIGURG does not queue, so one that Go sends to preempt a thread is lost if a clock's is pending, and Go
+// never sends that thread another. It ignores one too many, so it gets one now and then.
+[[gnu::noinline]] void repeat_preemption(siginfo_t* info, ucontext_t* context, bool from_kernel) {
+  constexpr int64_t kPeriod = 20 * clock::kMillisecond;
+  ThreadState* thread = interrupted_thread_state(*context);
+  const int64_t now = clock::now();
+  if (thread == nullptr || now - thread->own.last_preemption < kPeriod ||
+      blocks_clock_signal(thread->own.mask, mask_of(context->uc_sigmask))) {
+    return;
+  }
+  thread->own.last_preemption = now;
+  info->si_code = SI_TKILL;
+  pass_to_program(kClockSignal, info, context, from_kernel);
+}
+
+void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
+  auto* context = static_cast<ucontext_t*>(raw_context);
+  // A handler installed behind gyre's back may call the one that it replaced, with anything.
+  if (info == nullptr || context == nullptr) return;
+  const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
+  if (signal == kClockSignal && is_clock_signal(*info)) {
+    const bool follows_another = cpu::is_leaving_handler(*context);
+    // A goroutine's stack may have no room to spare, and Go makes an interrupted call again.
+    const bool restarts_sleep =
+        from_kernel && !has_go_runtime && (follows_another || cpu::is_about_to_restart_sleep(*context));
+    const bool keeps_stack = just_came_to_our_stack(*context);
+    const bool has_left_stack =
+        context->uc_stack.ss_size != 0 && !is_on_stack(context->uc_stack, cpu::stack_pointer(*context));
+    if (!follows_another) on_clock_signal(*info, *context);
+    if (restarts_sleep) return leave_handler_without_sigreturn(*context, !keeps_stack);
+    if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr)
+      resume_interrupted_call(*thread, *info, *context, has_left_stack && !has_go_runtime);
+    if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
+    return;
+  }
+  on_control_signal(signal);
+  pass_to_program(signal, info, context, from_kernel);
+}
+
+int install_own_handler(int signal, const struct sigaction& programs) {
+  struct sigaction own {};
+  own.sa_sigaction = on_borrowed_signal;
+  // The clocks interrupt no call, so SA_RESTART matters only to the program's own signals.
+  own.sa_flags =
+      SA_SIGINFO | SA_ONSTACK | (has_handler(programs) ? programs.sa_flags & SA_RESTART : SA_RESTART);
+  store_mask(own.sa_mask, kAllSignals);  // cancellation too
+  // By libc's other name for it, since ThreadSanitizer's sigaction would put the signals off until later.
+  return next::__sigaction(signal, &own, nullptr);
+}
+
+int change_borrowed_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
+  const struct sigaction before = programs_actions[signal].load();
+  if (wanted != nullptr) {
+    if (install_own_handler(signal, *wanted) != 0) return -1;
+    programs_actions[signal].store(*wanted);
+  }
+  if (previous != nullptr) *previous = before;
+  return 0;
+}
+
+// libc's sigaction does not pass through sys::call, which would consult the program's seccomp filters.
+bool may_change_action(int signal) {
+  return sandbox::allows(SYS_rt_sigaction, {sys::to_word(signal), 0, 0, sizeof(SignalMask)});
+}
+
+void install_own_handlers(SignalMask signals) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if ((signals & borrowed & signal_bit(signal)) != 0)
+      install_own_handler(signal, programs_actions[signal].load());
+  }
+}
+
+// Has the kernel ignore the borrowed signals that the program ignores. Returns those that it has changed.
+SignalMask ignore_as_program_does() {
+  SignalMask changed = 0;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (!is_borrowed(signal) || !may_change_action(signal)) continue;
+    const struct sigaction programs = programs_actions[signal].load();
+    struct sigaction real {};
+    if (programs.sa_handler == SIG_IGN && next::__sigaction(signal, nullptr, &real) == 0 &&
+        real.sa_sigaction == on_borrowed_signal && next::__sigaction(signal, &programs, nullptr) == 0) {
+      changed |= signal_bit(signal);
+    }
+  }
+  return changed;
+}
+
+// Dispositions belong to the whole process, so they are restored when the last of its threads has spawned.
+struct {
+  std::atomic<pid_t> lock;
+  int threads;
+  SignalMask ignored;
+} spawning;
+
+}  // namespace
+
+bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
+
+bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
+
+bool program_ignores_borrowed_signal() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_borrowed(signal) && programs_actions[signal].load().sa_handler == SIG_IGN) return true;
+  }
+  return false;
+}
+
+void forget_programs_handlers() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_borrowed(signal) && program_handles(signal)) programs_actions[signal].store({});
+  }
+  install_own_handlers(kAllSignals);
+}
+
+int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
+  if (borrowed == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
+  const bool is_ours = wanted != nullptr && (wanted->sa_sigaction == on_programs_signal ||
+                                             wanted->sa_sigaction == on_borrowed_signal);
+  const bool needs_stub = wanted != nullptr && has_handler(*wanted) && (wanted->sa_flags & SA_ONSTACK) != 0;
+  // A vfork child has dispositions of its own, but not a table of its own.
+  const bool remembers = (is_borrowed(signal) || needs_stub) && !is_ours && !is_vfork_child();
+  if (remembers && needs_stub && signal == SIGURG && is_like_go(*wanted)) has_go_runtime = true;
+  if (remembers && is_borrowed(signal)) return change_borrowed_action(signal, wanted, previous);
+
+  const struct sigaction before = programs_actions[signal].load();
+  struct sigaction stub {};
+  if (wanted != nullptr) {
+    stub = *wanted;
+    if (!is_ours && !remembers) stub.sa_handler = behind_stub(wanted->sa_handler);
+  }
+  if (remembers) {
+    programs_actions[signal].store(*wanted);
+    stub.sa_sigaction = on_programs_signal;
+    store_mask(stub.sa_mask, kAllSignals);  // or a second signal's handler would run on gyre's stack
+  }
+  if (next::sigaction(signal, wanted != nullptr ? &stub : nullptr, previous) != 0) return -1;
+  if (previous != nullptr) previous->sa_handler = without_stub(previous->sa_handler);
+  if (previous != nullptr && previous->sa_sigaction == on_programs_signal) {
+    previous->sa_sigaction = before.sa_sigaction;
+    previous->sa_mask = before.sa_mask;
+  }
+  if (previous != nullptr && previous->sa_sigaction == on_borrowed_signal) *previous = before;
+  return 0;
+}
+
+void borrow_signals() {
+  const bool is_first_time = borrowed == 0;
+  const buffer::Invitation& invitation = connection.invitation();
+  for (const int signal : {kClockSignal, int{invitation.start_signal}, int{invitation.stop_signal}}) {
+    struct sigaction programs {};
+    if (signal == 0 || next::sigaction(signal, nullptr, &programs) != 0 ||
+        programs.sa_sigaction == on_borrowed_signal)
+      continue;
+    programs.sa_handler = without_stub(programs.sa_handler);
+    if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
+    if (signal == SIGURG && is_like_go(programs)) has_go_runtime = true;
+    borrowed |= signal_bit(signal);
+    install_own_handler(signal, programs);
+  }
+  // Handlers that were installed before gyre came need their stubs too.
+  for (int signal = 1; is_first_time && signal < NSIG; ++signal) {
+    struct sigaction programs {};
+    if (!is_borrowed(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs))
+      change_programs_action(signal, &programs, nullptr);
+  }
+}
+
+void give_up_clock_signal() {
+  if (!is_borrowed(kClockSignal)) return;
+  for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    if (thread->tid > 0) delete_timer(*thread);
+  }
+  const struct sigaction programs = programs_actions[kClockSignal].load();
+  borrowed &= ~kClockBit;
+  if (may_change_action(kClockSignal)) {
+    next::sigaction(kClockSignal, &programs, nullptr);
+  } else {
+    change_signal_mask(SIG_BLOCK, kClockBit);
+  }
+}
+
+ScopedTrueSignalState::ScopedTrueSignalState() {
+  if (const ThreadState* thread = this_thread; thread != nullptr && is_noted_for_caller(thread->own.mask)) {
+    const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
+    blocked_ = (real & kClockBit) == 0 && blocks_clock_signal(thread->own.mask, real);
+    if (blocked_) change_signal_mask(SIG_BLOCK, kClockBit);
+  }
+  if (!program_ignores_borrowed_signal()) return;
+  if (is_vfork_child()) {
+    ignored_ = ignore_as_program_does();
+    return;
+  }
+  const ScopedBriefLock lock(spawning.lock);
+  is_counted_ = true;
+  ++spawning.threads;
+  spawning.ignored |= ignore_as_program_does();
+}
+
+ScopedTrueSignalState::~ScopedTrueSignalState() {
+  install_own_handlers(ignored_);
+  if (is_counted_) {
+    const ScopedBriefLock lock(spawning.lock);
+    if (--spawning.threads == 0) install_own_handlers(std::exchange(spawning.ignored, 0));
+  }
+  if (blocked_) change_signal_mask(SIG_UNBLOCK, kClockBit);
+}
+
+void ScopedTrueSignalState::after_fork() {
+  spawning.ignored = 0;
+  if (std::exchange(spawning.threads, 0) != 0) install_own_handlers(kAllSignals);
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,103 @@
+#include "profiler/agent/startup/late_loading.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <charconv>
+
+#include "profiler/agent/linking/module_walk.h"
+#include "profiler/agent/processes/spawn.h"
+#include "profiler/agent/threads/signal_stacks.h"
+#include "profiler/agent/threads/thread_clocks.h"
+#include "profiler/agent/threads/threads.h"
+
+namespace gyre::agent {
+namespace {
+
+bool is_always_wrapped(std::string_view name) {
+  return !name.starts_with("gyre_") && !name.starts_with("_Z") && name.find("alloc") == name.npos &&
+         name.find("free") == name.npos && name.find("memalign") == name.npos;
+}
+
+// A clock's signal would stay pending there, where the program could read it from a signalfd.
+bool really_blocks_clock_signal(int directory, const char* thread_name) {
+  constexpr std::string_view kKey = "\nSigBlk:\t";
+  const sys::Descriptor thread(sys::call(SYS_openat, directory, thread_name, O_PATH | O_CLOEXEC));
+  const sys::Descriptor file(sys::call(SYS_openat, thread.get(), "status", O_RDONLY | O_CLOEXEC));
+  char status[4096];
+  const long size = std::max(sys::call(SYS_read, file.get(), status, sizeof status), 0L);
+  const size_t key = std::string_view(status, size).find(kKey);
+  SignalMask mask = 0;
+  if (key != std::string_view::npos) std::from_chars(status + key + kKey.size(), status + size, mask, 16);
+  // With signal 32, it is glibc that blocks all for a moment, as in a thread that has not begun yet.
+  return (mask & kClockBit) != 0 && (mask & signal_bit(32)) == 0;
+}
+
+void adopt_listed_threads() {
+  const sys::Descriptor directory(sys::call(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC));
+  alignas(dirent64) char entries[2048];
+  for (long size = 0; (size = sys::call(SYS_getdents64, directory.get(), entries, sizeof entries)) > 0;) {
+    for (long offset = 0; offset < size;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(entries + offset);
+      offset += entry.d_reclen;
+      pid_t tid = 0;
+      std::from_chars(entry.d_name, entry.d_name + std::strlen(entry.d_name), tid);
+      if (tid <= 0 || find_thread_state(tid) != nullptr) continue;
+      if (really_blocks_clock_signal(directory.get(), entry.d_name)) continue;
+      has_adopted = true;
+      if (!is_any_thread_starting() && find_thread_state(tid) == nullptr) adopt_thread(tid);
+    }
+  }
+}
+
+}  // namespace
+
+std::span<const Rebinding> wrappers() {
+  static Rebinding all[128];
+  static size_t count = 0;
+  if (count == 0) {
+    const LoadedImage self(sys::to_word(object_at(_DYNAMIC).dlfo_map_start));
+    for (const Rebinding& variant : spawn_variant_rebindings()) all[count++] = variant;
+    for (const Elf64_Sym& symbol : self.symbols()) {
+      const char* name = self.name(symbol);
+      const bool is_default_version = sys::to_word(self.find(name)) == self.bias() + symbol.st_value;
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && is_default_version && is_always_wrapped(name) &&
+          count < std::size(all)) {
+        all[count++] = {name, find_next_definition(name), self.find(name)};
+      }
+    }
+  }
+  return {all, count};
+}
+
+bool is_any_thread_starting() {
+  for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
+    if (thread->tid == ThreadState::kReserved) return true;
+  }
+  return false;
+}
+
+void settle_here(ThreadState& thread, uintptr_t sp) {
+  if (thread.own.settled) return;
+  ucontext_t context{};
+  settle_thread(thread, &context);
+  // The kernel cannot tell that a borrowed thread is in a handler on the program's signal stack.
+  stack_t current{};
+  sys::call(SYS_sigaltstack, nullptr, &current);
+  if (!is_on_stack(current, sp)) install_signal_stack(thread, nullptr);
+}
+
+void catch_up() {
+  if (!is_behind_libc()) return;
+  adopt_listed_threads();
+  rebind(wrappers());
+  adopt_listed_threads();
+}
+
+void settle_if_adopted() {
+  if (!has_adopted.load(std::memory_order_relaxed)) return;
+  const ScopedSignalBlock block;
+  if (ThreadState* thread = find_thread_state(sys::thread_id())) settle_here(*thread, sys::to_word(&block));
+}
+
+}  // namespace gyre::agent

@@ -1,0 +1,145 @@
+#include "profiler/agent/startup/startup.h"
+
+#include <sys/auxv.h>
+
+#include "platform/signal_safe/clock.h"
+#include "platform/unwind/libunwind.h"
+#include "profiler/agent/allocations/allocations.h"
+#include "profiler/agent/api/api.h"
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/connection/environment.h"
+#include "profiler/agent/connection/launcher.h"
+#include "profiler/agent/connection/library_files.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/linking/other_copies.h"
+#include "profiler/agent/processes/exit.h"
+#include "profiler/agent/processes/sandboxing.h"
+#include "profiler/agent/processes/spawn.h"
+#include "profiler/agent/signals/signal_actions.h"
+#include "profiler/agent/startup/late_loading.h"
+#include "profiler/agent/threads/signal_masks.h"
+#include "profiler/agent/threads/threads.h"
+#include "profiler/buffer/arrival.h"
+
+namespace gyre::agent {
+namespace {
+
+using buffer::Invitation;
+using buffer::RecordingState;
+
+// Where LD_PRELOAD is set for a whole service or container, `gyre dump` must not write over the profile.
+bool is_gyre_command() {
+  const auto* name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  return name != nullptr && (std::string_view(name).ends_with("/gyre") || std::string_view(name) == "gyre");
+}
+
+// `gyre record -p` loads the library on a thread that has this mask, and passes the invitation in a later
+// call.
+bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kBorrowedMask; }
+
+bool is_invited(const Invitation& invitation) {
+  return invitation.follows_children != 0 || sys::process_id() == invitation.first_pid;
+}
+
+// The process that starts a collector passes the invitation on to its children, or tells them not to try.
+bool find_invitation(Invitation& invitation) {
+  if (char* const* entry = find_variable(environ, Invitation::kVariable))
+    return buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation) &&
+           is_invited(invitation);
+  if (is_gyre_command()) return false;
+  static buffer::EnvironmentEntry entry;
+  remember_standard_error();
+  const bool launched = launch_collector(invitation);
+  entry = buffer::to_environment(invitation);
+  char* const* original = environ;
+  add_variable(launched ? entry.data() : no_invitation());
+  // Go passes on the array that the kernel made, where there is no room for another variable. A child that
+  // had GYRE_OUTPUT and no invitation would write over this file, if it could not find this process any more.
+  char* const* output = find_variable(original, "GYRE_OUTPUT");
+  if (launched && output != nullptr && original != environ) *const_cast<char**>(output) = entry.data();
+  return launched && is_invited(invitation);
+}
+
+void set_up_once() {
+  static bool done = false;
+  if (std::exchange(done, true)) return;
+  clock::tick();
+  if (!load_libunwind() && is_first_process()) {
+    say("gyre: cannot load " GYRE_LIBUNWIND_FILE " (package libunwind8); only frame pointers are followed\n");
+  }
+  prepare_for_threads();
+  register_fork_handler();
+  wrap_pidfd_spawn();
+  bind_api();
+}
+
+[[gnu::constructor]] void on_load() { start(); }
+
+}  // namespace
+
+void start() {
+  static std::atomic<bool> started;
+  if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
+  const int saved_errno = errno;
+  next::find_all();
+  if (void* get_api = find_copy_in_charge()) {
+    leave_api_to(get_api);
+  } else if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
+    if (invitation.waits_at_exit != 0) register_exit_handler();
+    catch_up();
+    offer_first_libraries();
+  }
+  allocations::end_early_calls();
+  errno = saved_errno;
+}
+
+bool join(const Invitation& invitation) {
+  const bool is_first = sys::process_id() == invitation.first_pid;
+  if (is_first) remember_standard_error();
+  // A child cannot know whether the recording has been started. What it records too early is ignored.
+  if (!connect(invitation, is_first && invitation.starts_recording == 0 ? RecordingState::kStopped
+                                                                        : RecordingState::kRecording)) {
+    if (is_first) say("gyre: cannot share a buffer with the collector; the program runs unprofiled\n");
+    return false;
+  }
+  set_up_once();
+  borrow_signals();
+  allocations::begin();
+  if (own_thread_state() != nullptr) return adopt_thread(sys::thread_id());
+  if (ThreadState* thread = reserve_thread_state()) {
+    thread->own.is_pthread = true;
+    begin_thread(*thread);
+  }
+  return true;
+}
+
+void register_fork_handler() {
+  static std::atomic<bool> registered;
+  if (!registered.exchange(true)) next::__register_atfork(nullptr, nullptr, after_fork, nullptr);
+}
+
+void after_fork() {
+  ScopedGatePassage::after_fork();
+  if (connection.pid == 0) return;  // it has never joined
+  // Pending signals are not inherited.
+  if (this_thread != nullptr && std::exchange(this_thread->own.mask.holds_programs_signal, false))
+    take_over_mask(*this_thread);
+  const ScopedSignalBlock block;
+  const RecordingState state = recording_state();
+  const Invitation invitation = connection.invitation();
+  Unwinder::after_fork();
+  ScopedTrueSignalState::after_fork();
+  connection.pid = sys::process_id();
+  if (state == RecordingState::kEnded || invitation.follows_children == 0) {
+    disconnect();
+  } else if (!connect(invitation, state)) {
+    ++connection.channel().header().children_not_sampled;  // still the parent's
+    disconnect();
+  }
+  keep_only_this_thread(this_thread);
+  // An adopted thread may fork before it has had a clock signal.
+  if (this_thread == nullptr && connection.open && adopt_thread(connection.pid)) settle_if_adopted();
+  allocations::after_fork();
+}
+
+}  // namespace gyre::agent
