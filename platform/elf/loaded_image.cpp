@@ -69,16 +69,12 @@ uintptr_t LoadedImage::address(int64_t tag) const {
   return stored == 0 || (stored >= start_ && stored < end_) ? stored : stored + bias_;
 }
 
-uint32_t LoadedImage::symbol_count() const {
-  if (const auto* hash = reinterpret_cast<const uint32_t*>(address(DT_HASH))) return hash[1];
-  if (address(DT_GNU_HASH) == 0) return 0;
-  const GnuHashTable table(address(DT_GNU_HASH));
-  // The last symbol ends the chain of the bucket that starts last.
-  return table.end_of_chain(*std::ranges::max_element(table.buckets));
-}
-
 std::span<const Elf64_Sym> LoadedImage::symbols_hashed_like(const char* name) const {
-  if (address(DT_GNU_HASH) == 0) return symbols();
+  if (address(DT_GNU_HASH) == 0) {
+    // All symbols, then. The second word of the older hash table is their number.
+    const auto* old_table = reinterpret_cast<const uint32_t*>(address(DT_HASH));
+    return {symbols_, old_table != nullptr ? old_table[1] : 0};
+  }
   const GnuHashTable table(address(DT_GNU_HASH));
   uint32_t hash = 5381;
   for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);

@@ -23,7 +23,6 @@ class LoadedImage {
 
   // A symbol that the image defines, or null.
   void* find(const char* name, Version version = Version::kDefault) const;
-  std::span<const Elf64_Sym> symbols() const { return {symbols_, symbol_count()}; }
   // The symbols in the hash bucket of `name`, which include all its definitions.
   std::span<const Elf64_Sym> symbols_hashed_like(const char* name) const;
 
@@ -43,7 +42,6 @@ class LoadedImage {
 
   uint64_t value(int64_t tag) const;
   uintptr_t address(int64_t tag) const;
-  uint32_t symbol_count() const;
 
   template <class Row>
   std::span<const Row> table(int64_t tag, int64_t size_tag) const {

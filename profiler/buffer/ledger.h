@@ -25,7 +25,7 @@ enum class EventKind : uint8_t {
   kDump,      // text: the path
   kExit,      // the first process is about to end: write the file
   kLeave,     // it is about to run a program without gyre: write the file, and go on
-  kDropPerf,  // take this thread's perf clock away for good
+  kDropPerf,  // close this thread's perf clock
 };
 
 struct Event {

@@ -2,8 +2,10 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <set>
 #include <sstream>
 
+#include "profiler/agent/linking/wrapped_functions.h"
 #include "tests/support/files.h"
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
@@ -48,26 +50,34 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
 
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
-  const Strings expected = {
+  Strings expected = {
       "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest", "gyre_sandbox_gate",
       "__asan_default_options", "__gmon_start__", "__libc_start_main",
-      // Signals.
-      "__ppoll_chk", "__sysv_signal", "bsd_signal", "epoll_pwait", "epoll_pwait2", "ppoll", "pselect",
-      "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask", "sigrelse",
-      "sigset", "sigsuspend", "sigtimedwait", "sigwait", "sigwaitinfo", "sysv_signal",
       // The allocator.
       "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
-      // Threads.
-      "__clone", "clone", "pthread_create", "pthread_setname_np", "thrd_create",
-      // Processes, libraries and sandboxes.
-      "_Exit", "_Fork", "__register_atfork", "_exit", "dlclose", "execl", "execle", "execlp", "execv", "execve",
-      "execveat", "execvp",
-      "execvpe", "fexecve", "on_exit", "prctl", "syscall", "_IO_popen", "popen", "system", "wordexp",
-      // In two versions each, and the names of the versions.
-      "posix_spawn", "posix_spawn", "posix_spawnp", "posix_spawnp", "timer_create", "timer_create",
+      // The second versions of these, and the names of all versions.
+      "posix_spawn", "posix_spawnp", "timer_create",
       "GLIBC_2.2.5", "GLIBC_2.3.3", "GLIBC_2.15", "GLIBC_2.34", "GYRE"};
   // clang-format on
+  expected.insert(expected.end(), std::begin(agent::kWrappedFunctions), std::end(agent::kWrappedFunctions));
   EXPECT_THAT(symbols("--defined-only"), testing::UnorderedElementsAreArray(expected));
+}
+
+// Arithmetic would raise the program's floating-point flags, or trap where it has unmasked them. Markers only
+// copy their doubles, and the conversion of a frame's number is exact.
+TEST(Library, DoesNoFloatingPointArithmetic) {
+  const std::string code = output_of({"objdump", "--disassemble", "--no-show-raw-insn", libgyre_path()});
+  std::set<std::string> mnemonics;
+  for (const std::string& line : lines_of(code)) {
+    if (const size_t tab = line.find('\t'); tab != line.npos)
+      mnemonics.insert(line.substr(tab + 1, line.find(' ', tab) - tab - 1));
+  }
+  const auto is_arithmetic = testing::MatchesRegex(
+      "v?(add|sub|mul|div|sqrt|min|max|round|u?comi|cmp[a-z]*)[sp][sd]|v?cvt.*|vfn?m.*|f(i?(add|sub|mul|div|"
+      "ld|st)|u?com).*");
+  EXPECT_THAT(mnemonics, testing::Contains(is_arithmetic));
+  mnemonics.erase("cvtsi2sd");
+  EXPECT_THAT(mnemonics, testing::Each(testing::Not(is_arithmetic)));
 }
 
 TEST(Library, NeedsOnlyLibc) {

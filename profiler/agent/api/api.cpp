@@ -138,7 +138,7 @@ void frame() {
   if (thread == nullptr) return;
   const int64_t now = thread->burst_clock.now();
   const int64_t start = std::exchange(thread->own.last_frame, now);
-  const MarkerField number{FieldType::kNumber, "number", static_cast<double>(frame_number.fetch_add(1)), ""};
+  const MarkerField number{FieldType::kNumber, "number", static_cast<double>(frame_number++), ""};
   if (start != 0 && is_recording()) write(*thread, now, {MarkerKind::kFrame, "Frame", {&number, 1}, start});
 }
 

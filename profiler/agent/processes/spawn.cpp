@@ -16,17 +16,16 @@ namespace {
 using Spawn = int(int*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, Strings,
                   Strings);
 
-// The old versions run a script that lacks "#!" with the shell, where the present ones fail.
-enum Variant : uint8_t { kOldSpawn, kOldSpawnp, kPidfdSpawn, kPidfdSpawnp, kVariantCount };
-constexpr const char* kNames[kVariantCount] = {"posix_spawn", "posix_spawnp", "pidfd_spawn", "pidfd_spawnp"};
-std::atomic<void*> originals[kVariantCount];
+constexpr const char* kNames[kSpawnVariantCount] = {"posix_spawn", "posix_spawnp", "pidfd_spawn",
+                                                    "pidfd_spawnp"};
+std::atomic<void*> originals[kSpawnVariantCount];
 
 void* find_old_version(const char* name) {
   const uintptr_t libc = gyre::sys::to_word(object_at(gnu_get_libc_version()).dlfo_map_start);
   return libc == 0 ? nullptr : gyre::LoadedImage(libc).find(name, gyre::LoadedImage::Version::kOld);
 }
 
-void* original_of(Variant variant) {
+void* original_of(SpawnVariant variant) {
   if (originals[variant] == nullptr)
     originals[variant] = (variant <= kOldSpawnp ? find_old_version : find_definition)(kNames[variant]);
   return originals[variant];
@@ -58,12 +57,12 @@ int spawn_by(Spawn* original, bool gives_pidfd, int* child, const char* path,
   return 0;
 }
 
-template <Variant Which, class... Arguments>
+template <SpawnVariant Which, class... Arguments>
 int spawn_as(Arguments... arguments) {
   return spawn_by(reinterpret_cast<Spawn*>(original_of(Which)), Which >= kPidfdSpawn, arguments...);
 }
 
-template <Variant Which>
+template <SpawnVariant Which>
 Rebinding rebinding_of() {
   if (Which == kPidfdSpawn && original_of(Which) != nullptr)
     pid_of_pidfd = reinterpret_cast<pid_t (*)(int)>(find_definition("pidfd_getpid"));
@@ -82,7 +81,7 @@ void wrap_pidfd_spawn() {
   if (newer[0].original != nullptr || newer[1].original != nullptr) rebind(newer);
 }
 
-std::array<Rebinding, 4> spawn_variant_rebindings() {
+std::array<Rebinding, kSpawnVariantCount> spawn_variant_rebindings() {
   return {rebinding_of<kOldSpawn>(), rebinding_of<kOldSpawnp>(), rebinding_of<kPidfdSpawn>(),
           rebinding_of<kPidfdSpawnp>()};
 }

@@ -10,7 +10,7 @@
 
 namespace gyre::agent {
 
-std::atomic<uint64_t> frame_number;
+std::atomic<int64_t> frame_number;
 
 namespace {
 
@@ -37,7 +37,7 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
   *next++ = {Tag::kTime, now};
   *next++ = {Tag::kCpuTime, share.duration};
   if (thread.own.last_heartbeat != 0) *next++ = {Tag::kResponsiveness, now - thread.own.last_heartbeat};
-  if (const uint64_t frame = frame_number.load(std::memory_order_relaxed))
+  if (const int64_t frame = frame_number.load(std::memory_order_relaxed))
     *next++ = {Tag::kFrameNumber, frame};
   if (share.kind != buffer::SampleKind::kNotSampled) {
     next += capture_stack(thread, cpu::Registers::of_context(context), true, next).size();

@@ -10,6 +10,6 @@ namespace gyre::agent {
 void on_clock_signal(const siginfo_t& info, ucontext_t& context);
 
 // The number of the frame that a render loop is in; 0 if there is no such loop.
-extern std::atomic<uint64_t> frame_number;
+extern std::atomic<int64_t> frame_number;
 
 }  // namespace gyre::agent

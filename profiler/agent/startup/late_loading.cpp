@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "profiler/agent/linking/module_walk.h"
+#include "profiler/agent/linking/wrapped_functions.h"
 #include "profiler/agent/processes/spawn.h"
 #include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/agent/threads/thread_clocks.h"
@@ -13,11 +14,6 @@
 
 namespace gyre::agent {
 namespace {
-
-bool is_always_wrapped(std::string_view name) {
-  return !name.starts_with("gyre_") && !name.starts_with("_Z") && name.find("alloc") == name.npos &&
-         name.find("free") == name.npos && name.find("memalign") == name.npos;
-}
 
 // A clock's signal would stay pending there, where the program could read it from a signalfd.
 bool really_blocks_clock_signal(int directory, const char* thread_name) {
@@ -53,21 +49,12 @@ void adopt_listed_threads() {
 }  // namespace
 
 std::span<const Rebinding> wrappers() {
-  static Rebinding all[128];
-  static size_t count = 0;
-  if (count == 0) {
-    const LoadedImage self(sys::to_word(object_at(_DYNAMIC).dlfo_map_start));
-    for (const Rebinding& variant : spawn_variant_rebindings()) all[count++] = variant;
-    for (const Elf64_Sym& symbol : self.symbols()) {
-      const char* name = self.name(symbol);
-      const bool is_default_version = sys::to_word(self.find(name)) == self.bias() + symbol.st_value;
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && is_default_version && is_always_wrapped(name) &&
-          count < std::size(all)) {
-        all[count++] = {name, find_next_definition(name), self.find(name)};
-      }
-    }
-  }
-  return {all, count};
+  static Rebinding all[kSpawnVariantCount + std::size(kWrappedFunctions)];
+  if (all[0].name != nullptr) return all;
+  const LoadedImage self(sys::to_word(object_at(_DYNAMIC).dlfo_map_start));
+  Rebinding* next = std::ranges::copy(spawn_variant_rebindings(), all).out;
+  for (const char* name : kWrappedFunctions) *next++ = {name, find_next_definition(name), self.find(name)};
+  return all;
 }
 
 bool is_any_thread_starting() {

@@ -57,8 +57,8 @@ class CpuAccount {
     const int64_t user_time = tick.user_time - std::exchange(last_user_time_, tick.user_time);
     // The two clocks drift a little, and what the perf clock skipped long ago says nothing of this place.
     const int64_t since_last_tick = tick.cpu_time - std::exchange(last_cpu_time_, tick.cpu_time);
-    explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - 5 * step_,
-                            tick.cpu_time + 2 * (has_perf_ ? interval_ : step_));
+    explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - kMostStepsBehind * step_,
+                            tick.cpu_time + kMostSamplesAhead * (has_perf_ ? interval_ : step_));
     const int64_t unexplained = tick.cpu_time - explained_;
     const int64_t last_kernel_time = std::exchange(last_kernel_time_, tick.kernel_time);
     const int64_t ticks_in_kernel =
@@ -67,8 +67,7 @@ class CpuAccount {
     const bool had_perf = has_perf_;
     const bool has_perf = perf_is_alive(user_time);
 
-    // Each tick in user mode brings a signal, unless the signal is blocked.
-    if (user_time > 5 * step_ && unexplained > 5 * step_) return take(kNotSampled, unexplained);
+    if (std::min(user_time, unexplained) > kStepsWhenBlocked * step_) return take(kNotSampled, unexplained);
     // A thread's last part of a step goes unseen, so its first counts in full.
     if (!had_perf && !std::exchange(has_ticked_, true)) {
       explained_ = tick.cpu_time;
@@ -78,8 +77,8 @@ class CpuAccount {
       // The signal comes at the call's end, after its tick. With no perf clock to claim the time in between
       // for user mode, the call gets just the ticks that it had.
       if (has_perf || interval_ >= step_ || ticks_in_kernel <= 0) return take(kSystemCall, unexplained);
-      return take(kSystemCall, static_cast<int64_t>(static_cast<double>(ticks_in_kernel) * recent_cpu_time_ /
-                                                    recent_ticks_));
+      return take(kSystemCall,
+                  static_cast<int64_t>(__int128{ticks_in_kernel} * recent_cpu_time_ / recent_ticks_));
     }
     if (user_time < since_last_tick / 2 && unexplained > 0 && is_faulting(count_faults(), tick.cpu_time))
       return take(kPageFault, unexplained);
@@ -87,17 +86,28 @@ class CpuAccount {
   }
 
  private:
+  // The samples' total may lag the CPU clock by this many steps, or lead it by this many samples. More is
+  // written off.
+  static constexpr int64_t kMostStepsBehind = 5, kMostSamplesAhead = 2;
+  // Each tick in user mode sends a signal. After more steps than this with none, the signal was blocked.
+  static constexpr int64_t kStepsWhenBlocked = 5;
+  // After more steps than this in user mode with no perf signal, the thread has lost its perf clock. One that
+  // is mostly in the kernel can miss a few by chance.
+  static constexpr int64_t kStepsWithoutPerf = 3;
+  // The page faults that do not show a faulting thread: a few at any time, and those of writing each sample.
+  static constexpr int64_t kStrayFaults = 4, kFaultsOfSample = 2;
+  // The moving averages of `weigh_ticks` reach back about this many signals.
+  static constexpr int64_t kSignalsAveraged = 33;
+
   // The kernel counts a whole tick for whoever is running, though others may have had part of that time.
   void weigh_ticks(int64_t cpu_time, int64_t ticks) {
-    constexpr double kMemory = 0.97;
-    recent_cpu_time_ = kMemory * recent_cpu_time_ + static_cast<double>(cpu_time);
-    recent_ticks_ = kMemory * recent_ticks_ + static_cast<double>(ticks);
+    recent_cpu_time_ += cpu_time - recent_cpu_time_ / kSignalsAveraged;
+    recent_ticks_ = std::max<int64_t>(recent_ticks_ + ticks - recent_ticks_ / kSignalsAveraged, 1);
   }
 
   bool perf_is_alive(int64_t user_time) {
     user_time_without_perf_ += user_time;
-    // A thread that is mostly in the kernel can have a few ticks in user mode with no perf signal between.
-    if (user_time_without_perf_ > 3 * step_) has_perf_ = false;
+    if (user_time_without_perf_ > kStepsWithoutPerf * step_) has_perf_ = false;
     return has_perf_;
   }
 
@@ -105,7 +115,7 @@ class CpuAccount {
   // then.
   bool is_faulting(int64_t faults, int64_t cpu_time) {
     const int64_t intervals = (cpu_time - std::exchange(faults_counted_at_, cpu_time)) / interval_;
-    return faults - std::exchange(faults_, faults) > 4 + 2 * intervals;
+    return faults - std::exchange(faults_, faults) > kStrayFaults + kFaultsOfSample * intervals;
   }
 
   Share take(buffer::SampleKind kind, int64_t duration) {
@@ -122,8 +132,8 @@ class CpuAccount {
   int64_t user_time_without_perf_;
   int64_t faults_;
   int64_t faults_counted_at_;
-  double recent_cpu_time_;
-  double recent_ticks_;
+  int64_t recent_cpu_time_;
+  int64_t recent_ticks_;
   bool has_perf_;
   bool has_ticked_;
 };

@@ -42,7 +42,8 @@ void queue_again(const ThreadState& thread, const siginfo_t& info) {
   }
 }
 
-// For good. It is the collector's, so this waits for an answer.
+// The perf clock belongs to the collector, so this waits for its answer. The thread then has only its timer,
+// until it joins another collector or forks.
 void drop_perf_clock(ThreadState& thread) {
   if (std::exchange(thread.own.perf_dropped, true)) return;
   request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
