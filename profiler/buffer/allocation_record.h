@@ -6,16 +6,17 @@
 
 namespace gyre::buffer {
 
-// A sampled block that is live. `address` is stored last and cleared first, and 0 is a vacant row.
+// A sampled block that has not been freed. `address` is written last and cleared first, and 0 marks a vacant
+// row.
 struct BlockRow {
   std::atomic<uint64_t> address;
   std::atomic<uint64_t> size;
-  std::atomic<int64_t> time;  // 0 if it came from the parent of a fork
+  std::atomic<int64_t> time;  // of its allocation; 0 if it was inherited through a fork
   std::atomic<uint32_t> site;
   std::atomic<uint32_t> tid;
 };
 
-// What sampled blocks stand for.
+// An estimate of all the bytes and blocks that some sampled blocks stand for.
 struct Tally {
   static constexpr uint64_t kOneBlock = 1024;
 
@@ -23,20 +24,24 @@ struct Tally {
   std::atomic<uint64_t> blocks;  // in units of 1 / kOneBlock
 };
 
-// A stack that has allocated or freed a block. Row 0 has no frames, and stands for those that found no room.
+// A site: a call stack that has allocated or freed a block. Row 0 has no frames, and stands for all stacks
+// that there was no room for.
 struct SiteRow {
   uint64_t hash;
   uint32_t first_entry;
   uint32_t entry_count;
-  // Its blocks that were freed and are not in the log, less those from before the window. It only grows.
+  // The site's freed blocks that the log had no room for, except those allocated before `window_start`. It
+  // only grows.
   Tally unlogged;
-  // Those of them, and of the ones from before, that were live at `peak_time`. That may be an earlier peak.
+  // The site's unlogged freed blocks, of any age, that were live at `peak_time`. If the process has reached a
+  // higher peak since then, this is out of date.
   Tally at_peak;
   std::atomic<int64_t> peak_time;
   std::atomic<uint32_t> last_tid;
 };
 
-// The body of a record of the log: a block's whole life. The record's thread is the one that allocated it.
+// The body of a record in the log, which describes a block's whole life. The record's thread is the one that
+// allocated the block.
 struct FreedBlock {
   uint64_t address;
   uint64_t size;
@@ -52,9 +57,9 @@ struct AllocationHeader {
   // Written by the collector.
   std::atomic<uint64_t> log_consumed;
   std::atomic<int64_t> last_poll;
-  // Blocks that are younger than the last poll are logged only until the log gets this far.
+  // A block that was allocated after `last_poll` is logged only while the log's position is below this.
   std::atomic<uint64_t> allowance;
-  std::atomic<int64_t> window_start;  // of the next file, if the process was there by then
+  std::atomic<int64_t> window_start;  // when the next profile's window begins, if the process existed then
 
   // Written by the process.
   std::atomic<Coverage> coverage;
@@ -63,25 +68,27 @@ struct AllocationHeader {
   std::atomic<bool> has_new_unlogged;  // cleared by the collector
   std::atomic<bool> ran_out_of_room;
   std::atomic<bool> has_shortened_stacks;
-  // Processes that have blocks in common through fork are a family. Its first has the generation 0.
+  // Processes that share blocks through fork have the same `family`. `generation` counts the forks since the
+  // first of them.
   std::atomic<uint64_t> family;
   std::atomic<uint32_t> generation;
   alignas(64) std::atomic<int64_t> live_bytes;
-  // The most that was live just before a free. The collector clears it when a new file begins.
+  // The highest value of `live_bytes`, as seen just before each free. The collector clears it when it begins
+  // a new profile.
   std::atomic<int64_t> peak_bytes;
   std::atomic<int64_t> peak_time;
   RingHead log;
 };
 
-// What a process knows of its allocations, in a sparse sealed memfd that the collector can still read after
-// SIGKILL. Every sampled block is in exactly one place:
+// A process's sampled allocations, in a sparse sealed memfd that the collector can still read after SIGKILL.
+// Every sampled block is in exactly one place:
 //
 //   while it is live       a row of `blocks`
 //   once it is freed       a record of the log, or, if they come faster than the collector takes them, the
 //                          totals of its site
 //
-// So however far the collector falls behind, it loses only times and addresses: it sees no leak that is
-// none, and misses no byte. The process can scribble on all of this, so the collector checks what it reads.
+// So a collector that falls behind loses only times and addresses. It reports no false leak, and misses no
+// byte. The process can corrupt any of this memory, so the collector checks what it reads.
 class AllocationRecord {
  public:
   using Blocks = GrowingArray<BlockRow, size_t{1} << 28>;
@@ -97,13 +104,15 @@ class AllocationRecord {
   static constexpr size_t kSitesAt = kBlocksAt + Blocks::kBytes;
   static constexpr size_t kFileBytes = kSitesAt + Sites::kBytes + Entries::kBytes;
 
-  // What the record uses stays resident, and sparse samples need little.
+  // The pages that the record has used stay resident, so a large sampling distance gets a smaller log and
+  // less room for stacks.
   static constexpr bool is_dense(uint64_t distance) { return distance < (64 << 10); }
   static constexpr size_t room_for_stacks(uint64_t distance) {
     return is_dense(distance) ? Entries::kBytes : 16 << 20;
   }
 
-  // Whether or not it succeeds, the caller lets go of what `for_each_mapping` lists.
+  // Maps the record from `file`. Even after a failure, the caller must release the mappings that
+  // `for_each_mapping` lists.
   bool map(int file, uint64_t distance);
 
   template <class Visit>

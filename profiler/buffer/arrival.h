@@ -8,18 +8,20 @@
 #include "platform/signal_safe/signal_mask.h"
 #include "profiler/buffer/invitation.h"
 
-// What `gyre record -p` hands to the library, through a thread that it has borrowed. Addresses are the
-// process's own, and last for the call.
+// The protocol between `gyre record -p` and the library that it loads into a running process. It stops one of
+// the program's threads with ptrace, and makes this "borrowed" thread call the functions that are named
+// below. All addresses are in that process, and are valid during the call.
 namespace gyre::buffer {
 
-// The mask of a borrowed thread. glibc's signal 33 stays open, since a thread that changes its user holds a
-// lock until all others have taken it. glibc lets no program block signal 32, so this mask also tells the
-// library's constructor who is loading it.
+// The signal mask of a borrowed thread. Signal 33 stays unblocked, because glibc's setuid holds a lock until
+// every thread has handled it. No program can block signal 32 through glibc, so this mask also tells the
+// library's constructor that it is being attached.
 constexpr SignalMask kBorrowedMask = ~(signal_bit(33) | signal_bit(SIGKILL) | signal_bit(SIGSTOP));
 
 struct ArrivingThread {
-  // kToVisit: it is to call kSettleFunction itself, since its first clock signal might be blocked, or not fit
-  // on its stack. The library sets kDone, for as many of kToAdopt as it can in about a millisecond.
+  // kToAdopt: any thread may register this one. kToVisit: this thread must be borrowed to call
+  // kSettleFunction itself, since its first clock signal might be blocked, or not fit on its stack. In each
+  // call, the library registers kToAdopt threads for about a millisecond, and marks them kDone.
   enum Status : uint32_t { kToAdopt, kToVisit, kDone };
 
   pid_t own_id;
@@ -27,7 +29,7 @@ struct ArrivingThread {
 };
 
 struct Arrival {
-  // kJoinedInPart: kCatchUpFunction is to put the rest of the wrappers in force.
+  // kJoinedInPart: not all wrappers are installed yet, and kCatchUpFunction must be called for the rest.
   enum Result : int32_t { kJoined, kOtherVersion, kCannotConnect, kJoinedInPart };
 
   Invitation invitation;  // first, since it begins with the version
@@ -35,27 +37,31 @@ struct Arrival {
   uint64_t thread_count;
   uint64_t filters;  // sock_fprog[]: the seccomp filters that are in force
   uint64_t filter_count;
-  uint64_t library_name;    // where libgyre.so is outside, if it has been loaded from a copy; or 0
+  uint64_t library_name;    // the real path of libgyre.so, if it was loaded from a copy; or 0
   uint64_t libunwind_path;  // or 0
 };
 
-// Keeps the program from putting a seccomp filter on all its threads while a borrowed one makes calls that
-// the filter might forbid. Each side writes its own word, and then reads the other's.
+// Keeps the program from installing a seccomp filter on all its threads while a borrowed thread makes system
+// calls that the filter might forbid. As in Dekker's algorithm, each side writes its own word and then reads
+// the other's.
 struct SandboxGate {
-  std::atomic<int32_t> is_shut;  // gyre's
-  std::atomic<int32_t> passing;  // how many threads are at the gate, or past it and installing a filter
+  std::atomic<int32_t> is_shut;  // set by `gyre record` while it borrows a thread
+  std::atomic<int32_t> passing;  // the threads that are installing a filter, or waiting to
 };
 constexpr char kSandboxGate[] = "gyre_sandbox_gate";
 
-// Each may change the mask that the thread goes back to.
-// Arrival::Result (const Arrival*, SignalMask*), at a moment when the thread may allocate.
+// Each of these functions gets the signal mask that the thread will resume with, and may change it.
+//
+// Arrival::Result (const Arrival*, SignalMask*) joins the recording. The thread must be at a point where it
+// may call malloc.
 constexpr char kArriveFunction[] = "gyre_arrive";
-// Arrival::Result (SignalMask*), likewise.
+// Arrival::Result (SignalMask*) installs more of the wrappers. The thread must be at such a point too.
 constexpr char kCatchUpFunction[] = "gyre_catch_up";
-// int (SignalMask*, ArrivingThread*, size_t count), at any moment. 0, unless it is to be called again later.
+// int (SignalMask*, ArrivingThread*, size_t count) sets up the calling thread and registers others. It is
+// signal-safe. It returns 0, or EAGAIN if it must be called again later.
 constexpr char kSettleFunction[] = "gyre_settle";
 
-// No function: see CallStub::transfer_rest.
+// This symbol is a piece of code, and not a function to call: see CallStub::transfer_rest.
 constexpr char kTransferCode[] = "gyre_transfer_rest";
 
 }  // namespace gyre::buffer

@@ -4,30 +4,32 @@
 #include <bit>
 #include <cstdint>
 
-// Sampling by bytes, at a mean distance D. A block of s bytes has the chance s / D, or is certain if it is
-// larger, and counting it as max(s, D) bytes leaves no bias.
+// Allocations are sampled by bytes, with a mean distance of D bytes between samples. A block of s bytes is
+// picked with the probability s / D, or always if s >= D. Counting a picked block as max(s, D) bytes then
+// gives unbiased totals.
 //
-// The blocks of each power of two in size form a stream of bytes of their own. It is cut into stretches of D,
-// and a point at a random place in each picks one block. So a size's total is right to within one sample,
-// and a function's is the more exact the more of a stream is its own. No period in a program can fall into
+// The sampling is stratified. The blocks of each power of two in size form a separate stream of bytes. Each
+// stream is cut into stretches of D bytes, and one random point in each stretch picks the block that it falls
+// in. So the total of a size class is right to within one sample, and a periodic program cannot fall into
 // step with the points.
 //
-// All of it is in integers: floating point would raise flags that the program can see.
+// All arithmetic is in integers, since floating point would raise exception flags that the program can see.
 namespace gyre::buffer {
 
-// Distances. None is above 2^32.
+// Two values of the distance D, which is never above 2^32.
 constexpr uint64_t kEveryBlock = 1;
 constexpr uint64_t kUsualDistance = 512 << 10;
 
 constexpr uint64_t sample_weight(uint64_t size, uint64_t distance) { return std::max(size, distance); }
 
-// One thread's way to the next points, for one distance.
+// Decides which of one thread's allocations are sampled. It must always be used with the same distance.
 class ByteSampler {
  public:
   ByteSampler() = default;
   explicit ByteSampler(uint64_t seed) : state_(seed) { state_ = next_random(); }
 
-  // The fast path. If it returns false, nothing has changed, and `picks` decides.
+  // The fast path: returns true if the block is certainly not sampled. Otherwise it changes nothing, and
+  // `picks` decides.
   [[gnu::always_inline]] bool skips(uint64_t size) {
     uint32_t& clear = clear_[stream_of(size)];
     if (size > clear) return false;
@@ -47,8 +49,9 @@ class ByteSampler {
       clear = left - size;
       return true;
     }
-    // The block reaches into the next stretch, and must not get both points. One that has missed the first
-    // is the likelier to get the second, which so is as likely to be here as anywhere.
+    // The block reaches into the next stretch. It can be sampled only once, so it must not contain the points
+    // of both. To keep the next point uniform on average, a block that has missed the first point gets a
+    // higher chance of the second.
     const uint64_t overhang = size - left;
     clear = distance - overhang;
     if (!has_point && random_below(distance - left) < overhang) return true;
@@ -58,7 +61,7 @@ class ByteSampler {
   }
 
  private:
-  static constexpr unsigned kStreams = 16;  // a library that is attached has little thread-local memory
+  static constexpr unsigned kStreams = 16;  // few, since a library that is loaded late gets little static TLS
 
   [[gnu::always_inline]] static unsigned stream_of(uint64_t size) {
     return (std::countl_zero(size | 1) ^ 63U) % kStreams;
@@ -75,8 +78,8 @@ class ByteSampler {
     return static_cast<unsigned __int128>(next_random()) * limit >> 64;
   }
 
-  // What is left of each stream's stretch: the bytes before its point, and the rest. If the point has been
-  // passed, all are clear.
+  // The rest of each stream's stretch, in two parts: the bytes before its point, and the bytes from the point
+  // on. Once the point has been passed, all the rest is in `clear_`.
   uint32_t clear_[kStreams] = {};
   uint32_t from_point_[kStreams] = {};
   uint64_t state_ = 0;

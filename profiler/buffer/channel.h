@@ -10,26 +10,29 @@
 namespace gyre::buffer {
 
 enum class RecordingState : uint32_t {
-  kStopped,  // only a slow timer ticks, to notice a start
+  kStopped,  // only a slow timer runs, so that each thread notices a start
   kRecording,
-  kEnded,  // no clock at all
+  kEnded,  // no clock runs
 };
 
-// A process takes no samples while the heartbeat is older than this, since the collector may be dead.
+// A process stops sampling while the header's `heartbeat` is older than this, since the collector may be
+// dead.
 constexpr int64_t kLongestAbsence = 30'000'000'000;
 
 // The fixed part of a channel.
 struct ChannelHeader {
-  // Written by the collector. A process sets `state` too, ahead of its own request to start or stop.
+  // Written by the collector. A process also sets `state` itself, when it asks for a start or a stop.
   std::atomic<RecordingState> state;
-  std::atomic<int32_t> doorbell;   // the collector's pid if the process can signal it, to hurry it
-  std::atomic<int64_t> heartbeat;  // when the collector last drained
-  // For a process that waits for an answer: see Patience.
-  std::atomic<uint32_t> advances;  // turns of the collector's main loop in which its work had advanced
-  std::atomic<uint32_t> turns;     // the other turns
+  std::atomic<int32_t> doorbell;   // the collector's pid, if the process can wake it with a signal
+  std::atomic<int64_t> heartbeat;  // when the collector last drained the rings
+  // Signs of life for a process that waits for an answer: see Patience.
+  std::atomic<uint32_t> advances;  // passes of the collector's main loop in which its work advanced
+  std::atomic<uint32_t> turns;     // passes in which it did not
   std::atomic<uint64_t> ledger_consumed;
-  std::atomic<uint32_t> replies[64];  // futex words; a ticket's is at ticket % 64: ticket << 8 | errno
-  // Text for the process's standard error, which the collector could not reach.
+  // Answers to requests, as futex words. Each request has a number, its ticket, and is answered in
+  // replies[ticket % 64] with ticket << 8 | errno.
+  std::atomic<uint32_t> replies[64];
+  // A message that the process is to print, because the collector cannot reach its standard error.
   std::atomic<uint32_t> notice_size;
   char notice[1024];
 
@@ -43,9 +46,9 @@ struct ChannelHeader {
   ModuleTable modules;
 };
 
-// The memory that one process shares with the collector: a sealed memfd that holds the header, the
-// ledger, the ring and the marker store. The process can scribble on any of it, so the collector takes
-// the sizes from its own settings and checks all that it reads.
+// The memory that one process shares with the collector: a sealed memfd that holds the header, the ledger,
+// the main ring and the marker store. The process can corrupt any of it, so the collector takes the sizes
+// from its own settings and checks all that it reads.
 class Channel {
  public:
   static constexpr size_t size_for(size_t ring_bytes) { return kHeaderBytes + kLedgerBytes + 2 * ring_bytes; }

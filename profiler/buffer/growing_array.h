@@ -10,11 +10,11 @@
 
 namespace gyre::buffer {
 
-// Zeroed elements that never move, for any number of threads, none of which waits. They are mapped in chunks
-// that double, so that a limit on address space, or mlockall, meets little more than is in use.
+// A lock-free array of zeroed elements that never move. It is mapped on demand, in chunks that double in
+// size, so that it counts little more than what is in use against RLIMIT_AS or mlockall.
 //
-// It is private memory unless `share` is called. Then it is a range of a sparse file, and grows without a
-// descriptor: each chunk is a longer copy of the first one's mapping.
+// The memory is private unless `share` is called. Then it is a range of a sparse file. The descriptor need
+// not stay open: mremap makes each new chunk as a longer duplicate of the first chunk's mapping.
 template <class T, size_t kCapacity>
 class GrowingArray {
  public:
@@ -28,13 +28,14 @@ class GrowingArray {
     return first != nullptr;
   }
 
-  // Makes an element usable. False if it is past the capacity, or the kernel refuses.
+  // Maps the element's chunk if necessary. False if `index` is past the capacity, or the kernel refuses.
   bool reach(size_t index) {
     return index < kCapacity &&
            (origins_[chunk_of(index)].load(std::memory_order_acquire) != 0 || map_chunk(chunk_of(index)));
   }
 
-  // In a shared array, all the elements before this one lie before it in memory too.
+  // The element must have been reached. In a shared array, all earlier elements precede it contiguously in
+  // the same mapping.
   T& operator[](size_t index) const {
     const uintptr_t origin = origins_[chunk_of(index)].load(std::memory_order_acquire);
     return *reinterpret_cast<T*>(origin + index * sizeof(T));
@@ -69,7 +70,7 @@ class GrowingArray {
     return true;
   }
 
-  std::atomic<uintptr_t> origins_[kChunks] = {};  // where element 0 would be
+  std::atomic<uintptr_t> origins_[kChunks] = {};  // for each chunk, the address that element 0 would have
   bool is_shared_ = false;
 };
 

@@ -10,16 +10,16 @@
 
 namespace gyre::buffer {
 
-// All that a process needs to join a recording. The collector makes it, and it passes down the
-// process tree in an environment variable. So the library never parses a setting.
+// All that a process needs to join a recording. The collector makes it from the settings, so the library need
+// not parse them. Child processes inherit it in an environment variable.
 struct Invitation {
-  static constexpr uint32_t kVersion = 3;  // of everything in this folder
+  static constexpr uint32_t kVersion = 3;  // of all the formats in this folder: see layout.cpp
   static constexpr std::string_view kVariable = "GYRE_COLLECTOR";
   static constexpr std::string_view kNone = "GYRE_COLLECTOR=off";
 
   uint32_t version = kVersion;
   int32_t perf_descriptor = -1;  // the si_fd of a perf clock's signal
-  uint64_t name = 0;             // of the collector's socket, and of each process's memfd
+  uint64_t name = 0;             // a random number that names the collector's socket and each memfd
   std::array<uint64_t, 2> secret = {};
   pid_t collector_pid = 0;
   uid_t collector_uid = 0;
@@ -33,8 +33,9 @@ struct Invitation {
   int64_t interval = 0;
   uint64_t allocation_distance = 0;  // mean bytes between samples; 0 is off, and 1 is every block
   int64_t clock_epoch = 0;           // the collector's clock::epoch()
-  int64_t clock_offset = 0;          // and its clock::namespace_offset()
-  uint64_t output_hash = 0;  // of GYRE_OUTPUT, so that a recording within this one can keep off its file
+  int64_t clock_offset = 0;          // the collector's clock::namespace_offset()
+  // A hash of GYRE_OUTPUT. It lets a recording that is started inside this one avoid overwriting its file.
+  uint64_t output_hash = 0;
 };
 
 // "GYRE_COLLECTOR=" and the invitation in hex.
@@ -46,7 +47,8 @@ bool from_environment(std::string_view value, Invitation& invitation);
 using ChannelName = std::array<char, 22>;
 ChannelName channel_name(uint64_t name);
 
-// In the abstract namespace, which leaves nothing behind and survives chroot.
+// The address of the collector's socket. It is in the abstract namespace, which leaves no file behind and
+// works after chroot.
 struct CollectorAddress {
   explicit CollectorAddress(const ChannelName& name);
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
@@ -55,9 +57,10 @@ struct CollectorAddress {
   socklen_t size;
 };
 
-// A process's one message to the collector. Its memfd comes with it, and its executable if it can be opened.
+// The message with which a process joins a recording. It carries the descriptor of the channel, and that of
+// the executable if it can be opened.
 struct Hello {
-  uint64_t magic = 0x316f6c6c65680000;  // begins with nulls, which no control request does
+  uint64_t magic = 0x316f6c6c65680000;  // it begins with null bytes, unlike any control request
   std::array<uint64_t, 2> secret = {};
   int64_t time = 0;
   int64_t clock_shift = 0;  // the process's clock::shift
@@ -67,15 +70,15 @@ struct Hello {
   uint64_t has_allocations = 0;  // the last descriptor is an AllocationRecord
 };
 
-// A process's message about a library that it has just loaded. The library's file comes with it. These have a
-// socket of their own, which the collector reads when it needs to, and where they cannot crowd out a Hello.
+// The message that carries the descriptor of a library which a process has just loaded. These go to a second
+// socket, so that they cannot fill the queue that a Hello needs.
 struct LibraryOffer {
   static CollectorAddress address(const Invitation& invitation) {
     return CollectorAddress(channel_name(~invitation.name));
   }
 
   std::array<uint64_t, 2> secret = {};
-  uint64_t fingerprint = 0;  // LoadedModule's
+  uint64_t fingerprint = 0;  // the library's LoadedModule::fingerprint
 };
 
 }  // namespace gyre::buffer

@@ -10,10 +10,10 @@
 
 namespace gyre::buffer {
 
-// A thread's open labels, or its open spans, with copies of their text.
+// A stack of a thread's open labels, or of its open spans, with copies of their text.
 //
-// Only its thread changes it. That thread's signal handlers may read it, and push and pop in pairs, at
-// any point. The collector reads a copy while the thread is blocked. Zeroed memory is an empty stack.
+// Only the owning thread changes it. That thread's signal handlers may read it at any moment, and may push
+// and pop in pairs. The collector reads a copy while the thread is blocked. Zeroed memory is an empty stack.
 class LabelStack {
  public:
   static constexpr uint32_t kMaxDepth = 512;
@@ -27,7 +27,7 @@ class LabelStack {
     std::string_view category;
   };
 
-  // What does not fit is counted, so that pops still match their pushes.
+  // A label that does not fit is counted but not stored, so that pops still match their pushes.
   [[gnu::always_inline]] void push(const Label& label) {
     push(label.anchor, label.line, label.name.size(), label.category.size(), [&](char* out) {
       copy(label.name, out);
@@ -35,13 +35,15 @@ class LabelStack {
     });
   }
 
-  // `write(out)` puts the name and the category there, and may go on for up to kSlack bytes.
+  // `write(out)` must copy the name and then the category to `out`. It may write up to kSlack bytes past
+  // their end.
   template <class Write>
   [[gnu::always_inline]] void push(uint64_t anchor, uint32_t line, size_t name_size, size_t category_size,
                                    Write write) {
     const uint32_t depth = depth_.load(std::memory_order_relaxed);
     const bool all_are_stored = depth == ready_.load(std::memory_order_relaxed);
-    // Claim the row first: a handler's push meanwhile finds it unfinished, and stores nothing.
+    // The depth is raised first. A signal handler that pushes meanwhile then sees an unfinished row, and
+    // stores nothing.
     depth_.store(depth + 1, std::memory_order_relaxed);
     if (depth >= kMaxDepth || !all_are_stored) return;
     const uint32_t offset = depth == 0 ? 0 : rows_[depth - 1].end();
@@ -75,7 +77,7 @@ class LabelStack {
     return {row.anchor, row.line, {name, row.name_size}, {name + row.name_size, row.category_size}};
   }
 
-  // The leading bytes, which are enough to tell its size.
+  // A reader in another process needs only this many leading bytes of the object to call `size`.
   static constexpr size_t kHeadBytes = 8;
 
  private:

@@ -13,18 +13,18 @@ enum class EventKind : uint8_t {
   kThreadEnd,
   kJitAdd,  // value: the address; size; text: the name, a null, and the tier
   kJitRetire,
-  // This process or a child of it, whose pid is in `tid`, runs another program. value: 1, or 0 if that has
-  // failed after all; size: a time before the program began. Minus its own pid stands for a child whose pid
-  // it does not know.
+  // The process whose pid is in `tid`, this one or a child, executes a new program. A child whose pid is
+  // unknown is given as minus this process's pid. value: 1, or 0 if the exec has failed; size: a time before
+  // the program began.
   kExec,
-  kSignal,  // value: the number of the start or stop signal that came
+  kSignal,  // the number of the start or stop signal that was received
   kStart,
   kReset,
-  // These are answered in the channel's replies, under the ticket in `value`.
+  // The rest are requests. The collector answers them in ChannelHeader::replies, under the ticket in `value`.
   kStop,
   kDump,      // text: the path
   kExit,      // the first process is about to end: write the file
-  kLeave,     // it is about to run a program without gyre: write the file, and go on
+  kLeave,     // it is about to execute a program without gyre: write the file, but go on recording
   kDropPerf,  // close this thread's perf clock
 };
 
@@ -37,8 +37,8 @@ struct Event {
   std::string_view text = "";
 };
 
-// Rare events that must outlive any lap of the main ring: threads, their names, and requests. It is
-// a ring too, but when it is full it refuses new events and keeps the old.
+// Rare events that the main ring must not overwrite: the starts, names and ends of threads, generated code,
+// and requests. The ledger is a ring too, but when it is full it refuses new events and keeps the old.
 class Ledger {
  public:
   static constexpr size_t kMaxText = 4096;
@@ -49,7 +49,8 @@ class Ledger {
   const RecordRing& ring() const { return ring_; }
 
   bool post(const Event& event) const {
-    // Writers race past this check, so part of the ring is kept free. Requests may use more than the rest.
+    // Several writers can pass this check at once, so part of the ring is kept free. Control events have a
+    // higher limit, so that they get through when the others have filled the ledger.
     const uint64_t limit = ring_.capacity() / 8 * (event.kind >= EventKind::kSignal ? 7 : 6);
     const uint64_t consumed = consumed_->load(std::memory_order_acquire);
     if (ring_.position() - consumed > limit || event.text.size() > kMaxText) return false;

@@ -9,8 +9,8 @@ namespace gyre::buffer {
 
 enum class MarkerKind : uint8_t {
   kInstant,
-  kSpanBegin,  // lets a span that never ends show
-  kSpan,       // whole, written at its end
+  kSpanBegin,  // written when a span begins, so that one which never ends is still shown
+  kSpan,       // a complete span, written when it ends
   kCounter,    // its one field is the value
   kFrame,
   kJitNote,
@@ -33,14 +33,15 @@ struct Marker {
   MarkerKind kind;
   std::string_view name;  // at most kMaxDynamicString bytes
   std::span<const MarkerField> fields = {};
-  int64_t start = 0;   // of a span or a frame; the ring entry has the end
-  uint16_t depth = 0;  // of a span, among its thread's open ones
+  int64_t start = 0;   // of a span or a frame; the record in the main ring has the end time
+  uint16_t depth = 0;  // of a span: how many of its thread's spans enclose it
 };
 
-// The names and fields of markers, in a second ring beside the one whose entries refer to them.
+// Holds the names and fields of markers, in a second ring. The kMarker entries of the main ring refer to them
+// by position.
 //
-// Each is stamped with the main ring's generation and with the store's epoch. It expires when the
-// main ring has lapped it, when the store itself has, or when a reset begins a new epoch.
+// Each marker is stamped with the main ring's generation and with the store's epoch. It expires when either
+// ring has wrapped around past it, or when a reset begins a new epoch.
 class MarkerStore {
  public:
   // Room to read one marker into.
@@ -52,7 +53,7 @@ class MarkerStore {
   MarkerStore() = default;
   MarkerStore(RecordRing store, std::atomic<uint32_t>& epoch) : store_(store), epoch_(&epoch) {}
 
-  // Returns the payload of the kMarker entry.
+  // Stores a marker, and returns its position, which is the payload of its kMarker entry.
   [[gnu::always_inline]] uint64_t add(const Marker& marker, uint64_t generation) const {
     size_t words = 3 + RecordRing::words_for(marker.name.size());
     for (const MarkerField& field : marker.fields) {
@@ -81,7 +82,8 @@ class MarkerStore {
 
   enum class Status { kFound, kExpired, kReset };
 
-  // `generation` is the main ring's now. On success `marker` points into `scratch`.
+  // Reads the marker at the position `reference`. `generation` is the main ring's present one. On success
+  // `marker` points into `scratch`.
   Status find(uint64_t reference, uint64_t generation, Scratch& scratch, Marker& marker) const;
 
   void reset() const { epoch_->fetch_add(1); }

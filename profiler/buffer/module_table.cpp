@@ -27,7 +27,7 @@ uint16_t ModuleTable::add(const LoadedModule& module, std::string_view path) {
 bool ModuleTable::find(uint32_t id, LoadedModule& module, std::string_view& path) const {
   if (id == 0 || id > size()) return false;
   const Row row = rows_[id - 1];
-  std::atomic_signal_fence(std::memory_order_seq_cst);  // check the copy, not the shared row
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // the checks below must use the copy
   if (size_t{row.path_offset} + row.path_size > sizeof paths_ || row.module.end <= row.module.start ||
       row.module.build_id_size > row.module.build_id.size()) {
     return false;

@@ -9,17 +9,17 @@
 
 namespace gyre::buffer {
 
-// Every module that an address has fallen in. Rows are only added, so an id keeps its meaning after
-// the module is unloaded, and however often the ring laps. One writer at a time.
+// The modules that have appeared in a stack, by id. Rows are never removed, so an id keeps its meaning after
+// its module is unloaded. Only one thread may write at a time.
 class ModuleTable {
  public:
   static constexpr uint32_t kMaxRows = 16384;
 
-  // Returns the id of an equal row if there is one, and 0 if the table is full.
+  // Returns the module's id, which is that of an equal row if there is one. Returns 0 if the table is full.
   uint16_t add(const LoadedModule& module, std::string_view path);
 
   uint32_t size() const { return std::min(size_.load(std::memory_order_acquire), kMaxRows); }
-  // False unless `id` names a row that makes sense. `path` points into the table.
+  // False if there is no such row, or it is corrupt. `path` points into the table.
   bool find(uint32_t id, LoadedModule& module, std::string_view& path) const;
 
   void copy_from(const ModuleTable& other);

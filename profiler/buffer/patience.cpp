@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kLongestUsualTurn = clock::kSecond;
 
-// Whether the process's main thread waits for a CPU, or for a page from the disk.
+// Whether the process's main thread is running, or waits for a CPU or for the disk.
 bool is_held_up(pid_t pid) {
   char path[32] = "/proc/";
   std::ranges::copy("/stat", std::to_chars(std::ranges::find(path, '\0'), std::end(path), pid).ptr);
@@ -28,8 +28,8 @@ bool is_held_up(pid_t pid) {
 
 bool Patience::lasts(Sign sign) {
   const int64_t now = clock::now();
-  // Time in which the caller was stopped or frozen is not held against the collector, which may have been
-  // too.
+  // A long gap between two calls means that the caller was stopped or frozen. The collector may have been
+  // too, so that time is not counted.
   const int64_t waited = std::min(now - std::exchange(last_look_, now), 2 * kTimeBetweenLooks);
   silence_ = sign == Sign::kNone ? silence_ + waited : 0;
   stall_ = sign == Sign::kAdvance ? 0 : stall_ + waited;

@@ -20,7 +20,8 @@ class ProfileBuffer {
 
   [[gnu::always_inline]] void add_marker(uint32_t tid, int64_t time, const Marker& marker,
                                          std::span<const ProfileEntry> stack = {}) const {
-    // The loss of a span's beginning loses no marker, so it is not counted.
+    // A span's beginning is not counted as a marker. If it is lost, the record at the span's end still has
+    // the whole span.
     const RecordKind kind = marker.kind == MarkerKind::kSpanBegin ? RecordKind::kOther : RecordKind::kMarker;
     RecordRing::Writer writer = ring_.reserve(tid, kind, 2 + stack.size());
     writer.put({Tag::kMarker, markers_.add(marker, ring_.generation_of(writer.position()))});
@@ -29,8 +30,8 @@ class ProfileBuffer {
     writer.publish();
   }
 
-  // `head` is the ring's position as the reader last saw it. Asking again for each marker would take the
-  // cache line from the writers.
+  // `head` is the ring's position as the reader last saw it. Reading it again for each marker would take its
+  // cache line away from the writers.
   MarkerStore::Status find_marker(ProfileEntry entry, uint64_t head, MarkerStore::Scratch& scratch,
                                   Marker& marker) const {
     return markers_.find(entry.payload(), ring_.generation_of(head), scratch, marker);

@@ -17,13 +17,13 @@ enum class Tag : uint8_t {
   // A stack, from the innermost frame out.
   kLocation,       // a module's id, and the low bits of an address in it
   kLooseLocation,  // an address in no module
-  kCodeLocation,   // a label: the length of its text, which follows
+  kCodeLocation,   // begins a label: the length of its name, which follows
   kDynamicString,  // up to seven bytes of text
-  kLine,           // of the label before it
-  kCategory,       // of the label before it: the length of its text, which follows
+  kLine,           // the source line of the preceding label
+  kCategory,       // the length of the preceding label's category, which follows
   kGap,            // a Gap, where frames are missing
 
-  // Values that ride on a sample.
+  // Values that belong to a sample or a counter record.
   kCpuTime,         // the nanoseconds that the sample stands for
   kResponsiveness,  // nanoseconds since the thread's last heartbeat
   kFrameNumber,
@@ -35,7 +35,7 @@ enum class Tag : uint8_t {
 enum class SampleKind : uint8_t {
   kPerfClock,   // in user mode
   kCpuTimer,    // in user mode, while the thread has no perf clock
-  kSystemCall,  // just after one
+  kSystemCall,  // just after a system call
   kPageFault,
   kNotSampled,  // CPU time that passed while the signal was blocked
 };
@@ -59,7 +59,7 @@ class ProfileEntry {
   constexpr uint64_t payload() const { return word_ & kPayloadMask; }
   bool operator==(const ProfileEntry&) const = default;
 
-  // Module 0 is none.
+  // The entry for a frame at `address`. `module` is 0 for an address in no module.
   static constexpr ProfileEntry location(uint16_t module, uintptr_t address) {
     if (module == 0) return {Tag::kLooseLocation, address};
     return {Tag::kLocation, uint64_t{module} << kAddressBits | (address & kAddressMask)};
@@ -69,7 +69,8 @@ class ProfileEntry {
     return (word_ - module_start) & kAddressMask;
   }
 
-  // The payload wraps after two years, so it is read as the instant nearest to another.
+  // Decodes a kTime entry. Its 56 bits wrap after two years, so the result is the matching time that is
+  // nearest to `other`.
   constexpr int64_t time_near(int64_t other) const {
     constexpr int kSpare = 64 - kPayloadBits;
     return other + (static_cast<int64_t>((word_ - other) << kSpare) >> kSpare);
@@ -82,7 +83,8 @@ class ProfileEntry {
   uint64_t word_;
 };
 
-// A dynamic string is an entry that holds its length, followed by chunks.
+// A dynamic string is text in a record: one entry with its length, followed by kDynamicString entries with
+// its bytes.
 constexpr size_t kMaxDynamicString = 512;
 constexpr size_t kChunkBytes = ProfileEntry::kPayloadBits / 8;
 
@@ -129,7 +131,7 @@ inline ProfileEntry* put_dynamic_string(ProfileEntry* out, Tag tag, std::string_
   return out;
 }
 
-// Reads the string that begins at `next`, and moves `next` past it. A damaged one comes out short.
+// Reads the dynamic string that begins at `next`, and moves `next` past it. A corrupt string is truncated.
 inline std::string_view take_dynamic_string(const ProfileEntry*& next, const ProfileEntry* end,
                                             char (&text)[kMaxDynamicString]) {
   const size_t length = std::min<size_t>(next++->payload(), kMaxDynamicString);

@@ -16,10 +16,10 @@ struct Record {
   std::span<const ProfileEntry> body;  // valid until the next record
 };
 
-// The one reader of a RecordRing. It yields each whole record once, and each thread's in order.
+// The single reader of a RecordRing. It yields each complete record once, and each thread's records in order.
 //
-// It does not wait for a writer either: words that hold no whole record yet are a hole, which it
-// steps over and looks at again on later drains, until the ring has lapped it.
+// It never waits for a writer. A range of words that holds no complete record yet is a "hole". The reader
+// skips it, and tries it again on later drains, until the ring has overwritten it.
 class RecordReader {
  public:
   explicit RecordReader(RecordRing ring) : ring_(ring) {}
@@ -29,10 +29,10 @@ class RecordReader {
     std::array<uint64_t, kRecordKinds> begun{};
     for (size_t kind = 0; kind < kRecordKinds; ++kind)
       begun[kind] = ring_.records_begun(static_cast<RecordKind>(kind));
-    // Taken before the holes are tried: a record below this head cannot overtake one of its thread's in a
-    // hole.
+    // The head is read before the holes are retried. If a thread has a record below this head, its earlier
+    // records are complete by now, so they are read first.
     const uint64_t head = ring_.position();
-    if (head < position_) position_ = head;  // scribbled over
+    if (head < position_) position_ = head;  // the process has corrupted the head
     const uint64_t oldest = head - std::min(head, ring_.capacity());
 
     const std::array<Range, kMaxHoles> holes = holes_;
@@ -42,7 +42,7 @@ class RecordReader {
     count_losses(begun);
   }
 
-  // For when every writer is gone: what is still unfinished is lost.
+  // Counts the unfinished records as lost. Call it when no writer is left.
   void give_up_on_holes() {
     hole_count_ = 0;
     drain([](const Record&) {});
@@ -68,7 +68,8 @@ class RecordReader {
       RecordHeader header{};
       if (!ring_.read(next, header, body) || header.words > range.end - next) {
         const uint64_t failed = std::exchange(next, step_past(next));
-        // Whole records may have been leapt over, and to read them later would be out of order.
+        // After a long skip, the skipped range is not kept as a hole. It may hold complete records, and
+        // reading them later would break their order.
         if (next > failed + 1) unread = next;
         continue;
       }
@@ -80,7 +81,8 @@ class RecordReader {
     keep_hole({unread, range.end}, oldest);
   }
 
-  // A reader that the writers have overtaken would only chase them, word by word, and slow them down.
+  // Where to look next after a position that holds no record. If the writers have lapped the reader, it skips
+  // well ahead. Otherwise it would chase them word by word, and slow them down by sharing their cache lines.
   uint64_t step_past(uint64_t position) const {
     if (position % kWordsBetweenLooks != 0) return position + 1;
     const uint64_t head = ring_.position();
@@ -96,7 +98,7 @@ class RecordReader {
     holes_[hole_count_++] = hole;
   }
 
-  // What was begun and not read is lost, unless it may still turn up in a hole.
+  // A record that was begun and has not been read is lost, unless the holes have room for it.
   void count_losses(const std::array<uint64_t, kRecordKinds>& begun) {
     constexpr uint64_t kSmallestRecord = RecordRing::kOverhead + 1;
     uint64_t pending = 0;

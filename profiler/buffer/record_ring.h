@@ -32,7 +32,8 @@ struct RecordHeader {
   }
 };
 
-// A hash of a record's words and of its position since the ring began.
+// A record's checksum. It covers the record's words and its position since the ring began, so a record from
+// an earlier lap does not match.
 class Seal {
  public:
   explicit Seal(uint64_t position) : hash_((position + 1) * kMultiplier) {}
@@ -56,12 +57,12 @@ struct alignas(64) RingHead {
 
 // A ring of words in shared memory, with many writers and one reader (RecordReader).
 //
-// A writer, in any thread or signal handler, reserves a whole record with one atomic add, fills it,
-// and publishes it with a release store of its first word. It never waits: a full ring overwrites
-// its oldest records. position / capacity is the generation.
+// A writer, in any thread or signal handler, reserves a whole record with one atomic add, fills it, and
+// publishes it with a release store of its first word. It never waits: a full ring overwrites its oldest
+// records. The number of laps so far, position / capacity, is the ring's generation.
 //
-// A writer may stall for a lap and then write over a newer record, or die halfway, and the process
-// may scribble anywhere. So a record counts only if its seal matches its words and its position.
+// A writer may stall for a whole lap and then write over a newer record, or die halfway, and the process may
+// corrupt any word. So a record is valid only if its seal matches its words and its position.
 class RecordRing {
  public:
   // Fills one reserved record. Exactly the reserved number of words must be put.
@@ -129,7 +130,8 @@ class RecordRing {
     const uint64_t start = head_->position.fetch_add(words, std::memory_order_release);
     if (kind != RecordKind::kOther)
       head_->records[static_cast<size_t>(kind)].fetch_add(1, std::memory_order_release);
-    // The next atomic add waits for this record's stores, so have the lines ahead ready.
+    // The next atomic add must wait for this record's stores to finish, so the cache lines ahead are
+    // prefetched.
     __builtin_prefetch(&words_[(start + kLookahead) & mask_], 1);
     __builtin_prefetch(&words_[(start + kLookahead + kWordsInLine) & mask_], 1);
     return {*this, start, RecordHeader{tid, words, kind}.entry()};
@@ -137,8 +139,8 @@ class RecordRing {
 
   void write(uint32_t tid, RecordKind kind, std::span<const ProfileEntry> body) const {
     Writer writer = reserve(tid, kind, body.size());
-    // A fault on reading maps all the pages nearby that the reader has made ready, and one on writing just
-    // one.
+    // Reading the record's last word first saves page faults. A read fault also maps the nearby pages that
+    // the collector has allocated, while a write fault maps only one.
     at(writer.position() + body.size() + 1);
     for (const ProfileEntry entry : body) writer.put(entry);
     writer.publish();

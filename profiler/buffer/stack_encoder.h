@@ -9,8 +9,8 @@
 
 namespace gyre::buffer {
 
-// Turns a walk's frames into entries, with the thread's labels in their places among them.
-// A stack of more than kMaxFrames keeps both its ends, with a gap between.
+// Turns the frames of a stack walk into entries, and inserts the thread's labels between them by stack
+// pointer. A stack of more than kMaxFrames keeps its innermost and outermost frames, with a gap between.
 class StackEncoder {
  public:
   static constexpr size_t kMaxFrames = 3072;
@@ -24,7 +24,8 @@ class StackEncoder {
   }
 
   [[gnu::always_inline]] void operator()(const StackFrame& frame) {
-    // A label lies between the frame that pushed it and the first one below that frame's stack pointer.
+    // A label records the stack pointer of the function that pushed it. The first frame above that is this
+    // function's caller, so the label belongs to the frame that was written last.
     if (frame.sp > label_sp_) [[unlikely]]
       put_labels_of_last_frame(frame.sp);
     const ProfileEntry entry = ProfileEntry::location(frame.module, frame.address);
@@ -38,7 +39,7 @@ class StackEncoder {
   std::span<const ProfileEntry> finish(bool reached_outermost) {
     if (outer_ != nullptr) std::rotate(outer_, outer_ + outer_next_, next_);
     if (!reached_outermost) *next_++ = {Tag::kGap, Gap::kUnwindingFailed};
-    // What is left was pushed by the last frame, or by one that the walk did not reach.
+    // The remaining labels were pushed by the last frame, or by one that the walk did not reach.
     while (labels_left_ > 0) next_ = put_label(next_);
     return {start_, next_};
   }
@@ -54,7 +55,7 @@ class StackEncoder {
   ProfileEntry* put_label(ProfileEntry* out) {
     const LabelStack::Label label = (*labels_)[labels_left_ - 1];
     set_labels_left(labels_left_ - 1);
-    // Only a copy read from another process can be damaged enough to need this.
+    // Only a corrupt LabelStack, copied from another process, can exceed this limit.
     const size_t size =
         1 + dynamic_string_entries(label.name.size()) + dynamic_string_entries(label.category.size());
     if ((label_entries_ += size) > kMaxLabelEntries) return out;
@@ -63,7 +64,8 @@ class StackEncoder {
     return label.category.empty() ? out : put_dynamic_string(out, Tag::kCategory, label.category);
   }
 
-  // The frame written last ends at `caller_sp`. Its labels go before it.
+  // Inserts the labels that the last frame has pushed before that frame's entry. They are the ones below
+  // `caller_sp`.
   void put_labels_of_last_frame(uintptr_t caller_sp) {
     if (frames_ == 0) return;
     if (outer_ != nullptr) {
@@ -75,7 +77,7 @@ class StackEncoder {
     *next_++ = pusher;
   }
 
-  // Past the limit, the outer frames go round in a window after the gap.
+  // Past kMaxFrames, the entries after the gap are a circular buffer, which keeps the outermost frames.
   void keep_outer_end(ProfileEntry entry) {
     if (outer_ == nullptr) {
       ProfileEntry* gap = next_ - kOuterFrames;

@@ -13,15 +13,17 @@ namespace {
 using buffer::AllocationHeader;
 using buffer::AllocationRecord;
 
-// Trackers and records are never unmapped, so a thread that still holds an old one comes to no harm.
+// Trackers and records are never unmapped, so a thread can safely go on using one that has been replaced.
 Tracker* tracker = nullptr;
 AllocationRecord* record_in_use = nullptr;
 
-// In a page that the child of a fork finds zeroed. A child made by the bare system call runs no handler,
-// and must not write to its parent's record.
+// A pointer to `tracker`, kept in a page that the kernel zeroes in the child of a fork. A child of the raw
+// fork system call runs no fork handler, and this keeps it from writing to its parent's record.
 std::atomic<Tracker*>* tracker_of_this_process = nullptr;
 
-void let_go_of(const AllocationRecord* record) {
+// Replaces the record's shared mappings with private ones, so that a thread which still writes there does no
+// harm.
+void release_record(const AllocationRecord* record) {
   if (record == nullptr) return;
   record->for_each_mapping([](char* start, size_t size) {
     sys::map(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE);
@@ -42,7 +44,7 @@ bool make_tracker(AllocationRecord& record) {
   return tracker != nullptr;
 }
 
-// Leaves `tracker` null if nothing can be recorded, and says why in the record.
+// Leaves `tracker` null if allocations cannot be recorded, and puts the reason in the record's header.
 Reach set_up_tracker(AllocationRecord& record, bool is_late) {
   AllocationHeader& header = record.header();
   const Reach reach = bind_allocator();
@@ -51,7 +53,8 @@ Reach set_up_tracker(AllocationRecord& record, bool is_late) {
   } else if (!make_tracker(record)) {
     header.ran_out_of_room = true;
   } else {
-    // An allocator that is ahead of gyre has given out blocks that gyre never saw.
+    // An allocator that precedes gyre in the loader's search order has already returned blocks that gyre
+    // never saw.
     header.coverage =
         is_late || reach == Reach::kRebound ? AllocationHeader::kFromAttach : AllocationHeader::kFromStart;
   }
@@ -61,11 +64,12 @@ Reach set_up_tracker(AllocationRecord& record, bool is_late) {
 }  // namespace
 
 Tracker* current_tracker() {
-  // This thread may stall here while another recording begins, and must not turn that one off.
+  // The mode is read first. If this thread is preempted here while a new recording begins, the exchange below
+  // fails, and the new recording stays on.
   Mode mode = rebound_route.mode.load(std::memory_order_acquire);
   if (recording_state() != buffer::RecordingState::kEnded)
     return tracker_of_this_process->load(std::memory_order_acquire);
-  // The connection also closes for a moment when it is replaced.
+  // A closed connection is no reason to turn sampling off: it also closes briefly while it is being replaced.
   if (connection.open && rebound_route.mode.compare_exchange_strong(mode, Mode::kOff))
     exported_route.mode.compare_exchange_strong(mode, Mode::kOff);
   return nullptr;
@@ -76,12 +80,12 @@ void begin() {
   turn_off();
   const bool is_late = !is_early.exchange(false) || is_behind_libc();
   tracker = nullptr;
-  let_go_of(std::exchange(record_in_use, connection.allocations()));
+  release_record(std::exchange(record_in_use, connection.allocations()));
   const Reach reach = record_in_use == nullptr ? Reach::kNone : set_up_tracker(*record_in_use, is_late);
   replay_early_calls(reach == Reach::kExported ? tracker : nullptr);
   if (tracker == nullptr) return;
   *tracker_of_this_process = tracker;
-  static uint32_t serial = 1;  // the early calls had the first
+  static uint32_t serial = 1;  // serial 1 is that of the calls before start-up
   const Mode mode = mode_of(++serial, tracker->distance() == buffer::kEveryBlock);
   rebound_route.mode = mode;
   if (reach == Reach::kExported) exported_route.mode = mode;
@@ -105,7 +109,7 @@ void after_fork() {
     tracker = nullptr;
     turn_off();
   }
-  let_go_of(std::exchange(record_in_use, record));
+  release_record(std::exchange(record_in_use, record));
 }
 
 }  // namespace gyre::agent::allocations

@@ -3,11 +3,13 @@
 // Allocation sampling, as the rest of the library sees it. docs/memory.md has the whole picture.
 namespace gyre::agent::allocations {
 
-// Call once the process has joined a recording.
+// Starts sampling, if the recording asks for it. Call once the process has joined a recording.
 void begin();
-// Call at the end of the library's start, whether it has joined one or not.
+// Ends the phase that early_calls.h describes. Call at the end of the library's start-up, whether or not the
+// process has joined a recording.
 void end_early_calls();
-// Call in the child of a fork, once it is connected or disconnected.
+// Moves the live blocks to the child's own record. Call in the child of a fork, after it has connected to the
+// collector or failed to.
 void after_fork();
 
 }  // namespace gyre::agent::allocations

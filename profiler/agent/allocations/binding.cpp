@@ -17,7 +17,8 @@ constexpr size_t kLibcFree = index_of("__libc_free");
 bool is_gyre(const LoadedImage& image) { return image.dynamic_section() == _DYNAMIC; }
 bool is_libc(const LoadedImage& image) { return image.find("gnu_get_libc_version") != nullptr; }
 
-// glibc's debugging allocator has no default versions. So dlsym passes over it, but a program's calls do not.
+// Also finds a symbol that has no default version, as those of glibc's debugging allocator have none. dlsym
+// skips such a symbol, but the program's calls are bound to it.
 void* definition_in(const LoadedImage& image, const char* name) {
   if (void* usual = image.find(name)) return usual;
   for (const Elf64_Sym& symbol : image.symbols_hashed_like(name)) {
@@ -28,8 +29,10 @@ void* definition_in(const LoadedImage& image, const char* name) {
   return nullptr;
 }
 
-// Finds the first `count` functions, in the modules as far as libc. An allocator is one that defines malloc.
-// Anyone else's operator new, such as libstdc++'s, gets its memory from there.
+// Finds the definitions of the first `count` entries of kFunctions, in the modules up to and including libc.
+//
+// Only the functions of an allocator, which is a module that defines malloc, are rebound. Another module's
+// operator new, such as libstdc++'s, calls malloc, and is seen there.
 class Search {
  public:
   explicit Search(size_t count) : count_(count) {
@@ -38,7 +41,8 @@ class Search {
 
   Reach reach() const { return reach_.value_or(Reach::kNone); }
 
-  // Slots change one at a time, and a block must not be sampled before its free can be seen.
+  // The functions that free are rebound first. GOT slots change one at a time, and a block that was sampled
+  // before its free could be seen would look like a leak.
   void bind() const {
     for (const bool frees : {true, false}) {
       Rebinding rebindings[kFunctionCount + 1];
@@ -47,21 +51,24 @@ class Search {
         if (found_[function].is_rebound && (kFunctions[function].shape >= Shape::kRealloc) == frees)
           rebindings[count++] = route(function);
       }
-      // To see a free twice does no harm.
+      // libc's own free is wrapped too, where another allocator hides it. A free that passes two wrappers is
+      // harmless.
       if (frees && found_[kLibcFree].is_rebound && found_[kLibcFree].address != found_[kFree].address) {
         rebindings[count] = route(kLibcFree);
         rebindings[count++].name = "free";
       }
       if (count > 0) rebind({rebindings, count});
     }
-    // An allocator whose calloc calls malloc would have each block counted twice.
+    // The allocator's calls to itself skip the wrappers. Otherwise a calloc that calls malloc would have its
+    // block counted twice.
     for (size_t function = 0; function < kFunctionCount; ++function) {
       if (found_[function].may_be_called_within && kFunctions[function].shape != Shape::kFree)
         bind_within_own_module(kFunctions[function].name, found_[function].address);
     }
   }
 
-  // Only where `bind` would undo it.
+  // Binds callers straight to the allocator, but only for the functions that `bind` can later rebind to a
+  // wrapper.
   void bypass() const {
     Rebinding rebindings[kExported];
     size_t count = 0;
@@ -75,8 +82,8 @@ class Search {
 
  private:
   struct Definition {
-    void* address = nullptr;   // the first, gyre's aside
-    void* exported = nullptr;  // gyre's, if that comes before it
+    void* address = nullptr;   // the first definition that is not gyre's
+    void* exported = nullptr;  // gyre's definition, if it precedes `address`
     bool is_rebound = false;
     bool may_be_called_within = false;
   };
@@ -85,7 +92,8 @@ class Search {
     const Definition& found = found_[function];
     const Call wrapper = rebound_wrapper(function);
     rebound_route.targets[function] = reinterpret_cast<Call>(found.address);
-    // The exported route is off then, but what the library ahead leaves undefined still comes by it.
+    // When an allocator precedes gyre, the exported wrappers do not sample. But the functions that this
+    // allocator lacks still reach them, so they forward to the rebound wrapper, which does.
     if (reach_ == Reach::kRebound && found.exported != nullptr) exported_route.targets[function] = wrapper;
     return {kFunctions[function].name, found.address, reinterpret_cast<void*>(wrapper)};
   }
@@ -116,8 +124,9 @@ class Search {
   Definition found_[kFunctionCount];
 };
 
-// Not by dl_iterate_phdr: a sanitizer that replaces it allocates before it can pass the call on. The modules
-// as far as libc are those of the start, so their list needs no lock.
+// The first definition of `name` in the modules after gyre, up to libc. This avoids dl_iterate_phdr, because
+// sanitizers replace that with a version that allocates. These modules were loaded at start-up and cannot be
+// unloaded, so walking their list needs no lock.
 void* next_after_gyre(const char* name) {
   dl_find_object object;
   if (_dl_find_object(_DYNAMIC, &object) != 0) return nullptr;

@@ -2,20 +2,22 @@
 
 namespace gyre::agent::allocations {
 
+// How gyre's wrappers can get between the program and its allocator.
 enum class Reach {
-  kExported,  // malloc is gyre's
-  kRebound,   // the allocator is ahead of gyre
-  kNone,      // it is in the executable, whose own calls go through no table
+  kExported,  // gyre's exported malloc is the first in the loader's search order
+  kRebound,   // the allocator comes before gyre, so its callers have to be rebound
+  kNone,      // the allocator is in the executable, which calls it directly
 };
 
-// Binds the allocator's functions to gyre, also for modules that look past its exported ones, as those that
-// are opened with RTLD_DEEPBIND do. Only the first call does anything. It takes the loader's lock.
+// Rebinds the allocator's functions to gyre's wrappers. That also covers modules which skip gyre's exports,
+// such as those opened with RTLD_DEEPBIND. Only the first call does anything. It takes the loader's lock.
 Reach bind_allocator();
 
-// Fills in the targets of `exported_route`.
+// Finds the functions that gyre's exported wrappers forward to, and stores them in `exported_route`.
 void find_exported_targets();
 
-// Lets the modules that are loaded now call the allocator directly, until `bind_allocator` is called.
+// Saves the wrappers' cost when allocations are not sampled: the modules that are loaded now call the
+// allocator directly, until `bind_allocator` is called.
 void bypass_wrappers();
 
 }  // namespace gyre::agent::allocations

@@ -4,7 +4,8 @@
 
 namespace gyre::agent::allocations {
 
-// The stack of a call to the allocator, in a buffer that is not on the thread's stack.
+// Captures the call stack of a call to the allocator. The entries go to a buffer in a ThreadState, because
+// the thread's own stack may be too small for them.
 class CallStack {
  public:
   // `frame` is the wrapper's __builtin_frame_address(0).
@@ -13,13 +14,13 @@ class CallStack {
   CallStack& operator=(const CallStack&) = delete;
   ~CallStack();
 
-  // Empty if no buffer could be had.
+  // Empty if there was no memory for a buffer.
   std::span<const buffer::ProfileEntry> entries() const { return entries_; }
   uint32_t tid() const { return tid_; }
 
  private:
   ThreadState* buffer_owner_;
-  bool is_borrowed_;
+  bool is_spare_;
   uint32_t tid_;
   std::span<const buffer::ProfileEntry> entries_;
 };

@@ -19,17 +19,18 @@ using buffer::Invitation;
 using buffer::ProfileEntry;
 using buffer::Tag;
 
-constexpr uint64_t kFreed = UINT64_MAX;  // as a size
+constexpr uint64_t kFreed = UINT64_MAX;  // the size that marks a call as a free
 constexpr size_t kMaxFrames = 256;
 
-// The words of a call. Its frames follow.
+// The layout of one call in the log. The frames of its stack follow these words.
 enum Field : uint8_t { kAddress, kSize, kDistanceAndFrames, kFixedWords };
 
-// There is one thread yet, since making another starts gyre.
+// The log needs no lock. The process has only one thread so far, since creating a second starts gyre.
 constinit buffer::GrowingArray<uint64_t, size_t{1} << 26> words;
 size_t words_used = 0;
 bool is_full = false;
-// The calls whose blocks are live and in the address filter. None is, once every call is to be noted.
+// The logged allocations that are still live, and are counted in `address_filter`. It is not used when every
+// call is logged.
 constinit HashIndex calls_by_address;
 
 size_t frames_of(size_t call) { return words[call + kDistanceAndFrames] & UINT16_MAX; }
@@ -46,7 +47,7 @@ bool note(uintptr_t address, uint64_t size, uint64_t distance, Tracker::Stack st
   return true;
 }
 
-// Returns whether it was there.
+// Returns whether the address was that of a live, logged block.
 bool drop_from_filter(uintptr_t address) {
   HashIndex::Slot* slot =
       calls_by_address.find(address, [&](uint32_t call) { return words[call + kAddress] == address; });
@@ -56,7 +57,8 @@ bool drop_from_filter(uintptr_t address) {
   return true;
 }
 
-// Modules get their ids from the channel, so the frames were noted as bare addresses.
+// Adds module ids to a logged stack. The ids come from the channel, which did not exist when the stack was
+// captured.
 Tracker::Stack place_frames(size_t call) {
   static ProfileEntry stack[kMaxFrames];
   for (size_t i = 0; i < frames_of(call); ++i) {
@@ -71,13 +73,14 @@ void replay(size_t call, Tracker& tracker, buffer::ByteSampler& sampler) {
   if (size == kFreed) {
     if (const auto row = tracker.take(words[call + kAddress])) tracker.retire(*row, nullptr);
   } else if (distance_of(call) != tracker.distance() && distance_of(call) != buffer::kEveryBlock) {
-    tracker.header().ran_out_of_room = true;  // a constructor has changed the setting
+    tracker.header().ran_out_of_room = true;  // a constructor has changed GYRE_ALLOC meanwhile
   } else if (distance_of(call) == tracker.distance() || sampler.picks(size, tracker.distance())) {
     tracker.add(words[call + kAddress], size, place_frames(call), connection.pid);
   }
 }
 
-// The collector is the judge of the setting. This knows its usual forms.
+// Parses the common forms of GYRE_ALLOC, and gives kEveryBlock for any other. The collector does the real
+// parsing.
 uint64_t distance_in(std::string_view setting) {
   if (setting.empty() || setting == "off") return 0;
   if (setting == "on") return buffer::kUsualDistance;
@@ -104,20 +107,20 @@ uint64_t distance_in_environment() {
 }  // namespace
 
 uint64_t early_distance() {
-  if (environ == nullptr) return buffer::kEveryBlock;  // libc has not started
+  if (environ == nullptr) return buffer::kEveryBlock;  // libc is not initialised yet
   static std::optional<uint64_t> distance;
   if (!distance) distance = distance_in_environment();
   return *distance;
 }
 
 void prepare_for_early_stacks() {
-  static bool has_tried = false;  // loading may allocate
+  static bool has_tried = false;  // loading may allocate, and so call this again
   if (environ != nullptr && !std::exchange(has_tried, true)) load_libunwind();
 }
 
 void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, const void* frame) {
   std::optional<CallStack> stack;
-  if (environ != nullptr) stack.emplace(frame);  // the unwinder is set up with libc's help
+  if (environ != nullptr) stack.emplace(frame);  // unwinding needs libc to be initialised
   const size_t call = words_used;
   const Tracker::Stack frames = stack ? stack->entries() : Tracker::Stack();
   if (!note(address, size, distance, frames.first(std::min(frames.size(), kMaxFrames))) || notes_every_call())
@@ -132,8 +135,8 @@ void note_early_free(uintptr_t address) {
 
 void replay_early_calls(Tracker* tracker) {
   if (words_used == 0 && !is_full) return;
-  forget_unwind_rules();  // the unwinder has met modules when they could get no id
-  // With frees missing, blocks would pass for leaks.
+  forget_unwind_rules();  // the rules that were cached before the channel existed have no module ids
+  // A full log may lack frees, so its blocks would look like leaks. It is dropped, and the loss is reported.
   if (tracker != nullptr && is_full) tracker->header().ran_out_of_room = true;
   buffer::ByteSampler sampler(clock::now());
   for (size_t call = 0; call < words_used; call += kFixedWords + frames_of(call)) {

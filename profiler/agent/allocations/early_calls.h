@@ -3,20 +3,23 @@
 #include "profiler/agent/allocations/tracker.h"
 
 // The constructors of the program's libraries run before gyre's, when no setting has been read and there is
-// no collector. The blocks that they allocate and free are noted here, and recorded afterwards.
+// no collector. Their calls to the allocator, the "early calls", are logged here in private memory, and
+// replayed into the Tracker once gyre has started.
 namespace gyre::agent::allocations {
 
-// The distance that the environment asks for, or 0 for no sampling. If it cannot be told, kEveryBlock.
+// The sampling distance that the environment asks for, or 0 for no sampling. If that cannot be determined
+// yet, it is kEveryBlock, and the replay does the sampling.
 uint64_t early_distance();
 
-// Loads the unwinder at the first call, and not at whichever one chance picks.
+// Loads libunwind. It is called at the first allocation, so that the moment of loading does not depend on
+// which block happens to be sampled.
 void prepare_for_early_stacks();
 
-// For a block that was picked at `distance`.
+// Logs a block that was sampled at the mean distance `distance`. `frame` is the wrapper's frame address.
 void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, const void* frame);
 void note_early_free(uintptr_t address);
 
-// Gives them to `tracker`, unless it is null, and forgets them.
+// Replays the logged calls into `tracker`, unless it is null, and clears the log.
 void replay_early_calls(Tracker* tracker);
 
 }  // namespace gyre::agent::allocations

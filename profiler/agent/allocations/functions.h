@@ -5,13 +5,16 @@
 #include <iterator>
 #include <string_view>
 
-// The allocator's functions, and the two ways in which their calls come to gyre.
+// The table of allocator functions that gyre wraps. A call reaches a wrapper by one of two routes: through a
+// symbol that libgyre.so exports, or through a GOT slot that gyre has rebound.
 namespace gyre::agent::allocations {
 
-// Every argument and result is a word, and none has more than three arguments.
+// One signature fits all these functions: they take at most three arguments, and each argument and result
+// fits a word.
 using Word = uintptr_t;
 using Call = Word (*)(Word, Word, Word);
 
+// Which arguments give a function's size. The shapes from kRealloc on free their first argument.
 enum class Shape : uint8_t {
   kSizeFirst,
   kSizeSecond,
@@ -27,8 +30,8 @@ struct Function {
   Shape shape;
 };
 
-// libgyre.so defines the first kExported of these. The others it must not define: whose operator new a
-// module gets depends on how it was loaded, and libc's reallocarray calls whichever realloc is in force.
+// libgyre.so exports the first kExported of these, and must not export the others. Which operator new a
+// module gets depends on how it was loaded, and libc's reallocarray calls whichever realloc is bound.
 constexpr size_t kExported = 9;
 constexpr Function kFunctions[] = {
     {"malloc", Shape::kSizeFirst},
@@ -122,7 +125,7 @@ constexpr Function kFunctions[] = {
     {"mi_free_aligned", Shape::kFree},
     {"mi_free_size_aligned", Shape::kFree},
     {"mi_cfree", Shape::kFree},
-    // Always libc's free, also where another allocator hides that.
+    // This name always means libc's free, even where another allocator hides `free`.
     {"__libc_free", Shape::kFree},
 };
 constexpr size_t kFunctionCount = std::size(kFunctions);
@@ -133,7 +136,8 @@ constexpr size_t index_of(std::string_view name) {
   return index;
 }
 
-// Each start of sampling has a mode of its own, so a thread can tell that what it knows is of an earlier one.
+// The state of a route. Each start of sampling makes a new value with `mode_of`, so a thread can tell that
+// its ByteSampler was seeded for an earlier recording.
 enum class Mode : uint32_t { kOff, kBeforeFirstCall };
 
 constexpr Mode mode_of(uint32_t serial, bool takes_every_call) {
@@ -146,8 +150,8 @@ struct Route {
   std::atomic<Call> targets[kFunctionCount];  // what the wrappers forward to
 };
 
-// The functions that libgyre.so defines, and those that are bound to it at run time. They are apart since
-// a library ahead of gyre may be the target of the one, and pass its calls on to the other.
+// The two routes have separate targets. Otherwise a library that precedes gyre, and forwards its calls to
+// gyre's exports, would be called again from there without end.
 extern constinit Route exported_route;
 extern constinit Route rebound_route;
 

@@ -10,21 +10,23 @@
 
 namespace gyre::agent::allocations {
 
-// Row numbers by key, for any number of threads and signal handlers, none of which waits.
+// A lock-free hash table from keys to row numbers, for any number of threads and signal handlers.
 //
-// Nothing is ever rehashed. A key has one bucket in each of a series of tables, each four times the last,
-// and lies in the first that had room. A search ends at a bucket that has never been full.
+// It grows without rehashing. It is a series of tables, each four times as large as the last. A key has one
+// bucket in each table, and is stored in the first of them that has room. A search ends at the first bucket
+// that has never overflowed.
 class HashIndex {
  public:
-  // A part of the key, and the row plus one. Storing 0 removes it.
+  // Holds 32 bits of the key, and the row number plus one. Storing 0 removes the entry.
   using Slot = std::atomic<uint64_t>;
 
-  // The first table is 64 KiB, times four for each level that is left out.
+  // The table of level 0 has 64 KiB. A higher `first_level` skips the small tables.
   constexpr explicit HashIndex(int first_level = 0) : first_level_(first_level) {}
 
   static uint32_t row_of(const Slot& slot) { return slot.load(std::memory_order_relaxed) - 1; }
 
-  // The slot of the row for which `has_key(row)`, or null.
+  // The slot of the row for which `has_key(row)` is true, or null. A slot holds only part of a key, so the
+  // caller compares the whole.
   template <class HasKey>
   Slot* find(uint64_t key, HasKey has_key) const {
     for (int level = first_level_; level < kLevels; ++level) {
@@ -59,7 +61,8 @@ class HashIndex {
  private:
   struct Bucket {
     Slot slots[7];
-    std::atomic<uint8_t> slots_used;  // ever
+    // The most slots that have ever been in use. A search looks at no others.
+    std::atomic<uint8_t> slots_used;
     std::atomic<bool> has_overflowed;
 
     bool put(uint64_t word) {
@@ -80,9 +83,9 @@ class HashIndex {
   static constexpr int kLevels = 9;
 
   static size_t buckets_in(int level) { return size_t{1024} << 2 * level; }
-  // Never 0, and a slot never looks like a pointer to a heap snapshot.
+  // The top bit is set, so that a used slot is never 0, and a heap snapshot never takes one for a pointer.
   static uint32_t tag_of(uint64_t key) { return static_cast<uint32_t>(key >> 3 ^ key >> 34) | 1U << 31; }
-  // Addresses in one page get neighbouring buckets, which spares the caches.
+  // Addresses in the same page get neighbouring buckets, which saves cache misses.
   static size_t place_of(uint64_t key, int level) {
     return (((key >> 12) * 0x9e3779b97f4a7c15 >> 36) + (key >> 5)) & (buckets_in(level) - 1);
   }

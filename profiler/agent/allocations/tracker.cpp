@@ -19,7 +19,7 @@ using buffer::Tally;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// Returns whether it changed.
+// An atomic maximum. Returns whether `number` changed.
 template <class Number>
 bool raise(std::atomic<Number>& number, Number value) {
   for (Number old = number.load(kRelaxed); old < value;) {
@@ -28,10 +28,11 @@ bool raise(std::atomic<Number>& number, Number value) {
   return false;
 }
 
-constexpr size_t kWhole = SIZE_MAX;  // as a number of frames
+constexpr size_t kWhole = SIZE_MAX;  // a frame limit that keeps the whole stack
 constexpr size_t kShortLengths[] = {256, 16, 6, 2};
 
-// Visits the whole stack, or only so many of its innermost frames and none of its labels.
+// Visits the whole stack if `most_frames` is kWhole. Otherwise it visits that many innermost frames, and no
+// labels.
 template <class Visit>
 void for_each_entry(Tracker::Stack stack, size_t most_frames, Visit visit) {
   size_t frames = 0;
@@ -50,7 +51,8 @@ uint64_t hash_of(Tracker::Stack stack, size_t most_frames) {
   return hash.entry().payload();
 }
 
-// A true reading would be a sixth of the cost of a block. All times here are by this, so that they compare.
+// Reading the real clock would be a sixth of the cost of recording a block, so this uses the BurstClock. That
+// lags slightly, so the times of blocks and of peaks, which are compared, must all come from here.
 int64_t time_of_call() { return this_thread != nullptr ? this_thread->burst_clock.now() : clock::now(); }
 
 uint64_t with_top(uint64_t vacancies, uint32_t top) { return ((vacancies >> 32) + 1) << 32 | top; }
@@ -82,7 +84,7 @@ void Tracker::use(AllocationRecord& record) {
   }
 }
 
-// A site never changes its stack, so the parent's can be read while it runs.
+// A site's stack never changes, so the child can copy the parent's sites while the parent runs.
 void Tracker::copy_sites(AllocationRecord& from) {
   for (uint32_t site = 1; site < sites_used_ && from.sites.reach(site) && record_->sites.reach(site);
        ++site) {
@@ -99,12 +101,13 @@ void Tracker::copy_sites(AllocationRecord& from) {
   }
 }
 
-// Sites are never given back. As their room runs out, new ones have less detail, and so more are alike.
+// How many frames a new site may have. Sites are never freed, so as their room runs out, new stacks are cut
+// shorter, and more of them share a site.
 size_t Tracker::frames_allowed() const {
   constexpr size_t kBytesOfSite = sizeof(SiteRow) + 4 * sizeof(HashIndex::Slot);
   const size_t used =
       entries_used_.load(kRelaxed) * sizeof(ProfileEntry) + sites_used_.load(kRelaxed) * kBytesOfSite;
-  // Half of it is for whole stacks, and an equal part for each length.
+  // Half of the room is for whole stacks. The other half is divided equally among kShortLengths.
   constexpr size_t kLengths = std::size(kShortLengths);
   const size_t part = used / (AllocationRecord::room_for_stacks(distance_) / (2 * kLengths));
   return part < kLengths ? kWhole : part < 2 * kLengths ? kShortLengths[part - kLengths] : 0;
@@ -121,7 +124,7 @@ uint32_t Tracker::intern(Stack stack) {
   const size_t allowed = frames_allowed();
   if (allowed == kWhole) return add_site(stack, kWhole);
   header().has_shortened_stacks.store(true, kRelaxed);
-  // A stack keeps the site that it has had.
+  // A stack that was stored earlier at a greater length keeps that site.
   for (const size_t frames : kShortLengths) {
     if (const auto site = find_site(hash_of(stack, frames))) return *site;
     if (frames == allowed) return add_site(stack, frames);
@@ -129,7 +132,7 @@ uint32_t Tracker::intern(Stack stack) {
   return 0;
 }
 
-// Two threads may add the same stack at once, which does no harm.
+// Two threads may add the same stack at once. The duplicate site is harmless.
 uint32_t Tracker::add_site(Stack stack, size_t most_frames) {
   size_t count = 0;
   for_each_entry(stack, most_frames, [&](ProfileEntry) { ++count; });
@@ -180,11 +183,12 @@ void Tracker::publish(Row row, int64_t time, uint32_t tid) {
 }
 
 void Tracker::change_filter(uintptr_t address, int change) const {
-  if (distance_ != buffer::kEveryBlock) count_in_filter(address, change);  // or every free is looked up
+  // When every block is sampled, every free is looked up, and the filter is not used.
+  if (distance_ != buffer::kEveryBlock) count_in_filter(address, change);
 }
 
 void Tracker::add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid) {
-  // An allocator may have ways to free that gyre does not know.
+  // If the address is still in the index, its last block was freed by a function that gyre does not wrap.
   if (const auto stale = take(address)) retire(*stale, nullptr);
   const std::optional<Row> row = claim_row();
   if (!row) return header().ran_out_of_room.store(true, kRelaxed);
@@ -200,7 +204,7 @@ Tracker::Row Tracker::take_row(uintptr_t address) {
       address, [&](Row row) { return rows_[row].hidden_address.load(kRelaxed) == ~address; });
   if (slot == nullptr) return kNoRow;
   const Row row = HashIndex::row_of(*slot);
-  if (row == kNoRow) return kNoRow;  // two threads free it at once
+  if (row == kNoRow) return kNoRow;  // another thread has just freed the same block
   slot->store(0, std::memory_order_release);
   change_filter(address, -1);
   return row;
@@ -209,7 +213,8 @@ Tracker::Row Tracker::take_row(uintptr_t address) {
 void Tracker::restore(Row row) {
   const uintptr_t address = ~rows_[row].hidden_address.load(kRelaxed);
   if (rows_by_address_.insert(address, row)) return change_filter(address, 1);
-  // Its free could not be told, and it must not pass for a leak.
+  // The index is full, so the block's free would be missed. It is recorded as freed now, lest it look like a
+  // leak.
   header().ran_out_of_room.store(true, kRelaxed);
   retire(row, nullptr);
 }
@@ -217,7 +222,8 @@ void Tracker::restore(Row row) {
 void Tracker::retire(Row row, const void* frame) {
   if (record_->blocks.reach(row)) {
     account_for_free(row, frame);
-    // After the log has it: the collector reads the rows first, and so finds it in one or in both.
+    // The row is cleared only after the free is logged. The collector reads the rows and then the log, so it
+    // finds the block in at least one of them.
     record_->blocks[row].address.store(0, std::memory_order_release);
     std::atomic_thread_fence(std::memory_order_release);
   }
@@ -247,15 +253,17 @@ void Tracker::account_for_free(Row row, const void* frame) {
   writer.publish();
 }
 
-// The blocks that lived through a poll are the ones that shape the timeline, so they go first.
+// Blocks that were live at the collector's last poll shape the memory timeline, so they may use the whole
+// log. Younger ones are logged only within the collector's allowance.
 bool Tracker::has_room_in_log(int64_t start) const {
   const AllocationHeader& shared = header();
   const uint64_t position = record_->log().position();
   if (start > shared.last_poll.load(kRelaxed) && position >= shared.allowance.load(kRelaxed)) return false;
-  // Writers race past this check, so a part of the ring is kept free.
+  // Several writers can pass this check at once, so an eighth of the log is kept free for them.
   return position - shared.log_consumed.load(std::memory_order_acquire) < record_->log().capacity() / 8 * 7;
 }
 
+// Adds a freed block that the log has no room for to its site's totals.
 void Tracker::add_to_site(Row row, uint64_t weight) {
   AllocationHeader& shared = header();
   const OwnRow& own = rows_[row];

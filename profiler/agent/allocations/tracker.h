@@ -8,8 +8,8 @@
 
 namespace gyre::agent::allocations {
 
-// How many sampled blocks are live at the addresses that share each counter. Most calls of free() find a 0
-// here, and look no further. A counter that has reached its top stays there.
+// A counting Bloom filter of the live sampled blocks: each counter says how many of their addresses hash to
+// it. Most calls of free() find a 0 here, and skip the lookup. A counter that reaches 255 stays there.
 inline constinit std::atomic<uint8_t> address_filter[1 << 16];
 
 [[gnu::always_inline]] inline std::atomic<uint8_t>& filter_at(uintptr_t address) {
@@ -22,10 +22,10 @@ inline void count_in_filter(uintptr_t address, int change) {
   while (count != UINT8_MAX && !counter.compare_exchange_weak(count, count + change)) continue;
 }
 
-// Keeps a process's AllocationRecord, for any number of threads and signal handlers, none of which waits.
+// Maintains a process's AllocationRecord. It is lock-free, for any number of threads and signal handlers.
 //
-// It has the live blocks in private memory too. The child of a fork so gets them as they were at that
-// instant, while the parent goes on changing the shared ones.
+// The live blocks are kept twice: in the shared record for the collector, and in private memory. The child of
+// a fork needs them as they were at the fork, and only the private copy stays so while the parent runs on.
 class Tracker {
  public:
   using Row = uint32_t;
@@ -37,35 +37,40 @@ class Tracker {
   uint64_t distance() const { return distance_; }
   buffer::AllocationHeader& header() const { return record_->header(); }
 
-  // Keeps `record` from now on. In the child of a fork, fills it from the parent's.
+  // Writes to `record` from now on. In the child of a fork, first copies the parent's sites and live blocks
+  // into it.
   void use(buffer::AllocationRecord& record);
 
-  // Call some time before `add`, which then waits less for memory.
+  // Prefetches what `add` will need for this address.
   void expect(uintptr_t address) const { rows_by_address_.prefetch(address); }
   void add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid);
 
-  // Call before the allocator has the block back, and can give its address to another thread. Then either
-  // `restore` the block or `retire` it.
+  // Removes a block from the index, if it was sampled. Call this before the allocator frees the block, since
+  // another thread may then get the same address. Afterwards `retire` the block, or `restore` it if a realloc
+  // has failed.
   std::optional<Row> take(uintptr_t address) {
     const Row row = take_row(address);
     return row == kNoRow ? std::nullopt : std::optional(row);
   }
   void restore(Row row);
-  // `frame` is that of the wrapper that frees it, or null if that is not known.
+  // Records the block as freed. `frame` is the frame address of the freeing wrapper, or null if that is not
+  // known.
   void retire(Row row, const void* frame);
 
  private:
   struct OwnRow {
-    // The complement, so that no search for leaks takes it for a reference. 0 is a vacant row.
+    // The address is inverted, so that no leak checker takes it for a reference to the block. 0 marks a
+    // vacant row.
     std::atomic<uint64_t> hidden_address;
-    // The size and the site. In a vacant row, the next vacant one plus one.
+    // The block's size and site. A vacant row holds the number of the next vacant row plus one.
     std::atomic<uint64_t> contents;
 
     uint64_t size() const { return contents.load(std::memory_order_relaxed) >> 24; }
     uint32_t site() const { return contents.load(std::memory_order_relaxed) & 0xffffff; }
   };
 
-  // An optional that a function returns stalls the CPU, as it is stored in two parts and loaded in one.
+  // `take_row` returns this in place of an empty optional. A returned optional is stored in two parts and
+  // loaded in one, which stalls the CPU.
   static constexpr Row kNoRow = UINT32_MAX;
   Row take_row(uintptr_t address);
 
@@ -90,7 +95,8 @@ class Tracker {
   std::atomic<uint64_t> rows_used_ = 0;
   std::atomic<uint64_t> sites_used_ = 1;
   std::atomic<uint64_t> entries_used_ = 0;
-  // A stack of vacant rows: a count of changes, against ABA, and the top row plus one.
+  // The head of the free list of rows: a count of changes against the ABA problem, and the first row's number
+  // plus one.
   alignas(64) std::atomic<uint64_t> vacancies_ = 0;
 };
 

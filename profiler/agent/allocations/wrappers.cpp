@@ -1,5 +1,6 @@
-// The allocator's functions. A call that is not sampled costs a few instructions and ends in a jump. No state
-// is held while the allocator runs, so it may throw, call a new-handler, or never return.
+// The wrappers of the allocator's functions. A call that is not sampled costs a few instructions and ends in
+// a tail call. A wrapper holds no lock or flag while the allocator runs, so the allocator may throw, call a
+// new-handler, or never return.
 #include <utility>
 
 #include "platform/signal_safe/clock.h"
@@ -64,12 +65,15 @@ bool picks(uint64_t size, uint64_t distance, Mode mode) {
   return sampler.bytes.picks(size, distance);
 }
 
+// The slow path before gyre has started. See early_calls.h.
 [[gnu::noinline]] Word call_early(Word a, Word b, Word c, std::atomic<Call>& target, Shape shape) {
   {
     const ScopedErrno kept;
     find_exported_targets();
   }
-  if (target.load(kRelaxed) == nullptr) return 0;  // the search itself allocates, and does without
+  // A null target means that this call comes from dlsym, in the search above. dlsym copes with a failed
+  // allocation.
+  if (target.load(kRelaxed) == nullptr) return 0;
   const uint64_t distance = early_distance();
   const Mode mode = distance == 0 ? Mode::kOff : mode_of(1, distance == buffer::kEveryBlock);
   exported_route.mode.store(mode, kRelaxed);
@@ -81,7 +85,8 @@ bool picks(uint64_t size, uint64_t distance, Mode mode) {
   if (frees_first_argument(shape) && a != 0 && old_block_is_gone(block, size)) note_early_free(a);
   if (block == 0) return result;
   prepare_for_early_stacks();
-  // The clock cannot be read before libc has started.
+  // `picks` reads the clock, which is impossible before libc is initialised. Until then the distance is
+  // kEveryBlock.
   if (distance == buffer::kEveryBlock || picks(size, distance, mode))
     note_early_allocation(block, size, distance, __builtin_frame_address(0));
   return result;
@@ -147,7 +152,8 @@ Call rebound_wrapper(size_t function) {
   return rebound_wrapper(function, std::make_index_sequence<kFunctionCount>());
 }
 
-// They go by other names here, so that all can have the same signature and end in a jump.
+// The assembler name lets each wrapper have the common signature, and so end in a tail call, without clashing
+// with libc's declaration.
 #define GYRE_WRAP(name)                                                        \
   GYRE_EXPORT Word gyre_wrapped_##name(Word a, Word b, Word c) __asm__(#name); \
   Word gyre_wrapped_##name(Word a, Word b, Word c) { return wrap<exported_route, index_of(#name)>(a, b, c); }

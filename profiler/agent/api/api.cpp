@@ -79,7 +79,7 @@ void marker(const char* name, const char* text) {
   if (thread == nullptr) return;
   const MarkerField field = text_field("text", text);
   const int64_t now = thread->burst_clock.now();
-  // Apart, so that each is compiled for its number of fields.
+  // Two separate calls let the compiler specialise each for its number of fields.
   if (field.text.empty()) return write(*thread, now, {MarkerKind::kInstant, name_of(name)});
   write(*thread, now, {MarkerKind::kInstant, name_of(name), {&field, 1}});
 }
@@ -98,7 +98,8 @@ void marker_fields(const char* name, const gyre_field* given, size_t count, unsi
                                   given[i].number, ""};
   }
   const Marker marker{MarkerKind::kInstant, name_of(name), {fields, count}};
-  // A signal handler's marker may come while this thread is writing another's stack.
+  // The stack is left out if its buffer is in use, as it is when a signal handler has interrupted another
+  // capture.
   if ((flags & GYRE_WITH_STACK) == 0 || std::exchange(thread->own.capturing, true))
     return write(*thread, thread->burst_clock.now(), marker);
   const cpu::Registers caller = cpu::Registers::of_caller(__builtin_frame_address(0));
@@ -142,7 +143,8 @@ void frame() {
   if (start != 0 && is_recording()) write(*thread, now, {MarkerKind::kFrame, "Frame", {&number, 1}, start});
 }
 
-// Samples carry the time since the last heartbeat, but a thread that is stalled in a wait has none.
+// Each sample carries the time since the thread's last gyre_heartbeat. A thread that is stalled in a wait
+// takes no samples, so a long gap is also written as a record of its own.
 void heartbeat() {
   constexpr int64_t kShortestStall = 4 * clock::kMillisecond;
   ThreadState* thread = calling_thread();
@@ -179,7 +181,7 @@ constexpr gyre_api kApi{sizeof kApi,     span_begin,     span_end,       marker,
                         start_recording, stop_recording, dump_recording, reset_recording, jit_register,
                         jit_note,        jit_retire};
 
-// The note that <gyre/gyre.h> puts in a module.
+// The ELF note that <gyre/gyre.h> puts in a module. It locates the module's pointer to the API.
 struct ApiNote {
   Elf64_Nhdr header;
   char owner[8];

@@ -23,7 +23,8 @@ void start_recording() {
 }
 
 void stop_recording() {
-  // Answered once the ring is drained, so that a reset cannot expire this recording's markers.
+  // The collector answers once it has drained the ring. Without that wait, a reset just after a new start
+  // could discard this recording's markers.
   request({EventKind::kStop}, [](int64_t waited) { return waited < clock::kSecond; });
   change_state(RecordingState::kRecording, RecordingState::kStopped);
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Starting, stopping and dumping from inside the process. The collector decides, and tells the other
-// processes; this one's state is set at once, so that nothing just after a start is missed.
+// Starts, stops and dumps the recording from inside the process. Each call is a request to the collector,
+// which applies it to all processes. This process's state is also changed at once, so that nothing just after
+// a start is missed.
 namespace gyre::agent {
 
 void start_recording();
@@ -9,7 +10,7 @@ void stop_recording();
 void reset_recording();
 int dump_recording(const char* path);
 
-// Does nothing unless `signal` is the start or the stop signal.
+// Tells the collector if `signal` is the one that the user has chosen to start or to stop the recording.
 void on_control_signal(int signal);
 
 }  // namespace gyre::agent

@@ -25,8 +25,8 @@ namespace {
 using buffer::AllocationRecord;
 using buffer::Channel;
 
-// A program that has used up its descriptors may still fork. The child has one thread, which sees none of
-// this.
+// Raises the soft limit on descriptors for a moment, so that a program which has used them all up can still
+// fork a child that connects. The child has only one thread, so no other can notice.
 class ScopedSpareDescriptors {
  public:
   ScopedSpareDescriptors() {
@@ -43,7 +43,7 @@ class ScopedSpareDescriptors {
   bool raised_;
 };
 
-// Once the collector is gone, anyone could take the name of its socket.
+// Checks who is listening. Once the collector has exited, any user could bind its socket's name.
 bool is_our_collector(int socket, const buffer::Invitation& invitation, pid_t& pid) {
   constexpr uid_t kUnmappedUser = 65534;  // how a user namespace shows a user from outside it
   ucred peer{};
@@ -55,7 +55,7 @@ bool is_our_collector(int socket, const buffer::Invitation& invitation, pid_t& p
          (same_process && (peer.uid == kUnmappedUser || peer.uid == 0));
 }
 
-// Leaves out the descriptors that are negative.
+// Sends `contents`, together with those of `descriptors` that are not negative.
 template <class Contents>
 bool send(int socket, Contents contents, std::array<int, 3> descriptors) {
   const size_t size =
@@ -73,7 +73,8 @@ bool send(int socket, Contents contents, std::array<int, 3> descriptors) {
 }
 
 bool send_hello(int socket, const buffer::Invitation& invitation, int memory, int allocations) {
-  // With the executable in hand, the collector can name its functions even if it is deleted at once.
+  // With a descriptor of the executable, the collector can read its symbols even if the file is deleted at
+  // once.
   const sys::Descriptor executable(sys::call(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
   const buffer::Hello hello{.secret = invitation.secret,
                             .time = clock::now(),
@@ -102,7 +103,8 @@ AllocationRecord* map_allocation_record(int file, uint64_t distance) {
   return record;
 }
 
-// Puts clock::now() on the collector's clock. A child of a fork that has no /proc keeps its parent's shift.
+// Makes clock::now() agree with the collector's clock, if this process is in another time namespace. The
+// child of a fork that cannot read /proc keeps its parent's shift.
 void synchronise_clock(const buffer::Invitation& invitation) {
   if (clock::epoch() == invitation.clock_epoch) {
     clock::shift = 0;
@@ -142,14 +144,16 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
     if (record != nullptr) record->unmap();
     return -ECONNREFUSED;
   }
-  if (collector != 0) sys::call(SYS_prctl, PR_SET_PTRACER, collector, 0, 0, 0);  // for Yama
+  if (collector != 0)
+    sys::call(SYS_prctl, PR_SET_PTRACER, collector, 0, 0, 0);  // Yama would refuse its reads
   disconnect();
   connection.link.store(link, std::memory_order_release);
   connection.open.store(true, std::memory_order_release);
   return 0;
 }
 
-// 0 if the process cannot name it. The doorbell is set only once the collector has taken the process in.
+// The collector's pid, or 0 if this process cannot know it. The header has it only once the collector has
+// accepted the channel. Until then, a process that launched the collector can take it from the invitation.
 pid_t collector_pid() {
   const pid_t doorbell = connection.channel().header().doorbell;
   const buffer::Invitation& invitation = connection.invitation();
@@ -171,8 +175,9 @@ bool connect(const buffer::Invitation& invitation, buffer::RecordingState state)
 
 void disconnect() {
   if (!connection.open.exchange(false)) return;
-  // A write may be under way, in another thread or beneath a signal handler, so the addresses stay mapped
-  // until the next fork, which leaves those threads behind.
+  // Another thread, or code that a signal handler has interrupted, may be writing to the channel. So it is
+  // replaced with private memory, and unmapped only in a later child of a fork, where those threads do not
+  // exist.
   static std::span<char> abandoned;
   static pid_t abandoned_in = 0;
   if (std::exchange(abandoned_in, connection.pid) != connection.pid && !abandoned.empty())
@@ -210,7 +215,8 @@ bool post(buffer::Event event) {
 
 bool post_now(buffer::Event event) {
   if (!post(event)) return false;
-  // Only a collector that has just shown life is sure to own its pid still.
+  // The signal is sent only if the collector has drained within the last second. If it has exited, its pid
+  // may belong to another process.
   const buffer::ChannelHeader& header = connection.channel().header();
   const pid_t collector = header.doorbell;
   if (collector > 0 && clock::now() - header.heartbeat < clock::kSecond)
@@ -268,6 +274,7 @@ void say(std::string_view text) {
   }
   const ScopedSignalBlock block;
   if (sys::call(SYS_write, 2, text.data(), text.size()) == -EPIPE) {
+    // The failed write has raised SIGPIPE, which the program must not receive.
     const SignalMask broken_pipe = signal_bit(SIGPIPE);
     const timespec no_wait{};
     sys::call(SYS_rt_sigtimedwait, &broken_pipe, nullptr, &no_wait, sizeof broken_pipe);

@@ -8,7 +8,8 @@
 #include "profiler/buffer/channel.h"
 #include "profiler/buffer/invitation.h"
 
-// This process's link to the collector: a mapping, and no descriptor.
+// This process's connection to the collector. It consists of shared memory alone, and keeps no descriptor
+// open.
 namespace gyre::agent {
 
 // Constructs an object in a mapping of its own, since the library must not call malloc. Null on failure.
@@ -33,16 +34,17 @@ struct Connection {
   buffer::AllocationRecord* allocations() const { return open ? link.load()->allocations : nullptr; }
 
   std::atomic<const Link*> link = &kNoLink;
-  pid_t pid = 0;  // a vfork child shares this memory, and is told apart by its own
+  pid_t pid = 0;  // a vfork child shares this struct, but its getpid() differs
   std::atomic<bool> open = false;
 };
 
 extern Connection connection;
 
-// Makes a channel and hands it to the collector, without waiting for it. The channel of an earlier
-// connection, or the parent's after a fork, is let go, and its modules keep their ids.
+// Creates a channel and sends it to the collector, without waiting for an answer. It replaces any earlier
+// channel, such as the parent's after a fork, and copies that one's module table so that module ids stay
+// valid.
 bool connect(const buffer::Invitation& invitation, buffer::RecordingState state);
-// Lets the parent's channel go, in a child that is not profiled.
+// Stops using the channel. The child of a fork calls this if it is not to be profiled.
 void disconnect();
 
 inline buffer::RecordingState recording_state() {
@@ -58,23 +60,24 @@ bool offer_library(uint64_t fingerprint, int file);
 bool is_vfork_child();
 bool is_first_process();
 
-// Tells the collector of something, stamped with the time.
+// Adds an event to the ledger, stamped with the present time. False if the ledger is full or there is no
+// collector.
 bool post(buffer::Event event);
 // As `post`, and wakes the collector.
 bool post_now(buffer::Event event);
-// Posts a request and waits for its answer: 0 or an errno. It is ETIMEDOUT once the collector makes no
-// progress (see buffer::Patience), or `waits_on` returns false for the time waited so far.
+// Posts a request and waits for the collector's answer, which is 0 or an errno. Returns ETIMEDOUT once the
+// collector makes no progress (see buffer::Patience), or `waits_on` returns false for the time waited so far.
 int request(buffer::Event event, bool (*waits_on)(int64_t waited) = nullptr);
 
-// Tells that process `pid`, this one or a child, began to run another program after the time `since`. The
-// collector counts the program as lost unless it joins.
+// Tells the collector that the process `pid`, which is this one or a child, executes a new program after the
+// time `since`. The collector counts that program as lost unless it joins the recording.
 void announce_program(pid_t pid, int64_t since);
-// The same for a child whose pid libc keeps to itself.
+// The same for the shell of system() or popen(), whose pid libc does not reveal.
 inline void announce_shell(int64_t since) { announce_program(-connection.pid, since); }
-// Takes an announcement back.
+// Withdraws an `announce_program` after the exec has failed.
 void announce_failed_exec(pid_t pid);
 
-// Writes to standard error, if that is still what it was when `remember_standard_error` was called.
+// Writes to standard error, unless the program has redirected it since `remember_standard_error` was called.
 void say(std::string_view text);
 void remember_standard_error();
 

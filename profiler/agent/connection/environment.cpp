@@ -28,7 +28,8 @@ size_t count_variables(char* const* environment) {
 
 void add_variable(char* entry) {
   const size_t count = count_variables(environ);
-  // No array can be freed, so a program that removes the variable again and again gets the same one back.
+  // The grown arrays are never freed, since other threads may be reading them. So the last one is reused, or
+  // a program that removes the variable again and again would leak memory.
   static std::atomic<char**> last;
   if (char** same = last; count_variables(same) == count + 1 && same[count] == entry &&
                           std::equal(environ, environ + count, same)) {

@@ -3,17 +3,19 @@
 #include <cstddef>
 #include <string_view>
 
-// The environment, without libc's functions for it: they allocate, and some programs replace them.
+// Reads and extends the environment without getenv and setenv. setenv allocates, and some programs replace
+// both.
 namespace gyre::agent {
 
-// The place of "NAME=..." in `environment`, or null.
+// The element of `environment` that begins with "NAME=", or null.
 char* const* find_variable(char* const* environment, std::string_view name);
 size_t count_variables(char* const* environment);
 
-// `entry` must last for ever, and be writable: bash writes to its environment while it reads it.
+// Appends `entry` to `environ`. It must stay valid for ever, and be writable, since bash writes to its
+// environment while parsing it.
 void add_variable(char* entry);
 
-// The entry that tells a program that there is no recording to join.
+// The environment entry that tells a new program's library to stay inactive, and not to start a collector.
 char* no_invitation();
 
 }  // namespace gyre::agent

@@ -18,10 +18,11 @@
 namespace gyre::agent {
 namespace {
 
-constexpr int kLink = 3;  // where the collector expects its socket
+constexpr int kLink = 3;  // the descriptor on which the collector expects its socket
 constexpr time_t kAnswerTimeoutSeconds = 10;
 
-// The directory of this library, with links followed and a slash at its end. Returns its length.
+// Puts the path of this library in `path`, with symbolic links resolved. Returns the length of its directory,
+// with the final slash.
 size_t find_own_directory(char (&path)[PATH_MAX]) {
   const link_map* self = object_at(_DYNAMIC).dlfo_link_map;
   if (self == nullptr) return 0;
@@ -35,7 +36,7 @@ size_t find_own_directory(char (&path)[PATH_MAX]) {
   return length;
 }
 
-// In a copy of the program that has only this thread.
+// Executes `gyre collect`. This runs in a forked copy of the program, which has only one thread.
 [[noreturn]] void become_collector(int link, pid_t first_pid) {
   char path[PATH_MAX];
   const size_t directory = find_own_directory(path);
@@ -60,9 +61,10 @@ size_t find_own_directory(char (&path)[PATH_MAX]) {
   for (;;) sys::call(SYS_exit_group, 127);
 }
 
-// The go-between is a child with no exit signal, which wait() does not see. Normally it forks the
-// collector and leaves. But if orphans come back to the program, it stays as the collector's parent.
-[[noreturn]] void be_go_between(int link, pid_t first_pid, bool stays) {
+// The middle process of a double fork. It has no exit signal, so the program's wait() does not see it. It
+// forks the collector, and normally exits. If the program is pid 1 or a subreaper, the orphaned collector
+// would become its child, so the middle process `stays` as the collector's parent.
+[[noreturn]] void be_intermediate_child(int link, pid_t first_pid, bool stays) {
   sys::call(SYS_setsid);
   const long collector = sys::call(SYS_clone, SIGCHLD, 0, 0, 0, 0);
   if (collector == 0) become_collector(link, first_pid);
@@ -81,10 +83,11 @@ bool start_detached(int link) {
   sys::call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper, 0, 0, 0);
   const bool gets_orphans = first_pid == 1 || subreaper != 0;
   const ScopedSignalBlock block;
-  const long go_between = sys::call(SYS_clone, 0, 0, 0, 0, 0);
-  if (go_between == 0) be_go_between(link, first_pid, gets_orphans);
-  if (go_between > 0 && !gets_orphans) sys::call(SYS_wait4, go_between, nullptr, __WCLONE, nullptr);
-  return go_between > 0;
+  const long intermediate_child = sys::call(SYS_clone, 0, 0, 0, 0, 0);
+  if (intermediate_child == 0) be_intermediate_child(link, first_pid, gets_orphans);
+  if (intermediate_child > 0 && !gets_orphans)
+    sys::call(SYS_wait4, intermediate_child, nullptr, __WCLONE, nullptr);
+  return intermediate_child > 0;
 }
 
 }  // namespace
@@ -101,7 +104,7 @@ bool launch_collector(buffer::Invitation& invitation) {
   const long size =
       sys::call(SYS_recvfrom, ours.get(), &invitation, sizeof invitation, MSG_DONTWAIT, nullptr, nullptr);
   if (size == sizeof invitation && invitation.version == buffer::Invitation::kVersion) return true;
-  // A collector that refuses says why itself, and sends one byte.
+  // A collector that rejects the settings prints the reason itself, and sends a single byte.
   if (size != 1)
     say("gyre: cannot start the collector, ../bin/gyre from libgyre.so; the program runs unprofiled\n");
   return false;

@@ -13,14 +13,15 @@
 namespace gyre::agent {
 namespace {
 
-// The system's libraries stay where they are for long enough that the collector opens them itself.
+// The system's libraries are not sent. They stay in place long enough for the collector to open them by their
+// paths.
 bool may_vanish(std::string_view path) {
   return path.find('/') != std::string_view::npos && !path.starts_with("/usr/") &&
          !path.starts_with("/lib/") && !path.starts_with("/lib64/");
 }
 
-// A program that loads the same library in a loop offers it about once a second. The collector keeps a file
-// longer.
+// Hashes of what was sent lately. They limit a program that loads one library in a loop to about one message
+// a second, which is enough because the collector keeps each file for longer.
 std::atomic<uint64_t> recent_offers[64];
 
 void offer_library_at(uintptr_t address) {
@@ -51,9 +52,9 @@ void offer_first_libraries() {
 
 }  // namespace gyre::agent
 
-// The compiler's start files give every library an _init that calls this function, if anyone defines it: it
-// is how gprof starts. So gyre hears of a library before dlopen returns, without wrapping dlopen. A program
-// that is built for gprof has its own definition, which it goes on using.
+// The compiler's start files give every library an _init that calls this function if it is defined, which is
+// how gprof starts. So gyre learns of a library before dlopen returns, without wrapping dlopen. A program
+// that is built for gprof has its own definition, and goes on using that.
 GYRE_EXPORT void __gmon_start__() {
   gyre::agent::offer_library_at(gyre::sys::to_word(__builtin_return_address(0)));
 }

@@ -1,10 +1,11 @@
 #pragma once
 
-// Hands the files of libraries to the collector as they are loaded. A program may delete such a file, or
-// close its memfd, the moment that dlopen returns, and from then on only root could open it.
+// Sends the collector a descriptor of each library as it is loaded, so that it can read the symbols. A
+// program may delete the file, or close its memfd, as soon as dlopen returns, and from then on only root
+// could open it.
 namespace gyre::agent {
 
-// For the libraries that the program began with. Those that it loads later are offered as they are
+// Sends the libraries that are loaded already. Later ones are sent from `__gmon_start__` as they are
 // initialised.
 void offer_first_libraries();
 

@@ -1,4 +1,4 @@
-// The ways to replace the program, to fork without handlers, and to leave.
+// The wrappers of exec, _Fork and _exit, and of a few other functions that concern the whole process.
 #include <alloca.h>
 
 #include <cstdarg>
@@ -23,7 +23,8 @@ int run_from_search_path(const char* name, Strings arguments, Strings environmen
                          [&](Strings inherited) { return next::execvpe(name, arguments, inherited); });
 }
 
-// The execl family. With `has_environment`, one follows the null that ends the list.
+// Runs execl, execle or execlp. With `has_environment`, an environment follows the null that ends the
+// arguments.
 int run_listed(decltype(run_path) run, const char* name, const char* first, va_list rest,
                bool has_environment) {
   va_list counting;
@@ -105,13 +106,14 @@ GYRE_EXPORT void _exit(int status) {
 
 GYRE_EXPORT void _Exit(int status) noexcept { _exit(status); }
 
-// A library's constructor may call this before gyre's has run.
+// gyre's exit handler must be registered first, and a library's constructor may call this before gyre's
+// constructor has run.
 GYRE_EXPORT int on_exit(void (*handler)(int, void*), void* argument) noexcept {
   register_exit_handler();
   return next::on_exit(handler, argument);
 }
 
-// What pthread_atfork calls, and as early.
+// pthread_atfork calls this. As with on_exit, gyre's handler must be registered first.
 GYRE_EXPORT int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* module) {
   register_fork_handler();
   return next::__register_atfork(prepare, parent, child, module);
@@ -120,7 +122,7 @@ GYRE_EXPORT int __register_atfork(void (*prepare)(), void (*parent)(), void (*ch
 // gcc's AddressSanitizer refuses to start behind a preloaded library, unless it is told not to mind.
 GYRE_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
-// dlopen is left alone: it looks at its caller's RUNPATH.
+// dlopen is not wrapped, because it searches its caller's RUNPATH, and the wrapper would become that caller.
 GYRE_EXPORT int dlclose(void* library) noexcept {
   begin_unloading();
   const int result = next::dlclose(library);
@@ -128,7 +130,7 @@ GYRE_EXPORT int dlclose(void* library) noexcept {
   return result;
 }
 
-// Every program refers to this, so a linker that drops unneeded libraries keeps -lgyre.
+// Every program refers to this symbol, so exporting it keeps a linker's --as-needed from dropping -lgyre.
 GYRE_EXPORT int __libc_start_main(void* main, int count, char** arguments, void* init, void* fini,
                                   void* loader_fini, void* stack) {
   return next::__libc_start_main(main, count, arguments, init, fini, loader_fini, stack);

@@ -1,4 +1,5 @@
-// system(), popen() and wordexp(). They start a shell by calls within libc, which pass no wrapper.
+// The wrappers of system(), popen() and wordexp(). libc starts their shell with internal calls, which bypass
+// the wrappers of exec and posix_spawn.
 #include <paths.h>
 #include <sys/wait.h>
 
@@ -10,11 +11,13 @@ using namespace gyre::agent;
 
 namespace {
 
-// For popen() and wordexp(), which need not be cancellation points. A cancellation would run no destructor.
+// Runs popen() or wordexp() with the signal state that the shell should inherit. If that makes the kernel
+// ignore a signal, thread cancellation is disabled, as POSIX allows here: it would skip the destructor that
+// restores gyre's handler.
 template <class Run>
 auto run_uncancelled(Run run) {
   int cancel_state = 0;
-  const bool must_finish = program_ignores_borrowed_signal();
+  const bool must_finish = program_ignores_intercepted_signal();
   if (must_finish) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   correct_own_invitation();
   const auto result = (ScopedTrueSignalState(), run());
@@ -22,13 +25,13 @@ auto run_uncancelled(Run run) {
   return result;
 }
 
-// system() ignores these for as long as any thread is in it.
+// POSIX has system() ignore these signals for as long as any thread is inside it.
 constexpr int kTerminalSignals[] = {SIGINT, SIGQUIT};
 struct sigaction terminal_actions[std::size(kTerminalSignals)];
 int waiting_threads = 0;
 std::atomic<pid_t> terminal_lock;
 
-// Returns those that the shell has to get their default action back for.
+// Returns the signals that must be reset to their default action in the shell.
 sigset_t ignore_terminal_signals() {
   const ScopedBriefLock lock(terminal_lock);
   struct sigaction ignore {};
@@ -64,7 +67,8 @@ int wait_for_shell(pid_t shell) {
   return status;
 }
 
-// system() as POSIX describes it, on gyre's posix_spawn.
+// An implementation of system() as POSIX describes it. Unlike with libc's, gyre's handlers are restored as
+// soon as the shell has been spawned.
 int run_shell(const char* command) {
   const sigset_t defaults = ignore_terminal_signals();
   sigset_t child_signal{};
@@ -96,8 +100,9 @@ int run_shell(const char* command) {
 GYRE_EXPORT int system(const char* command) {
   if (command == nullptr) return next::system(command);
   announce_shell(gyre::clock::now());
-  // With libc's, the signal would be really ignored until the command ends, and no thread would be sampled.
-  if (program_ignores_borrowed_signal()) return run_shell(command);
+  // libc's system() returns only when the command ends. If the program ignores the clock signal, it would be
+  // really ignored until then, and no thread would be sampled.
+  if (program_ignores_intercepted_signal()) return run_shell(command);
   correct_own_invitation();
   const ScopedTrueSignalState true_state;
   return next::system(command);

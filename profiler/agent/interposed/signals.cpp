@@ -1,4 +1,5 @@
-// libc's signal functions, as they must be for the program not to see the signals that gyre borrows.
+// The wrappers of libc's signal functions. They hide gyre's handlers, clock signals and signal stack from the
+// program.
 #include "profiler/agent/linking/next.h"
 #include "profiler/agent/signals/handler_stubs.h"
 #include "profiler/agent/signals/signal_actions.h"
@@ -27,10 +28,11 @@ sighandler_t set_handler(int number, sighandler_t handler, int flags) {
                                                                                        : SIG_ERR;
 }
 
-// A thread that is older than gyre is set up by its first clock signal, which it may be about to block.
+// A thread that is registered but not set up has no virtual mask yet. It is set up now, before it can really
+// block the clock signal that would have done that.
 int change_mask(int how, const sigset_t* set, sigset_t* previous) {
   if (this_thread == nullptr && set != nullptr && sigismember(set, gyre::kClockSignal) != 0)
-    settle_if_adopted();
+    set_up_if_registered();
   return change_programs_mask(how, set, previous);
 }
 
@@ -64,7 +66,7 @@ int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeou
     number = past_false_wakeups([&] { return next::sigtimedwait(set, &taken, timeout); });
   } while (number == gyre::kClockSignal && is_clock_signal(taken));
   if (number > 0 && info != nullptr) *info = taken;
-  stop_holding_programs_signal();
+  stop_deferring_programs_signal();
   return number;
 }
 
@@ -75,10 +77,11 @@ GYRE_EXPORT int sigaction(int number, const struct sigaction* action, struct sig
 }
 
 GYRE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
-  if (is_borrowed(number)) return set_handler(number, handler, SA_RESTART);
-  // libc's own knows what siginterrupt() has asked for, but it would return gyre's stub.
+  if (is_intercepted(number)) return set_handler(number, handler, SA_RESTART);
+  // libc's signal() is used because it honours siginterrupt(). But it would return gyre's stub, so the
+  // previous handler is read separately.
   struct sigaction previous {};
-  const sighandler_t installed = is_borrowed(gyre::kClockSignal) ? behind_stub(handler) : handler;
+  const sighandler_t installed = is_intercepted(gyre::kClockSignal) ? behind_stub(handler) : handler;
   if (change_programs_action(number, nullptr, &previous) != 0 || next::signal(number, installed) == SIG_ERR)
     return SIG_ERR;
   return previous.sa_handler;
@@ -87,7 +90,7 @@ GYRE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
 GYRE_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept
     __attribute__((alias("signal"), leaf));
 
-// What signal() means in a program compiled for strict ISO C.
+// signal() is compiled to this function in a program that is built for strict ISO C.
 GYRE_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
   return set_handler(number, handler, static_cast<int>(SA_RESETHAND | SA_NODEFER));
 }
@@ -119,7 +122,7 @@ GYRE_EXPORT int sigprocmask(int how, const sigset_t* set, sigset_t* previous) no
 
 GYRE_EXPORT int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {
   ThreadState* thread = own_thread_state();
-  if (thread == nullptr || !thread->own.settled) return next::sigaltstack(stack, previous);
+  if (thread == nullptr || !thread->own.is_set_up) return next::sigaltstack(stack, previous);
   return with_errno(static_cast<int>(-change_programs_signal_stack(*thread, stack, previous)));
 }
 

@@ -1,5 +1,5 @@
-// prctl() and syscall(), through which a program enters a sandbox, names a thread, forks or runs
-// another program unseen.
+// The wrappers of prctl() and syscall(). Through these a program can install a seccomp filter, name a thread,
+// fork or exec without passing any other wrapper.
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -47,12 +47,13 @@ long control_process(const Arguments& arguments) {
   return result;
 }
 
-// Whether the call makes a process that has its own memory and descriptors, and goes on with this stack.
+// Whether the call acts like fork(): the child has its own memory and descriptors, and continues on the same
+// stack.
 bool is_plain_fork(long number, uint64_t first, uint64_t second) {
   constexpr uint64_t kShares = CLONE_VM | CLONE_SETTLS | CLONE_FILES;
   if (number == SYS_clone) return (first & kShares) == 0 && second == 0;
   if (number != SYS_clone3) return number == gyre::cpu::kFork;
-  // Programs probe for clone3 with arguments that are meant to fail.
+  // Programs test for clone3 by passing invalid arguments, so the struct may be unreadable.
   if (second < CLONE_ARGS_SIZE_VER0 || gyre::sys::probe_page(first) != 1 ||
       gyre::sys::probe_page(first + CLONE_ARGS_SIZE_VER0 - 1) != 1) {
     return false;
@@ -96,8 +97,9 @@ long execute(long number, Arguments arguments) {
 
 }  // namespace
 
-// Defined with fixed parameters, which the ABI passes alike, so that all other calls are tail calls: a
-// vfork child or a thread on a new stack could not return through a frame of gyre's.
+// syscall() is variadic, but is defined here with fixed parameters, which the ABI passes in the same way.
+// That lets the calls that gyre ignores be tail calls. A vfork child, or a thread on a new stack, could not
+// return through a frame of gyre's.
 GYRE_EXPORT long gyre_syscall(long, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t,
                               uint64_t) __asm__("syscall");
 GYRE_EXPORT long gyre_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,

@@ -1,4 +1,5 @@
-// The ways to make and name a thread. Each new thread starts its own clock before the program's code runs.
+// The wrappers that create and name threads. Each new thread starts its own timer before the program's code
+// runs in it.
 #include "profiler/agent/threads/threads.h"
 
 #include <cstdarg>
@@ -13,11 +14,12 @@ using namespace gyre::agent;
 
 namespace {
 
-// Null if the thread is not to be profiled.
+// Reserves a state for a thread that is about to be created. Null if that thread is not to be profiled.
 ThreadState* prepare_thread(void* function, void* argument, const pthread_attr_t* attributes,
                             bool is_pthread) {
   start();
-  // A child that was forked unseen has its parent's channel.
+  // A child that was forked without passing a wrapper still has its parent's channel, so its threads are not
+  // profiled.
   ThreadState* thread = connection.open && !is_vfork_child() ? reserve_thread_state() : nullptr;
   if (thread == nullptr) return nullptr;
   thread->own.start_function = function;
@@ -31,12 +33,12 @@ ThreadState* prepare_thread(void* function, void* argument, const pthread_attr_t
   const bool inherits_mask = attributes == nullptr || pthread_attr_getsigmask_np(attributes, &own_mask) != 0;
   if (inherits_mask && this_thread != nullptr) {
     thread->own.mask = this_thread->own.mask;
-    thread->own.mask.holds_programs_signal = false;
+    thread->own.mask.defers_programs_signal = false;
   }
   return thread;
 }
 
-// Ends in a tail call, and so leaves no frame.
+// A new thread's start routine. It ends in a tail call, so the program's backtraces do not show it.
 template <class Result>
 Result run_thread(void* state) {
   auto& thread = *static_cast<ThreadState*>(state);
@@ -63,8 +65,9 @@ int run_cloned_process(void* copy) {
   return process.function(process.argument);
 }
 
-// glibc makes the threads for SIGEV_THREAD timers itself. Each callback gets a stub of its own, so
-// that the timer's value passes through untouched.
+// glibc creates the threads of SIGEV_THREAD timers without calling the wrapper of pthread_create. So each
+// callback is replaced by a stub that starts profiling its thread. There is one stub for each callback, so
+// that the timer's value can pass through unchanged.
 using Callback = void (*)(sigval);
 constexpr size_t kStubCount = 16;
 std::atomic<Callback> callbacks[kStubCount];
@@ -132,7 +135,8 @@ GYRE_EXPORT int clone(int (*function)(void*), void* stack, int flags, void* argu
 GYRE_EXPORT int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept
     __attribute__((alias("clone"), leaf));
 
-// The oldest version of timer_create has another type of timer, so its callers are left to glibc.
+// Only the versions of timer_create that take today's timer_t are replaced. In the oldest, a timer is an int,
+// and its callers go straight to glibc.
 __asm__(".symver gyre_timer_create, timer_create@" GYRE_LIBRT_TIMER_GLIBC_VERSION);
 __asm__(".symver gyre_timer_create, timer_create@@" GYRE_TIMER_GLIBC_VERSION ", remove");
 GYRE_EXPORT int gyre_timer_create(clockid_t clock, sigevent* event, timer_t* timer) noexcept {

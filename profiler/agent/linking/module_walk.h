@@ -14,8 +14,9 @@ inline dl_find_object object_at(const void* address) {
   return _dl_find_object(const_cast<void*>(address), &object) == 0 ? object : dl_find_object{};
 }
 
-// Calls `visit(image)` in the order in which the loader searches the modules, until it returns true. It holds
-// the loader's lock on their list, so no two threads are in here at once, and no signal handler may be.
+// Calls `visit(image)` for each module in the loader's search order, until it returns true. It holds the
+// loader's lock on the list of modules, so only one thread is in here at a time, and a signal handler must
+// not call it.
 template <class Visit>
 void visit_modules(Visit visit) {
   const auto on_module = [](dl_phdr_info* info, size_t, void* visitor) -> int {

@@ -19,7 +19,7 @@
 
 #include "profiler/agent/linking/rebinding.h"
 
-// Defines one of libc's functions in its place.
+// Marks a function that libgyre.so exports, usually to replace libc's function of that name.
 #define GYRE_EXPORT extern "C" __attribute__((visibility("default")))
 
 // The one list of the functions that gyre forwards to: name, result, parameters.
@@ -62,7 +62,8 @@
   X(timer_create, int, (clockid_t, sigevent*, timer_t*))                                             \
   X(wordexp, int, (const char*, wordexp_t*, int))
 
-// The definitions that gyre's hide: libc's, or those of a library preloaded after it.
+// `next::NAME` calls the function that gyre's wrapper of NAME hides: libc's, or that of a library which is
+// preloaded after gyre.
 namespace gyre::agent::next {
 
 template <class Signature>
@@ -70,7 +71,7 @@ class Function {
  public:
   constexpr explicit Function(const char* name) : name_(name) {}
 
-  // Only a call that comes before the library's constructor has to look the function up.
+  // The library's constructor finds all addresses, so only a call that precedes it does the lookup here.
   Signature* find() {
     void* address = address_.load(std::memory_order_relaxed);
     if (address == nullptr) address_.store(address = find_next_definition(name_), std::memory_order_relaxed);
@@ -93,7 +94,7 @@ class Function {
 GYRE_NEXT_FUNCTIONS(GYRE_DECLARE)
 #undef GYRE_DECLARE
 
-// dlsym is not safe in a signal handler, and many of these may be called from one.
+// Looks all the functions up in advance. Many may be called from a signal handler, where dlsym is not safe.
 inline void find_all() {
 #define GYRE_FIND(name, Result, parameters) name.find();
   GYRE_NEXT_FUNCTIONS(GYRE_FIND)

@@ -20,8 +20,8 @@ namespace {
 const link_map* module_at(const void* address) { return object_at(address).dlfo_link_map; }
 const link_map* own_module() { return module_at(_DYNAMIC); }
 
-// Calls `visit(image, is_executable)`. Leaves out this library, and a module that another thread is still
-// loading.
+// Calls `visit(image, is_executable)` for each module, except this library and any that another thread is
+// still loading.
 template <class Visit>
 void visit_other_modules(Visit visit) {
   visit_modules([&](const LoadedImage& image) {
@@ -30,7 +30,7 @@ void visit_other_modules(Visit visit) {
   });
 }
 
-// As the loader left it.
+// The protection that the loader gave to the page of `address`, going by the program headers.
 int protection_at(const LoadedImage& image, uintptr_t address) {
   int protection = PROT_NONE;
   for (const Elf64_Phdr& segment : image.segments()) {
@@ -46,8 +46,9 @@ int protection_at(const LoadedImage& image, uintptr_t address) {
   return protection;
 }
 
-// Changes words of a module. Each change of protection interrupts all the process's running threads, so
-// read-only pages are opened a run at a time, and stay open until another run is needed.
+// Writes words in a module, read-only pages included. Each mprotect interrupts all running threads of the
+// process, so a whole range of pages is made writable at once, and stays so until a word outside it is
+// written.
 class ModuleWriter {
  public:
   explicit ModuleWriter(const LoadedImage& image) : image_(image) {}
@@ -64,7 +65,8 @@ class ModuleWriter {
  private:
   static constexpr uintptr_t kReach = 32 * cpu::kMinPageSize;
 
-  // The program may have changed what the loader set. This asks the kernel to add 0 to the word, atomically.
+  // The program may have changed the page's protection. So this asks the kernel to add 0 to the word
+  // atomically, which fails with EFAULT if the page is read-only.
   bool is_writable(uintptr_t address) const {
     int unused = 0;
     const long result = sys::call(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
@@ -80,7 +82,8 @@ class ModuleWriter {
     };
     uintptr_t start = cpu::page_start(address);
     uintptr_t end = start + cpu::page_size();
-    // The program may have taken all access to pages of its data, and never needs code to be writable.
+    // Only read-only data is opened a range at a time. Among writable data the program may have guard pages,
+    // which must keep their protection, and code should be writable as little as possible.
     if (loaded == PROT_READ) {
       while (address - start < kReach && is_alike(start - cpu::page_size())) start -= cpu::page_size();
       while (end - address < kReach && is_alike(end)) end += cpu::page_size();
@@ -103,6 +106,7 @@ class ModuleWriter {
   int protection_ = PROT_NONE;
 };
 
+// Points the original's entry in its module's symbol table at the replacement.
 void redefine(const LoadedImage& image, const Rebinding& rebinding, ModuleWriter& writer) {
   const uint64_t original = sys::to_word(rebinding.original) - image.bias();
   for (const Elf64_Sym& symbol : image.symbols_hashed_like(rebinding.name)) {
@@ -113,7 +117,8 @@ void redefine(const LoadedImage& image, const Rebinding& rebinding, ModuleWriter
   }
 }
 
-// A large program has some 100,000 slots, and it waits while they are looked at.
+// Finds the slots that hold one of the originals. A large program has some 100,000 slots, and waits while
+// they are checked, so a bit filter rejects most of them quickly.
 class Originals {
  public:
   explicit Originals(std::span<const Rebinding> rebindings) : rebindings_(rebindings) {
@@ -155,7 +160,8 @@ void redefine_all(std::span<const Rebinding> rebindings) {
   });
 }
 
-// Goes on after the first `done` relocations, and returns whether it has come to their end.
+// Rebinds a module's slots, skipping the first `done` relocations. Returns false if the deadline has stopped
+// it.
 bool rebind_module(const LoadedImage& image, const Originals& originals, int64_t deadline, size_t& done) {
   constexpr size_t kBetweenLooksAtClock = 4096;
   size_t before = 0;
@@ -189,7 +195,8 @@ bool is_behind_libc() {
   const link_map* libc = module_at(gnu_get_libc_version());
   const link_map* own = own_module();
   if (libc == nullptr || own == nullptr) return false;
-  // From libc backwards are only the modules of the start, which no thread can unload.
+  // The modules that precede libc were all loaded at start-up, and cannot be unloaded, so walking them needs
+  // no lock.
   while (libc != nullptr && libc != own) libc = libc->l_prev;
   return libc == nullptr;
 }
@@ -212,9 +219,11 @@ void rebind(std::span<const Rebinding> rebindings) {
 }
 
 bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, RebindingProgress& progress) {
-  // The definitions come first, so that a slot which the second pass finds unbound will be bound right.
+  // The symbol tables are changed first, so that a slot which is still unbound when it is checked will later
+  // be bound to the replacement.
   if (!std::exchange(progress.has_redefined, true)) redefine_all(rebindings);
-  // Each module that has gone may have been among those that are done.
+  // A module that was unloaded since the last call may have been among those done, which shifts the later
+  // ones down. So the count steps back by one for each.
   const uint64_t unloaded = count_unloaded_modules();
   progress.modules_done -= std::min(progress.modules_done, unloaded - progress.modules_unloaded);
   progress.modules_unloaded = unloaded;

@@ -3,54 +3,61 @@
 #include <cstdint>
 #include <span>
 
-// A library that is loaded after libc hides none of its functions. These put its wrappers in force all the
-// same. They take the loader's lock on its list of modules, so they are not for signal handlers.
+// Symbol interposition works only for a library that precedes libc in the loader's search order. One that is
+// loaded later installs its wrappers by "rebinding": it rewrites the other modules' GOT slots and symbol
+// tables. These functions take the loader's lock on its list of modules, so a signal handler must not call
+// them.
 namespace gyre::agent {
 
-// Whether this library is behind libc in the loader's order: attached, opened with dlopen, or needed only
-// by another library.
+// Whether this library comes after libc in the loader's search order. It does if it was attached, opened with
+// dlopen, or is only a dependency of another library.
 bool is_behind_libc();
 
-// The definition that a wrapper of `name` forwards to, wherever this library stands, or null. The
-// executable's own does not count, just as a preloaded library cannot hide it. Ask before rebinding `name`.
+// The definition that a wrapper of `name` should forward to, or null, wherever this library is in the search
+// order. A definition in the executable is skipped, since a preloaded library could not hide it either. Call
+// this before rebinding `name`.
 void* find_next_definition(const char* name);
 
-// The first definition in another library, or null. Unlike dlsym, it leaves nothing for dlerror to report.
+// The first definition of `name` in any other library, or null. Unlike dlsym, a failure leaves no message for
+// dlerror.
 void* find_definition(const char* name);
 
 struct Rebinding {
   const char* name;
-  void* original;  // from find_next_definition; null is ignored
+  void* original;  // from find_next_definition; if it is null, nothing is rebound
   void* replacement;
 };
 
-// Makes all modules but this library use each replacement in place of its original, for good.
+// Makes every module but this library use each replacement in place of its original. This cannot be undone.
 //
-// Slots that are bound to the original are rewritten, RELRO or not. So is the original's entry in its
-// module's symbol table, from which the loader binds lazy slots and the modules that come later. Slots
-// that are bound to some other definition, and pointers that the program has copied, stay as they are.
+// GOT slots that hold the original are rewritten, even in RELRO pages. So is the original's entry in its
+// module's symbol table, from which the loader binds lazy slots and modules that are loaded later. Slots that
+// hold some other definition, and function pointers that the program has copied, stay as they are.
 //
-// Other threads may run meanwhile, and see the changes one at a time. A slot that one of them is binding at
-// that very moment can be missed; another call catches it.
+// Other threads may run meanwhile, and see the changes one at a time. A slot that one of them is binding
+// lazily at that very moment can be missed, and a second call catches it.
 void rebind(std::span<const Rebinding> rebindings);
 
+// Where `rebind_until` has stopped.
 struct RebindingProgress {
   bool has_redefined = false;
   size_t modules_done = 0;
-  uint64_t modules_unloaded = 0;  // in the life of the process, when those were counted
-  const void* module = nullptr;   // the next one
-  size_t relocations_done = 0;    // in that
+  uint64_t modules_unloaded = 0;  // the loader's count of unloads when `modules_done` was set
+  const void* module = nullptr;   // the dynamic section of the module to go on with
+  size_t relocations_done = 0;    // in that module
 };
 
-// The same in parts. Does a little, goes on until `deadline` of the thread's CPU time, and returns whether
-// all is done.
+// Does a part of `rebind`: it always makes some progress, and stops when the thread's CPU time passes
+// `deadline`. Returns whether all is done.
 bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, RebindingProgress& progress);
 
-// Makes the calls of the modules before libc go to the replacements, where the originals are the first
-// definitions. The addresses that modules take of them, and the modules that come later, stay as they are.
+// Redirects only the PLT calls of the modules that precede libc. Each original must be the first definition
+// of its name, since lazy slots are taken to resolve to it. Function addresses that modules have taken, and
+// modules that are loaded later, stay as they are.
 void rebind_calls(std::span<const Rebinding> rebindings);
 
-// Makes the module that has `definition` use it for `name` in its own calls, whatever hides it.
+// Makes the module that contains `definition` use it for its own calls of `name`, even if another module
+// hides it.
 void bind_within_own_module(const char* name, void* definition);
 
 }  // namespace gyre::agent

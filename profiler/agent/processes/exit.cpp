@@ -20,7 +20,7 @@ constexpr int64_t kQuietWait = clock::kSecond;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 std::atomic<pid_t> exiting_process;
-std::atomic<int64_t> seconds_shown;  // in the line of progress; 0 if there is none
+std::atomic<int64_t> seconds_shown;  // in the progress line on the terminal; 0 if none is shown
 
 bool waits_at_exit() {
   return connection.invitation().waits_at_exit != 0 && recording_state() != buffer::RecordingState::kEnded &&
@@ -32,14 +32,16 @@ bool is_in_foreground_of_terminal() {
   return sys::call(SYS_ioctl, 2, TIOCGPGRP, &foreground) == 0 && foreground == sys::call(SYS_getpgid, 0);
 }
 
-// Takes a SIGINT that is pending, as it is if it came during the exit, when all signals are blocked.
+// Consumes a pending SIGINT, and returns whether there was one. All signals are blocked during the exit, so
+// Ctrl-C leaves it pending.
 bool take_interrupt() {
   const SignalMask interrupt = signal_bit(SIGINT);
   const timespec no_wait{};
   return sys::call(SYS_rt_sigtimedwait, &interrupt, nullptr, &no_wait, sizeof interrupt) == SIGINT;
 }
 
-// Once the wait has been shown, Ctrl-C ends it. An earlier one was meant for the program.
+// Shows the seconds waited on a terminal, and returns whether to wait on. Ctrl-C ends the wait once the line
+// is shown. An earlier one was meant for the program, and is dropped.
 bool show_progress(int64_t waited) {
   if (waited < kQuietWait || !is_in_foreground_of_terminal()) return true;
   if (exiting_process == connection.pid && take_interrupt() && seconds_shown != 0) return false;
@@ -62,16 +64,17 @@ void wait_for_file(buffer::EventKind kind) {
   if (!answered) say("gyre: the collector is gone or has not answered; the profile may be late or missing\n");
 }
 
-[[noreturn]] void rest() {
+[[noreturn]] void sleep_for_ever() {
   for (;;) sys::call(SYS_futex, &exiting_process, FUTEX_WAIT_PRIVATE, exiting_process.load(), nullptr);
 }
 
-// Without gyre the other threads would be dead by now. Left running through the wait, they could use
-// what the program's destructors have just destroyed. The signal is one that glibc keeps for itself,
-// so the program can neither block it nor wait for it.
+// Without gyre, the other threads would be dead by now. If they ran on during the wait, they could use
+// objects that the program's destructors have just destroyed. So each is sent a signal whose handler never
+// returns. glibc reserves that signal, so the program can neither block it nor wait for it.
 void stop_other_threads() {
   constexpr int kSetIdSignal = 33;
-  const cpu::KernelAction action{rest, SA_ONSTACK | cpu::KernelAction::kHasRestorer, rest, kAllSignals};
+  const cpu::KernelAction action{sleep_for_ever, SA_ONSTACK | cpu::KernelAction::kHasRestorer, sleep_for_ever,
+                                 kAllSignals};
   const pid_t self = sys::thread_id();
   if (self < 0 || sys::call(SYS_rt_sigaction, kSetIdSignal, &action, nullptr, sizeof action.mask) != 0)
     return;
@@ -81,7 +84,8 @@ void stop_other_threads() {
   }
 }
 
-// A stopped thread may hold any lock, so what is left of exit() is done before the wait.
+// A stopped thread may hold any lock. So the remaining steps of exit(), which take locks, are done here
+// before the threads are stopped.
 void on_last_exit_handler(int status, void* /*unused*/) {
   if (!waits_at_exit()) return;
   abi::__cxa_finalize(nullptr);
@@ -101,8 +105,9 @@ void wait_for_file_at_exit() {
   if (!waits_at_exit()) return;
   change_signal_mask(SIG_SETMASK, kAllSignals);
   static thread_local constinit bool is_exiting_thread = false;
-  if (std::exchange(is_exiting_thread, true)) return;  // in a handler, where a sandbox forbids the mask
-  if (exiting_process.exchange(connection.pid) == connection.pid) rest();
+  // A signal handler can re-enter here if a seccomp filter has forbidden blocking the signals.
+  if (std::exchange(is_exiting_thread, true)) return;
+  if (exiting_process.exchange(connection.pid) == connection.pid) sleep_for_ever();
   stop_other_threads();
   wait_for_file(buffer::EventKind::kExit);
 }

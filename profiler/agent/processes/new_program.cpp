@@ -22,7 +22,8 @@ char* corrected_invitation(Strings environment, buffer::EnvironmentEntry& room) 
   return room.data();
 }
 
-// The change is for good, since other threads may be using the environment by the time the call returns.
+// The change is never undone, since other threads may be reading the environment by the time that popen or
+// system returns.
 void correct_own_invitation() {
   static buffer::EnvironmentEntry room;
   char* invitation = corrected_invitation(environ, room);

@@ -11,20 +11,21 @@
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/threads/signal_masks.h"
 
-// What a new program inherits. It gets the signal mask and the ignored signals that the program believes it
-// has. If it will load gyre, it must find this collector and not start a second, and it must stay quiet under
-// a sandbox that would kill it.
+// Prepares what a program started by exec or spawn inherits. It must get the signal mask and the ignored
+// signals that the calling program has set, and not gyre's. If it will load gyre, it needs the invitation, or
+// it would start a second collector. And if a seccomp filter would kill it for gyre's system calls, its
+// library must stay inactive.
 namespace gyre::agent {
 
 using Strings = char* const*;
 
 bool preloads_gyre(Strings environment);
 
-// The invitation that `environment` needs in place of the one that it has or lacks, or null if it is right.
-// The entry is written to `room` if it needs any.
+// The GYRE_COLLECTOR entry that must be put in `environment`, or null if that needs no change. The result may
+// point into `room`.
 char* corrected_invitation(Strings environment, buffer::EnvironmentEntry& room);
 
-// For libc's functions that run a program with the process's own environment.
+// Puts that entry in `environ` itself, for the libc functions that pass `environ` on, such as popen.
 void correct_own_invitation();
 
 // Calls `run(environment)`, which starts a program in a new process.
@@ -43,7 +44,7 @@ auto run_program(Strings environment, Run run) {
   return run(changed);
 }
 
-// The same where `run` replaces this process's program.
+// The same where `run` is an exec, which replaces this process's program.
 template <class Run>
 auto replace_program(Strings environment, Run run) {
   if (!preloads_gyre(environment)) wait_for_file_before_leaving();

@@ -20,7 +20,8 @@ GYRE_EXPORT buffer::SandboxGate gyre_sandbox_gate;
 constinit buffer::SandboxGate gyre_sandbox_gate;
 
 ScopedGatePassage::ScopedGatePassage() {
-  constexpr int kMostNaps = 1000;  // a gyre that is killed leaves the gate shut
+  // A `gyre record` that is killed leaves the gate shut, so the wait is limited to about a second.
+  constexpr int kMostNaps = 1000;
   const timespec nap = clock::to_timespec(clock::kMillisecond);
   ++gyre_sandbox_gate.passing;
   for (int naps = 0; gyre_sandbox_gate.is_shut != 0; ++naps) {
@@ -34,7 +35,7 @@ ScopedGatePassage::~ScopedGatePassage() { --gyre_sandbox_gate.passing; }
 void ScopedGatePassage::after_fork() { gyre_sandbox_gate.is_shut = gyre_sandbox_gate.passing = 0; }
 
 SandboxEntry::SandboxEntry(const sock_fprog* filter) {
-  // Libraries probe for seccomp with pointers that are meant to fail.
+  // Libraries test for seccomp support by passing invalid pointers, so the filter may be unreadable.
   if (filter != nullptr &&
       (sys::probe_page(sys::to_word(filter)) == 0 || filter->len == 0 || filter->len > BPF_MAXINSNS ||
        sys::probe_page(sys::to_word(filter->filter)) == 0)) {
@@ -45,10 +46,12 @@ SandboxEntry::SandboxEntry(const sock_fprog* filter) {
                              : sandbox::remember({filter->filter, filter->len});
   };
   remembered_ = remember();
-  // The vDSO may fall back on the system call, and strict mode forbids reading the time stamp counter.
+  // The precise clock is given up if clock_gettime is forbidden. The vDSO may fall back on that system call,
+  // and strict mode also forbids reading the CPU's cycle counter.
   if (!sandbox::allows(SYS_clock_gettime, {CLOCK_MONOTONIC})) clock::become_coarse();
   if (!sandbox::allows(SYS_rt_sigreturn)) {
-    // The filter is not in force yet, and this needs calls that it may forbid.
+    // No signal handler could return under this filter, so sampling ends here. That takes system calls which
+    // the filter may forbid. It is not installed yet, so its copy is withdrawn meanwhile.
     sandbox::withdraw(remembered_);
     give_up_clock_signal();
     remembered_ = remember();
@@ -59,7 +62,8 @@ void SandboxEntry::cancel() const {
   if (remembered_ >= 0) sandbox::withdraw(remembered_);
 }
 
-// A program may be run by a bare system call, most likely with the process's own environment.
+// An exec by a raw system call passes no wrapper, and most likely passes `environ` on. So the invitation
+// there is disabled now, if the filters would kill a new program's library.
 void SandboxEntry::confirm() {
   char* const* invitation = find_variable(environ, buffer::Invitation::kVariable);
   if (invitation != nullptr && !sandbox_spares_new_agent()) *const_cast<char**>(invitation) = no_invitation();

@@ -2,23 +2,26 @@
 
 #include <linux/filter.h>
 
-// What gyre does about the seccomp filters that the program installs.
+// Keeps the seccomp filters that the program installs from killing it for gyre's own system calls. Each
+// filter is copied before it takes effect, and sys::call then skips any call that a copy forbids.
 namespace gyre::agent {
 
-// Make one just before the call that installs `filter`, or strict mode if it is null.
+// Copies a filter. Construct this just before the call that installs `filter`, or with null before strict
+// mode is entered.
 class SandboxEntry {
  public:
   explicit SandboxEntry(const sock_fprog* filter);
-  // Call if the kernel refused.
+  // Call if the kernel has refused the filter.
   void cancel() const;
-  // Call if it did not.
+  // Call if the kernel has installed it.
   static void confirm();
 
  private:
   int remembered_ = -1;
 };
 
-// Hold one while installing a filter on all threads. It waits until gyre has no thread borrowed.
+// Hold one of these while installing a filter on all threads. It waits until `gyre record -p` has stopped
+// making system calls on a borrowed thread. See buffer::SandboxGate.
 class ScopedGatePassage {
  public:
   ScopedGatePassage();
@@ -29,7 +32,8 @@ class ScopedGatePassage {
   static void after_fork();
 };
 
-// Whether a program run from here could load gyre, which would not know of the filters, and live.
+// Whether a program that is executed from here can safely load gyre. It inherits the filters, but its library
+// has no copy of them, so they must not kill for any call that the library makes.
 bool sandbox_spares_new_agent();
 
 }  // namespace gyre::agent

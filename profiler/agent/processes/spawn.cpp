@@ -1,4 +1,4 @@
-// posix_spawn and its kin.
+// The wrappers of posix_spawn, posix_spawnp, pidfd_spawn and pidfd_spawnp.
 #include "profiler/agent/processes/spawn.h"
 
 #include <gnu/libc-version.h>
@@ -12,7 +12,7 @@ using namespace gyre::agent;
 
 namespace {
 
-// The first argument is the place for a pid, or for a pidfd.
+// The signature of them all. The first argument receives the child's pid, or its pidfd.
 using Spawn = int(int*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, Strings,
                   Strings);
 
@@ -31,10 +31,11 @@ void* original_of(SpawnVariant variant) {
   return originals[variant];
 }
 
-// glibc has this wherever it has pidfd_spawn.
+// glibc's pidfd_getpid, which came in the same release as pidfd_spawn.
 std::atomic<pid_t (*)(int)> pid_of_pidfd;
 
-// -1 if it cannot be told. pidfd_getpid reads /proc, with calls that a seccomp filter may forbid.
+// The pid behind `pidfd`, or -1. pidfd_getpid reads /proc, with system calls that a seccomp filter may
+// forbid.
 pid_t pid_of(int pidfd) {
   if (pid_of_pidfd == nullptr || gyre::sandbox::active) return -1;
   const int saved_errno = errno;

@@ -45,7 +45,8 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
   connection.channel().buffer().ring().write(thread.tid, buffer::RecordKind::kSample,
                                              {thread.sample_entries, next});
 
-  // A stack of a million frames takes longer to walk than an interval. Leave the thread most of its time.
+  // Walking a very deep stack can take longer than the sampling interval. So after a deep one, no stack is
+  // walked for ten times as long as it took, which leaves the thread most of its time.
   if (next - thread.sample_entries > 512)
     thread.own.resume_at = now + 10 * std::min(clock::now() - now, clock::kMillisecond * 10);
 }
@@ -55,8 +56,10 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
 void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   ThreadState* thread = interrupted_thread_state(context);
   if (thread == nullptr) return;
+  // The thread had the signal blocked, so a wait's temporary mask has let it in, and that wait now fails with
+  // EINTR.
   if ((mask_of(context.uc_sigmask) & kClockBit) != 0) ++thread->own.mask.false_wakeups;
-  if (!thread->own.settled) settle_thread(*thread, &context);
+  if (!thread->own.is_set_up) set_up_own_thread(*thread, &context);
   const int64_t now = clock::now();
   RecordingState state = recording_state();
   if (state == RecordingState::kRecording &&

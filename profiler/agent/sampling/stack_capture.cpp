@@ -8,7 +8,8 @@
 namespace gyre::agent {
 namespace {
 
-// Runs in the unwinder's turn: one thread at a time, on a roomy stack.
+// Gives a module its id in the channel's table. The unwinder calls this under its lock, so only one thread is
+// here at a time, and on a stack with room for these buffers.
 uint16_t name_module(const LoadedModule& module, const char* name) {
   if (!connection.open.load(std::memory_order_acquire)) return 0;
   std::string_view path(name, strnlen(name, PATH_MAX));
@@ -38,7 +39,7 @@ std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
 }
 
 buffer::ProfileEntry location_of_call(uintptr_t address) {
-  // A walk from there, on a stack with nothing in it.
+  // The module's id is found by starting a walk at that address, over an empty dummy stack.
   const uintptr_t nothing[64] = {};
   LocalStack stack({sys::to_word(nothing), sys::to_word(std::end(nothing))}, false);
   uint16_t module = 0;

@@ -11,7 +11,7 @@ std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
                                                     const cpu::Registers& registers, bool in_handler,
                                                     buffer::ProfileEntry* out);
 
-// The entry that a walk makes for `address`, which is inside a call instruction.
+// The entry that a stack walk would make for a caller's frame at `address`, with its module's id.
 buffer::ProfileEntry location_of_call(uintptr_t address);
 
 void forget_unwind_rules();

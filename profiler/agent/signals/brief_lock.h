@@ -7,8 +7,9 @@
 
 namespace gyre::agent {
 
-// Guards a few system calls that change the whole process. Signals are blocked meanwhile, so no handler can
-// wait for its own thread. `holder` is the holder's process, so the child of a fork finds the lock free.
+// A lock around a few system calls that change the whole process. Signals are blocked while it is held, so a
+// handler never waits for its own thread. The lock word holds the pid of the holder, so the child of a fork
+// finds the lock free.
 class ScopedBriefLock {
  public:
   explicit ScopedBriefLock(std::atomic<pid_t>& holder) : holder_(holder) {

@@ -10,7 +10,7 @@
 namespace gyre::agent {
 namespace {
 
-// The kernel passes all three arguments, with SA_SIGINFO or without.
+// The kernel passes a handler all three arguments, even without SA_SIGINFO.
 using Handler = void (*)(int, siginfo_t*, void*);
 
 template <class To, class From>
@@ -21,7 +21,7 @@ To convert(From function) {
 constexpr size_t kStubCount = 128;
 std::atomic<Handler> handlers[kStubCount];
 
-// Ends in a tail call, and so leaves no frame.
+// A stub. It ends in a tail call, so the program's backtraces do not show it.
 template <size_t Index>
 void run_handler(int signal, siginfo_t* info, void* context) {
   if (cpu::SignalFrame::made_for(__builtin_frame_address(0), context))

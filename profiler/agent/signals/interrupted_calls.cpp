@@ -17,13 +17,13 @@ namespace {
 using cpu::FinishedCall;
 using cpu::SyscallArguments;
 
-// Older headers lack these.
+// Flags of io_uring that older kernel headers lack.
 constexpr uint32_t kEnterAbsoluteTimer = 1 << 5;
 constexpr uint32_t kEnterRegisteredArgument = 1 << 6;
 constexpr uint32_t kRegisterByRingIndex = 1U << 31;
 
 constexpr int64_t kNever = INT64_MAX;
-// How long a wait goes on if it may have been cut short, but may also have ended for a reason of its own.
+// How long a wait is resumed for when it is unclear whether the signal ended it, or it ended normally.
 constexpr int64_t kDoubtfulWait = 10 * clock::kMillisecond;
 
 // The arguments of io_uring_enter.
@@ -36,8 +36,9 @@ struct RingWait {
         extra(arguments[4]),
         extra_size(arguments[5]) {}
 
-  // An interrupted wait returns the number of its submissions if it had any. If not, it returns 0 if some
-  // of the completions have come, and otherwise EINTR.
+  // Whether a signal could have ended this wait with `result`. An interrupted wait returns the number of its
+  // submissions if it had any. Otherwise it returns 0 if some of the completions have come, and EINTR if none
+  // has.
   bool may_be_cut_short(long result) const {
     constexpr uint32_t kFlagsInUse = 0xfff;
     const bool fits_result = result == -EINTR ? submissions == 0 : result == submissions;
@@ -54,7 +55,7 @@ struct RingWait {
   uint64_t extra, extra_size;
 };
 
-// Which of the three calls has these arguments and this result, if any.
+// The number of whichever of the three system calls fits these arguments and this result, if any does.
 std::optional<long> guess_number(const SyscallArguments& arguments, long result) {
   const auto request = static_cast<uint32_t>(arguments[1]);
   if (RingWait(arguments).may_be_cut_short(result)) return SYS_io_uring_enter;
@@ -66,8 +67,9 @@ std::optional<long> guess_number(const SyscallArguments& arguments, long result)
   return waits ? std::optional<long>(SYS_io_uring_register) : std::nullopt;
 }
 
-// The same, if the code around the call agrees. Where that does not name the number, the registers may be
-// left over from another call, so they must also be free of addresses where numbers belong.
+// As `guess_number`, but checked against the instruction that loads the call's number. If the number is not a
+// constant there, the registers may belong to any other call. Then the guess stands only if no argument that
+// should be a small integer looks like an address.
 std::optional<long> identify(const FinishedCall& call) {
   if (!call.is_plausible()) return std::nullopt;
   const SyscallArguments arguments = call.arguments();
@@ -80,8 +82,9 @@ std::optional<long> identify(const FinishedCall& call) {
                                                                                                : std::nullopt;
 }
 
-// Many sandboxes kill a process for calling io_uring, and gyre cannot see a filter that was there before it.
-// So where a call's number is unknown, io_uring is asked only about an anonymous inode, as every ring is.
+// Whether `ring` can be an io_uring at all: every ring is an anonymous inode. This is checked before gyre
+// calls io_uring for a call whose number is unknown, because many seccomp filters kill a process for that,
+// and gyre cannot see a filter that was installed before it was loaded.
 bool may_be_ring(uint32_t ring, bool is_index) {
   constexpr uint32_t kRegisteredRings = 16;
   if (is_index) return ring < kRegisteredRings;
@@ -93,7 +96,8 @@ bool is_ring(uint32_t ring, bool is_index) {
   return sys::call(SYS_io_uring_enter, ring, 0, 0, is_index ? IORING_ENTER_REGISTERED_RING : 0, 0, 0) == 0;
 }
 
-// Returns 0 if the ring holds a completion, -ETIME if it holds none, and another error if it is no ring.
+// Returns 0 if the ring holds a completion, -ETIME if it holds none, and another error if the descriptor is
+// not a ring.
 long peek_at_completions(const RingWait& wait) {
   const timespec no_time{};
   const io_uring_getevents_arg extra{0, 0, 0, sys::to_word(&no_time)};
@@ -102,7 +106,8 @@ long peek_at_completions(const RingWait& wait) {
   return sys::call(SYS_io_uring_enter, wait.ring, 0, 1, flags, &extra, sizeof extra);
 }
 
-// Such a signal may be what has interrupted the call, and its handler is about to run.
+// Whether a signal that the program handles is pending and unblocked. It may be what has interrupted the
+// call, so the call is then not repeated.
 bool is_handled_signal_pending(const ucontext_t& context) {
   SignalMask pending = 0;
   sys::call(SYS_rt_sigpending, &pending, sizeof pending);
@@ -125,10 +130,11 @@ bool read_programs(uint64_t address, T& value) {
   return true;
 }
 
-// A wait's signal mask and timeouts, in the form that has room for all of them.
+// A wait's signal mask and timeouts. They are converted to the extended form of the arguments, which can hold
+// them all.
 struct WaitOptions {
   io_uring_getevents_arg extra{};
-  int64_t timeout = kNever;  // also if it is absolute, which needs no adjusting
+  int64_t timeout = kNever;  // relative; an absolute timeout needs no adjusting, and counts as kNever
 };
 
 std::optional<WaitOptions> read_options(const RingWait& wait) {
@@ -156,10 +162,10 @@ struct WaitStart {
   bool is_exact;
 };
 
-// When the rest of a wait should end, or nothing if the wait is over.
+// The time at which the resumed wait should end, or nothing if the wait should not be resumed.
 //
-// Only EINTR proves that the wait was cut short. A count is also what comes back when the timeout expires,
-// and when a timeout request completes, which ends a wait for any number of completions.
+// Only EINTR proves that the signal ended the wait. A count of submissions is also returned when the timeout
+// expires, and when a timeout request completes, which ends a wait however few completions there are.
 std::optional<int64_t> choose_deadline(const RingWait& wait, long result, int64_t timeout, WaitStart start,
                                        int64_t now) {
   const int64_t latest = timeout == kNever ? kNever : (start.is_exact ? start.earliest : now) + timeout;
@@ -185,7 +191,7 @@ void resume_ring_wait(FinishedCall& call, WaitStart start, int64_t now) {
 
   cpu::RepeatedCall& repeated = *call.place();
   repeated.deadline = *deadline;
-  arguments[1] = 0;  // all is submitted
+  arguments[1] = 0;  // the first call has submitted everything
   arguments[3] &= ~uint64_t{IORING_ENTER_SQ_WAKEUP | IORING_ENTER_SQ_WAIT};
   if (options && *deadline != kNever) {
     repeated.timeout = time_until(*deadline, now);
@@ -204,7 +210,8 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
                              bool may_use_stack) {
   const int64_t now = clock::now();
   const int64_t last_signal = std::exchange(thread.own.last_clock_signal, now);
-  // The perf clock interrupts a call only if its signal was pending, and the call's own mask has opened it.
+  // The perf clock's signal can interrupt a call only if it was blocked and pending, and the call's own mask
+  // has unblocked it.
   const bool was_blocked = (mask_of(context.uc_sigmask) & signal_bit(kClockSignal)) != 0;
   FinishedCall call(context);
   if ((info.si_code != SI_TIMER && !was_blocked) || call.is_marked()) return;
@@ -221,7 +228,8 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
   if (is_handled_signal_pending(context)) return;
 
   if (call.is_repetition()) {
-    // The arguments are gyre's, so the call can be made as it is, for what is left of its time.
+    // The interrupted call was already a repetition, with arguments that gyre owns. So it is restarted in
+    // place, for the time that is left.
     cpu::RepeatedCall& repeated = call.repetition();
     if (!has_failed && repeated.deadline == kNever) return;
     if (!has_failed) repeated.deadline = std::min(repeated.deadline, now + kDoubtfulWait);

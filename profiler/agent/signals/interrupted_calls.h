@@ -4,21 +4,27 @@
 
 #include "profiler/agent/threads/thread_state.h"
 
-// The kernel expires a CPU timer as "task work", normally on the way back to user mode. Three calls run that
-// work themselves, see the timer's signal, and end early: io_uring_enter, io_uring_register and KVM_RUN. They
-// cannot be wrapped, since liburing and others make them with their own instructions. So the clocks' handler
-// recognises them by their arguments and result, and has the thread make them again.
+// The kernel sends a CPU timer's signal from "task work", which normally runs on the way back to user mode,
+// where it interrupts nothing. Three system calls run task work themselves, see the signal, and end early:
+// io_uring_enter, io_uring_register and the KVM_RUN ioctl.
+//
+// They cannot be wrapped, since liburing and others make them without libc. And the kernel has overwritten
+// the call's number with its result. So the clock signal's handler recognises them by their arguments, their
+// result and the code before them, and makes the thread repeat the call when the handler returns.
 namespace gyre::agent {
 
-// In the clocks' handler. `may_use_stack` says whether the memory below the thread's red zone is free.
+// Call in the clock signal's handler. `may_use_stack` says whether the thread's stack below its red zone is
+// free to hold new arguments, which it is if the handler runs on another stack.
 void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontext_t& context,
                              bool may_use_stack);
 
-// Before a handler of the program's runs. A call that its signal has interrupted stays interrupted, even if
-// a clock's signal is delivered at the same place when the handler returns.
+// Call before one of the program's handlers runs. If its signal has interrupted a call, the program must see
+// the EINTR. So the call is marked, and is not repeated even if a clock signal arrives at the same place when
+// the handler returns.
 void note_programs_signal(ucontext_t& context);
 
-// Before an io_uring_enter that passes through gyre, so that its timeout can be resumed exactly.
+// Call before an io_uring_enter that is made through syscall(). It records when the wait began, so that a
+// repeated wait ends at the original deadline.
 void note_ring_wait(uint64_t flags, uint64_t extra);
 
 }  // namespace gyre::agent

@@ -21,8 +21,8 @@ bool has_handler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
 
-// A disposition that a handler can read while another thread sets it. The function and its flags share
-// a word: an address has 48 bits, and the flags use only their lowest and highest bytes.
+// A struct sigaction that a handler can read while another thread sets it. The function and its flags share
+// one atomic word: an address has 48 bits, and the flags use only their lowest and highest bytes.
 class StoredAction {
  public:
   void store(const struct sigaction& action) {
@@ -47,8 +47,9 @@ class StoredAction {
 };
 
 StoredAction programs_actions[NSIG];
-std::atomic<SignalMask> borrowed;
+std::atomic<SignalMask> intercepted;
 
+// The Go runtime is recognised by the flags and mask with which it installs its SIGURG handler.
 bool is_like_go(const struct sigaction& action) {
   constexpr int kFlags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
   return (action.sa_flags & kFlags) == kFlags && (mask_of(action.sa_mask) & kBlockable) == kBlockable;
@@ -83,6 +84,7 @@ bool just_came_to_our_stack(const ucontext_t& context) {
   frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), may_set_mask ? &mask : nullptr);
 }
 
+// The stub for the program's SA_ONSTACK handlers.
 void on_programs_signal(int signal, siginfo_t* info, void* context) {
   const struct sigaction action = programs_actions[signal].load();
   if (!has_handler(action)) return;
@@ -91,13 +93,14 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   enter_handler(signal, info, static_cast<ucontext_t*>(context), action);
 }
 
-// Out of line, to keep the frame of the common case small.
+// Carries out the program's action for an intercepted signal. It is out of line to keep the stack frame of a
+// plain sample small.
 [[gnu::noinline]] void pass_to_program(int signal, siginfo_t* info, ucontext_t* context, bool from_kernel) {
   ThreadState* thread = is_vfork_child() ? nullptr : interrupted_thread_state(*context);
   const SignalMask interrupted_mask = mask_of(context->uc_sigmask);
   if (signal == kClockSignal && thread != nullptr &&
       blocks_clock_signal(thread->own.mask, interrupted_mask)) {
-    return hold_programs_signal(*thread, *info, *context);
+    return defer_programs_signal(*thread, *info, *context);
   }
   const struct sigaction action = programs_actions[signal].load();
   if (!has_handler(action)) return;
@@ -111,8 +114,9 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   enter_handler(signal, info, context, action);
 }
 
-// SIGURG does not queue, so one that Go sends to preempt a thread is lost if a clock's is pending, and Go
-// never sends that thread another. It ignores one too many, so it gets one now and then.
+// Go preempts a thread by sending it SIGURG. That signal does not queue, so Go's is lost if a clock signal is
+// pending, and Go never sends that thread another. A spurious one is harmless to Go, so its handler is called
+// at intervals.
 [[gnu::noinline]] void repeat_preemption(siginfo_t* info, ucontext_t* context, bool from_kernel) {
   constexpr int64_t kPeriod = 20 * clock::kMillisecond;
   ThreadState* thread = interrupted_thread_state(*context);
@@ -126,14 +130,15 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   pass_to_program(kClockSignal, info, context, from_kernel);
 }
 
-void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
+void on_intercepted_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
-  // A handler installed behind gyre's back may call the one that it replaced, with anything.
+  // A handler that was installed without gyre's wrappers may chain to this one, with any arguments.
   if (info == nullptr || context == nullptr) return;
   const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
   if (signal == kClockSignal && is_clock_signal(*info)) {
     const bool follows_another = cpu::is_leaving_handler(*context);
-    // A goroutine's stack may have no room to spare, and Go makes an interrupted call again.
+    // Not for Go: a goroutine's stack may have no room for the saved registers, and Go retries an interrupted
+    // call itself.
     const bool restarts_sleep =
         from_kernel && !has_go_runtime && (follows_another || cpu::is_about_to_restart_sleep(*context));
     const bool keeps_stack = just_came_to_our_stack(*context);
@@ -152,16 +157,16 @@ void on_borrowed_signal(int signal, siginfo_t* info, void* raw_context) {
 
 int install_own_handler(int signal, const struct sigaction& programs) {
   struct sigaction own {};
-  own.sa_sigaction = on_borrowed_signal;
-  // The clocks interrupt no call, so SA_RESTART matters only to the program's own signals.
+  own.sa_sigaction = on_intercepted_signal;
+  // Clock signals interrupt no system call, so SA_RESTART follows what the program wants for its own signals.
   own.sa_flags =
       SA_SIGINFO | SA_ONSTACK | (has_handler(programs) ? programs.sa_flags & SA_RESTART : SA_RESTART);
-  store_mask(own.sa_mask, kAllSignals);  // cancellation too
-  // By libc's other name for it, since ThreadSanitizer's sigaction would put the signals off until later.
+  store_mask(own.sa_mask, kAllSignals);  // even glibc's signal for thread cancellation
+  // __sigaction bypasses ThreadSanitizer, whose sigaction would delay the signals.
   return next::__sigaction(signal, &own, nullptr);
 }
 
-int change_borrowed_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
+int change_intercepted_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
   const struct sigaction before = programs_actions[signal].load();
   if (wanted != nullptr) {
     if (install_own_handler(signal, *wanted) != 0) return -1;
@@ -171,34 +176,37 @@ int change_borrowed_action(int signal, const struct sigaction* wanted, struct si
   return 0;
 }
 
-// libc's sigaction does not pass through sys::call, which would consult the program's seccomp filters.
+// Whether the program's seccomp filters allow sigaction. gyre calls libc's, which does not consult them as
+// sys::call does.
 bool may_change_action(int signal) {
   return sandbox::allows(SYS_rt_sigaction, {sys::to_word(signal), 0, 0, sizeof(SignalMask)});
 }
 
 void install_own_handlers(SignalMask signals) {
   for (int signal = 1; signal < NSIG; ++signal) {
-    if ((signals & borrowed & signal_bit(signal)) != 0)
+    if ((signals & intercepted & signal_bit(signal)) != 0)
       install_own_handler(signal, programs_actions[signal].load());
   }
 }
 
-// Has the kernel ignore the borrowed signals that the program ignores. Returns those that it has changed.
+// Makes the kernel really ignore each intercepted signal that the program ignores. Returns the signals that
+// it has changed.
 SignalMask ignore_as_program_does() {
   SignalMask changed = 0;
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (!is_borrowed(signal) || !may_change_action(signal)) continue;
+    if (!is_intercepted(signal) || !may_change_action(signal)) continue;
     const struct sigaction programs = programs_actions[signal].load();
     struct sigaction real {};
     if (programs.sa_handler == SIG_IGN && next::__sigaction(signal, nullptr, &real) == 0 &&
-        real.sa_sigaction == on_borrowed_signal && next::__sigaction(signal, &programs, nullptr) == 0) {
+        real.sa_sigaction == on_intercepted_signal && next::__sigaction(signal, &programs, nullptr) == 0) {
       changed |= signal_bit(signal);
     }
   }
   return changed;
 }
 
-// Dispositions belong to the whole process, so they are restored when the last of its threads has spawned.
+// The threads that are inside a ScopedTrueSignalState. Dispositions belong to the whole process, so gyre's
+// handlers are restored only when the last of them leaves.
 struct {
   std::atomic<pid_t> lock;
   int threads;
@@ -207,33 +215,36 @@ struct {
 
 }  // namespace
 
-bool is_borrowed(int signal) { return signal >= 1 && signal < NSIG && (borrowed & signal_bit(signal)) != 0; }
+bool is_intercepted(int signal) {
+  return signal >= 1 && signal < NSIG && (intercepted & signal_bit(signal)) != 0;
+}
 
 bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
 
-bool program_ignores_borrowed_signal() {
+bool program_ignores_intercepted_signal() {
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (is_borrowed(signal) && programs_actions[signal].load().sa_handler == SIG_IGN) return true;
+    if (is_intercepted(signal) && programs_actions[signal].load().sa_handler == SIG_IGN) return true;
   }
   return false;
 }
 
 void forget_programs_handlers() {
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (is_borrowed(signal) && program_handles(signal)) programs_actions[signal].store({});
+    if (is_intercepted(signal) && program_handles(signal)) programs_actions[signal].store({});
   }
   install_own_handlers(kAllSignals);
 }
 
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
-  if (borrowed == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
+  if (intercepted == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
   const bool is_ours = wanted != nullptr && (wanted->sa_sigaction == on_programs_signal ||
-                                             wanted->sa_sigaction == on_borrowed_signal);
+                                             wanted->sa_sigaction == on_intercepted_signal);
   const bool needs_stub = wanted != nullptr && has_handler(*wanted) && (wanted->sa_flags & SA_ONSTACK) != 0;
-  // A vfork child has dispositions of its own, but not a table of its own.
-  const bool remembers = (is_borrowed(signal) || needs_stub) && !is_ours && !is_vfork_child();
+  // A vfork child has its own dispositions, but shares `programs_actions` with its parent, so it must not
+  // write there.
+  const bool remembers = (is_intercepted(signal) || needs_stub) && !is_ours && !is_vfork_child();
   if (remembers && needs_stub && signal == SIGURG && is_like_go(*wanted)) has_go_runtime = true;
-  if (remembers && is_borrowed(signal)) return change_borrowed_action(signal, wanted, previous);
+  if (remembers && is_intercepted(signal)) return change_intercepted_action(signal, wanted, previous);
 
   const struct sigaction before = programs_actions[signal].load();
   struct sigaction stub {};
@@ -244,7 +255,9 @@ int change_programs_action(int signal, const struct sigaction* wanted, struct si
   if (remembers) {
     programs_actions[signal].store(*wanted);
     stub.sa_sigaction = on_programs_signal;
-    store_mask(stub.sa_mask, kAllSignals);  // or a second signal's handler would run on gyre's stack
+    // All signals are blocked until the frame has moved. Otherwise a second handler could run on gyre's
+    // stack.
+    store_mask(stub.sa_mask, kAllSignals);
   }
   if (next::sigaction(signal, wanted != nullptr ? &stub : nullptr, previous) != 0) return -1;
   if (previous != nullptr) previous->sa_handler = without_stub(previous->sa_handler);
@@ -252,39 +265,39 @@ int change_programs_action(int signal, const struct sigaction* wanted, struct si
     previous->sa_sigaction = before.sa_sigaction;
     previous->sa_mask = before.sa_mask;
   }
-  if (previous != nullptr && previous->sa_sigaction == on_borrowed_signal) *previous = before;
+  if (previous != nullptr && previous->sa_sigaction == on_intercepted_signal) *previous = before;
   return 0;
 }
 
-void borrow_signals() {
-  const bool is_first_time = borrowed == 0;
+void intercept_signals() {
+  const bool is_first_time = intercepted == 0;
   const buffer::Invitation& invitation = connection.invitation();
   for (const int signal : {kClockSignal, int{invitation.start_signal}, int{invitation.stop_signal}}) {
     struct sigaction programs {};
     if (signal == 0 || next::sigaction(signal, nullptr, &programs) != 0 ||
-        programs.sa_sigaction == on_borrowed_signal)
+        programs.sa_sigaction == on_intercepted_signal)
       continue;
     programs.sa_handler = without_stub(programs.sa_handler);
     if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
     if (signal == SIGURG && is_like_go(programs)) has_go_runtime = true;
-    borrowed |= signal_bit(signal);
+    intercepted |= signal_bit(signal);
     install_own_handler(signal, programs);
   }
-  // Handlers that were installed before gyre came need their stubs too.
+  // Handlers that were installed before gyre was loaded need their stubs too.
   for (int signal = 1; is_first_time && signal < NSIG; ++signal) {
     struct sigaction programs {};
-    if (!is_borrowed(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs))
+    if (!is_intercepted(signal) && next::sigaction(signal, nullptr, &programs) == 0 && has_handler(programs))
       change_programs_action(signal, &programs, nullptr);
   }
 }
 
 void give_up_clock_signal() {
-  if (!is_borrowed(kClockSignal)) return;
+  if (!is_intercepted(kClockSignal)) return;
   for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
     if (thread->tid > 0) delete_timer(*thread);
   }
   const struct sigaction programs = programs_actions[kClockSignal].load();
-  borrowed &= ~kClockBit;
+  intercepted &= ~kClockBit;
   if (may_change_action(kClockSignal)) {
     next::sigaction(kClockSignal, &programs, nullptr);
   } else {
@@ -293,12 +306,13 @@ void give_up_clock_signal() {
 }
 
 ScopedTrueSignalState::ScopedTrueSignalState() {
-  if (const ThreadState* thread = this_thread; thread != nullptr && is_noted_for_caller(thread->own.mask)) {
+  if (const ThreadState* thread = this_thread;
+      thread != nullptr && is_virtually_blocked_for_caller(thread->own.mask)) {
     const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
     blocked_ = (real & kClockBit) == 0 && blocks_clock_signal(thread->own.mask, real);
     if (blocked_) change_signal_mask(SIG_BLOCK, kClockBit);
   }
-  if (!program_ignores_borrowed_signal()) return;
+  if (!program_ignores_intercepted_signal()) return;
   if (is_vfork_child()) {
     ignored_ = ignore_as_program_does();
     return;

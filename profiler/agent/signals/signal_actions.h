@@ -2,30 +2,34 @@
 
 #include <csignal>
 
-// gyre's handler stays installed for the signals that it borrows: the clock signal, and those that
-// start and stop the recording. What the program sets for them is remembered, read back, and carried
-// out for the signals that are the program's own.
+// gyre intercepts the clock signal, and the signals that the user has chosen to start and stop the recording.
+// For these, the kernel always has gyre's handler. The action that the program sets is only stored: sigaction
+// reads it back, and gyre's handler carries it out for each signal that did not come from a clock.
 //
-// The program's handlers that ask for the alternate stack are entered through a stub, which moves
-// their frame from gyre's signal stack to the program's. All others get a stub of handler_stubs.h.
+// For other signals the kernel is given a stub in front of the program's handler. If the handler has
+// SA_ONSTACK, the kernel builds its frame on gyre's signal stack, and the stub moves that frame to the
+// program's (see signal_stacks.h). Any other handler gets a stub from handler_stubs.h.
 namespace gyre::agent {
 
-void borrow_signals();
-bool is_borrowed(int signal);
-// For a borrowed signal.
+void intercept_signals();
+bool is_intercepted(int signal);
+// Whether the program has set a handler for `signal`, which must be an intercepted one.
 bool program_handles(int signal);
-bool program_ignores_borrowed_signal();
+bool program_ignores_intercepted_signal();
 
 // sigaction() as the program sees it.
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous);
 
-// In a child for which the kernel has reset all handlers, gyre's among them.
+// Call in the child of a clone3 with CLONE_CLEAR_SIGHAND, where the kernel has reset all handlers. It
+// installs gyre's again.
 void forget_programs_handlers();
 
-// Silences both clocks in every thread for good, for a sandbox that forbids returning from a handler.
+// Deletes every thread's timer, and gives the clock signal back to the program. This is for a seccomp filter
+// that forbids returning from a signal handler.
 void give_up_clock_signal();
 
-// Around exec and spawn: shows the kernel what the program believes, for the new program to inherit.
+// For the duration of an exec or a spawn, really blocks and ignores the intercepted signals that the program
+// has blocked and ignored, so that the new program inherits that state.
 class ScopedTrueSignalState {
  public:
   ScopedTrueSignalState();
@@ -33,13 +37,14 @@ class ScopedTrueSignalState {
   ScopedTrueSignalState& operator=(const ScopedTrueSignalState&) = delete;
   ~ScopedTrueSignalState();
 
-  // Another thread may have been in such a scope.
+  // Call in the child of a fork. Another thread may have been inside such a scope, and will never leave it
+  // there.
   static void after_fork();
 
  private:
   bool blocked_ = false;
   bool is_counted_ = false;
-  unsigned long ignored_ = 0;  // in a vfork child, whose dispositions are its own
+  unsigned long ignored_ = 0;  // the signals ignored in a vfork child, which has its own dispositions
 };
 
 }  // namespace gyre::agent

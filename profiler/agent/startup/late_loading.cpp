@@ -15,7 +15,8 @@
 namespace gyre::agent {
 namespace {
 
-// A clock's signal would stay pending there, where the program could read it from a signalfd.
+// Whether the thread has the clock signal blocked in the kernel. Such a thread gets no timer: its signal
+// would stay pending, and the program could read it from a signalfd.
 bool really_blocks_clock_signal(int directory, const char* thread_name) {
   constexpr std::string_view kKey = "\nSigBlk:\t";
   const sys::Descriptor thread(sys::call(SYS_openat, directory, thread_name, O_PATH | O_CLOEXEC));
@@ -25,11 +26,12 @@ bool really_blocks_clock_signal(int directory, const char* thread_name) {
   const size_t key = std::string_view(status, size).find(kKey);
   SignalMask mask = 0;
   if (key != std::string_view::npos) std::from_chars(status + key + kKey.size(), status + size, mask, 16);
-  // With signal 32, it is glibc that blocks all for a moment, as in a thread that has not begun yet.
+  // Only glibc can block signal 32. It blocks all signals briefly, as in a thread that is starting, so that
+  // mask does not count.
   return (mask & kClockBit) != 0 && (mask & signal_bit(32)) == 0;
 }
 
-void adopt_listed_threads() {
+void register_listed_threads() {
   const sys::Descriptor directory(sys::call(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC));
   alignas(dirent64) char entries[2048];
   for (long size = 0; (size = sys::call(SYS_getdents64, directory.get(), entries, sizeof entries)) > 0;) {
@@ -40,8 +42,8 @@ void adopt_listed_threads() {
       std::from_chars(entry.d_name, entry.d_name + std::strlen(entry.d_name), tid);
       if (tid <= 0 || find_thread_state(tid) != nullptr) continue;
       if (really_blocks_clock_signal(directory.get(), entry.d_name)) continue;
-      has_adopted = true;
-      if (!is_any_thread_starting() && find_thread_state(tid) == nullptr) adopt_thread(tid);
+      has_registered_threads = true;
+      if (!is_any_thread_starting() && find_thread_state(tid) == nullptr) register_thread(tid);
     }
   }
 }
@@ -64,27 +66,30 @@ bool is_any_thread_starting() {
   return false;
 }
 
-void settle_here(ThreadState& thread, uintptr_t sp) {
-  if (thread.own.settled) return;
+void set_up_outside_handler(ThreadState& thread, uintptr_t sp) {
+  if (thread.own.is_set_up) return;
   ucontext_t context{};
-  settle_thread(thread, &context);
-  // The kernel cannot tell that a borrowed thread is in a handler on the program's signal stack.
+  set_up_own_thread(thread, &context);
+  // If the program was in a handler on its own signal stack, that stack must stay. The kernel would not
+  // refuse the change, since a borrowed thread runs on another stack, so `sp` is checked here.
   stack_t current{};
   sys::call(SYS_sigaltstack, nullptr, &current);
   if (!is_on_stack(current, sp)) install_signal_stack(thread, nullptr);
 }
 
-void catch_up() {
+void instrument_running_process() {
   if (!is_behind_libc()) return;
-  adopt_listed_threads();
+  register_listed_threads();
+  // The threads are listed twice, to catch those that were created before pthread_create was rebound.
   rebind(wrappers());
-  adopt_listed_threads();
+  register_listed_threads();
 }
 
-void settle_if_adopted() {
-  if (!has_adopted.load(std::memory_order_relaxed)) return;
+void set_up_if_registered() {
+  if (!has_registered_threads.load(std::memory_order_relaxed)) return;
   const ScopedSignalBlock block;
-  if (ThreadState* thread = find_thread_state(sys::thread_id())) settle_here(*thread, sys::to_word(&block));
+  if (ThreadState* thread = find_thread_state(sys::thread_id()))
+    set_up_outside_handler(*thread, sys::to_word(&block));
 }
 
 }  // namespace gyre::agent

@@ -9,13 +9,13 @@
 namespace gyre::agent {
 
 // Whether some thread may be registered and not yet set up.
-inline constinit std::atomic<bool> has_adopted = false;
+inline constinit std::atomic<bool> has_registered_threads = false;
 
 // The rebindings that install all wrappers but the allocator's.
 std::span<const Rebinding> wrappers();
 
 // After a load by dlopen: installs the wrappers, and registers the threads that /proc lists.
-void catch_up();
+void instrument_running_process();
 
 // Whether a thread from gyre's pthread_create has a state that does not hold its id yet. To register threads
 // by id at such a moment could give it a second state.
@@ -23,8 +23,8 @@ bool is_any_thread_starting();
 
 // Sets up the calling thread as its first clock signal would, and is as signal-safe. `sp` is an address on
 // the stack that the program was using.
-void settle_here(ThreadState& thread, uintptr_t sp);
+void set_up_outside_handler(ThreadState& thread, uintptr_t sp);
 // Sets up the calling thread if it is registered and has had no clock signal yet.
-void settle_if_adopted();
+void set_up_if_registered();
 
 }  // namespace gyre::agent

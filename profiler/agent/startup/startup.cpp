@@ -27,7 +27,8 @@ namespace {
 using buffer::Invitation;
 using buffer::RecordingState;
 
-// Where LD_PRELOAD is set for a whole service or container, `gyre dump` must not write over the profile.
+// Whether this process is the `gyre` command. Where LD_PRELOAD is set for a whole service or container, `gyre
+// dump` must not start a recording that overwrites the profile.
 bool is_gyre_command() {
   const auto* name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   return name != nullptr && (std::string_view(name).ends_with("/gyre") || std::string_view(name) == "gyre");
@@ -41,7 +42,8 @@ bool is_invited(const Invitation& invitation) {
   return invitation.follows_children != 0 || sys::process_id() == invitation.first_pid;
 }
 
-// The process that starts a collector passes the invitation on to its children, or tells them not to try.
+// Takes the invitation from the environment, or else starts a collector and puts its invitation there for
+// child processes. If that fails, the environment tells them not to try again.
 bool find_invitation(Invitation& invitation) {
   if (char* const* entry = find_variable(environ, Invitation::kVariable))
     return buffer::from_environment(*entry + Invitation::kVariable.size() + 1, invitation) &&
@@ -53,8 +55,9 @@ bool find_invitation(Invitation& invitation) {
   entry = buffer::to_environment(invitation);
   char* const* original = environ;
   add_variable(launched ? entry.data() : no_invitation());
-  // Go passes on the array that the kernel made, where there is no room for another variable. A child that
-  // had GYRE_OUTPUT and no invitation would write over this file, if it could not find this process any more.
+  // Go gives its children the original environment array, which has no room for another entry. A child that
+  // had GYRE_OUTPUT and no invitation could overwrite this recording's file. So there the invitation takes
+  // the place of GYRE_OUTPUT.
   char* const* output = find_variable(original, "GYRE_OUTPUT");
   if (launched && output != nullptr && original != environ) *const_cast<char**>(output) = entry.data();
   return launched && is_invited(invitation);
@@ -86,7 +89,7 @@ void start() {
     leave_api_to(get_api);
   } else if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
     if (invitation.waits_at_exit != 0) register_exit_handler();
-    catch_up();
+    instrument_running_process();
     offer_first_libraries();
   }
   allocations::end_early_calls();
@@ -96,16 +99,17 @@ void start() {
 bool join(const Invitation& invitation) {
   const bool is_first = sys::process_id() == invitation.first_pid;
   if (is_first) remember_standard_error();
-  // A child cannot know whether the recording has been started. What it records too early is ignored.
+  // A child process cannot know whether the recording has been started, so it assumes so. The collector
+  // ignores what it records too early.
   if (!connect(invitation, is_first && invitation.starts_recording == 0 ? RecordingState::kStopped
                                                                         : RecordingState::kRecording)) {
     if (is_first) say("gyre: cannot share a buffer with the collector; the program runs unprofiled\n");
     return false;
   }
   set_up_once();
-  borrow_signals();
+  intercept_signals();
   allocations::begin();
-  if (own_thread_state() != nullptr) return adopt_thread(sys::thread_id());
+  if (own_thread_state() != nullptr) return register_thread(sys::thread_id());
   if (ThreadState* thread = reserve_thread_state()) {
     thread->own.is_pthread = true;
     begin_thread(*thread);
@@ -120,10 +124,10 @@ void register_fork_handler() {
 
 void after_fork() {
   ScopedGatePassage::after_fork();
-  if (connection.pid == 0) return;  // it has never joined
-  // Pending signals are not inherited.
-  if (this_thread != nullptr && std::exchange(this_thread->own.mask.holds_programs_signal, false))
-    take_over_mask(*this_thread);
+  if (connection.pid == 0) return;  // the process has never joined a recording
+  // A child inherits no pending signals, so it has no SIGURG left to defer.
+  if (this_thread != nullptr && std::exchange(this_thread->own.mask.defers_programs_signal, false))
+    virtualise_mask(*this_thread);
   const ScopedSignalBlock block;
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation();
@@ -133,12 +137,12 @@ void after_fork() {
   if (state == RecordingState::kEnded || invitation.follows_children == 0) {
     disconnect();
   } else if (!connect(invitation, state)) {
-    ++connection.channel().header().children_not_sampled;  // still the parent's
+    ++connection.channel().header().children_not_sampled;  // this is still the parent's channel
     disconnect();
   }
   keep_only_this_thread(this_thread);
-  // An adopted thread may fork before it has had a clock signal.
-  if (this_thread == nullptr && connection.open && adopt_thread(connection.pid)) settle_if_adopted();
+  // The forking thread may have been registered but not yet set up, in which case it has no `this_thread`.
+  if (this_thread == nullptr && connection.open && register_thread(connection.pid)) set_up_if_registered();
   allocations::after_fork();
 }
 

@@ -8,27 +8,29 @@
 
 namespace gyre::agent {
 
-// Shares a thread's CPU time out among its samples, so that they add up to its CPU clock.
+// Decides how much CPU time each of a thread's samples stands for, so that they add up to the thread's CPU
+// clock.
 //
-// The perf clock fires once an interval, but only in user mode, so each of its samples stands for
-// one interval. The CPU time that those leave unexplained was spent in the kernel, and goes to the
-// next tick of the CPU timer that finds the thread there. Without a perf clock, every tick takes
-// all that is unexplained.
+// The perf clock fires once an interval, but only in user mode, so each of its samples stands for one
+// interval. The CPU time that those samples leave unexplained was spent in the kernel. It goes to the next
+// signal of the CPU timer that follows a system call or a page fault. Without a perf clock, each timer signal
+// takes all the unexplained time.
+//
+// A "step" is the CPU time between two timer signals: the interval, or the kernel's tick if that is longer.
 class CpuAccount {
  public:
   struct Share {
     buffer::SampleKind kind;
-    int64_t duration;  // no sample if it is not positive
+    int64_t duration;  // no sample is written unless this is positive
   };
 
   struct Tick {
-    int64_t cpu_time;     // negative if the process may not ask
+    int64_t cpu_time;     // negative if a seccomp filter forbids reading it
     int64_t user_time;    // as the kernel counts it, in whole ticks
-    int64_t kernel_time;  // likewise; negative if it was not read
+    int64_t kernel_time;  // also in whole ticks; negative if it was not read
     bool follows_system_call;
   };
 
-  // `step` is the CPU time between two signals of the timer.
   void start(int64_t interval, int64_t step, int64_t cpu_time, int64_t user_time) {
     *this = {};
     interval_ = interval;
@@ -55,7 +57,8 @@ class CpuAccount {
     if (tick.cpu_time < 0) return {plain, perf_is_alive(step_) && plain == kCpuTimer ? 0 : step_};
 
     const int64_t user_time = tick.user_time - std::exchange(last_user_time_, tick.user_time);
-    // The two clocks drift a little, and what the perf clock skipped long ago says nothing of this place.
+    // The total is kept near the CPU clock. The perf clock drifts against it, and time that went unexplained
+    // long ago should not be charged to the present stack.
     const int64_t since_last_tick = tick.cpu_time - std::exchange(last_cpu_time_, tick.cpu_time);
     explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - kMostStepsBehind * step_,
                             tick.cpu_time + kMostSamplesAhead * (has_perf_ ? interval_ : step_));
@@ -63,19 +66,21 @@ class CpuAccount {
     const int64_t last_kernel_time = std::exchange(last_kernel_time_, tick.kernel_time);
     const int64_t ticks_in_kernel =
         std::min(tick.kernel_time, last_kernel_time) >= 0 ? tick.kernel_time - last_kernel_time : -1;
-    if (ticks_in_kernel >= 0) weigh_ticks(since_last_tick, user_time + ticks_in_kernel);
+    if (ticks_in_kernel >= 0) average_ticks(since_last_tick, user_time + ticks_in_kernel);
     const bool had_perf = has_perf_;
     const bool has_perf = perf_is_alive(user_time);
 
     if (std::min(user_time, unexplained) > kStepsWhenBlocked * step_) return take(kNotSampled, unexplained);
-    // A thread's last part of a step goes unseen, so its first counts in full.
+    // The CPU time between a thread's last timer signal and its exit is never sampled. To make up for it on
+    // average, the first signal counts as at least a whole step.
     if (!had_perf && !std::exchange(has_ticked_, true)) {
       explained_ = tick.cpu_time;
       return {plain, std::max(unexplained, step_)};
     }
     if (tick.follows_system_call) {
-      // The signal comes at the call's end, after its tick. With no perf clock to claim the time in between
-      // for user mode, the call gets just the ticks that it had.
+      // The signal arrives when the system call returns, so the unexplained time includes user time from
+      // before the call. A perf clock has accounted for that already. Without one, the call is charged only
+      // the ticks that the kernel counted in kernel mode.
       if (has_perf || interval_ >= step_ || ticks_in_kernel <= 0) return take(kSystemCall, unexplained);
       return take(kSystemCall,
                   static_cast<int64_t>(__int128{ticks_in_kernel} * recent_cpu_time_ / recent_ticks_));
@@ -96,11 +101,12 @@ class CpuAccount {
   static constexpr int64_t kStepsWithoutPerf = 3;
   // The page faults that do not show a faulting thread: a few at any time, and those of writing each sample.
   static constexpr int64_t kStrayFaults = 4, kFaultsOfSample = 2;
-  // The moving averages of `weigh_ticks` reach back about this many signals.
+  // The moving averages of `average_ticks` reach back about this many signals.
   static constexpr int64_t kSignalsAveraged = 33;
 
-  // The kernel counts a whole tick for whoever is running, though others may have had part of that time.
-  void weigh_ticks(int64_t cpu_time, int64_t ticks) {
+  // Keeps moving averages whose ratio is the real CPU time for each tick. The kernel charges a whole tick to
+  // the thread that is running, even if other threads had part of that time.
+  void average_ticks(int64_t cpu_time, int64_t ticks) {
     recent_cpu_time_ += cpu_time - recent_cpu_time_ / kSignalsAveraged;
     recent_ticks_ = std::max<int64_t>(recent_ticks_ + ticks - recent_ticks_ / kSignalsAveraged, 1);
   }
@@ -111,8 +117,8 @@ class CpuAccount {
     return has_perf_;
   }
 
-  // A tick can also land in an interrupt, or in the delivery of a signal. And writing samples faults now and
-  // then.
+  // Whether the thread has had enough page faults to explain its kernel time. A tick can also fall in an
+  // interrupt, or in the delivery of a signal.
   bool is_faulting(int64_t faults, int64_t cpu_time) {
     const int64_t intervals = (cpu_time - std::exchange(faults_counted_at_, cpu_time)) / interval_;
     return faults - std::exchange(faults_, faults) > kStrayFaults + kFaultsOfSample * intervals;
@@ -125,7 +131,7 @@ class CpuAccount {
 
   int64_t interval_;
   int64_t step_;
-  int64_t explained_;  // the CPU time given to samples, or written off
+  int64_t explained_;  // the CPU time that has been given to samples or written off
   int64_t last_cpu_time_;
   int64_t last_user_time_;
   int64_t last_kernel_time_;

@@ -8,12 +8,12 @@
 namespace gyre::agent {
 namespace {
 
-std::atomic<unsigned> detours;
-std::atomic<unsigned> waits_ended;  // by sigwait and its kin, which may have taken the signal
+std::atomic<unsigned> requeue_count;
+std::atomic<unsigned> waits_ended;  // counts returns from sigwait and the like, which may take a SIGURG
 
 MaskView own_view() { return this_thread != nullptr ? this_thread->own.mask : MaskView{}; }
 
-void note_block(MaskView& view, SignalMask wanted) {
+void set_virtual_block(MaskView& view, SignalMask wanted) {
   view.blocked_with_it = wanted & kBlockable & ~kClockBit;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   view.blocks_clock_signal = (wanted & kClockBit) != 0;
@@ -23,8 +23,8 @@ SignalMask combine(int how, SignalMask current, SignalMask set) {
   return how == SIG_BLOCK ? current | set : how == SIG_UNBLOCK ? current & ~set : set;
 }
 
-// Drops the signals that the clocks sent before they stopped. Returns whether one of the program's was among
-// them.
+// Discards pending clock signals. If it meets a SIGURG for the program, it stops, puts that in `programs`,
+// and returns true.
 bool discard_clock_signals(siginfo_t& programs) {
   const timespec no_wait{};
   while (sys::call(SYS_rt_sigtimedwait, &kClockBit, &programs, &no_wait, sizeof kClockBit) == kClockSignal) {
@@ -34,7 +34,8 @@ bool discard_clock_signals(siginfo_t& programs) {
 }
 
 void queue_again(const ThreadState& thread, const siginfo_t& info) {
-  // The kernel lets a thread send any siginfo to its own id. The second form then goes to the whole process.
+  // Sends the signal again with its original siginfo, which the kernel allows a thread to do only to its own
+  // id. rt_sigqueueinfo then delivers it to the whole process.
   if (info.si_code == SI_TKILL) {
     sys::call(SYS_rt_tgsigqueueinfo, connection.pid, thread.tid.load(), kClockSignal, &info);
   } else {
@@ -50,24 +51,25 @@ void drop_perf_clock(ThreadState& thread) {
           [](int64_t waited) { return waited < 200 * clock::kMillisecond; });
 }
 
-// Whether the signal, which every thread takes to be blocked, is still to pass through one of them.
-bool is_still_bouncing() {
+// Whether a process-directed SIGURG will be taken and queued again by yet another thread. That is so if all
+// threads block it, and at least one does so only virtually.
+bool is_still_being_requeued() {
   bool some_thread_is_open = false;
   for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
     if (thread->tid <= 0) continue;
-    if (!thread->own.mask.blocks_clock_signal && !thread->own.mask.holds_programs_signal) return false;
-    some_thread_is_open |= !thread->own.mask.holds_programs_signal;
+    if (!thread->own.mask.blocks_clock_signal && !thread->own.mask.defers_programs_signal) return false;
+    some_thread_is_open |= !thread->own.mask.defers_programs_signal;
   }
   return some_thread_is_open;
 }
 
-// While the signal passes through another thread it is not pending, and a signalfd that has just been
-// reported ready would have nothing to read.
-void wait_until_all_hold() {
+// Waits up to 50 ms for all threads to really block the signal. While another thread's handler has taken it,
+// it is not pending, and a signalfd that was just reported ready would have nothing to read.
+void wait_until_all_defer() {
   constexpr int kMostNaps = 500;
   const timespec nap = clock::to_timespec(100 * clock::kMicrosecond);
   const unsigned waits_before = waits_ended;
-  for (int naps = 0; naps < kMostNaps && is_still_bouncing() && waits_ended == waits_before; ++naps) {
+  for (int naps = 0; naps < kMostNaps && is_still_being_requeued() && waits_ended == waits_before; ++naps) {
     sys::call(SYS_nanosleep, &nap, nullptr);
   }
 }
@@ -75,23 +77,24 @@ void wait_until_all_hold() {
 }  // namespace
 
 bool blocks_clock_signal(const MaskView& view, SignalMask real) {
-  // siglongjmp, a handler's return and bare system calls change the mask unseen. If they have opened
-  // the signals that were blocked along with this one, they meant to open it too.
+  // siglongjmp, the return from a handler and raw system calls change the mask without passing a wrapper. If
+  // they have unblocked any signal that was blocked together with the clock signal, the virtual block is
+  // taken to have ended too.
   return view.blocks_clock_signal && (view.blocked_with_it & ~real) == 0;
 }
 
-bool is_noted_for_caller(const MaskView& view) {
+bool is_virtually_blocked_for_caller(const MaskView& view) {
   return view.blocks_clock_signal &&
          (view.does_not_apply_to == 0 || view.does_not_apply_to != sys::thread_id());
 }
 
-void take_over_mask(ThreadState& thread) {
+void virtualise_mask(ThreadState& thread) {
   const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
-  if (take_over_mask(thread, real) != real) change_signal_mask(SIG_UNBLOCK, kClockBit);
+  if (virtualise_mask(thread, real) != real) change_signal_mask(SIG_UNBLOCK, kClockBit);
 }
 
-SignalMask take_over_mask(ThreadState& thread, SignalMask mask) {
-  if ((mask & kClockBit) != 0) note_block(thread.own.mask, mask);
+SignalMask virtualise_mask(ThreadState& thread, SignalMask mask) {
+  if ((mask & kClockBit) != 0) set_virtual_block(thread.own.mask, mask);
   return mask & ~kClockBit;
 }
 
@@ -117,63 +120,65 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
     return next::pthread_sigmask(how, set, previous);
   }
   MaskView& view = thread->own.mask;
-  // Not through sys::call: the program is making this call, whatever filters its other threads have.
+  // This uses libc and not sys::call. The call is the program's own, so the seccomp filters of other threads
+  // must not suppress it.
   sigset_t real_set{};
   if (const int error = next::pthread_sigmask(SIG_BLOCK, nullptr, &real_set); error != 0) return error;
   const SignalMask real = mask_of(real_set);
   const SignalMask seen =
-      real | (is_noted_for_caller(view) && blocks_clock_signal(view, real) ? kClockBit : 0);
+      real | (is_virtually_blocked_for_caller(view) && blocks_clock_signal(view, real) ? kClockBit : 0);
   if (set != nullptr) {
     sigset_t wanted = *set;
     store_mask(wanted, combine(how, seen, mask_of(*set)));
-    // A block that the kernel made, as on entry to a handler, is the kernel's to lift.
-    const bool stays_real = (real & mask_of(wanted) & kClockBit) != 0 && !view.holds_programs_signal;
+    // A real block that gyre did not make, such as the kernel's on entry to a handler, stays real.
+    const bool stays_real = (real & mask_of(wanted) & kClockBit) != 0 && !view.defers_programs_signal;
     const bool is_owner = own_thread_state() == thread;
     view.does_not_apply_to = is_owner ? 0 : sys::thread_id();
     const bool is_ours = is_owner && !stays_real;
-    const bool was_held = is_ours && std::exchange(view.holds_programs_signal, false);
+    const bool was_deferring = is_ours && std::exchange(view.defers_programs_signal, false);
     if (is_ours) {
-      note_block(view, mask_of(wanted));
+      set_virtual_block(view, mask_of(wanted));
       store_mask(wanted, mask_of(wanted) & ~kClockBit);
     }
     if (const int error = next::pthread_sigmask(SIG_SETMASK, &wanted, nullptr); error != 0) return error;
-    if (was_held) follow_recording_state(*thread);
+    if (was_deferring) follow_recording_state(*thread);
   }
   if (previous != nullptr) store_mask(*previous, seen);
   return 0;
 }
 
-void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context) {
-  // Another thread may be waiting for one that is for the whole process, so that goes back at once.
+void defer_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context) {
+  // A process-directed signal is queued again at once, since another thread may be waiting for it.
   const bool is_for_thread = info.si_code == SI_TKILL;
   if (!is_for_thread) {
-    ++detours;
+    ++requeue_count;
     queue_again(thread, info);
   }
-  // A clock's signal would now wait beside the program's, and could be read from a signalfd.
+  // The clocks are stopped. Once the signal is really blocked, theirs would stay pending too, and the program
+  // could read them from a signalfd.
   pause_timer(thread);
   drop_perf_clock(thread);
   drop_pending_clock_signals(thread);
-  thread.own.mask.holds_programs_signal = true;
+  thread.own.mask.defers_programs_signal = true;
   store_mask(context.uc_sigmask, mask_of(context.uc_sigmask) | kClockBit);
-  is_for_thread ? queue_again(thread, info) : wait_until_all_hold();
+  is_for_thread ? queue_again(thread, info) : wait_until_all_defer();
 }
 
-void stop_holding_programs_signal() {
+void stop_deferring_programs_signal() {
   ++waits_ended;
-  if (this_thread == nullptr || !this_thread->own.mask.holds_programs_signal) return;
+  if (this_thread == nullptr || !this_thread->own.mask.defers_programs_signal) return;
   const sigset_t nothing{};
   change_programs_mask(SIG_BLOCK, &nothing, nullptr);
 }
 
 FalseWakeupCheck::FalseWakeupCheck()
-    : detours_(detours.load(std::memory_order_relaxed)), before_(own_view()) {}
+    : requeue_count_(requeue_count.load(std::memory_order_relaxed)), before_(own_view()) {}
 
 bool FalseWakeupCheck::explains(int result) const {
   if (result >= 0 || errno != EINTR) return false;
   const MaskView after = own_view();
   return after.signals_handled == before_.signals_handled &&
-         (detours != detours_ || after.false_wakeups != before_.false_wakeups);
+         (requeue_count != requeue_count_ || after.false_wakeups != before_.false_wakeups);
 }
 
 ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t* mask) {
@@ -185,7 +190,7 @@ ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t* mask) {
 ScopedTemporaryMask::~ScopedTemporaryMask() {
   if (lifted_ == nullptr) return;
   lifted_->own.mask.blocks_clock_signal = true;
-  stop_holding_programs_signal();
+  stop_deferring_programs_signal();
 }
 
 }  // namespace gyre::agent

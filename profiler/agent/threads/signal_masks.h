@@ -2,52 +2,62 @@
 
 #include "profiler/agent/threads/thread_state.h"
 
-// When the program blocks the clock signal, gyre only notes that, and the signal stays open. The
-// program reads its mask back as it set it. If a SIGURG of the program's own then comes, it is queued
-// again and the signal really blocked, with the thread's clocks off, until the program takes it.
+// Threads must be sampled even if the program blocks the clock signal. So such a block is only virtual: gyre
+// records it in the thread's MaskView, and the signal stays unblocked in the kernel. The program reads its
+// mask back as it set it.
+//
+// If a SIGURG that is meant for the program then arrives, it is deferred. gyre queues it again, really blocks
+// the signal, and pauses the thread's clocks, until the program unblocks or accepts the signal.
 namespace gyre::agent {
 
-// glibc keeps 32 and 33 for itself.
+// glibc reserves the signals 32 and 33, and lets no program block them.
 constexpr SignalMask kBlockable =
     ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
 
-// At a thread's start: turns a real block of the clock signal into a noted one.
-void take_over_mask(ThreadState& thread);
-// The same for a mask that is not in force yet. Returns the one to use in its place.
-SignalMask take_over_mask(ThreadState& thread, SignalMask mask);
-// While the signal is blocked. Returns whether one of the program's is pending, which it stays.
+// Call when a thread starts. It turns a real block of the clock signal into a virtual one.
+void virtualise_mask(ThreadState& thread);
+// The same for a mask that the thread is about to get. Returns the mask to use in its place.
+SignalMask virtualise_mask(ThreadState& thread, SignalMask mask);
+// Discards pending clock signals. Call it while the signal is blocked. Returns whether a SIGURG for the
+// program is pending, which it leaves so.
 bool drop_pending_clock_signals(const ThreadState& thread);
 
-// A signal that is blocked stays pending in the new program. The kernel takes back only those of timers.
+// Call before an exec. A blocked signal stays pending in the new program, and the kernel discards only those
+// that came from timers, so the perf clock is closed and its signal discarded.
 void leave_no_clock_signal_at_exec();
 
-// Whether the program takes the clock signal to be blocked, given the thread's real mask.
+// Whether the clock signal is blocked as the program sees it. `real` is the thread's mask in the kernel.
 bool blocks_clock_signal(const MaskView& view, SignalMask real);
 
-bool is_noted_for_caller(const MaskView& view);
+// Whether `view` has a virtual block that applies to the caller. It does not in a vfork child that has set
+// its own mask.
+bool is_virtually_blocked_for_caller(const MaskView& view);
 
 // pthread_sigmask() as the program sees it.
 int change_programs_mask(int how, const sigset_t* set, sigset_t* previous);
 
-// In the handler, for a SIGURG of the program's that it has blocked.
-void hold_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context);
-// Opens the signal again if it was held. If it is still pending, it is simply held anew.
-void stop_holding_programs_signal();
+// Call in the handler, for a SIGURG that is meant for the program while the program has it blocked.
+void defer_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context);
+// Unblocks the signal in the kernel again, if the thread was deferring one. If that is still pending, the
+// handler simply defers it anew.
+void stop_deferring_programs_signal();
 
-// Tells whether a wait has just failed with EINTR only because of gyre. A clock's signal may have been
-// pending from inside a handler. Or a SIGURG for the whole process woke this thread, and a running thread
-// that has it blocked took it first and queued it again.
+// Tells whether a wait has failed with EINTR only because of gyre, and should be retried. Construct it before
+// the wait. There are two causes. The wait's own mask may have unblocked a pending clock signal. Or a SIGURG
+// for the whole process woke this thread, but a thread with a virtual block took it first and queued it
+// again.
 class FalseWakeupCheck {
  public:
   FalseWakeupCheck();
   bool explains(int result) const;
 
  private:
-  unsigned detours_;
+  unsigned requeue_count_;
   MaskView before_;
 };
 
-// For the length of a call such as sigsuspend or ppoll, which has a mask of its own.
+// Suspends a virtual block during a call such as sigsuspend or ppoll, if the call's own mask unblocks the
+// signal.
 class ScopedTemporaryMask {
  public:
   explicit ScopedTemporaryMask(const sigset_t* mask);

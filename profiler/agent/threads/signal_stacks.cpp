@@ -6,7 +6,8 @@ namespace {
 constexpr int kAutoDisarm = static_cast<int>(1U << 31);  // SS_AUTODISARM
 constexpr size_t kKernelsMinimum = 2048;
 
-// For the program's own call, which filters on its other threads have no say in.
+// Bypasses sys::call. The call is the program's own, so the seccomp filters of other threads must not
+// suppress it.
 long ask_kernel(const stack_t* wanted, stack_t* previous) {
   return cpu::raw_syscall(SYS_sigaltstack, {sys::to_word(wanted), sys::to_word(previous)});
 }
@@ -21,7 +22,8 @@ void install_signal_stack(ThreadState& thread, ucontext_t* context) {
   sys::call(SYS_sigaltstack, nullptr, &current);
   if (context != nullptr && (is_enabled(current) || context->uc_stack.ss_size != 0)) return;
   if (is_enabled(current)) {
-    // It was set before gyre came. It stays if it is in use, or the kernel has to disarm it.
+    // The program set this stack before gyre was loaded. It stays with the kernel if it is in use, has
+    // SS_AUTODISARM, or is Go's.
     if (current.ss_flags != 0 || current.ss_sp == own.ss_sp || has_go_runtime) return;
     thread.own.programs_signal_stack = current;
   }
@@ -53,7 +55,7 @@ long change_programs_signal_stack(ThreadState& thread, const stack_t* wanted, st
     if ((seen.ss_flags & SS_ONSTACK) != 0) return -EPERM;
     if (mode != 0 && mode != SS_ONSTACK && mode != SS_DISABLE) return -EINVAL;
     if (mode != SS_DISABLE && wanted->ss_size < kKernelsMinimum) return -ENOMEM;
-    // Only the kernel can disarm a stack for the length of a handler, so it gets such a one for real.
+    // Only the kernel can implement SS_AUTODISARM, so a stack with that flag is really installed.
     const bool needs_kernel = mode != SS_DISABLE && (wanted->ss_flags & kAutoDisarm) != 0;
     if (needs_kernel || !kernel_has_ours) {
       if (const long error = ask_kernel(needs_kernel ? wanted : &own, nullptr); error != 0) return error;

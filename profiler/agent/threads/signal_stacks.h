@@ -2,18 +2,20 @@
 
 #include "profiler/agent/threads/thread_state.h"
 
-// The kernel's alternate signal stack is always gyre's, so that a sample never lands on a stack of the
-// program's, which may be tiny or long since freed. The one that the program sets is only remembered,
-// and its handlers' frames are moved there (see signal_actions.h).
+// The alternate signal stack that the kernel knows is gyre's, so that no sample is taken on one of the
+// program's, which may be tiny or already freed. The stack that the program sets is only stored, and the
+// frames of its handlers are moved there (see signal_actions.h).
 namespace gyre::agent {
 
-// Go asks the kernel itself for the signal stack, and must find its handlers on it, so there they stay.
-// It is known by the way in which it takes SIGURG.
+// Whether the program has Go's runtime. Go asks the kernel directly for the signal stack, and aborts unless
+// its handlers run on that stack, so their frames are not moved.
 inline constinit std::atomic<bool> has_go_runtime;
 
-// In a handler the stack is set through `context`, since returning from the handler restores it.
+// Gives the calling thread gyre's signal stack. In a handler, pass its `context`: the return from a handler
+// restores the stack that is named there. Otherwise pass null.
 void install_signal_stack(ThreadState& thread, ucontext_t* context);
-// False if the thread is running on it.
+// Takes gyre's signal stack away from the calling thread. False if that fails, as when the thread is running
+// on it.
 bool remove_signal_stack(ThreadState& thread);
 
 // sigaltstack() as the program sees it. Returns 0 or -errno.

@@ -9,7 +9,8 @@ namespace {
 using buffer::RecordingState;
 
 constexpr int64_t kSlowPeriod = 10 * clock::kMillisecond;
-// A timer that is due at once would fire inside gyre's own call.
+// The shortest delay. A timer that was due at once would fire inside timer_settime, and sample gyre's own
+// code.
 constexpr int64_t kSoon = 20 * clock::kMicrosecond;
 
 void set_timer(ThreadState& thread, int64_t first, int64_t period) {
@@ -28,7 +29,7 @@ bool is_clock_signal(const siginfo_t& info) {
 void set_timer_for(ThreadState& thread, RecordingState state) {
   ThreadState::Fields& own = thread.own;
   const int64_t interval = connection.invitation().interval;
-  if (own.mask.holds_programs_signal) return;
+  if (own.mask.defers_programs_signal) return;
   if (state == RecordingState::kEnded) {
     pause_timer(thread);
   } else if (state == RecordingState::kStopped) {
@@ -38,7 +39,8 @@ void set_timer_for(ThreadState& thread, RecordingState state) {
     own.account.start(interval, std::max(interval, tick), clock::thread_cpu_time(),
                       clock::thread_user_time());
     own.sampling = true;
-    // A random phase gives a thread that lives for less than an interval its fair chance.
+    // The first expiry is delayed at random, so that a thread which lives for less than an interval is
+    // sampled in proportion to its CPU time.
     const int64_t phase = interval > tick ? clock::now() * uint64_t{2654435761} % (interval - tick) : 0;
     set_timer(thread, kSoon + phase, interval);
   }

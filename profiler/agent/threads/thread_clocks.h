@@ -4,24 +4,28 @@
 #include "profiler/agent/threads/thread_state.h"
 #include "profiler/buffer/channel.h"
 
-// Each thread has a CPU timer, made here, and may have a perf clock, which the collector makes for it.
-// Neither ever signals a thread that is inside a system call.
+// A thread has up to two clocks that send it the clock signal: a POSIX CPU timer, which is made here, and a
+// perf clock, which the collector opens. Neither interrupts a system call, with the exceptions in
+// interrupted_calls.h.
+//
+// The timer has three states. It fires once an interval while the thread is sampled, slowly while the
+// recording is stopped, so that its handler can notice a start, and not at all once the recording has ended.
 namespace gyre::agent {
 
 constexpr SignalMask kClockBit = signal_bit(kClockSignal);
 
 bool is_clock_signal(const siginfo_t& info);
 
-// These may be called for another thread of this process.
+// These four may also be called for another thread of this process.
 bool create_timer(ThreadState& thread);
 void delete_timer(ThreadState& thread);
 void pause_timer(ThreadState& thread);
-// Makes the timer tick slowly. Its handler then starts sampling if the process is recording.
+// Puts the timer in its slow state. Its handler then starts sampling if the process is recording.
 void resume_timer(ThreadState& thread, int64_t delay = 0);
 
-// Sets the calling thread's timer to sample, tick slowly or rest, as the recording's state requires.
+// Puts the calling thread's timer in the state that the recording requires.
 void follow_recording_state(ThreadState& thread);
-// The same, where signals are blocked already.
+// The same, for a caller that has all signals blocked.
 void set_timer_for(ThreadState& thread, buffer::RecordingState state);
 
 }  // namespace gyre::agent

@@ -10,7 +10,7 @@ namespace {
 
 std::atomic<ThreadState*> all_states;
 std::atomic<int> free_count;
-std::atomic<ThreadState*> hints[1024];  // by tid
+std::atomic<ThreadState*> hints[1024];  // a cache for find_thread_state, indexed by thread id
 
 std::atomic<ThreadState*>& hint_for(pid_t tid) {
   return hints[static_cast<unsigned>(tid) % std::size(hints)];

@@ -11,36 +11,37 @@
 
 namespace gyre::agent {
 
-// What the program believes about the clock signal's place in one thread's mask. See signal_masks.h.
+// The clock signal's place in one thread's mask, as the program sees it. See signal_masks.h.
 struct MaskView {
   bool blocks_clock_signal;
+  // The other signals that the program had blocked when it blocked the clock signal.
   SignalMask blocked_with_it;
-  bool holds_programs_signal;  // it is really blocked, to keep the program's own copy pending
-  pid_t does_not_apply_to;     // a vfork child that shares this view, and has set a mask of its own since
+  bool defers_programs_signal;  // it is really blocked, to keep a SIGURG for the program pending
+  pid_t does_not_apply_to;      // a vfork child that shares this struct, and has set its own mask
   unsigned signals_handled;
-  unsigned false_wakeups;  // clock signals that were pending when a call's own mask opened them
+  unsigned false_wakeups;  // pending clock signals that a wait's own mask has unblocked
 };
 
 // The last io_uring wait that a thread made through syscall(). See interrupted_calls.h.
 struct NotedRingWait {
-  uint64_t extra;  // the address of its timeout and mask
+  uint64_t extra;  // the address of its io_uring_getevents_arg
   int64_t time;
 };
 
-// All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal
-// stack, and not in thread-local storage, which comes out of the thread's stack. Mappings are reused
-// and never unmapped, so a stale pointer is harmless.
+// All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal stack.
+// Thread-local storage would not do, since glibc takes that out of the thread's stack. The mappings are
+// reused and never unmapped, so a stale pointer is harmless.
 struct ThreadState {
-  // No program is likely to pick this size, so it tells the handler whose stack it is on.
+  // No program is likely to pick this odd size, so the handler recognises gyre's signal stack by it.
   static constexpr size_t kSignalStackSize = (256 << 10) - 0x1c0;
 
   struct Fields {
     bool is_pthread;
-    bool settled;  // has its signal stack
+    bool is_set_up;  // set_up_own_thread has run
     bool perf_dropped;
     int timer;
-    int64_t timer_period;  // 0 while it is off
-    bool sampling;         // and not just ticking slowly
+    int64_t timer_period;  // 0 while the timer is paused
+    bool sampling;         // false while the timer is paused or slow
     int destructor_rounds;
     void* start_function;
     void* start_argument;
@@ -50,8 +51,8 @@ struct ThreadState {
     stack_t programs_signal_stack;
     CpuAccount account;
 
-    int64_t resume_at;     // no stack is walked before this time
-    int64_t skipped_time;  // of the samples left out meanwhile
+    int64_t resume_at;     // after a very deep stack, no sample is taken before this time
+    int64_t skipped_time;  // the CPU time of the samples that were skipped for that
     int64_t last_clock_signal;
     NotedRingWait noted_ring_wait;
     int64_t last_preemption;
@@ -60,7 +61,7 @@ struct ThreadState {
     bool capturing;  // `call_entries` is in use
   };
 
-  std::atomic<pid_t> tid;  // 0 while free, and kReserved until the thread runs
+  std::atomic<pid_t> tid;  // 0 while the state is free, and kReserved until its thread runs
   ThreadState* next;
   Fields own;
   clock::BurstClock burst_clock;
@@ -74,7 +75,8 @@ struct ThreadState {
   stack_t signal_stack() { return {reinterpret_cast<char*>(this) - kSignalStackSize, 0, kSignalStackSize}; }
 };
 
-// A vfork child, and a thread made by a bare clone(), see their creator's.
+// The calling thread's state, or null until it is set up. A vfork child, and a thread from clone() with no
+// thread-local storage of its own, see their creator's state here.
 extern thread_local constinit ThreadState* this_thread;
 
 // Null if there is no memory.
@@ -86,9 +88,11 @@ void release_thread_state(ThreadState& thread);
 ThreadState* first_thread_state();
 ThreadState* find_thread_state(pid_t tid);
 
-// The caller's own state, or null.
+// The calling thread's state, or null. It is found by thread id, so it is right even where `this_thread` is
+// not.
 ThreadState* own_thread_state();
-// The same in a signal handler, with no use of thread-local storage, which a thread may lack.
+// The same in a signal handler. It is found from the signal stack if possible, since the thread may have no
+// thread-local storage.
 ThreadState* interrupted_thread_state(const ucontext_t& context);
 
 }  // namespace gyre::agent

@@ -17,7 +17,7 @@ namespace {
 using buffer::EventKind;
 
 constexpr size_t kNameSize = 16;
-// Setting a later key allocates, which a handler must not.
+// pthread_setspecific allocates for any key from this one on, which a signal handler must not do.
 constexpr pthread_key_t kKeysWithoutAllocation = 32;
 
 pthread_key_t end_key = PTHREAD_KEYS_MAX;
@@ -35,7 +35,8 @@ buffer::Event start_event(const ThreadState& thread) {
           .value = sys::to_word(&thread.labels)};
 }
 
-// Asks to be called again, so as to come after the program's own destructors.
+// The destructor of `end_key`. It sets the key again for a few rounds, so that the thread is still sampled
+// during the program's own destructors.
 void on_thread_exit(void* state) {
   auto& thread = *static_cast<ThreadState*>(state);
   if (++thread.own.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
@@ -45,7 +46,8 @@ void on_thread_exit(void* state) {
   }
 }
 
-// Bounds within which the stack is mapped from any stack pointer upwards. Empty if they are not known.
+// The bounds of the calling thread's stack: from any stack pointer within them, memory is readable up to
+// their top. They are empty if unknown.
 StackBounds find_stack(const ThreadState& thread) {
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   if (const size_t size = thread.own.stack_size; size != 0) {
@@ -54,7 +56,7 @@ StackBounds find_stack(const ThreadState& thread) {
     const StackBounds bounds{top - size + 2 * cpu::page_size(), top};
     return bounds.contains(here) ? bounds : StackBounds{};
   }
-  // The kernel maps nothing else this near the top of the first stack.
+  // The kernel maps nothing else within this distance of the top of the main thread's stack.
   constexpr uintptr_t kReserved = 120 << 20;
   rlimit limit{};
   sys::call(SYS_prlimit64, 0, RLIMIT_STACK, nullptr, &limit);
@@ -78,8 +80,8 @@ pid_t thread_id_of(pthread_t thread) {
   return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
-void settle_thread(ThreadState& thread, ucontext_t* context) {
-  // A thread that glibc did not make has another thread's descriptor, or none.
+void set_up_own_thread(ThreadState& thread, ucontext_t* context) {
+  // In a thread that glibc did not create, pthread_self() is another thread's, or invalid.
   if (context != nullptr) thread.own.is_pthread = thread_id_of(pthread_self()) == thread.tid;
   if (thread.own.is_pthread) {
     this_thread = &thread;
@@ -87,7 +89,7 @@ void settle_thread(ThreadState& thread, ucontext_t* context) {
     thread.own.stack = find_stack(thread);
   }
   install_signal_stack(thread, context);
-  thread.own.settled = true;
+  thread.own.is_set_up = true;
 }
 
 void begin_thread(ThreadState& thread) {
@@ -95,15 +97,16 @@ void begin_thread(ThreadState& thread) {
   if (tid < 0) return release_thread_state(thread);
   if (!thread.own.is_pthread) reclaim_dead_threads();
   assign_thread_state(thread, tid);
-  settle_thread(thread, nullptr);
-  take_over_mask(thread);
+  set_up_own_thread(thread, nullptr);
+  virtualise_mask(thread);
   if (!create_timer(thread)) return;
   post_with_own_name(start_event(thread));
   follow_recording_state(thread);
 }
 
 void end_thread(ThreadState& thread) {
-  // The perf clock may still fire, and the signal stack is about to be another thread's.
+  // The signal is blocked because the perf clock may still fire, and this signal stack is about to be reused
+  // by another thread.
   change_signal_mask(SIG_BLOCK, kClockBit);
   delete_timer(thread);
   post_with_own_name({.kind = EventKind::kThreadEnd, .tid = static_cast<uint32_t>(thread.tid)});
@@ -118,14 +121,14 @@ ThreadState* ensure_thread() {
     return this_thread;
   const ScopedSignalBlock block;
   ThreadState* thread = find_thread_state(sys::thread_id());
-  if (thread == nullptr && adopt_thread(sys::thread_id())) thread = find_thread_state(sys::thread_id());
+  if (thread == nullptr && register_thread(sys::thread_id())) thread = find_thread_state(sys::thread_id());
   if (thread == nullptr) return nullptr;
   thread->own.is_pthread = true;
-  if (!thread->own.settled) settle_thread(*thread, nullptr);
+  if (!thread->own.is_set_up) set_up_own_thread(*thread, nullptr);
   return this_thread = thread;
 }
 
-bool adopt_thread(pid_t tid) {
+bool register_thread(pid_t tid) {
   ThreadState* thread = find_thread_state(tid);
   if (thread == nullptr) {
     thread = tid > 0 ? reserve_thread_state() : nullptr;
@@ -136,7 +139,7 @@ bool adopt_thread(pid_t tid) {
       return false;
     }
   }
-  rearm_thread(*thread);
+  reregister_thread(*thread);
   return true;
 }
 
@@ -150,10 +153,10 @@ bool reclaim_if_ended(ThreadState& thread) {
   return true;
 }
 
-void rearm_thread(ThreadState& thread) {
-  thread.own.perf_dropped = false;  // a new collector has not been told
+void reregister_thread(ThreadState& thread) {
+  thread.own.perf_dropped = false;  // a new collector may open a perf clock again
   post(start_event(thread));
-  if (!thread.own.mask.holds_programs_signal) resume_timer(thread);
+  if (!thread.own.mask.defers_programs_signal) resume_timer(thread);
 }
 
 void keep_only_this_thread(ThreadState* thread) {
@@ -162,7 +165,7 @@ void keep_only_this_thread(ThreadState* thread) {
   }
   if (thread == nullptr) return;
   assign_thread_state(*thread, connection.pid);
-  thread->own.timer = -1;  // timers are not inherited
+  thread->own.timer = -1;  // the child of a fork inherits no timers
   thread->own.perf_dropped = false;
   if (!connection.open || !create_timer(*thread)) return;
   post_with_own_name(start_event(*thread));

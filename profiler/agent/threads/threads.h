@@ -4,31 +4,39 @@
 
 #include "profiler/agent/threads/thread_state.h"
 
-// The life of a profiled thread.
+// Starts and ends the profiling of threads.
+//
+// A thread that is created through a wrapper calls `begin_thread` before the program's code runs. Any other
+// thread, such as one that is older than an attach, gets there in two stages. First any thread can register
+// it, which gives it a state and a timer. Then it sets itself up, usually at its first clock signal, since
+// only a thread itself can set its signal stack and its thread-local variables.
 namespace gyre::agent {
 
 void prepare_for_threads();
 
-// Makes `thread`, fresh from reserve_thread_state, the calling thread's, and starts its clock.
+// Assigns `thread`, which comes from reserve_thread_state, to the calling thread, and starts its timer.
 void begin_thread(ThreadState& thread);
 void end_thread(ThreadState& thread);
 
-// The calling thread's state, which is made if the thread began without gyre's knowing. May be null.
+// The calling thread's state. The thread is registered and set up now if it has not been. Null if that fails.
 ThreadState* ensure_thread();
 
-// Starts the clock of a thread that was there before gyre. Its first signal lands on its own stack.
-bool adopt_thread(pid_t tid);
-// Tells a new collector of a thread that has a state, and starts its clock again.
-void rearm_thread(ThreadState& thread);
+// Gives a running thread a state and a timer. Its first clock signal is handled on its own stack, since it
+// has no signal stack yet.
+bool register_thread(pid_t tid);
+// Tells a new collector of a thread that already has a state, and restarts its timer.
+void reregister_thread(ThreadState& thread);
 
-// Takes back the state of a thread that has ended without giving it back: by a bare exit system call, or
-// adopted and before its first clock signal. Returns whether it has ended.
+// Frees the state of a thread that has ended without calling `end_thread`: one that made a raw exit system
+// call, or was registered but never set up. Returns whether the thread has ended.
 bool reclaim_if_ended(ThreadState& thread);
 
-// What only the thread itself can set up. In a handler, `context` is what it will return to.
-void settle_thread(ThreadState& thread, ucontext_t* context);
+// Sets the calling thread's signal stack, `this_thread` and stack bounds. In a signal handler, pass its
+// `context`, and otherwise null.
+void set_up_own_thread(ThreadState& thread, ucontext_t* context);
 
-// In the child of a fork: forgets the other threads, and carries on with this one under its new id.
+// Call in the child of a fork. It frees the other threads' states, and restarts this thread's timer under its
+// new id.
 void keep_only_this_thread(ThreadState* thread);
 
 // Tells the collector that a thread has a new name.
