@@ -95,6 +95,13 @@ int run_shell(const char* command) {
   return status;
 }
 
+FILE* open_pipe(const char* command, const char* mode) {
+  const int64_t since = gyre::clock::now();
+  FILE* pipe = run_uncancelled([&] { return next::popen(command, mode); });
+  if (pipe != nullptr) announce_shell(since);
+  return pipe;
+}
+
 }  // namespace
 
 GYRE_EXPORT int system(const char* command) {
@@ -108,14 +115,8 @@ GYRE_EXPORT int system(const char* command) {
   return next::system(command);
 }
 
-GYRE_EXPORT FILE* popen(const char* command, const char* mode) {
-  const int64_t since = gyre::clock::now();
-  FILE* pipe = run_uncancelled([&] { return next::popen(command, mode); });
-  if (pipe != nullptr) announce_shell(since);
-  return pipe;
-}
-
-GYRE_EXPORT FILE* _IO_popen(const char* command, const char* mode) { return popen(command, mode); }
+GYRE_EXPORT FILE* popen(const char* command, const char* mode) { return open_pipe(command, mode); }
+GYRE_EXPORT FILE* _IO_popen(const char* command, const char* mode) { return open_pipe(command, mode); }
 
 GYRE_EXPORT int wordexp(const char* words, wordexp_t* result, int flags) {
   const std::string_view text = words;
