@@ -10,14 +10,14 @@
 #include "platform/text.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/report_options.h"
-#include "profiler/collector/collector.h"
-#include "profiler/collector/enclosing_recording.h"
+#include "profiler/collector/server.h"
+#include "profiler/control/enclosing_recording.h"
 
 namespace gyre::cli {
 namespace {
 
-using collector::kOwnerDescriptor;
-using collector::Owner;
+using control::kOwnerDescriptor;
+using control::Owner;
 
 // It has inherited whatever the program had.
 void start_afresh() {
@@ -45,7 +45,7 @@ void start_afresh() {
   for (const int signal : {SIGCHLD, SIGURG, SIGTERM, SIGINT}) std::signal(signal, SIG_DFL);
 }
 
-void keep_off_file_of(const collector::EnclosingRecording& enclosing, collector::Settings& settings,
+void keep_off_file_of(const control::EnclosingRecording& enclosing, collector::Settings& settings,
                       pid_t first_pid) {
   if (settings.output == "-" || settings.output.find("%p") != std::string::npos ||
       (enclosing.invitation && enclosing.invitation->output_hash != settings.output_hash)) {
@@ -63,14 +63,14 @@ int run(const Arguments& arguments) {
   start_afresh();
   const auto purpose = arguments.value("for");
   const Owner owner = !purpose ? Owner::kLibrary : *purpose == "attach" ? Owner::kAttach : Owner::kRecord;
-  std::optional<collector::Collector> collector;
+  std::optional<collector::Server> collector;
   try {
     if (const auto harm = why_clocks_do_harm()) fail("{}", *harm);
     const pid_t first_pid = parse_pid(arguments.operands[0]);
     const auto enclosing =
-        collector::find_enclosing_recording(owner == Owner::kLibrary ? first_pid : getppid());
+        control::find_enclosing_recording(owner == Owner::kLibrary ? first_pid : getppid());
     if (owner == Owner::kLibrary && enclosing && enclosing->invitation) {
-      collector::send_invitation(*enclosing->invitation);
+      control::send_invitation(*enclosing->invitation);
       return 0;
     }
     for (const std::string& warning : collector::unknown_variable_warnings())
@@ -82,7 +82,7 @@ int run(const Arguments& arguments) {
   } catch (const std::exception& error) {
     fmt::print(stderr, "gyre: {}{}\n", error.what(),
                owner == Owner::kLibrary ? "; the program runs unprofiled" : "");
-    send_message(kOwnerDescriptor, {&collector::kFailed, 1});
+    send_message(kOwnerDescriptor, {&control::kFailed, 1});
     return 2;
   }
   collector->run();

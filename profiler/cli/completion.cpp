@@ -8,7 +8,7 @@
 #include "platform/error.h"
 #include "platform/io/output_file.h"
 #include "profiler/cli/command.h"
-#include "profiler/collector/settings.h"
+#include "profiler/collector/settings/settings.h"
 
 namespace gyre::cli {
 namespace {

@@ -1,5 +1,5 @@
 // gyre start, stop, status and dump: a word to the collector of a process that has the library.
-#include "profiler/collector/control.h"
+#include "profiler/control/client.h"
 
 #include "platform/error.h"
 #include "platform/io/output_file.h"
@@ -11,7 +11,7 @@ namespace gyre::cli {
 namespace {
 
 Message ask(const Arguments& arguments, const std::string& request) {
-  return collector::ask_collector(parse_pid(arguments.operands[0]), request);
+  return control::ask_collector(parse_pid(arguments.operands[0]), request);
 }
 
 Operands one_process() { return {"PID", "Any process of the recording", 1, 1}; }
@@ -39,7 +39,7 @@ int dump(const Arguments& arguments) {
       fmt::format("gyre-{}-dump.json.gz", parse_pid(arguments.operands[0])));
   warn_if_named_as_report(path);
   write_elsewhere(path, [&](int file) {
-    collector::ask_collector(parse_pid(arguments.operands[0]), "dump " + path, file);
+    control::ask_collector(parse_pid(arguments.operands[0]), "dump " + path, file);
   });
   fmt::print(stderr, "gyre: wrote {}\n", printable(path));
   return 0;

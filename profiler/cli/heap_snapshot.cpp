@@ -7,7 +7,7 @@
 #include "platform/process/shielded_child.h"
 #include "platform/text.h"
 #include "profiler/cli/command.h"
-#include "profiler/collector/block_list.h"
+#include "profiler/control/block_list.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/native/capture.h"
 #include "profiler/heap/views/table.h"
@@ -20,7 +20,7 @@ int run(const Arguments& arguments) {
   const std::string path = arguments.value("output").value_or(fmt::format("gyre-{}.heapsnapshot", pid));
   if (access(path.c_str(), F_OK) != 0) const OutputFile trial(path);  // a bad path should cost no pause
   heap::CaptureOptions options{.restart_waits = arguments.has("restart-waits")};
-  options.record = collector::recorded_blocks_of(pid);
+  options.record = control::recorded_blocks_of(pid);
   const heap::Capture capture = heap::capture_heap(pid, options);
   heap::write_heap_file(capture.graph, path);
 

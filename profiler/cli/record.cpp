@@ -13,8 +13,8 @@
 #include "profiler/attach/attach.h"
 #include "profiler/cli/command.h"
 #include "profiler/cli/wrapped_command.h"
-#include "profiler/collector/control.h"
-#include "profiler/collector/settings.h"
+#include "profiler/collector/settings/settings.h"
+#include "profiler/control/client.h"
 #include "profiler/formats/formats.h"
 #include "profiler/view/view.h"
 
@@ -50,10 +50,10 @@ void export_settings(const Arguments& arguments) {
 }
 
 // Whatever has become of the collector, the command's status stands.
-bool end_with_summary(const collector::OwnedCollector& collector, const Arguments& arguments) {
+bool end_with_summary(const control::OwnedCollector& collector, const Arguments& arguments) {
   try {
     const std::string reply =
-        collector::await_reply(collector.link.get(), collector.invitation.collector_pid).bytes;
+        control::await_reply(collector.link.get(), collector.invitation.collector_pid).bytes;
     const size_t split = reply.find('\0');  // the summary, and then the file's path
     std::fputs(reply.c_str(), stderr);
     if (arguments.has("view") && split + 1 < reply.size()) view::view_profile(reply.substr(split + 1));
@@ -83,8 +83,8 @@ int record_command(const Arguments& arguments, bool profile_takes_output) {
   }
   if (const auto harm = why_clocks_do_harm()) return run_unprofiled(path, arguments.operands, *harm);
   const std::string obstacle = why_not_preloadable(path);
-  WrappedCommand command(path, arguments.operands, collector::library_path(), profile_takes_output);
-  const auto collector = collector::start_collector(command.pid(), collector::Owner::kRecord);
+  WrappedCommand command(path, arguments.operands, control::library_path(), profile_takes_output);
+  const auto collector = control::start_collector(command.pid(), control::Owner::kRecord);
   if (!collector) return kRefused;
   if (!obstacle.empty()) {
     fmt::print(stderr, "gyre: {} cannot be preloaded, as {}; it runs unprofiled (perf can profile it)\n",
@@ -96,9 +96,9 @@ int record_command(const Arguments& arguments, bool profile_takes_output) {
 }
 
 void refuse_second_collector(pid_t pid) {
-  if (!collector::collector_of(pid)) return;
+  if (!control::collector_of(pid)) return;
   try {
-    collector::ask_collector(pid, "status");
+    control::ask_collector(pid, "status");
   } catch (const Error&) {
     return;
   }
@@ -127,7 +127,7 @@ bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigs
            sigprocmask(SIG_UNBLOCK, &blocked, nullptr);
            try {
              const attach::Pause pause = unless_it_ends(
-                 pid, [&] { return attach::attach(pid, invitation, collector::library_path()); });
+                 pid, [&] { return attach::attach(pid, invitation, control::library_path()); });
              fmt::print(stderr, "gyre: attached to process {} with {}; Ctrl-C ends the recording\n", pid,
                         describe(pause));
              _exit(0);
@@ -141,7 +141,7 @@ bool attach_and_tell(pid_t pid, const buffer::Invitation& invitation, const sigs
 int record_process(pid_t pid, const Arguments& arguments) {
   UniqueFd claimed = claim(pid);
   refuse_second_collector(pid);
-  const auto collector = collector::start_collector(pid, collector::Owner::kAttach);
+  const auto collector = control::start_collector(pid, control::Owner::kAttach);
   if (!collector) return kRefused;
   sigset_t ending;
   sigemptyset(&ending);

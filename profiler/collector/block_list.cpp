@@ -1,33 +1,13 @@
 #include "profiler/collector/block_list.h"
 
-#include <absl/strings/str_split.h>
-#include <sys/stat.h>
-
 #include <ranges>
 
-#include "platform/error.h"
 #include "platform/io/output_file.h"
-#include "platform/process/proc.h"
-#include "profiler/collector/control.h"
-#include "profiler/collector/history/allocations.h"
 #include "profiler/collector/resolver/stack_resolver.h"
+#include "profiler/control/block_list.h"
 
 namespace gyre::collector {
 namespace {
-
-struct ListedBlock {
-  uint64_t address;
-  uint64_t size;
-  int64_t time;
-  uint64_t stack;
-};
-
-// A node of the tree of stacks: its caller, and the offset of its names in the text that follows the nodes.
-struct ListedNode {
-  uint32_t caller;
-  uint32_t first_call;  // this node, or the one above it if this is in operator new
-  uint64_t names;       // innermost first, with a line feed between them and a null after
-};
 
 template <class T>
 std::string_view bytes_of(const std::vector<T>& items) {
@@ -40,78 +20,10 @@ UniqueFd file_of(std::initializer_list<std::string_view> parts) {
   });
 }
 
-template <class T>
-std::vector<T> read_items(const Message& reply, size_t offset = 0, size_t most = SIZE_MAX) {
-  struct stat status {};
-  if (reply.descriptors.empty() || fstat(reply.descriptors[0].get(), &status) != 0 ||
-      static_cast<size_t>(status.st_size) < offset) {
-    fail("the collector sent no list of blocks");
-  }
-  std::vector<T> items(std::min((status.st_size - offset) / sizeof(T), most));
-  for (size_t done = 0, size = items.size() * sizeof(T); done < size;) {
-    const ssize_t count = pread(reply.descriptors[0].get(), reinterpret_cast<char*>(items.data()) + done,
-                                size - done, static_cast<off_t>(offset + done));
-    if (count <= 0) fail_errno("cannot read the list of blocks");
-    done += count;
-  }
-  return items;
-}
-
-// A thread may be paused inside realloc, and an allocator may free in ways that gyre does not see. Of two
-// blocks that overlap, the newer is the live one.
-std::vector<heap::BlockRecord::Entry> without_overlaps(std::vector<ListedBlock> blocks) {
-  std::ranges::sort(blocks, {}, &ListedBlock::address);
-  std::vector<heap::BlockRecord::Entry> entries;
-  int64_t last_time = 0;
-  for (const ListedBlock& block : blocks) {
-    if (!entries.empty() && entries.back().address + entries.back().size > block.address) {
-      if (block.time < last_time) continue;
-      entries.pop_back();
-    }
-    entries.push_back({block.address, block.size, static_cast<uint32_t>(block.stack)});
-    last_time = block.time;
-  }
-  return entries;
-}
-
-class StackNames {
- public:
-  StackNames(pid_t pid, std::string listing) : pid_(pid), listing_(std::move(listing)) {}
-
-  std::vector<std::string> functions_of(uint32_t stack) {
-    if (!std::exchange(has_asked_, true)) ask();
-    std::vector<std::string> functions;
-    for (uint32_t node = stack < nodes_.size() ? nodes_[stack].first_call : kNone; node < nodes_.size();
-         node = nodes_[node].caller < node ? nodes_[node].caller : kNone) {
-      const char* names = text_.data() + std::min(nodes_[node].names, text_.size() - 1);
-      for (const auto name : absl::StrSplit(names, '\n', absl::SkipEmpty())) functions.emplace_back(name);
-    }
-    return functions;
-  }
-
- private:
-  void ask() try {
-    const Message reply = ask_collector(pid_, "block stacks " + listing_);
-    const size_t count = read_items<uint64_t>(reply, 0, 1).at(0);
-    std::vector<ListedNode> nodes = read_items<ListedNode>(reply, sizeof count, count);
-    text_ = read_items<char>(reply, sizeof count + bytes_of(nodes).size());
-    text_.push_back('\0');
-    nodes_ = std::move(nodes);
-  } catch (const Error& error) {
-    fmt::print(stderr, "gyre: the blocks have no allocation stacks: {}\n", error.what());
-  }
-
-  pid_t pid_;
-  std::string listing_;
-  bool has_asked_ = false;
-  std::vector<ListedNode> nodes_;
-  std::vector<char> text_;
-};
-
 }  // namespace
 
 UniqueFd write_blocks(const Allocations& listed) {
-  std::vector<ListedBlock> blocks;
+  std::vector<control::ListedBlock> blocks;
   blocks.reserve(listed.lifetimes.size());
   for (const Lifetime& block : listed.lifetimes)
     blocks.push_back({block.address, block.bytes, block.start, block.stack});
@@ -131,31 +43,10 @@ UniqueFd write_block_stacks(const Allocations& listed) {
     }
     text += '\0';
   }
-  std::vector<ListedNode> nodes;
+  std::vector<control::ListedNode> nodes;
   for (const auto& [caller, frame] : segment.stacks.values())
     nodes.push_back({caller, caller_of_allocator(segment, nodes.size()), names[frame]});
   return file_of({bytes_of(std::vector<uint64_t>{nodes.size()}), bytes_of(nodes), text});
-}
-
-heap::RecordSource recorded_blocks_of(pid_t pid) {
-  const auto is_record = [](const proc::Mapping& mapping) {
-    return mapping.path.starts_with("/memfd:gyre-allocations");
-  };
-  if (std::ranges::none_of(proc::mappings(pid), is_record)) return nullptr;
-  return [pid]() -> std::optional<heap::BlockRecord> {
-    Message reply;
-    try {
-      reply = ask_collector(pid, fmt::format("blocks {}", pid));
-    } catch (const Error& error) {
-      fmt::print(stderr, "gyre: the record of allocations is not used: {}\n", error.what());
-      return std::nullopt;
-    }
-    // Whether it has every block, and the listing's number.
-    const auto names =
-        std::make_shared<StackNames>(pid, reply.bytes.substr(std::min<size_t>(reply.bytes.size(), 1)));
-    return heap::BlockRecord{reply.bytes.starts_with('1'), without_overlaps(read_items<ListedBlock>(reply)),
-                             [names](uint32_t stack) { return names->functions_of(stack); }};
-  };
 }
 
 }  // namespace gyre::collector

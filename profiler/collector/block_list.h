@@ -1,21 +1,12 @@
 #pragma once
 
-#include <memory>
-
 #include "platform/unique_fd.h"
-#include "profiler/heap/native/block_record.h"
+#include "profiler/collector/history/allocations.h"
 
-// How a process's recorded blocks get from its collector into a heap snapshot. The request "blocks PID" is
-// made while the process is paused, and "block stacks" afterwards, since names take long to find.
+// The files that come with the replies to "blocks" and "block stacks": see control/block_list.h.
 namespace gyre::collector {
 
-struct Allocations;
-
-// The collector's side: the files that come with the two replies.
 UniqueFd write_blocks(const Allocations& listed);
 UniqueFd write_block_stacks(const Allocations& listed);
-
-// The other side. Null if the process's allocations are not being recorded.
-heap::RecordSource recorded_blocks_of(pid_t pid);
 
 }  // namespace gyre::collector

@@ -2,7 +2,7 @@
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
-#include "profiler/collector/control.h"
+#include "profiler/control/protocol.h"
 
 namespace gyre::collector {
 namespace {
@@ -50,7 +50,7 @@ bool Entrance::hear(const Client& client) {
   } else if (peer.uid == geteuid() || peer.uid == 0) {
     handlers_.serve(message->bytes, std::move(message->descriptors), client);
   } else {
-    send_message(client->get(), fmt::format("{}the recording belongs to another user", kFailed));
+    send_message(client->get(), fmt::format("{}the recording belongs to another user", control::kFailed));
   }
   return true;
 }

@@ -14,22 +14,22 @@ namespace {
 using Value = std::variant<std::string, int64_t, double>;
 using Fields = std::vector<std::pair<const char*, Value>>;
 
-Fields status_fields(const Settings& settings, Recorder& recorder, const Recording& recording) {
-  const RecordingFacts facts = recording.facts();
+Fields status_fields(const Settings& settings, ProcessSet& processes, const FileSchedule& schedule) {
+  const RecordingFacts facts = schedule.facts();
   int64_t threads = 0;
-  for (const auto& [pid, process] : recorder.processes()) threads += std::ssize(process->threads);
+  for (const auto& [pid, member] : processes.all()) threads += std::ssize(member.process->threads);
   const int64_t milliseconds =
-      recording.is_recording() ? (clock::now() - recording.start_time()) / clock::kMillisecond : 0;
-  return {{"state", recording.is_recording() ? "recording" : "stopped"},
+      schedule.is_recording() ? (clock::now() - schedule.start_time()) / clock::kMillisecond : 0;
+  return {{"state", schedule.is_recording() ? "recording" : "stopped"},
           {"seconds", milliseconds / 1e3},
           {"clock", facts.clock},
           {"interval_ms", facts.interval / 1e6},
-          {"processes", std::ssize(recorder.processes())},
+          {"processes", std::ssize(processes.all())},
           {"threads", threads},
-          {"history_bytes", static_cast<int64_t>(recorder.history().bytes())},
-          {"files_written", int64_t{recording.files().written()}},
-          {"files_failed", int64_t{recording.files().failed()}},
-          {"last_error", recording.files().last_error()},
+          {"history_bytes", static_cast<int64_t>(processes.history().bytes())},
+          {"files_written", int64_t{schedule.files().written()}},
+          {"files_failed", int64_t{schedule.files().failed()}},
+          {"last_error", schedule.files().last_error()},
           {"output", settings.output},
           {"collector_pid", int64_t{getpid()}}};
 }
@@ -46,9 +46,9 @@ std::string to_json(const Fields& fields) {
 
 }  // namespace
 
-std::string describe_status(const Settings& settings, Recorder& recorder, const Recording& recording,
+std::string describe_status(const Settings& settings, ProcessSet& processes, const FileSchedule& schedule,
                             bool as_json) {
-  const Fields fields = status_fields(settings, recorder, recording);
+  const Fields fields = status_fields(settings, processes, schedule);
   if (as_json) return to_json(fields);
   std::string text;
   for (const auto& [key, value] : fields) {

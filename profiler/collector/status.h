@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "profiler/collector/recording.h"
+#include "profiler/collector/file_schedule.h"
 
 namespace gyre::collector {
 
 // The answer to `gyre status`, for people or as JSON.
-std::string describe_status(const Settings& settings, Recorder& recorder, const Recording& recording,
+std::string describe_status(const Settings& settings, ProcessSet& processes, const FileSchedule& schedule,
                             bool as_json);
 
 }  // namespace gyre::collector

@@ -85,7 +85,7 @@ class CollectorAtItsLimit : public EndToEnd {
 };
 
 TEST_F(CollectorAtItsLimit, KeepsLessHistory) {
-  const Profile profile = profile_of_steps({"b=100", "wander=20000", "c=100"}, {"GYRE_INTERVAL=100us"});
+  const Profile profile = profile_of_steps({"b=100", "wander=10000", "c=100"}, {"GYRE_INTERVAL=100us"});
   EXPECT_THAT(ms_in(profile, "burn_c"), is_about(100));
   EXPECT_GT(profile.losses.at("historyTrimmed"), 0);
   EXPECT_THAT(profile.notes, Contains(HasSubstr("short of memory")));

@@ -3,7 +3,7 @@ set(collector ${PROJECT_SOURCE_DIR}/profiler/collector)
 file(GLOB parts CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/profiler/buffer/*.cpp ${collector}/history/*.cpp ${collector}/sources/*.cpp
   ${collector}/resolver/*.cpp ${collector}/../formats/gecko/*_writer.cpp
-  ${collector}/memory_budget.cpp ${collector}/recorder.cpp)
+  ${collector}/process_set.cpp)
 add_library(sanitized_collector OBJECT ${parts})
 target_link_libraries(sanitized_collector PUBLIC gyre_collector)
 target_compile_definitions(sanitized_collector PRIVATE GYRE_VERSION="${PROJECT_VERSION}")

@@ -11,7 +11,7 @@
 #include "platform/unwind/local_memory.h"
 #include "profiler/buffer/allocation_record.h"
 #include "profiler/collector/output.h"
-#include "profiler/collector/recorder.h"
+#include "profiler/collector/process_set.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
 #include "tests/support/profile.h"
@@ -221,7 +221,7 @@ class Scribbling : public testing::Test {
   test::Process idle_{{"cat"}};
   const Settings settings_ = settings();
   Notes notes_{[](const std::string&) {}};
-  Recorder recorder_{settings_, notes_};
+  ProcessSet processes_{settings_, notes_};
 };
 
 TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
@@ -232,22 +232,22 @@ TEST_F(Scribbling, TheCollectorSurvivesAndWritesAValidFile) {
   for (uint64_t seed = 1; seed <= 30; ++seed) {
     SCOPED_TRACE(seed);
     const int64_t start = clock::now();
-    recorder_.set_state(buffer::RecordingState::kRecording, start);
+    processes_.set_state(buffer::RecordingState::kRecording, start);
     Scribbler process(seed, idle_.pid());
-    ASSERT_TRUE(recorder_.add_process(idle_.pid(), hello(), process.descriptors()));
+    ASSERT_TRUE(processes_.add_process(idle_.pid(), hello(), process.descriptors()));
     for (int step = 0; step < 600; ++step) {
       process.act(step > 150);
       process.allocate(step > 150);
-      if (step % 20 == 0) recorder_.poll();
+      if (step % 20 == 0) processes_.poll();
     }
-    recorder_.end_process(idle_.pid());
-    write_profile(recorder_.snapshot({start, recorder_.seal()}), recorder_.facts(),
+    processes_.end_process(idle_.pid());
+    write_profile(processes_.snapshot({start, processes_.seal()}), processes_.facts(),
                   directory / "profile.json");
     const test::Profile profile = test::read_profile(directory / "profile.json");
     samples += profile.samples().rows.size();
     for (const test::Marker& marker : profile.markers())
       ++(marker.name == "Native allocation" ? allocations : markers);
-    EXPECT_LE(recorder_.history().bytes(), 1 << 20);
+    EXPECT_LE(processes_.history().bytes(), 1 << 20);
   }
   EXPECT_GT(samples, 100);
   EXPECT_GT(markers, 100);
@@ -258,8 +258,8 @@ TEST_F(Scribbling, AChannelThatCouldShrinkIsRefused) {
   std::vector<UniqueFd> unsealed;
   unsealed.emplace_back(memfd_create("channel", 0));
   ASSERT_EQ(ftruncate(unsealed[0].get(), kChannelBytes), 0);
-  EXPECT_FALSE(recorder_.add_process(idle_.pid(), {}, std::move(unsealed)));
-  EXPECT_FALSE(recorder_.add_process(idle_.pid(), hello(), {}));
+  EXPECT_FALSE(processes_.add_process(idle_.pid(), {}, std::move(unsealed)));
+  EXPECT_FALSE(processes_.add_process(idle_.pid(), hello(), {}));
   EXPECT_THAT(notes_.all(), testing::Contains(testing::HasSubstr("no sealed buffer")));
 }
 

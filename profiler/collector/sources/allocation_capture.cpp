@@ -131,7 +131,7 @@ void AllocationReader::fit_stacks(std::vector<Lifetime>& lifetimes) {
 }
 
 // Replaces the sites of the lifetimes by stacks of the segment. The record is read in its own order.
-void AllocationReader::copy_stacks(RecordDecoder& decoder, Allocations& allocations) {
+void AllocationReader::copy_stacks(Allocations& allocations) {
   Segment& segment = allocations.stacks;
   const uint32_t unknown = segment.push(kNone, {Frame::kUnwindingFailed});
   std::vector<uint32_t> nodes(site_count_, kNone);
@@ -159,8 +159,7 @@ void AllocationReader::copy_stacks(RecordDecoder& decoder, Allocations& allocati
     const size_t end = record_.sites[site].first_entry + count;
     if (!record_.entries.reach(end)) continue;
     entries.assign(&record_.entries[end] - count, &record_.entries[end]);
-    if (const uint32_t node = decoder.intern_stack(segment, process_, entries, false); node != kNone)
-      nodes[site] = node;
+    if (const uint32_t node = channel_.intern_stack(segment, entries); node != kNone) nodes[site] = node;
     // Reading one page maps its neighbours too, so each site counts as some more frames.
     if (work += count + 256; work < 1 << 18) continue;
     work = 0;
@@ -173,7 +172,7 @@ void AllocationReader::copy_stacks(RecordDecoder& decoder, Allocations& allocati
   segment.freeze(0);
 }
 
-std::shared_ptr<const Allocations> AllocationReader::capture(RecordDecoder& decoder, int64_t to) {
+std::shared_ptr<const Allocations> AllocationReader::capture(int64_t to) try {
   const auto allocations = new_allocations();
   buffer::AllocationHeader& header = record_.header();
   allocations->family = header.family % (uint64_t{1} << 52);  // a number that JSON can hold
@@ -216,15 +215,20 @@ std::shared_ptr<const Allocations> AllocationReader::capture(RecordDecoder& deco
   know_all_sites();
   fit_stacks(lifetimes);
   fit_stacks(allocations->growth);
-  copy_stacks(decoder, *allocations);
+  copy_stacks(*allocations);
   return allocations;
+} catch (const std::bad_alloc&) {
+  context_.memory.shed();
+  context_.notes.add("allocation memory",
+                     "the allocations of a process are missing: the collector ran out of memory");
+  return nullptr;
 }
 
-std::shared_ptr<const Allocations> AllocationReader::list_live_blocks(RecordDecoder& decoder) {
+std::shared_ptr<const Allocations> AllocationReader::list_live_blocks() {
   const auto allocations = new_allocations();
   for_each_live_block([&](const Lifetime& block) { allocations->lifetimes.push_back(block); });
   know_all_sites();
-  copy_stacks(decoder, *allocations);
+  copy_stacks(*allocations);
   return allocations;
 }
 

@@ -1,8 +1,6 @@
 #include "profiler/collector/sources/allocation_reader.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "platform/signal_safe/clock.h"
@@ -19,32 +17,33 @@ constexpr int64_t kBriefBlocksPerSecond = 20'000;
 
 }  // namespace
 
-std::shared_ptr<AllocationReader> AllocationReader::open(UniqueFd file, LiveProcess& process,
-                                                         AllocationPool& pool, Notes& notes) {
-  // Unless it is sealed, the process could shrink it and kill this one with SIGBUS.
-  const int seals = fcntl(file.get(), F_GET_SEALS);
-  struct stat status {};
-  if (seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(file.get(), &status) == 0 &&
-      static_cast<size_t>(status.st_size) == AllocationRecord::kFileBytes) {
-    auto reader = std::make_shared<AllocationReader>(std::move(file), process, pool, notes);
+std::shared_ptr<AllocationReader> AllocationReader::open(SourceContext& context,
+                                                         std::shared_ptr<LiveProcess> process,
+                                                         ChannelSource& channel, AllocationPool& pool,
+                                                         UniqueFd file) {
+  if (is_sealed_at(file, AllocationRecord::kFileBytes)) {
+    auto reader =
+        std::make_shared<AllocationReader>(context, std::move(process), channel, pool, std::move(file));
     if (reader->log_reader_) return reader;
   }
-  notes.add("allocation record",
-            fmt::format("the allocations of process {} are not recorded: a limit on file sizes, memory or "
-                        "descriptors left no room for their record",
-                        process.pid()));
+  context.notes.add(
+      "allocation record",
+      fmt::format("the allocations of process {} are not recorded: a limit on file sizes, memory or "
+                  "descriptors left no room for their record",
+                  channel.process().pid()));
   return nullptr;
 }
 
-AllocationReader::AllocationReader(UniqueFd file, LiveProcess& process, AllocationPool& pool, Notes& notes)
-    : file_(std::move(file)),
-      process_(process),
+AllocationReader::AllocationReader(SourceContext& context, std::shared_ptr<LiveProcess> process,
+                                   ChannelSource& channel, AllocationPool& pool, UniqueFd file)
+    : Source(context, std::move(process)),
+      file_(std::move(file)),
+      channel_(channel),
       pool_(pool),
       distance_(pool.settings.allocation_distance),
-      notes_(notes),
       freed_(lifetime_budget()),
-      last_poll_(process.info->start),
-      last_turnover_(process.info->start) {
+      last_poll_(process_.info->start),
+      last_turnover_(process_.info->start) {
   if (record_.map(file_.get(), distance_)) log_reader_.emplace(record_.log());
 }
 
@@ -150,10 +149,10 @@ void AllocationReader::keep_turnover(const std::vector<Lifetime>& turnover, int6
   }
 }
 
-void AllocationReader::record_levels(History& history, int64_t now) {
+void AllocationReader::record_levels(int64_t now) {
   const AllocationHeader& header = record_.header();
   const auto record = [&](int64_t time, int64_t bytes) {
-    Segment& segment = history.current();
+    Segment& segment = history_.current();
     last_level_ = {time, static_cast<uint64_t>(std::max<int64_t>(bytes, 0)), Level::kLiveBytes};
     segment.append(segment.track(process_.main_thread().info).levels, last_level_);
   };
@@ -169,47 +168,51 @@ void AllocationReader::record_levels(History& history, int64_t now) {
 void AllocationReader::take_notes() {
   const AllocationHeader& header = record_.header();
   if (header.coverage == AllocationHeader::kAllocatorInProgram) {
-    notes_.add("allocator", fmt::format("the allocations of process {} are not recorded: its allocator is "
-                                        "inside the executable, where gyre cannot reach it",
-                                        process_.pid()));
+    context_.notes.add("allocator",
+                       fmt::format("the allocations of process {} are not recorded: its allocator is "
+                                   "inside the executable, where gyre cannot reach it",
+                                   process_.pid()));
   }
   if (header.coverage != AllocationHeader::kUnknown &&
       header.coverage != AllocationHeader::kAllocatorInProgram &&
       !std::exchange(has_read_executable_, true)) {
     if (const auto function = own_allocator_of(process_.files.executable())) {
-      notes_.add("hidden allocator", fmt::format("some allocations of process {} are not recorded: its "
-                                                 "executable has its own {}, where gyre cannot reach it",
-                                                 process_.pid(), *function));
+      context_.notes.add("hidden allocator",
+                         fmt::format("some allocations of process {} are not recorded: its "
+                                     "executable has its own {}, where gyre cannot reach it",
+                                     process_.pid(), *function));
     }
   }
   if (header.has_shortened_stacks) {
-    notes_.add("allocation stacks",
-               fmt::format("the allocations of process {} have too many different stacks for {} MiB: new "
-                           "ones lose their labels, then their outer frames, and frees lose their stacks",
-                           process_.pid(), AllocationRecord::room_for_stacks(distance_) >> 20));
+    context_.notes.add(
+        "allocation stacks",
+        fmt::format("the allocations of process {} have too many different stacks for {} MiB: new "
+                    "ones lose their labels, then their outer frames, and frees lose their stacks",
+                    process_.pid(), AllocationRecord::room_for_stacks(distance_) >> 20));
   }
   if (header.ran_out_of_room) {
-    notes_.add("allocation room",
-               fmt::format("some allocations of process {} are missing: their record could "
-                           "not grow",
-                           process_.pid()));
+    context_.notes.add("allocation room",
+                       fmt::format("some allocations of process {} are missing: their record could "
+                                   "not grow",
+                                   process_.pid()));
   }
 }
 
-void AllocationReader::poll(History& history, int64_t now) {
+void AllocationReader::drain() {
+  const int64_t now = clock::now();
   AllocationHeader& header = record_.header();
   take_notes();
   if (header.coverage == AllocationHeader::kUnknown ||
       header.coverage == AllocationHeader::kAllocatorInProgram)
     return;
   // A library may be unloaded long before a file needs its name.
-  while (modules_placed_ < process_.channel.header().modules.size()) process_.module(++modules_placed_);
+  while (modules_placed_ < channel_.header().modules.size()) channel_.module(++modules_placed_);
   if (now >= next_trim_ && !is_capturing_) {
     next_trim_ = now + clock::kSecond;
-    freed_.drop_before(history.oldest_time());
-    if (peak_time() < history.oldest_time()) header.peak_bytes = 0;
+    freed_.drop_before(history_.oldest_time());
+    if (peak_time() < history_.oldest_time()) header.peak_bytes = 0;
   }
-  record_levels(history, process_.info->end != 0 ? std::min(now, process_.info->end) : now);
+  record_levels(process_.info->end != 0 ? std::min(now, process_.info->end) : now);
   if (is_capturing_) return;
   // Most processes of a tree allocate little, and take no share of the budget from those that allocate much.
   if (std::max<size_t>(freed_.all().size(), header.blocks_used) > AllocationPool::kLeastLifetimes)
@@ -225,6 +228,12 @@ void AllocationReader::poll(History& history, int64_t now) {
   header.allowance = std::min(std::max<uint64_t>(header.allowance, position) + earned,
                               position + AllocationRecord::kFullAllowance);
   header.last_poll = now;
+}
+
+void AllocationReader::end_process() {
+  const auto last = process_.info->allocations = capture(process_.info->end);
+  history_.current().track(process_.main_thread().info);
+  if (last) history_.current().charge(last->bytes());
 }
 
 void AllocationReader::begin_window(int64_t time) {

@@ -6,8 +6,7 @@
 #include "profiler/buffer/allocation_record.h"
 #include "profiler/buffer/record_reader.h"
 #include "profiler/collector/history/allocations.h"
-#include "profiler/collector/notes.h"
-#include "profiler/collector/sources/record_decoder.h"
+#include "profiler/collector/sources/channel_source.h"
 
 namespace gyre::collector {
 
@@ -29,22 +28,25 @@ struct AllocationPool {
 // Follows one process's AllocationRecord, whose words may be anything. It keeps the blocks that have been
 // freed. Those that are live stay in the record until a file needs them, so no limit on the history can
 // make it forget them.
-class AllocationReader {
+class AllocationReader : public Source {
  public:
-  // Null, with a note, unless `file` is a sealed record.
-  static std::shared_ptr<AllocationReader> open(UniqueFd file, LiveProcess& process, AllocationPool& pool,
-                                                Notes& notes);
-  AllocationReader(UniqueFd file, LiveProcess& process, AllocationPool& pool, Notes& notes);
-  ~AllocationReader() { record_.unmap(); }
+  // Null, with a note, unless `file` is a sealed record. Its stacks have the module ids of `channel`.
+  static std::shared_ptr<AllocationReader> open(SourceContext& context, std::shared_ptr<LiveProcess> process,
+                                                ChannelSource& channel, AllocationPool& pool, UniqueFd file);
+  AllocationReader(SourceContext& context, std::shared_ptr<LiveProcess> process, ChannelSource& channel,
+                   AllocationPool& pool, UniqueFd file);
+  ~AllocationReader() override { record_.unmap(); }
 
   // Takes in what has been freed, and adds to the track of live bytes.
-  void poll(History& history, int64_t now);
+  void drain() override;
+  void end_process() override;
+
   // A new file begins, which has a peak of its own.
   void begin_window(int64_t time);
-  // All that a file needs whose window ends at `to`.
-  std::shared_ptr<const Allocations> capture(RecordDecoder& decoder, int64_t to);
+  // All that a file needs whose window ends at `to`. Null, with a note, if there is no memory for it.
+  std::shared_ptr<const Allocations> capture(int64_t to);
   // Each live block by itself, as it was sampled, for a heap snapshot.
-  std::shared_ptr<const Allocations> list_live_blocks(RecordDecoder& decoder);
+  std::shared_ptr<const Allocations> list_live_blocks();
   bool has_every_block() const;
 
  private:
@@ -82,7 +84,7 @@ class AllocationReader {
   void know_all_sites();
   std::vector<Lifetime> read_turnover();
   void keep_turnover(const std::vector<Lifetime>& turnover, int64_t until, int64_t window_end);
-  void record_levels(History& history, int64_t now);
+  void record_levels(int64_t now);
   void take_notes();
 
   // In allocation_capture.cpp.
@@ -90,15 +92,14 @@ class AllocationReader {
   void restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end);
   std::vector<Lifetime> take_growth(std::deque<Blocks> live, int64_t time);
   void fit_stacks(std::vector<Lifetime>& lifetimes);
-  void copy_stacks(RecordDecoder& decoder, Allocations& allocations);
+  void copy_stacks(Allocations& allocations);
   void pause();
 
   const UniqueFd file_;
-  LiveProcess& process_;
+  ChannelSource& channel_;
   AllocationPool& pool_;
   std::shared_ptr<char> share_;
   const uint64_t distance_;
-  Notes& notes_;
   buffer::AllocationRecord record_;
   std::optional<buffer::RecordReader> log_reader_;
   Lifetimes freed_;  // with sites for stacks

@@ -4,70 +4,85 @@
 
 #include <csignal>
 
-#include "platform/signal_safe/clock.h"
-#include "profiler/collector/sources/wait_sampler.h"
-
 namespace gyre::collector {
 namespace {
 
 using clock::kMillisecond;
 
-void check_thread(const LiveProcess& process, LiveThread& thread, History& history, int64_t interval,
-                  int64_t now) {
-  const auto counts = read_scheduler_counts(process.pid(), thread);
-  if (!counts) return;
-  const int64_t before = std::exchange(thread.cpu_time_at_census, counts->running);
-  const bool was_sampled = std::exchange(thread.was_sampled, false);
-  if (before != counts->running) read_thread_name(process, thread);
-  const int64_t ran = before < 0 ? 0 : counts->running - before;
-  if (was_sampled || !thread.is_wanted ||
-      ran < (thread.has_clock ? 60 * kMillisecond + 2 * interval : kMillisecond))
-    return;
+constexpr int64_t kFirstDelay = 50 * kMillisecond;  // most processes are gone by then
+constexpr int64_t kShortestPeriod = 250 * kMillisecond;
+constexpr int64_t kPeriodForEachThread = 2 * kMillisecond;
+// A thread with a clock may run for this long, and two intervals, before its first sample has to come.
+constexpr int64_t kLongestTimeToSample = 60 * kMillisecond;
 
-  if (!std::exchange(thread.is_counted_as_lost, true)) history.add_loss(Loss::kThreadsNotSampled, 1, now);
+class Census : public Source {
+ public:
+  using Source::Source;
+
+  void poll(int64_t now) override;
+  void end_thread(LiveThread& thread) override { cpu_times_.erase(&thread); }
+  void follow_state() override {
+    next_ = 0;
+    cpu_times_.clear();
+  }
+
+ private:
+  void check_thread(LiveThread& thread, int64_t now);
+
+  PerThread<int64_t> cpu_times_;  // at the last census
+  int64_t last_ = 0;
+  int64_t next_ = 0;
+};
+
+void Census::check_thread(LiveThread& thread, int64_t now) {
+  const auto counts = thread.scheduler_counts();
+  if (!counts) return;
+  const auto [before, is_new] = cpu_times_.try_emplace(&thread, counts->running);
+  const int64_t ran = counts->running - std::exchange(before->second, counts->running);
+  if (is_new || ran != 0) process_.read_name(thread);
+  const int64_t least =
+      thread.has_clock ? kLongestTimeToSample + 2 * context_.settings.interval : kMillisecond;
+  if (thread.last_sampled > last_ || !thread.is_wanted || ran < least) return;
+
+  context_.count_as_unsampled(thread, now);
   // A thread with a clock reports the time itself, once its signal gets through.
   if (thread.has_clock) return;
-  Segment& segment = history.current();
+  Segment& segment = history_.current();
   segment.append(segment.track(thread.info).spans,
                  {now, ran, segment.push(kNone, {Frame::kNotSampled}), 0, Span::kKernel});
 }
 
-}  // namespace
-
-void read_thread_name(const LiveProcess& process, LiveThread& thread) {
-  std::string name = proc::read(process.pid(), thread.info->tid, "comm").value_or("");
-  if (!name.ends_with('\n')) return;
-  name.pop_back();
-  if (name != thread.info->name) process.rename(thread, std::move(name));
-}
-
-void take_census(LiveProcess& process, History& history, int64_t interval, int64_t now) {
-  if (process.is_leaving || now < process.next_census) return;
-  const bool is_first = process.next_census == 0;
-  // The first one waits, as most processes are gone by then.
-  process.next_census = now + (is_first ? 50 * kMillisecond
-                                        : std::max<int64_t>(250, 2 * process.threads.size()) * kMillisecond);
-  const std::vector<pid_t> alive = is_first ? std::vector<pid_t>() : proc::threads(process.pid());
+void Census::poll(int64_t now) {
+  if (next_ == 0) next_ = now + kFirstDelay;
+  if (process_.is_leaving() || now < next_) return;
+  next_ = now + std::max<int64_t>(kShortestPeriod, kPeriodForEachThread * std::ssize(process_.threads));
+  const std::vector<pid_t> alive = proc::threads(process_.pid());
   if (alive.empty()) return;
 
   absl::flat_hash_map<pid_t, LiveThread*> known;
-  for (auto& [own_tid, thread] : process.threads) known[thread.info->tid] = &thread;
+  for (auto& [own_tid, thread] : process_.threads) known[thread.info->tid] = &thread;
   for (const pid_t tid : alive) {
     auto entry = known.extract(tid);
     if (entry.empty()) {
-      const auto own_tid = process.own_pid == process.pid() ? tid : proc::own_id(process.pid(), tid);
-      if (own_tid) check_thread(process, process.thread(*own_tid, now), history, interval, now);
+      const auto own_tid = process_.own_pid == process_.pid() ? tid : proc::own_id(process_.pid(), tid);
+      if (own_tid) check_thread(process_.thread(*own_tid, now), now);
     } else if (entry.mapped()->info->end == 0) {
-      check_thread(process, *entry.mapped(), history, interval, now);
+      check_thread(*entry.mapped(), now);
     }
   }
   // A listing can miss a thread while others come and go, so ask after each.
   for (const auto& [tid, thread] : known) {
-    if (thread->info->end == 0 && !read_scheduler_counts(process.pid(), *thread) &&
-        tgkill(process.pid(), tid, 0) != 0) {
-      thread->info->end = std::max(thread->wait.polled, thread->info->start);
+    if (thread->info->end == 0 && !thread->scheduler_counts() && tgkill(process_.pid(), tid, 0) != 0) {
+      thread->info->end = std::max(thread->last_seen, thread->info->start);
     }
   }
+  last_ = now;
+}
+
+}  // namespace
+
+std::shared_ptr<Source> make_census(SourceContext& context, std::shared_ptr<LiveProcess> process) {
+  return std::make_shared<Census>(context, std::move(process));
 }
 
 }  // namespace gyre::collector

@@ -1,18 +1,20 @@
 #pragma once
 
-#include "profiler/collector/notes.h"
-#include "profiler/collector/sources/record_decoder.h"
+#include "profiler/collector/sources/source.h"
 
 namespace gyre::collector {
 
-// Reads memory and energy from outside the process, and feeds them in as the ring's own entries.
-class Counters {
- public:
-  // Notes each counter that is asked for and cannot be read.
-  Counters(const Settings& settings, RecordDecoder& decoder, Notes& notes);
+// Reads a process's resident memory from /proc.
+std::shared_ptr<Source> make_memory_counters(SourceContext& context, std::shared_ptr<LiveProcess> process);
 
-  // Energy is the whole machine's, and goes with the first process.
-  void poll(LiveProcess& process, bool is_first, int64_t now);
+// Reads the energy that the whole machine's processors have used.
+class EnergyMeter {
+ public:
+  // Leaves a note if the counter is asked for and cannot be read.
+  explicit EnergyMeter(SourceContext& context);
+
+  // The readings go on the track of `process`.
+  void poll(LiveProcess& process, int64_t now);
 
  private:
   struct EnergyZone {
@@ -21,19 +23,10 @@ class Counters {
     uint64_t last;
   };
 
-  void find_energy_zones();
-  uint64_t read_energy();
-  void record(LiveProcess& process, buffer::Tag tag, uint64_t value, int64_t now);
-  void record_change(LiveProcess& process, LiveProcess::Gauge& gauge, buffer::Tag tag, uint64_t value,
-                     int64_t now);
-  void poll_uss(LiveProcess& process, int64_t now);
-
-  const Settings& settings_;
-  RecordDecoder& decoder_;
-  Notes& notes_;
+  History& history_;
   std::vector<EnergyZone> zones_;
   uint64_t energy_ = 0;
-  int64_t next_energy_read_ = 0;
+  int64_t next_read_ = 0;
 };
 
 }  // namespace gyre::collector

@@ -1,14 +1,9 @@
 #include "profiler/collector/sources/live_process.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
 
-#include <climits>
-
-#include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 
 namespace gyre::collector {
@@ -19,51 +14,50 @@ uint64_t next_serial() {
   return ++serial;
 }
 
-std::shared_ptr<ProcessInfo> describe(pid_t pid, const buffer::Hello& hello) {
-  auto info = std::make_shared<ProcessInfo>();
-  info->serial = next_serial();
-  info->pid = pid;
-  info->start = std::clamp<int64_t>(hello.time, 0, clock::now());
-  return info;
-}
-
 // When the process began, which for one that was attached to is long before its hello.
 int64_t birth_time(const ProcessInfo& process) {
   const auto age = proc::age(process.pid);
   return age ? clock::now() - *age : process.start - clock::kSecond;
 }
 
-}  // namespace
-
-void LiveProcess::Unmap::operator()(char* memory) const { munmap(memory, size); }
-
-std::unique_ptr<char, LiveProcess::Unmap> LiveProcess::map_channel(const std::vector<UniqueFd>& descriptors,
-                                                                   size_t ring_bytes) {
-  const size_t size = buffer::Channel::size_for(ring_bytes);
-  const int memory = descriptors.empty() ? -1 : descriptors.front().get();
-  // Unless it is sealed, the process could shrink it and kill this one with SIGBUS.
-  const int seals = fcntl(memory, F_GET_SEALS);
-  struct stat status {};
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memory, &status) != 0 ||
-      static_cast<size_t>(status.st_size) != size) {
-    fail("a process sent no sealed buffer of the agreed size");
-  }
-  void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-  if (mapping == MAP_FAILED) fail_errno("cannot map a process's buffer");
-  return {static_cast<char*>(mapping), Unmap{size}};
+// Half the descriptors may be kept for threads.
+bool may_keep(const UniqueFd& file) {
+  static const rlim_t limit = [] {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur;
+  }();
+  return static_cast<rlim_t>(file.get()) < limit / 2;
 }
 
-LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, pid_t pid, const buffer::Hello& hello,
-                         std::vector<UniqueFd> descriptors)
-    : settings_(settings),
-      clock_shift_(hello.clock_shift),
-      memory_(map_channel(descriptors, settings.ring_bytes)),
-      info(describe(pid, hello)),
-      own_pid(static_cast<pid_t>(hello.own_pid)),
-      channel(memory_.get(), settings.ring_bytes),
-      ring_reader(channel.buffer().ring()),
-      ledger_reader(channel.ledger().ring()),
-      files(cache, pid, descriptors.size() > 1 ? std::move(descriptors[1]) : UniqueFd()) {}
+}  // namespace
+
+std::string LiveThread::read_kept(UniqueFd& file, std::string_view name) const {
+  if (!file) {
+    const std::string path = fmt::format("/proc/{}/task/{}/{}", info->process->pid, info->tid, name);
+    file.reset(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  }
+  char text[96] = {};
+  if (pread(file.get(), text, sizeof text - 1, 0) < 0 || !may_keep(file)) file.reset();
+  return text;
+}
+
+std::optional<proc::SchedulerCounts> LiveThread::scheduler_counts() {
+  const proc::SchedulerCounts counts = proc::parse_schedstat(read_kept(schedstat, "schedstat"));
+  return counts == proc::SchedulerCounts() ? std::nullopt : std::optional(counts);
+}
+
+LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, const Identity& identity,
+                         UniqueFd executable)
+    : info(std::make_shared<ProcessInfo>()),
+      own_pid(identity.own_pid),
+      files(cache, identity.pid, std::move(executable)),
+      settings_(settings),
+      clock_shift_(identity.clock_shift) {
+  info->serial = next_serial();
+  info->pid = identity.pid;
+  info->start = std::clamp<int64_t>(identity.start, 0, clock::now());
+}
 
 pid_t LiveProcess::outer_id(pid_t own_tid) {
   if (own_pid == pid()) return own_tid;
@@ -91,31 +85,11 @@ void LiveProcess::rename(LiveThread& thread, std::string name) const {
   thread.info->name = std::move(name);
 }
 
-const PlacedModule* LiveProcess::module(uint16_t id) {
-  if (id >= modules_.size() || modules_[id].module == nullptr) {
-    LoadedModule loaded;
-    std::string_view path;
-    if (!channel.header().modules.find(id, loaded, path)) return nullptr;
-    modules_.resize(std::max<size_t>(modules_.size(), id + 1));
-    modules_[id] = files.place(loaded, std::string(path.substr(0, PATH_MAX)));
-  }
-  return &modules_[id];
-}
-
-const PlacedModule* LiveProcess::remote_module(uint16_t id) {
-  remote_modules_.resize(std::max<size_t>(remote_modules_.size(), id + 1));
-  if (remote_modules_[id].module == nullptr) {
-    const RemoteUnwinder::Module& found = unwinder_->module(id);
-    remote_modules_[id] = files.place(found.loaded, found.path);
-  }
-  return &remote_modules_[id];
-}
-
-RemoteUnwinder& LiveProcess::unwinder() {
-  if (unwinder_ == nullptr) unwinder_ = std::make_unique<RemoteUnwinder>(pid());
-  const uint32_t unloaded = channel.header().modules_unloaded;
-  if (std::exchange(modules_unloaded_, unloaded) != unloaded) unwinder_->forget_modules();
-  return *unwinder_;
+void LiveProcess::read_name(LiveThread& thread) const {
+  std::string name = proc::read(pid(), thread.info->tid, "comm").value_or("");
+  if (!name.ends_with('\n')) return;
+  name.pop_back();
+  if (name != thread.info->name) rename(thread, std::move(name));
 }
 
 GeneratedCode& LiveProcess::generated_code() {
@@ -124,20 +98,13 @@ GeneratedCode& LiveProcess::generated_code() {
   return *info->generated_code;
 }
 
-void LiveProcess::prepare_ring(uint64_t words) {
-  constexpr uint64_t kStep = (64 << 10) / sizeof(uint64_t);  // what one fault maps
-  const auto ring = channel.buffer().ring().words();
-  const uint64_t wanted = std::min(ring_reader.position(), ring.size()) + std::min(words, 16 * kStep);
-  const uint64_t end = std::min((wanted / kStep + 1) * kStep, ring.size());
-  if (wanted < kStep / 4 || end <= words_prepared_) return;  // a short process needs none
-  madvise(&ring[words_prepared_], (end - words_prepared_) * sizeof(uint64_t), MADV_POPULATE_WRITE);
-  words_prepared_ = end;
-}
-
-void LiveProcess::reply(uint64_t ticket, int error) const {
-  std::atomic<uint32_t>& word = channel.header().replies[ticket % std::size(channel.header().replies)];
-  word.store(static_cast<uint32_t>(ticket << 8 | error), std::memory_order_release);
-  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
+void LiveProcess::watch_code(int64_t now, bool is_recording) {
+  if (now >= next_file_check && !is_leaving()) {
+    files.hold_mapped_files();
+    next_file_check = now + std::clamp(now - info->start, 20 * clock::kMillisecond, 10 * clock::kSecond);
+  }
+  if (is_recording && info->generated_code)
+    info->generated_code->with_symbols([&](symbols::JitSymbols& symbols) { symbols.poll(now); });
 }
 
 }  // namespace gyre::collector

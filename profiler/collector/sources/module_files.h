@@ -8,7 +8,7 @@
 #include "platform/elf/address_space.h"
 #include "platform/process/proc.h"
 #include "profiler/collector/history/code.h"
-#include "profiler/collector/notes.h"
+#include "profiler/collector/history/notes.h"
 #include "profiler/collector/sources/library_inbox.h"
 
 namespace gyre::collector {

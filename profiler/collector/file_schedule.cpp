@@ -1,4 +1,4 @@
-#include "profiler/collector/recording.h"
+#include "profiler/collector/file_schedule.h"
 
 #include <fmt/core.h>
 
@@ -50,10 +50,10 @@ auto write_within_memory(Snapshot& snapshot, RecordingFacts& facts, Write write)
 
 }  // namespace
 
-Recording::Recording(const Settings& settings, Recorder& recorder, EventLoop& loop, pid_t first_pid,
-                     std::function<void(const std::string&)> say)
+FileSchedule::FileSchedule(const Settings& settings, ProcessSet& processes, EventLoop& loop, pid_t first_pid,
+                           std::function<void(const std::string&)> say)
     : settings_(settings),
-      recorder_(recorder),
+      processes_(processes),
       loop_(loop),
       first_pid_(first_pid),
       say_(std::move(say)),
@@ -62,73 +62,73 @@ Recording::Recording(const Settings& settings, Recorder& recorder, EventLoop& lo
   schedule_start();
 }
 
-void Recording::schedule_start() {
+void FileSchedule::schedule_start() {
   if (settings_.start.kind == Trigger::kAfter && !has_started_)
     start_at_ = clock::now() + settings_.start.delay;
 }
 
-void Recording::start(int64_t time) {
+void FileSchedule::start(int64_t time) {
   if (is_recording()) return;
-  recorder_.set_state(RecordingState::kRecording, time);
+  processes_.set_state(RecordingState::kRecording, time);
   has_started_ = true;
   window_ = {time, 0};
-  recorder_.begin_window(time);
+  processes_.begin_window(time);
   start_at_ = INT64_MAX;
   if (settings_.stop.kind == Trigger::kAfter) stop_at_ = time + settings_.stop.delay;
   if (settings_.rotation != 0) rotate_at_ = time + settings_.rotation;
 }
 
-void Recording::stop(int64_t time, Done done) {
+void FileSchedule::stop(int64_t time, Done done) {
   if (!is_recording()) return;
-  recorder_.seal();
+  processes_.seal();
   write_window(std::max(time, window_.from), std::move(done));
-  recorder_.set_state(RecordingState::kStopped, time);
+  processes_.set_state(RecordingState::kStopped, time);
   window_path_.clear();
   stop_at_ = rotate_at_ = INT64_MAX;
 }
 
-void Recording::reset(int64_t time) {
+void FileSchedule::reset(int64_t time) {
   if (!is_recording()) return;
   window_ = {time, 0};
-  recorder_.begin_window(time);
-  recorder_.history().drop_before(time);
+  processes_.begin_window(time);
+  processes_.history().drop_before(time);
 }
 
-void Recording::write_so_far(Done done) {
-  if (is_recording()) write_window(recorder_.seal(), std::move(done));
+void FileSchedule::write_so_far(Done done) {
+  if (is_recording()) write_window(processes_.seal(), std::move(done));
 }
 
-void Recording::rotate() {
-  const int64_t now = recorder_.seal();
+void FileSchedule::rotate() {
+  const int64_t now = processes_.seal();
   // Taking the snapshot may drain the rings, and so begin further segments.
-  const uint64_t first_segment = recorder_.history().current().serial;
+  const uint64_t first_segment = processes_.history().current().serial;
   write_window(now, {});
   window_ = {now, 0, first_segment};
-  recorder_.begin_window(now);
+  processes_.begin_window(now);
   window_path_.clear();
   rotate_at_ += ((now - rotate_at_) / settings_.rotation + 1) * settings_.rotation;
   drop_unneeded(now);
 }
 
-RecordingFacts Recording::facts() const {
-  RecordingFacts facts = recorder_.facts();
+RecordingFacts FileSchedule::facts() const {
+  RecordingFacts facts = processes_.facts();
   facts.command = command_;
   return facts;
 }
 
-Snapshot Recording::snapshot_of(int64_t from, int64_t to, bool with_allocations) {
-  const int64_t now = recorder_.seal();
-  return recorder_.snapshot({std::max(from, recorder_.history().oldest_time()), std::min(to, now)},
-                            with_allocations);
+Snapshot FileSchedule::snapshot_of(int64_t from, int64_t to, bool with_allocations) {
+  const int64_t now = processes_.seal();
+  return processes_.snapshot({std::max(from, processes_.history().oldest_time()), std::min(to, now)},
+                             with_allocations);
 }
 
-void Recording::write_window(int64_t to, Done done) {
+void FileSchedule::write_window(int64_t to, Done done) {
   if (has_used_up_output()) {
     if (done) when_written([done = std::move(done)] { done({}); });
     return;
   }
   window_.to = to;
-  auto snapshot = std::make_shared<Snapshot>(recorder_.snapshot(window_));
+  auto snapshot = std::make_shared<Snapshot>(processes_.snapshot(window_));
   if (window_path_.empty()) window_path_ = names_.next();
   auto result = std::make_shared<std::pair<std::string, FileTally>>();
   in_background(
@@ -146,7 +146,7 @@ void Recording::write_window(int64_t to, Done done) {
       });
 }
 
-std::string Recording::write_file(Snapshot snapshot, RecordingFacts facts, const std::string& path) {
+std::string FileSchedule::write_file(Snapshot snapshot, RecordingFacts facts, const std::string& path) {
   const int failed = writers_files_.failed_besides(path);
   snapshot.losses[Loss::kFilesNotWritten] = failed;
   if (failed > 0) facts.notes.push_back("an earlier file is missing: " + writers_files_.last_error());
@@ -167,18 +167,18 @@ std::string Recording::write_file(Snapshot snapshot, RecordingFacts facts, const
 }
 
 // If there is none, `done` has been told why.
-std::optional<Snapshot> Recording::snapshot_to_dump(const Done& done) {
-  if (!is_recording() || writes_under_way_ > 4 * kMostWritesUnderWay || recorder_.history().is_crowded()) {
+std::optional<Snapshot> FileSchedule::snapshot_to_dump(const Done& done) {
+  if (!is_recording() || writes_under_way_ > 4 * kMostWritesUnderWay || processes_.history().is_crowded()) {
     done({is_recording() ? "the collector is busy with earlier files"
                          : "nothing is being recorded; start it with `gyre start`"});
     return std::nullopt;
   }
   Window window = window_;
-  window.to = recorder_.seal();
-  return recorder_.snapshot(window);
+  window.to = processes_.seal();
+  return processes_.snapshot(window);
 }
 
-void Recording::dump(UniqueFd file, const std::string& name, Done done) {
+void FileSchedule::dump(UniqueFd file, const std::string& name, Done done) {
   auto snapshot = snapshot_to_dump(done);
   if (!snapshot) return;
   in_background(
@@ -197,7 +197,7 @@ void Recording::dump(UniqueFd file, const std::string& name, Done done) {
       std::move(done));
 }
 
-void Recording::dump_for_process(pid_t pid, const ProcessFile& file, Done done) {
+void FileSchedule::dump_for_process(pid_t pid, const ProcessFile& file, Done done) {
   auto snapshot = snapshot_to_dump(done);
   if (!snapshot) return;
   // One that has given up the collector's rights gets to see only itself.
@@ -216,7 +216,7 @@ void Recording::dump_for_process(pid_t pid, const ProcessFile& file, Done done) 
       std::move(done));
 }
 
-void Recording::in_background(std::function<Outcome()> work, Done done) {
+void FileSchedule::in_background(std::function<Outcome()> work, Done done) {
   writer_.submit([this, work = std::move(work), done = std::move(done)] {
     auto outcome = std::make_shared<Outcome>();
     try {
@@ -234,27 +234,27 @@ void Recording::in_background(std::function<Outcome()> work, Done done) {
   ++writes_under_way_;
 }
 
-void Recording::when_written(Task task) {
+void FileSchedule::when_written(Task task) {
   if (!is_writing()) return task();
   in_background([] { return Outcome{}; }, [task = std::move(task)](const Outcome&) { task(); });
 }
 
-void Recording::drop_unneeded(int64_t now) {
+void FileSchedule::drop_unneeded(int64_t now) {
   // A process that starts a recording writes to its ring before its request is seen.
   int64_t needed = is_recording() ? window_.from : now - clock::kSecond;
   if (!settings_.listen_address.empty())
     needed = std::min(needed, now - (listen::Listener::kMaxSeconds + 10) * clock::kSecond);
-  recorder_.history().drop_before(needed);
+  processes_.history().drop_before(needed);
 }
 
-int64_t Recording::keep_schedule(int64_t now) {
-  if (command_.empty() && recorder_.processes().contains(first_pid_)) command_ = command_line(first_pid_);
+int64_t FileSchedule::keep_schedule(int64_t now) {
+  if (command_.empty() && processes_.all().contains(first_pid_)) command_ = command_line(first_pid_);
   if (now >= start_at_) start(start_at_);
   if (now >= stop_at_) stop(stop_at_);
   if (now >= rotate_at_ && writes_under_way_ < kMostWritesUnderWay) rotate();
   if (now >= tidy_at_) {
     tidy_at_ = now + clock::kSecond;
-    if (!is_recording()) recorder_.history().seal(now);
+    if (!is_recording()) processes_.history().seal(now);
     drop_unneeded(now);
   }
   return std::min({start_at_, stop_at_, rotate_at_ > now ? rotate_at_ : INT64_MAX});

@@ -1,4 +1,4 @@
-#include "profiler/collector/memory_budget.h"
+#include "profiler/collector/history/memory_budget.h"
 
 #include <malloc.h>
 
@@ -14,6 +14,7 @@ constexpr uint64_t kMebibyte = 1 << 20;
 constexpr uint64_t kLargestReserve = 64 * kMebibyte;
 constexpr uint64_t kSmallestHistory = kMebibyte;
 constexpr uint64_t kGrowthBetweenLooks = 2 * kMebibyte;
+constexpr char kHistoryIsShort[] = "the collector is short of memory, and keeps less than GYRE_HISTORY";
 
 }  // namespace
 
@@ -27,10 +28,14 @@ MemoryBudget::MemoryBudget(const Settings& settings, History& history, Notes& no
   memory_reserve::hold(reserve_bytes_);
 }
 
-bool MemoryBudget::has_room_for_process() {
+bool MemoryBudget::make_room_for_process(bool is_essential) {
   // As much as the reserve is also left for symbols.
   const uint64_t needed = buffer::Channel::size_for(settings_.ring_bytes) + history_.bytes() + reserve_bytes_;
   if (memory_reserve::is_held() && address_space_left() >= needed) return true;
+  if (is_essential) {
+    if (address_space_left() < needed - history_.bytes()) memory_reserve::give_up();
+    return true;
+  }
   notes_.add("address space",
              "some processes are not sampled: the collector has no address space left for their buffers "
              "(raise `ulimit -v`, or lower GYRE_BUFFER)");
@@ -41,9 +46,11 @@ void MemoryBudget::watch() {
   history_at_last_look_ = std::min(history_at_last_look_, history_.bytes());
   const bool has_reserve = memory_reserve::is_held();
   if (std::exchange(had_reserve_, has_reserve) != has_reserve ||
-      history_.bytes() > history_at_last_look_ + kGrowthBetweenLooks) {
+      history_.bytes() > history_at_last_look_ + std::min(kGrowthBetweenLooks, history_limit_ / 2)) {
     fit_history();
   }
+  if (history_limit_ < settings_.history_bytes && history_.bytes() > history_limit_ - history_limit_ / 4)
+    notes_.add("memory", kHistoryIsShort);
   if (!has_reserve && address_space_left() > 2 * reserve_bytes_ + history_.bytes())
     memory_reserve::hold(reserve_bytes_);
 }
@@ -66,11 +73,11 @@ void MemoryBudget::fit_history() {
 }
 
 void MemoryBudget::limit_history(uint64_t bytes) {
-  bytes = std::min(std::max(bytes, kSmallestHistory), settings_.history_bytes);
-  history_.set_max_bytes(bytes);
-  if (bytes < settings_.history_bytes && history_.bytes() > bytes - bytes / 4) {
-    notes_.add("memory", "the collector is short of memory, and keeps less than GYRE_HISTORY");
-    if (history_.bytes() > bytes) history_.seal(clock::now());
+  history_limit_ = std::min(std::max(bytes, kSmallestHistory), settings_.history_bytes);
+  history_.set_max_bytes(history_limit_);
+  if (history_limit_ < settings_.history_bytes && history_.bytes() > history_limit_) {
+    notes_.add("memory", kHistoryIsShort);
+    history_.seal(clock::now());
   }
   history_at_last_look_ = history_.bytes();
 }

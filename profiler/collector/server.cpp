@@ -1,4 +1,4 @@
-#include "profiler/collector/collector.h"
+#include "profiler/collector/server.h"
 
 #include <fcntl.h>
 #include <sys/random.h>
@@ -46,15 +46,15 @@ buffer::Invitation invite(const Settings& settings, pid_t first_pid, Owner owner
 
 }  // namespace
 
-Collector::Collector(pid_t first_pid, Owner owner, Settings settings)
+Server::Server(pid_t first_pid, Owner owner, Settings settings)
     : first_pid_(first_pid),
       owner_(owner),
       program_stderr_(owner != Owner::kLibrary),
       settings_(std::move(settings)),
       notes_([this](const std::string& text) { say_note(text); }),
-      recorder_(settings_, notes_),
-      recording_(settings_, recorder_, loop_, first_pid, [this](const std::string& text) { say(text); }),
-      invitation_(invite(settings_, first_pid, owner, recorder_.perf_clocks().signal_descriptor())),
+      processes_(settings_, notes_),
+      schedule_(settings_, processes_, loop_, first_pid, [this](const std::string& text) { say(text); }),
+      invitation_(invite(settings_, first_pid, owner, processes_.perf_clocks().signal_descriptor())),
       entrance_(
           invitation_,
           {[this](pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
@@ -62,7 +62,7 @@ Collector::Collector(pid_t first_pid, Owner owner, Settings settings)
            },
            [this](const std::string& request, std::vector<UniqueFd> descriptors,
                   const Entrance::Client& client) { serve(request, std::move(descriptors), client); }}) {
-  recorder_.library_inbox().listen(invitation_);
+  processes_.library_inbox().listen(invitation_);
   if (!settings_.listen_address.empty()) {
     listener_.emplace(settings_.listen_address, [this](listen::ProfileKind kind, int64_t from, int64_t to) {
       return scrape(kind, from, to);
@@ -87,19 +87,19 @@ Collector::Collector(pid_t first_pid, Owner owner, Settings settings)
     next_turn_ = 0;
   });
   watch_process(first_pid);
-  if (owner == Owner::kRecord) recorder_.expected_programs().expect(first_pid, clock::now(), clock::now());
+  if (owner == Owner::kRecord) processes_.expected_programs().expect(first_pid, clock::now(), clock::now());
 }
 
-void Collector::run() {
+void Server::run() {
   // Set-up takes a while under `gyre record -p`, whose recording starts when the process joins.
-  if (owner_ != Owner::kAttach) recording_.keep_schedule(clock::now());
-  owner_link_ = std::make_shared<UniqueFd>(kOwnerDescriptor);
+  if (owner_ != Owner::kAttach) schedule_.keep_schedule(clock::now());
+  owner_link_ = std::make_shared<UniqueFd>(control::kOwnerDescriptor);
   leave_program();
-  send_invitation(invitation_);
+  control::send_invitation(invitation_);
   if (owner_ == Owner::kLibrary) owner_link_ = nullptr;
   if (owner_ == Owner::kAttach) {
-    loop_.watch(kOwnerDescriptor, [this] {
-      loop_.forget(kOwnerDescriptor);
+    loop_.watch(control::kOwnerDescriptor, [this] {
+      loop_.forget(control::kOwnerDescriptor);
       finish();
     });
   }
@@ -108,7 +108,7 @@ void Collector::run() {
       if (now >= next_turn_) turn();
       loop_.run_once(next_turn_ - clock::now());
     } catch (const std::bad_alloc&) {
-      recorder_.memory().shed();
+      processes_.memory().shed();
       notes_.add("out of memory", "the recording has ended early: the collector ran out of memory");
       finish();
     }
@@ -120,7 +120,7 @@ void Collector::run() {
   listener_.reset();
 }
 
-void Collector::leave_program() {
+void Server::leave_program() {
   const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (stream != STDOUT_FILENO || settings_.output != "-") null ? dup2(null.get(), stream) : close(stream);
@@ -128,27 +128,27 @@ void Collector::leave_program() {
   if (chdir("/") != 0) say("cannot leave the program's directory");
 }
 
-void Collector::turn() {
+void Server::turn() {
   if (has_callers_ || !entrance_.is_empty() || !dead_.empty()) admit_callers();
   serve_processes();
   end_dead_processes();
   write_for_dead_processes();
-  if (recording_.has_used_up_output()) finish();
+  if (schedule_.has_used_up_output()) finish();
   const int64_t now = clock::now();
   const bool keeps_schedule =
-      !is_finishing_ && !alive_.empty() && (owner_ != Owner::kAttach || !recorder_.processes().empty());
-  const int64_t due = keeps_schedule ? recording_.keep_schedule(now) : INT64_MAX;
-  if (owner_ == Owner::kAttach && settings_.stop.kind == Trigger::kAfter && recording_.has_started() &&
-      !recording_.is_recording())
+      !is_finishing_ && !alive_.empty() && (owner_ != Owner::kAttach || !processes_.all().empty());
+  const int64_t due = keeps_schedule ? schedule_.keep_schedule(now) : INT64_MAX;
+  if (owner_ == Owner::kAttach && settings_.stop.kind == Trigger::kAfter && schedule_.has_started() &&
+      !schedule_.is_recording())
     finish();
   if (now >= next_sign_of_life_) show_life(now);
-  recorder_.expected_programs().give_up_on_overdue(recorder_.history(), now);
-  next_turn_ = std::min(due, now + (entrance_.is_empty() ? recorder_.poll_period() : 2 * kMillisecond));
+  processes_.expected_programs().give_up_on_overdue(processes_.history(), now);
+  next_turn_ = std::min(due, now + (entrance_.is_empty() ? processes_.poll_period() : 2 * kMillisecond));
 }
 
 // After the collector has been held up, thousands may be waiting, most of them dead by now. Those are ended
 // batch by batch, to free their channels.
-void Collector::admit_callers() {
+void Server::admit_callers() {
   has_callers_ = false;
   for (int batch = 0; batch < Entrance::kBatchesInQueue; ++batch) {
     if (!entrance_.admit(clock::now())) break;
@@ -157,27 +157,27 @@ void Collector::admit_callers() {
 }
 
 // A child that called before its parent asked for a file belongs in that file.
-void Collector::serve_processes() {
-  const std::vector<Request> requests = recorder_.poll();
+void Server::serve_processes() {
+  const std::vector<Request> requests = processes_.poll();
   if (!requests.empty() || is_finishing_) admit_callers();
   for (const Request& request : requests) handle(request);
 }
 
-void Collector::show_life(int64_t now) {
+void Server::show_life(int64_t now) {
   next_sign_of_life_ = now + 500 * kMillisecond;
-  const int64_t work_done = recording_.is_writing() ? recording_.writing_time() + recorder_.naming_time() : 0;
+  const int64_t work_done = schedule_.is_writing() ? schedule_.writing_time() + processes_.naming_time() : 0;
   const bool has_advanced = work_done > std::exchange(work_done_, work_done);
-  recorder_.show_life(has_advanced);
+  processes_.show_life(has_advanced);
   for (const Entrance::Client& client : awaiting_reply_)
-    send_message(client->get(), {has_advanced ? &kAdvancing : &kNotAdvancing, 1});
+    send_message(client->get(), {has_advanced ? &control::kAdvancing : &control::kNotAdvancing, 1});
 }
 
-bool Collector::is_finished(int64_t now) const {
-  return !recording_.is_writing() && (is_finishing_ || (alive_.empty() && now > last_death_ + kLinger));
+bool Server::is_finished(int64_t now) const {
+  return !schedule_.is_writing() && (is_finishing_ || (alive_.empty() && now > last_death_ + kLinger));
 }
 
 // A line that cannot be delivered is left for the first process's exit.
-void Collector::say(const std::string& text) {
+void Server::say(const std::string& text) {
   if (summary_is_due_) return;  // which will have it
   const std::string line = fmt::format("gyre: {}\n", printable(text));
   if (!program_stderr_.write(line) && owner_ == Owner::kLibrary &&
@@ -186,19 +186,19 @@ void Collector::say(const std::string& text) {
 }
 
 // `gyre record` has the notes in its summary.
-void Collector::say_note(const std::string& text) {
+void Server::say_note(const std::string& text) {
   if (owner_ == Owner::kLibrary) say(text);
 }
 
-void Collector::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
+void Server::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
   file_is_current_ = false;
-  if (recorder_.add_process(pid, hello, std::move(descriptors)) && owner_ == Owner::kAttach &&
+  if (processes_.add_process(pid, hello, std::move(descriptors)) && owner_ == Owner::kAttach &&
       pid == first_pid_)
-    recording_.schedule_start();
+    schedule_.schedule_start();
   watch_process(pid);
 }
 
-void Collector::watch_process(pid_t pid) {
+void Server::watch_process(pid_t pid) {
   if (alive_.contains(pid)) return;
   const int pidfd = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
   alive_[pid].reset(pidfd);
@@ -209,12 +209,12 @@ void Collector::watch_process(pid_t pid) {
   });
 }
 
-void Collector::end_dead_processes() {
+void Server::end_dead_processes() {
   for (const auto& [pid, pidfd] : alive_) {
     if (!pidfd && kill(pid, 0) != 0 && errno == ESRCH) dead_.push_back(pid);
   }
   for (const pid_t pid : std::exchange(dead_, {})) {
-    recorder_.end_process(pid);
+    processes_.end_process(pid);
     if (const auto entry = alive_.find(pid); entry != alive_.end()) {
       loop_.forget(entry->second.get());
       alive_.erase(entry);
@@ -224,46 +224,46 @@ void Collector::end_dead_processes() {
   }
 }
 
-void Collector::write_for_dead_processes() {
+void Server::write_for_dead_processes() {
   if (!std::exchange(file_is_due_, false)) return;
   serve_processes();  // their last words
-  if (!file_is_current_) recording_.write_so_far();
+  if (!file_is_current_) schedule_.write_so_far();
   file_is_current_ = alive_.empty();
   if (first_has_ended_) report_to_owner();
 }
 
-void Collector::finish() {
+void Server::finish() {
   if (is_finishing_) return;
   try {
     admit_callers();  // one that has just called must hear of the end too
     serve_processes();
-    if (!file_is_current_) recording_.stop(clock::now());
+    if (!file_is_current_) schedule_.stop(clock::now());
   } catch (const std::bad_alloc&) {
     say("the profile is lost: the collector is out of memory");
   }
   is_finishing_ = true;
-  recorder_.set_state(buffer::RecordingState::kEnded, clock::now());
+  processes_.set_state(buffer::RecordingState::kEnded, clock::now());
   report_to_owner();
 }
 
-void Collector::report_to_owner() {
+void Server::report_to_owner() {
   if (owner_link_ == nullptr) return;
-  loop_.forget(kOwnerDescriptor);
+  loop_.forget(control::kOwnerDescriptor);
   summary_is_due_ = true;
-  recording_.when_written([this, reply = promise_reply(std::exchange(owner_link_, nullptr))] {
-    std::string text = recording_.last_report();
+  schedule_.when_written([this, reply = promise_reply(std::exchange(owner_link_, nullptr))] {
+    std::string text = schedule_.last_report();
     if (text.empty()) text = "gyre: no file was written, as the recording was never started\n";
-    if (!alive_.empty() && !is_finishing_ && recording_.is_recording()) {
+    if (!alive_.empty() && !is_finishing_ && schedule_.is_recording()) {
       text += fmt::format("  it leaves {} running: the file is written again when the last one ends\n",
                           count_text(alive_.size(), "process"));
     }
     summary_is_due_ = false;
     program_stderr_.let_go();
-    reply(kOk, text + '\0' + recording_.last_path(), -1);
+    reply(control::kOk, text + '\0' + schedule_.last_path(), -1);
   });
 }
 
-std::function<void(char, const std::string&, int)> Collector::promise_reply(const Entrance::Client& client) {
+std::function<void(char, const std::string&, int)> Server::promise_reply(const Entrance::Client& client) {
   awaiting_reply_.push_back(client);
   return [this, client](char status, const std::string& text, int descriptor) {
     send_message(client->get(), status + text, descriptor);

@@ -3,13 +3,13 @@
 #include "profiler/collector/file_tally.h"
 #include "profiler/collector/output.h"
 #include "profiler/collector/process_file.h"
-#include "profiler/collector/recorder.h"
+#include "profiler/collector/process_set.h"
 
 namespace gyre::collector {
 
-// When to record, and the files that come of it. It runs on the collector's thread. Files are written by
-// another, so that draining never waits for a disk.
-class Recording {
+// Decides when to record, and makes the files that come of it. It runs on the main thread. Files are written
+// by another, so that draining never waits for a disk.
+class FileSchedule {
  public:
   struct Outcome {
     std::string error;  // empty on success
@@ -18,8 +18,8 @@ class Recording {
   };
   using Done = std::function<void(const Outcome&)>;
 
-  Recording(const Settings& settings, Recorder& recorder, EventLoop& loop, pid_t first_pid,
-            std::function<void(const std::string&)> say);
+  FileSchedule(const Settings& settings, ProcessSet& processes, EventLoop& loop, pid_t first_pid,
+               std::function<void(const std::string&)> say);
 
   // Each does nothing if the recording is not in the state that it needs.
   // Counts GYRE_START's delay from now.
@@ -43,7 +43,7 @@ class Recording {
   // Calls back once all that was to be written so far is.
   void when_written(Task task);
 
-  bool is_recording() const { return recorder_.is_recording(); }
+  bool is_recording() const { return processes_.is_recording(); }
   bool is_writing() const { return writes_under_way_ > 0; }
   bool has_started() const { return has_started_; }
   int64_t start_time() const { return window_.from; }
@@ -64,7 +64,7 @@ class Recording {
   void drop_unneeded(int64_t now);
 
   const Settings& settings_;
-  Recorder& recorder_;
+  ProcessSet& processes_;
   EventLoop& loop_;
   pid_t first_pid_;
   std::function<void(const std::string&)> say_;

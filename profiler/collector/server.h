@@ -2,22 +2,26 @@
 
 #include <map>
 
-#include "profiler/collector/control.h"
 #include "profiler/collector/entrance.h"
+#include "profiler/collector/file_schedule.h"
 #include "profiler/collector/program_stderr.h"
-#include "profiler/collector/recording.h"
+#include "profiler/control/protocol.h"
 #include "profiler/listen/listener.h"
 
 namespace gyre::collector {
 
-// The process that serves one recording of a tree of processes, from the first's start to the last's end.
+using control::Owner;
+
+// The collector's main loop, from the first process's start to the last one's end. It lets processes in,
+// notices their ends and answers requests. The ProcessSet fills the history, and the FileSchedule makes files
+// of it.
 //
 // The file is written when the first process ends. If others are still there, it is written again when
 // the last of them does.
-class Collector {
+class Server {
  public:
   // Throws an Error for a bad setting, or an output that cannot be written.
-  Collector(pid_t first_pid, Owner owner, Settings settings);
+  Server(pid_t first_pid, Owner owner, Settings settings);
 
   // Sends the invitation to the owner, lets go of the program's descriptors, and serves to the end.
   void run();
@@ -43,7 +47,7 @@ class Collector {
   void handle_signal(const Request& request);
   void handle_dump(const Request& request);
   void serve(const std::string& request, std::vector<UniqueFd> descriptors, const Entrance::Client& client);
-  Recording::Outcome list_blocks(const std::string& pid);
+  FileSchedule::Outcome list_blocks(const std::string& pid);
   std::string scrape(listen::ProfileKind kind, int64_t from, int64_t to);
   // Until the returned function is called with the reply, the client is told that one is on its way.
   std::function<void(char status, const std::string& text, int descriptor)> promise_reply(
@@ -56,8 +60,8 @@ class Collector {
   const Settings settings_;
   EventLoop loop_;
   Notes notes_;
-  Recorder recorder_;
-  Recording recording_;
+  ProcessSet processes_;
+  FileSchedule schedule_;
   const buffer::Invitation invitation_;
   Entrance entrance_;
   std::optional<listen::Listener> listener_;

@@ -1,4 +1,4 @@
-#include "profiler/collector/control.h"
+#include "profiler/control/client.h"
 
 #include <poll.h>
 #include <spawn.h>
@@ -13,7 +13,7 @@
 #include "platform/signal_safe/clock.h"
 #include "profiler/buffer/patience.h"
 
-namespace gyre::collector {
+namespace gyre::control {
 
 std::optional<buffer::ChannelName> collector_of(pid_t pid) {
   constexpr std::string_view kPrefix = "/memfd:";
@@ -139,10 +139,6 @@ std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner) {
   return collector;
 }
 
-void send_invitation(const buffer::Invitation& invitation) {
-  send_message(kOwnerDescriptor, {reinterpret_cast<const char*>(&invitation), sizeof invitation});
-}
-
 std::string library_path() {
   const std::filesystem::path directory = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const std::filesystem::path usual = directory.parent_path() / "lib/libgyre.so";
@@ -152,4 +148,4 @@ std::string library_path() {
   fail("cannot find {}: gyre needs the library that was installed with it", usual.string());
 }
 
-}  // namespace gyre::collector
+}  // namespace gyre::control

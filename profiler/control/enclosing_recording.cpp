@@ -1,10 +1,10 @@
-#include "profiler/collector/enclosing_recording.h"
+#include "profiler/control/enclosing_recording.h"
 
 #include "platform/error.h"
 #include "platform/process/proc.h"
-#include "profiler/collector/control.h"
+#include "profiler/control/client.h"
 
-namespace gyre::collector {
+namespace gyre::control {
 namespace {
 
 pid_t parent_of(pid_t pid) {
@@ -38,4 +38,4 @@ std::optional<EnclosingRecording> find_enclosing_recording(pid_t pid) {
   return std::nullopt;
 }
 
-}  // namespace gyre::collector
+}  // namespace gyre::control

@@ -6,7 +6,7 @@
 
 #include "profiler/buffer/invitation.h"
 
-namespace gyre::collector {
+namespace gyre::control {
 
 // A recording that a process is inside of, as a descendant of one that is being recorded.
 struct EnclosingRecording {
@@ -17,4 +17,4 @@ struct EnclosingRecording {
 // passed on LD_PRELOAD and no invitation, as one does that runs programs without libc.
 std::optional<EnclosingRecording> find_enclosing_recording(pid_t pid);
 
-}  // namespace gyre::collector
+}  // namespace gyre::control

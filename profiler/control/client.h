@@ -4,22 +4,10 @@
 
 #include <string>
 
-#include "platform/io/unix_socket.h"
-#include "profiler/buffer/invitation.h"
+#include "profiler/control/protocol.h"
 
-// How the gyre command talks to a collector: a word, and a reply that begins with kOk or kFailed.
-namespace gyre::collector {
-
-constexpr char kOk = '+';
-constexpr char kFailed = '-';
-// While a reply is being made, one of these is sent twice a second: see buffer::Patience.
-constexpr char kAdvancing = '.';
-constexpr char kNotAdvancing = ',';
-
-// Who has started a collector.
-enum class Owner { kLibrary, kRecord, kAttach };
-// The descriptor on which a new collector finds its owner.
-constexpr int kOwnerDescriptor = 3;
+// Starting a collector, finding one, and asking it for something.
+namespace gyre::control {
 
 // The name of the collector that a process is connected to, or empty.
 std::optional<buffer::ChannelName> collector_of(pid_t pid);
@@ -40,10 +28,7 @@ struct OwnedCollector {
 // The collector reads its settings from the environment. Empty if it refuses, having said why.
 std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner);
 
-// In a new collector: tells its owner which recording to join.
-void send_invitation(const buffer::Invitation& invitation);
-
 // The libgyre.so that was installed or built beside this program.
 std::string library_path();
 
-}  // namespace gyre::collector
+}  // namespace gyre::control

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "profiler/collector/history/history.h"
-#include "profiler/collector/notes.h"
-#include "profiler/collector/settings.h"
+#include "profiler/collector/history/notes.h"
+#include "profiler/collector/settings/settings.h"
 
 namespace gyre::collector {
 
@@ -13,8 +13,8 @@ class MemoryBudget {
  public:
   MemoryBudget(const Settings& settings, History& history, Notes& notes);
 
-  // Notes the cause if there is none.
-  bool has_room_for_process();
+  // False, with a note, if there is none. A process that `is_essential` may have the reserve too.
+  bool make_room_for_process(bool is_essential);
   // Call often. It looks at the limits only when the history has grown, or the reserve has been drawn on.
   void watch();
   void prepare_to_write();
@@ -30,6 +30,7 @@ class MemoryBudget {
   Notes& notes_;
   const size_t reserve_bytes_;
   size_t history_at_last_look_ = 0;
+  uint64_t history_limit_ = settings_.history_bytes;
   bool had_reserve_ = true;
 };
 

@@ -1,4 +1,4 @@
-#include "profiler/collector/settings.h"
+#include "profiler/collector/settings/settings.h"
 
 #include <absl/strings/str_split.h>
 #include <fnmatch.h>

@@ -1,0 +1,188 @@
+// What each event of the ledger and each record of the ring means.
+#include "profiler/collector/sources/channel_source.h"
+
+namespace gyre::collector {
+namespace {
+
+using buffer::EventKind;
+using buffer::MarkerKind;
+using buffer::SampleKind;
+using buffer::Tag;
+
+constexpr int64_t kLongestSample = 600 * clock::kSecond;
+constexpr int64_t kShortestStall = 4 * clock::kMillisecond;
+
+void add_generated_code(LiveProcess& process, const buffer::Event& event, int64_t time) {
+  const size_t split = std::min(event.text.find('\0'), event.text.size());
+  symbols::JitFunction function;
+  function.name = event.text.substr(0, split);
+  function.tier = event.text.substr(std::min(split + 1, event.text.size()));
+  process.generated_code().with_symbols([&](symbols::JitSymbols& symbols) {
+    event.kind == EventKind::kJitAdd ? symbols.add(event.value, event.size, function, time)
+                                     : symbols.retire(event.value, time);
+  });
+}
+
+void add_stall(Segment& segment, const LiveThread& thread, Stall stall) {
+  std::vector<Stall>& stalls = segment.track(thread.info).stalls;
+  if (stalls.empty() || stalls.back().start != stall.start) segment.append(stalls, stall);
+  stalls.back().end = stall.end;
+}
+
+}  // namespace
+
+void ChannelSource::apply(const buffer::Event& event, int64_t now) {
+  const int64_t time = process_.plausible(event.time, now);
+  const auto id = static_cast<pid_t>(event.tid);
+  const auto thread = [&]() -> LiveThread& { return process_.thread(id, time); };
+  switch (event.kind) {
+    case EventKind::kThreadStart:
+      context_.pace.hurry_for(now, PollPace::kThreadStartUp);
+      thread().has_clock = true;
+      thread().label_stack = event.value;
+      thread().info->start = std::min(thread().info->start, time);
+      thread().info->end = 0;
+      // Its creator may have named it before it ran. A thread that was there before gyre sends no name.
+      if (event.text.empty()) {
+        process_.read_name(thread());
+      } else if (!threads_[&thread()].is_named) {
+        process_.rename(thread(), std::string(event.text));
+      }
+      history_.current().track(thread().info);
+      break;
+    case EventKind::kThreadEnd:
+      thread().info->end = time;
+      [[fallthrough]];
+    case EventKind::kThreadName:
+      threads_[&thread()].is_named = true;
+      if (!event.text.empty()) process_.rename(thread(), std::string(event.text));
+      break;
+    case EventKind::kJitAdd:
+    case EventKind::kJitRetire:
+      add_generated_code(process_, event, time);
+      break;
+    case EventKind::kExec:
+      if (id == process_.own_pid) process_.leaving_since = event.value != 0 ? time : INT64_MAX;
+      if (event.value == 0) {
+        pool_.expected_programs.cancel(id);
+      } else if (context_.settings.children || id == process_.own_pid) {
+        pool_.expected_programs.expect(id, process_.plausible(static_cast<int64_t>(event.size), now), now);
+      }
+      break;
+    case EventKind::kDropPerf:
+      threads_[&thread()].perf_is_barred = true;
+      threads_[&thread()].perf_clock = nullptr;
+      reply(event.value, 0);
+      break;
+    default:
+      pool_.requests.push_back(
+          {process_.pid(), shared_from_this(), event.kind, time, event.value, std::string(event.text)});
+  }
+}
+
+// What a record has before its stack.
+struct ChannelSource::Values {
+  // False if the entry is none of these, and so begins the stack.
+  bool take(buffer::ProfileEntry entry) {
+    const auto number = static_cast<int64_t>(entry.payload());
+    switch (entry.tag()) {
+      case Tag::kSample:
+        sample = static_cast<SampleKind>(number);
+        return true;
+      case Tag::kMarker:
+        marker = entry;
+        return true;
+      case Tag::kTime:
+        time = entry.time_near(time);
+        return true;
+      case Tag::kCpuTime:
+        cpu_time = std::min(number, kLongestSample);
+        return true;
+      case Tag::kResponsiveness:
+        responsiveness = number;
+        return true;
+      case Tag::kFrameNumber:
+        frame_number = number;
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  int64_t time;
+  std::optional<SampleKind> sample = {};
+  std::optional<buffer::ProfileEntry> marker = {};
+  int64_t cpu_time = 0;
+  int64_t responsiveness = 0;
+  uint64_t frame_number = 0;
+};
+
+void ChannelSource::decode(const buffer::Record& record, int64_t now) {
+  LiveThread& thread = process_.thread(static_cast<pid_t>(record.tid), now);
+  Values values{now};
+  StackDecoder::Entries stack = record.body;
+  while (!stack.empty() && values.take(stack.front())) stack = stack.subspan(1);
+  values.time = process_.plausible(values.time, now);
+  thread.info->start = std::min(thread.info->start, values.time);
+  if (!thread.is_wanted) return;
+  if (values.responsiveness >= kShortestStall)
+    add_stall(history_.current(), thread, {values.time - values.responsiveness, values.time});
+  if (values.sample) {
+    thread.last_sampled = now;
+    add_sample(thread, values, stack);
+  }
+  if (values.marker) add_marker(thread, values, stack);
+}
+
+void ChannelSource::add_sample(LiveThread& thread, const Values& values, StackDecoder::Entries entries) {
+  Segment& segment = history_.current();
+  uint32_t stack = intern_stack(segment, entries);
+  if (values.sample == SampleKind::kNotSampled) {
+    stack = segment.push(kNone, {Frame::kNotSampled});
+    context_.count_as_unsampled(thread, values.time);
+  } else if (stack == kNone) {
+    stack = segment.push(kNone, {Frame::kUnwindingFailed});
+  } else if (values.sample == SampleKind::kPageFault) {
+    stack = segment.push(stack, {Frame::kPageFault});
+  } else if (values.sample == SampleKind::kSystemCall) {
+    stack = segment.push(stack, {Frame::kSystemCall, 0, stack});
+  }
+  const Span::Kind kind = values.sample <= SampleKind::kCpuTimer ? Span::kUser : Span::kKernel;
+  segment.append(
+      segment.track(thread.info).spans,
+      {values.time, values.cpu_time, stack, static_cast<uint32_t>(values.frame_number) & 0x3fffffff, kind});
+}
+
+void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDecoder::Entries stack) {
+  using Status = buffer::MarkerStore::Status;
+  buffer::Marker marker{};
+  if (const Status status =
+          channel_.buffer().find_marker(*values.marker, ring_reader_.position(), *pool_.scratch, marker);
+      status != Status::kFound) {
+    history_.add_loss(Loss::kMarkersLost, status == Status::kExpired ? 1 : 0, values.time);
+    threads_[&thread].open_spans.clear();
+    return;
+  }
+  if (marker.kind == MarkerKind::kSpanBegin || marker.kind == MarkerKind::kSpan) {
+    std::vector<Snapshot::OpenSpan>& open_spans = threads_[&thread].open_spans;
+    while (!open_spans.empty() && open_spans.back().depth >= marker.depth) open_spans.pop_back();
+    if (marker.kind == MarkerKind::kSpanBegin)
+      return open_spans.push_back({std::string(marker.name), values.time, marker.depth});
+  }
+  Segment& segment = history_.current();
+  const auto first_field = static_cast<uint32_t>(segment.fields.size());
+  for (const buffer::MarkerField& field : marker.fields) {
+    const uint32_t text =
+        field.type == buffer::FieldType::kText ? segment.intern(std::string(field.text)) : 0;
+    segment.append(segment.fields, {field.type, segment.intern(std::string(field.key)), text, field.number});
+  }
+  // A counter is one graph, whichever threads set it.
+  const LiveThread& owner = marker.kind == MarkerKind::kCounter ? process_.main_thread() : thread;
+  segment.append(
+      segment.track(owner.info).markers,
+      {process_.plausible(marker.start, values.time), values.time, segment.intern(std::string(marker.name)),
+       stack.empty() ? kNone : intern_stack(segment, stack), first_field,
+       static_cast<uint8_t>(marker.fields.size()), marker.kind});
+}
+
+}  // namespace gyre::collector

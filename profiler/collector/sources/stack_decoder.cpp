@@ -1,0 +1,77 @@
+#include "profiler/collector/sources/stack_decoder.h"
+
+namespace gyre::collector {
+namespace {
+
+using buffer::ProfileEntry;
+using buffer::Tag;
+
+uint32_t take_string(Segment& segment, const ProfileEntry*& next, const ProfileEntry* end) {
+  char text[buffer::kMaxDynamicString];
+  return segment.intern(std::string(buffer::take_dynamic_string(next, end, text)));
+}
+
+Frame take_label(Segment& segment, const ProfileEntry*& next, const ProfileEntry* end) {
+  const uint32_t name = take_string(segment, next, end);
+  const auto line = static_cast<uint32_t>(next != end && next->tag() == Tag::kLine ? next++->payload() : 0);
+  const uint32_t category =
+      next != end && next->tag() == Tag::kCategory ? take_string(segment, next, end) : segment.intern("");
+  return {Frame::kLabel, name, uint64_t{category} << 32 | line};
+}
+
+}  // namespace
+
+void StackDecoder::decode_frames(Segment& segment, LiveProcess& process, Entries stack,
+                                 FindModule find_module) {
+  frames_.clear();
+  uint16_t last_id = 0;
+  const PlacedModule* placed = nullptr;
+  uint32_t owner = 0;
+  const ProfileEntry* const end = stack.data() + stack.size();
+  for (const ProfileEntry* next = stack.data(); next != end;) {
+    if (next->tag() == Tag::kCodeLocation) {
+      frames_.push_back(take_label(segment, next, end));
+      continue;
+    }
+    const ProfileEntry entry = *next++;
+    if (entry.tag() == Tag::kLooseLocation) {
+      process.generated_code();
+      frames_.push_back({Frame::kLoose, 0, entry.payload()});
+    } else if (entry.tag() == Tag::kGap) {
+      frames_.push_back({entry == ProfileEntry(Tag::kGap, buffer::Gap::kFramesCut)
+                             ? Frame::kFramesCut
+                             : Frame::kUnwindingFailed});
+    } else if (entry.tag() == Tag::kLocation) {
+      if (std::exchange(last_id, entry.module()) != entry.module()) {
+        placed = find_module(last_id);
+        if (placed != nullptr) owner = segment.modules.intern(placed->module);
+      }
+      // gyre's wrappers are not part of the program's stacks, but time spent in gyre itself shows.
+      if (placed != nullptr && (!placed->is_gyre || frames_.empty()))
+        frames_.push_back({Frame::kNative, owner, entry.offset_from(placed->start)});
+    }
+  }
+}
+
+uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module) {
+  decode_frames(segment, process, stack, find_module);
+  if (std::exchange(last_segment_, segment.serial) != segment.serial) last_stack_.clear();
+  auto frame = frames_.rbegin();
+  size_t shared = 0;
+  for (; frame != frames_.rend() && shared < last_stack_.size() && last_stack_[shared].first == *frame;
+       ++frame)
+    ++shared;
+  last_stack_.resize(shared, {{Frame::kNotSampled}, kNone});
+
+  uint32_t node = shared == 0 ? kNone : last_stack_.back().second;
+  for (; frame != frames_.rend(); ++frame) {
+    const uint32_t known_frames = segment.frames.size();
+    node = segment.push(node, *frame);
+    last_stack_.emplace_back(*frame, node);
+    if (frame->kind == Frame::kNative && segment.frames.size() != known_frames)
+      new_addresses_.emplace_back(segment.modules[frame->owner], frame->value);
+  }
+  return node;
+}
+
+}  // namespace gyre::collector
