@@ -62,17 +62,6 @@ std::set<Names> cycles_in(const Graph& graph) {
   return cycles;
 }
 
-// These parts still have cycles within them. Take one off the list when its last cycle is broken.
-std::set<Names> without_known(std::set<Names> cycles) {
-  for (const char* part :
-       {"profiler/collector/", "profiler/formats/gecko/", "profiler/report/diff/", "profiler/symbols/jit/"}) {
-    std::erase_if(cycles, [&](const Names& cycle) {
-      return cycle.begin()->starts_with(part) && cycle.rbegin()->starts_with(part);
-    });
-  }
-  return cycles;
-}
-
 TEST(IncludeCycles, AreFoundWhateverTheirLength) {
   const Graph graph = {{"a", {"c"}}, {"b", {"a", "d"}}, {"c", {"b"}},
                        {"d", {"e"}}, {"e", {"d", "f"}}, {"g", {"a"}}};
@@ -82,13 +71,13 @@ TEST(IncludeCycles, AreFoundWhateverTheirLength) {
 TEST(IncludeCycles, NoneBetweenModules) {
   const Graph graph = includes_between(module_of);
   EXPECT_THAT(graph.at("profiler/buffer/channel"), testing::Contains("profiler/buffer/ledger"));
-  EXPECT_THAT(without_known(cycles_in(graph)), testing::IsEmpty());
+  EXPECT_THAT(cycles_in(graph), testing::IsEmpty());
 }
 
 TEST(IncludeCycles, NoneBetweenFolders) {
   const Graph graph = includes_between(folder_of);
   EXPECT_THAT(graph.at("profiler/agent/connection/"), testing::Contains("profiler/buffer/"));
-  EXPECT_THAT(without_known(cycles_in(graph)), testing::IsEmpty());
+  EXPECT_THAT(cycles_in(graph), testing::IsEmpty());
 }
 
 }  // namespace

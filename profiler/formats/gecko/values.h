@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "json/allocator.h"
-#include "profiler/formats/gecko/parser.h"
+#include "profiler/formats/gecko/raw_profile.h"
 
 namespace gyre::gecko {
 

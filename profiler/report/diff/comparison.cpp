@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "profiler/report/diff/noise.h"
-
 namespace gyre::report {
 namespace {
 

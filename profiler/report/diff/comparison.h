@@ -27,7 +27,19 @@ struct ComparisonOptions {
 // Turns the self values of the nodes into the values to be compared, such as the functions' totals.
 using Projection = std::function<Values(const Values&)>;
 
-class NoiseModel;
+// In points, as in a Change.
+struct Noise {
+  double error = 0;  // standard error of the difference
+  double drift = 0;  // the most that the machine's changing speed may explain
+};
+
+// How much two runs of an unchanged program differ.
+class NoiseModel {
+ public:
+  virtual ~NoiseModel() = default;
+  // One for each of the values that `project` gives.
+  virtual std::vector<Noise> estimate(const Projection& project) const = 0;
+};
 
 // Two runs on one call tree. Functions are matched by name alone, since lines and libraries change.
 class Comparison {
@@ -55,5 +67,13 @@ class Comparison {
   double before_total_, after_total_;
   std::unique_ptr<NoiseModel> noise_;
 };
+
+// An error is estimated from this many pieces of the runs.
+constexpr size_t kPieces = 32;
+
+std::unique_ptr<NoiseModel> time_noise(const Comparison& comparison, const Selection& before,
+                                       const Selection& after);
+std::unique_ptr<NoiseModel> memory_noise(const Comparison& comparison, const Selection& before,
+                                         const Selection& after);
 
 }  // namespace gyre::report

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "profiler/report/diff/alignment.h"
-#include "profiler/report/diff/noise.h"
+#include "profiler/report/diff/comparison.h"
 
 namespace gyre::report {
 namespace {

@@ -90,4 +90,9 @@ void CodeTimeline::forget_before(int64_t time) {
   }
 }
 
+uint32_t JitFunction::line_at(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(lines, address, {}, [](const auto& row) { return row.first; });
+  return after == lines.begin() ? 0 : after[-1].second;
+}
+
 }  // namespace gyre::symbols

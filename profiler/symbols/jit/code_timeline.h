@@ -3,12 +3,24 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "profiler/symbols/base/range_map.h"
-#include "profiler/symbols/jit/jit_symbols.h"
 
 namespace gyre::symbols {
+
+struct JitFunction {
+  std::string name;   // without the runtime's prefix and tier mark
+  std::string tier;   // "Interpreted", "Baseline", "Maglev", "Optimized", a JIT's own word, or empty
+  std::string file;   // empty if unknown
+  uint32_t line = 0;  // where the function begins
+  // The line that starts at each address, in order of address. Only a jitdump file has these.
+  std::vector<std::pair<uint64_t, uint32_t>> lines = {};
+
+  // The line that is running at `address`, or 0.
+  uint32_t line_at(uint64_t address) const;
+};
 
 // Which generated function was at each address at each time. Changes come in order of time.
 class CodeTimeline {

@@ -102,11 +102,6 @@ struct JitSymbols::State {
   CodeTimeline mapped;
 };
 
-uint32_t JitFunction::line_at(uint64_t address) const {
-  const auto after = std::ranges::upper_bound(lines, address, {}, [](const auto& row) { return row.first; });
-  return after == lines.begin() ? 0 : after[-1].second;
-}
-
 JitSymbols::JitSymbols(int pid, int own_pid, int64_t start_time, int64_t clock_shift)
     : state_(std::make_unique<State>(pid, own_pid, start_time)) {
   state_->dump_reader.clock_shift = clock_shift;

@@ -2,23 +2,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
-#include <utility>
-#include <vector>
+
+#include "profiler/symbols/jit/code_timeline.h"
 
 namespace gyre::symbols {
-
-struct JitFunction {
-  std::string name;   // without the runtime's prefix and tier mark
-  std::string tier;   // "Interpreted", "Baseline", "Maglev", "Optimized", a JIT's own word, or empty
-  std::string file;   // empty if unknown
-  uint32_t line = 0;  // where the function begins
-  // The line that starts at each address, in order of address. Only a jitdump file has these.
-  std::vector<std::pair<uint64_t, uint32_t>> lines = {};
-
-  // The line that is running at `address`, or 0.
-  uint32_t line_at(uint64_t address) const;
-};
 
 // The generated code of one process, over time. Times are CLOCK_MONOTONIC nanoseconds.
 //
