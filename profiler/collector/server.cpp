@@ -192,9 +192,12 @@ void Server::say_note(const std::string& text) {
 
 void Server::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
   file_is_current_ = false;
-  if (processes_.add_process(pid, hello, std::move(descriptors)) && owner_ == Owner::kAttach &&
-      pid == first_pid_)
-    schedule_.schedule_start();
+  // An attached process records from its hello on, however late the collector reads that.
+  if (owner_ == Owner::kAttach && pid == first_pid_ && !schedule_.has_started()) {
+    const int64_t time = std::clamp(hello.time, processes_.history().oldest_time(), clock::now());
+    invitation_.starts_recording != 0 ? schedule_.start(time) : schedule_.schedule_start();
+  }
+  processes_.add_process(pid, hello, std::move(descriptors));
   watch_process(pid);
 }
 
