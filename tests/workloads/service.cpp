@@ -28,7 +28,7 @@ using Step = void(int depth, bool allocates);
 Step* random_step();
 
 template <int kNumber>
-[[gnu::noipa]] void step(int depth, bool allocates) {
+[[gnu::noinline]] void step(int depth, bool allocates) {
   if (depth > 0) {
     random_step()(depth - 1, allocates);
   } else if (allocates) {
@@ -47,7 +47,7 @@ Step* random_step() {
 
 }  // namespace
 
-extern "C" [[gnu::noipa]] void handle_request() {
+extern "C" [[gnu::noinline]] void handle_request() {
   for (int i = 0; i < 1000; ++i) {
     kept = std::malloc(100);
     if (i > 0) std::free(kept);
