@@ -16,6 +16,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(BUILD_TESTING "Build the tests and the benchmarks" ON)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
+# A user's build compiles files in batches, so that the templates they share are instantiated and optimised once.
+# A developer's build keeps them apart, for quick rebuilds and for the tests that replace single files.
+# scripts/lint checks that no two files of a batch define the same name.
+if(NOT BUILD_TESTING AND NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 40)
+  # GCC takes the files of a batch for headers, and so objects to their types in unnamed namespaces.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
 add_compile_options(-Wall -Wextra $<$<BOOL:${GYRE_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
 # Holds the link through which "platform/cpu/..." is included: see platform/CMakeLists.txt.

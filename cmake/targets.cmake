@@ -27,7 +27,9 @@ function(gyre_make_signal_safe target)
     $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility-inlines-hidden>
     -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=initial-exec
     -fasynchronous-unwind-tables -ffunction-sections -fno-plt)
-  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  # These are compiled a file at a time in every build, so that users run the very library that was tested.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+  target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<cmake/precompiled_signal_safe.h$<ANGLE-R>>")
 endfunction()
 
 # gyre_add_precompiled_header(NAME HEADER LIBRARY...): HEADER, compiled once with the libraries' flags.
@@ -48,13 +50,13 @@ function(gyre_use_precompiled_header target name)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-ipa-icf>)
 endfunction()
 
-# Gives the header to each target under `directory` that has not turned precompiled headers off.
+# Gives the header to each target under `directory` that has none of its own.
 function(gyre_use_precompiled_header_under directory name)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
-    get_target_property(is_off ${target} DISABLE_PRECOMPILE_HEADERS)
+    get_target_property(own_header ${target} PRECOMPILE_HEADERS)
     get_target_property(type ${target} TYPE)
-    if(NOT is_off AND NOT target STREQUAL name AND type MATCHES "STATIC_LIBRARY|EXECUTABLE")
+    if(NOT own_header AND type MATCHES "STATIC_LIBRARY|EXECUTABLE")
       gyre_use_precompiled_header(${target} ${name})
     endif()
   endforeach()

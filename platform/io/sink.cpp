@@ -1,6 +1,5 @@
 #include "platform/io/sink.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <memory>
@@ -17,7 +16,7 @@ void write_gzip(const Sink& sink, const std::function<void(const Sink&)>& write)
   const std::unique_ptr<z_stream, decltype(&deflateEnd)> owner(&stream, deflateEnd);
   std::vector<char> packed(kChunk);
   const auto compress = [&](std::string_view bytes, int flush) {
-    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
     stream.avail_in = bytes.size();
     do {
       stream.next_out = reinterpret_cast<Bytef*>(packed.data());

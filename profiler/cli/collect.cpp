@@ -57,7 +57,7 @@ void keep_off_file_of(const control::EnclosingRecording& enclosing, collector::S
              printable(wanted), printable(settings.output));
 }
 
-int run(const Arguments& arguments) {
+int run_collect(const Arguments& arguments) {
   if (peer_credentials(kOwnerDescriptor).pid == 0)
     fail("`gyre collect` is started by libgyre.so or `gyre record`, and not by hand");
   start_afresh();
@@ -95,7 +95,7 @@ const Registration kCollect({
     .summary = "",
     .operands = {"PID", "The first process", 1, 1},
     .options = {{"for", 0, "COMMAND", "The command that started it", {"record", "attach"}}},
-    .run = run,
+    .run = run_collect,
 });
 
 }  // namespace

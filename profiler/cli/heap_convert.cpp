@@ -5,7 +5,7 @@
 namespace gyre::cli {
 namespace {
 
-int run(const Arguments& arguments) {
+int run_heap_convert(const Arguments& arguments) {
   if (arguments.has("output") == (arguments.operands.size() == 2))
     fail("name one file to write, with -o FILE");
   heap::write_heap_file(read_heap(arguments, arguments.operands.front()),
@@ -20,7 +20,7 @@ const Registration kConvert({
     .options = {{"output", 'o', "FILE", "The file to write; DevTools wants the ending .heapsnapshot"},
                 word_size_option()},
     .examples = {"gyre heap convert avian.dump -o avian.heapsnapshot"},
-    .run = run,
+    .run = run_heap_convert,
 });
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace gyre::cli {
 namespace {
 
-int run(const Arguments& arguments) {
+int run_heap_paths(const Arguments& arguments) {
   const auto view = view_options(arguments);
   const auto id = object_id(arguments);
   if (!id && !arguments.has("class")) fail("say whose paths to show, with --class NAME or --object ID");
@@ -24,7 +24,7 @@ const Registration kPaths({
         {"object", 0, "ID", "The chain to one object"},
     }),
     .examples = {"gyre heap paths app.heapsnapshot --class shop::Session"},
-    .run = run,
+    .run = run_heap_paths,
 });
 
 }  // namespace

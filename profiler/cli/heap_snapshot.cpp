@@ -15,7 +15,7 @@
 namespace gyre::cli {
 namespace {
 
-int run(const Arguments& arguments) {
+int run_heap_snapshot(const Arguments& arguments) {
   const int pid = parse_pid(arguments.operands[0]);
   const std::string path = arguments.value("output").value_or(fmt::format("gyre-{}.heapsnapshot", pid));
   if (access(path.c_str(), F_OK) != 0) const OutputFile trial(path);  // a bad path should cost no pause
@@ -41,7 +41,10 @@ const Registration kSnapshot({
                  "Also read the registers of threads in a long timed wait, which begins again"}},
     .examples = {"gyre heap snapshot 4711 -o app.heapsnapshot"},
     // A tracer that is killed between stopping a thread and restarting its call would leave that call failed.
-    .run = [](const Arguments& arguments) { return run_in_shielded_child([&] { return run(arguments); }); },
+    .run =
+        [](const Arguments& arguments) {
+          return run_in_shielded_child([&] { return run_heap_snapshot(arguments); });
+        },
 });
 
 }  // namespace

@@ -20,7 +20,7 @@ heap::SummaryOptions summary_options(const Arguments& arguments) {
           .leaked_only = arguments.has("leaked")};
 }
 
-int run(const Arguments& arguments) {
+int run_heap_summary(const Arguments& arguments) {
   const auto view = view_options(arguments);
   const auto summary = summary_options(arguments);
   const auto id = object_id(arguments);
@@ -53,7 +53,7 @@ const Registration kSummary({
     }),
     .examples = {"gyre heap summary app.heapsnapshot",
                  "gyre heap summary app.heapsnapshot --class shop::Session"},
-    .run = run,
+    .run = run_heap_summary,
 });
 
 }  // namespace

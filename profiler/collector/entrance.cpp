@@ -18,7 +18,7 @@ Entrance::Entrance(const buffer::Invitation& invitation, Handlers handlers)
       socket_(socket_beside(invitation.first_pid)) {
   if (!socket_) fail_errno("cannot make a Unix socket for the collector");
   const buffer::CollectorAddress address(buffer::channel_name(invitation.name));
-  if (bind(socket_.get(), address.get(), address.size) != 0 || listen(socket_.get(), SOMAXCONN) != 0) {
+  if (bind(socket_.get(), address.get(), address.size) != 0 || ::listen(socket_.get(), SOMAXCONN) != 0) {
     fail_errno("cannot open the collector's socket");
   }
 }

@@ -8,5 +8,6 @@ target_link_libraries(gyre_disassembler PRIVATE PkgConfig::capstone fmt::fmt)
 add_library(gyre_cpu_agent OBJECT string_functions.cpp)
 gyre_make_signal_safe(gyre_cpu_agent)
 target_compile_options(gyre_cpu_agent PRIVATE -O2 -fno-builtin INTERFACE -mprfchw)
+set_target_properties(gyre_cpu_agent PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 target_link_options(gyre_cpu_agent INTERFACE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/symbol_versions.map)

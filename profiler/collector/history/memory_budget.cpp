@@ -10,10 +10,9 @@
 namespace gyre::collector {
 namespace {
 
-constexpr uint64_t kMebibyte = 1 << 20;
-constexpr uint64_t kLargestReserve = 64 * kMebibyte;
-constexpr uint64_t kSmallestHistory = kMebibyte;
-constexpr uint64_t kGrowthBetweenLooks = 2 * kMebibyte;
+constexpr uint64_t kLargestReserve = 64 << 20;
+constexpr uint64_t kSmallestHistory = 1 << 20;
+constexpr uint64_t kGrowthBetweenLooks = 2 << 20;
 constexpr char kHistoryIsShort[] = "the collector is short of memory, and keeps less than GYRE_HISTORY";
 
 }  // namespace

@@ -27,7 +27,7 @@ std::string unique_id(pid_t id, absl::flat_hash_map<pid_t, int>& uses) {
   return earlier == 0 ? std::to_string(id) : fmt::format("{}.{}", id, earlier);
 }
 
-model::Marker::Kind kind_of(MarkerKind kind) {
+model::Marker::Kind marker_kind_of(MarkerKind kind) {
   return kind == MarkerKind::kCounter   ? model::Marker::kCounter
          : kind == MarkerKind::kFrame   ? model::Marker::kRenderFrame
          : kind == MarkerKind::kJitNote ? model::Marker::kGeneratedCode
@@ -252,7 +252,7 @@ void SnapshotStream::add_marker(const Segment& segment, const StoredMarker& mark
        .end = since_start(marker.time),
        .instant = is_instant,
        .unfinished = is_open,
-       .kind = kind_of(marker.kind),
+       .kind = marker_kind_of(marker.kind),
        .field_count = marker.field_count,
        .first_field = static_cast<uint32_t>(part_->fields.size()),
        .stack = resolve(segment, marker.stack, marker.time).index});

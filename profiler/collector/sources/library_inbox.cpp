@@ -14,7 +14,7 @@ namespace {
 
 // Descriptors in flight count against a limit that the user's own programs share, so the queue is short.
 constexpr int kBacklog = 256;
-constexpr size_t kMostWaiting = 64;
+constexpr size_t kMostWaitingFiles = 64;
 constexpr size_t kMostKept = 512;
 constexpr int64_t kKeptFor = 5 * clock::kSecond;
 
@@ -42,7 +42,7 @@ void LibraryInbox::poll() {
     UniqueFd client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!client) break;
     if (!receive(client)) clients_.push_back(std::move(client));
-    if (clients_.size() > kMostWaiting) clients_.pop_front();
+    if (clients_.size() > kMostWaitingFiles) clients_.pop_front();
   }
   const size_t before = kept_.size();
   while (kept_.size() > kMostKept || (!kept_.empty() && kept_.front().first < now - kKeptFor))

@@ -8,7 +8,7 @@ namespace {
 using model::Allocation;
 using model::Marker;
 
-constexpr double kForever = std::numeric_limits<double>::infinity();
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 enum Phase : uint8_t { kInstant, kInterval, kStart, kEnd, kPhaseCount };
 
@@ -45,8 +45,8 @@ std::vector<Marker> pair_up(std::vector<Event> events) {
     }
     if (phase == kStart) starts.push_back(markers.size());
     markers.push_back({.name = name,
-                       .start = phase == kEnd ? -kForever : start,
-                       .end = phase == kStart     ? kForever
+                       .start = phase == kEnd ? -kUnbounded : start,
+                       .end = phase == kStart     ? kUnbounded
                               : phase == kInstant ? start
                                                   : std::max(start, end),
                        .instant = phase == kInstant,
@@ -96,7 +96,7 @@ void read_markers(const RawThread& raw, TableMerger& tables, const ThreadsByTid&
                                  row[end_column]}
                          : unphased_event(row[start_column], payload);
     event.name = tables.intern(raw.strings[row.index(row[name_column], raw.strings.size(), "string")]);
-    event.start = event.phase == kEnd ? -kForever : row.number(event.start, "start") + offset;
+    event.start = event.phase == kEnd ? -kUnbounded : row.number(event.start, "start") + offset;
     if (event.phase == kInterval || event.phase == kEnd) event.end = row.number(event.end, "end") + offset;
     events.push_back(event);
   }

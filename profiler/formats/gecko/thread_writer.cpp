@@ -9,7 +9,7 @@ namespace {
 
 using model::kNone;
 
-enum Phase : uint8_t { kInstant, kInterval, kIntervalStart };
+enum WrittenPhase : uint8_t { kInstantRow, kIntervalRow, kStartRow };
 
 int64_t nanoseconds(double time) { return milliseconds(time).nanoseconds; }
 
@@ -135,12 +135,12 @@ class ThreadWriter {
   }
 
   void write_marker(const model::Thread& thread, const model::Marker& marker) {
-    const Phase phase = marker.unfinished ? kIntervalStart : marker.instant ? kInstant : kInterval;
+    const WrittenPhase phase = marker.unfinished ? kStartRow : marker.instant ? kInstantRow : kIntervalRow;
     const bool is_of_code = marker.kind == model::Marker::kGeneratedCode;
     json_.array([&] {
       json_.value(frames_.string(marker.name));
       json_.value(milliseconds(marker.start));
-      json_.value(phase == kInterval ? std::optional(milliseconds(marker.end)) : std::nullopt);
+      json_.value(phase == kIntervalRow ? std::optional(milliseconds(marker.end)) : std::nullopt);
       json_.value(int{phase});
       json_.value(static_cast<int>(is_of_code ? model::FrameKind::kGenerated : model::FrameKind::kLabel));
       marker.unfinished ? json_.value(nullptr) : json_.object([&] { write_marker_data(thread, marker); });
@@ -171,7 +171,7 @@ class ThreadWriter {
       json_.value(frames_.string(kType));
       json_.value(milliseconds(allocation.time));
       json_.value(nullptr);
-      json_.value(int{kInstant});
+      json_.value(int{kInstantRow});
       json_.value(static_cast<int>(model::FrameKind::kOther));
       json_.object([&] {
         json_.member("type", kType);

@@ -12,7 +12,7 @@
 namespace gyre::heap {
 namespace {
 
-constexpr size_t kClassesInText = 10;
+constexpr size_t kGrownClassesInText = 10;
 constexpr size_t kClassesInJson = 1000;
 
 struct Amount {
@@ -108,7 +108,7 @@ void add_change(json::ObjectWriter& json, const Amount& before, const Amount& af
 std::string diff_view(const Snapshot& before, const Snapshot& after, const ViewOptions& view) {
   std::vector<Growth> grown = grown_classes(before, after);
   const auto shown =
-      std::span(grown).first(std::min(grown.size(), view.rows(kClassesInText, kClassesInJson)));
+      std::span(grown).first(std::min(grown.size(), view.rows(kGrownClassesInText, kClassesInJson)));
   Chains old_chains(before.graph, before.classes, before.paths(), Chains::Sizes::kIgnored);
   Chains chains(after.graph, after.classes, after.paths(), Chains::Sizes::kIgnored);
   for (Growth& growth : shown) find_holder(old_chains, chains, growth);

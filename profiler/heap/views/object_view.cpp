@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kRowsInText = 25;
 
 // An object, and the edge between it and the one that is being looked at, if any.
-struct Row {
+struct ObjectRow {
   uint32_t node;
   uint32_t edge = kNone;
 };
@@ -34,9 +34,9 @@ class ObjectLists {
     json.boolean("leaked", snapshot_.paths().leaked[node]);
   }
 
-  void add_list(json::ObjectWriter& json, const char* key, const std::vector<Row>& rows) const {
+  void add_list(json::ObjectWriter& json, const char* key, const std::vector<ObjectRow>& rows) const {
     json.list(key, [&] {
-      for (const Row& row : biggest(rows)) {
+      for (const ObjectRow& row : biggest(rows)) {
         json.object("", [&] {
           add_members(json, row.node);
           if (row.edge == kNone) return;
@@ -47,10 +47,10 @@ class ObjectLists {
     });
   }
 
-  std::string table(const std::vector<Row>& rows) const {
+  std::string table(const std::vector<ObjectRow>& rows) const {
     if (rows.empty()) return "";
     Table table({"retained", "shallow", "id", "object"});
-    for (const Row& row : biggest(rows)) {
+    for (const ObjectRow& row : biggest(rows)) {
       std::string object = snapshot_.describe(row.node);
       if (snapshot_.paths().leaked[row.node]) object += " (leaked)";
       if (row.edge != kNone)
@@ -65,10 +65,11 @@ class ObjectLists {
   const DominatorTree tree;
 
  private:
-  bool is_weak(const Row& row) const { return graph_.edge_type[row.edge] == EdgeType::kWeak; }
+  bool is_weak(const ObjectRow& row) const { return graph_.edge_type[row.edge] == EdgeType::kWeak; }
 
-  std::vector<Row> biggest(std::vector<Row> rows) const {
-    std::ranges::stable_sort(rows, std::greater(), [&](const Row& row) { return tree.retained[row.node]; });
+  std::vector<ObjectRow> biggest(std::vector<ObjectRow> rows) const {
+    std::ranges::stable_sort(rows, std::greater(),
+                             [&](const ObjectRow& row) { return tree.retained[row.node]; });
     rows.resize(std::min(rows.size(), most_));
     return rows;
   }
@@ -81,7 +82,7 @@ class ObjectLists {
 }  // namespace
 
 std::string instances_view(const Snapshot& snapshot, const std::string& class_name, const ViewOptions& view) {
-  std::vector<Row> rows;
+  std::vector<ObjectRow> rows;
   for (const uint32_t node : snapshot.objects_named(class_name)) rows.push_back({node});
   const ObjectLists lists(snapshot, view);
   if (!view.json) {
@@ -97,8 +98,8 @@ std::string instances_view(const Snapshot& snapshot, const std::string& class_na
 
 std::string object_view(const Snapshot& snapshot, uint32_t node, const ViewOptions& view) {
   const Graph& graph = snapshot.graph;
-  std::vector<Row> holds;
-  std::vector<Row> held_by;
+  std::vector<ObjectRow> holds;
+  std::vector<ObjectRow> held_by;
   for (const uint32_t edge : graph.edges_of(node)) holds.push_back({graph.edge_target[edge], edge});
   for (const uint32_t owner : graph.nodes()) {
     for (const uint32_t edge : graph.edges_of(owner)) {

@@ -8,7 +8,7 @@
 namespace gyre::heap {
 namespace {
 
-constexpr size_t kLongestName = 60;
+constexpr size_t kLongestDescription = 60;
 constexpr int kMostSuggestions = 5;
 
 std::string similar_classes(const Classes& classes, const std::string& name) {
@@ -47,8 +47,8 @@ std::string Snapshot::describe(uint32_t node) const {
   const std::string_view class_name = display_name(graph, classes, node);
   const std::string_view name = graph.name_of(node);
   if (name.empty() || name == class_name) return std::string(class_name);
-  return fmt::format("{} {}{}", class_name, name.substr(0, kLongestName),
-                     name.size() > kLongestName ? "..." : "");
+  return fmt::format("{} {}{}", class_name, name.substr(0, kLongestDescription),
+                     name.size() > kLongestDescription ? "..." : "");
 }
 
 }  // namespace gyre::heap

@@ -8,12 +8,13 @@ namespace gyre::report {
 namespace {
 
 // One of a sample's values: the count or the amount of a metric.
-struct Column {
+struct ValueColumn {
   const std::vector<Weight>& weights;
   double Weight::*field;
 };
 
-void add_samples(pprof::Encoder& encoder, const Profile& profile, std::initializer_list<Column> columns) {
+void add_samples(pprof::Encoder& encoder, const Profile& profile,
+                 std::initializer_list<ValueColumn> columns) {
   std::map<std::pair<uint32_t, uint32_t>, std::array<double, 4>> samples;
   for (size_t index = 0; const auto& [weights, field] : columns) {
     for (const Weight& weight : weights) samples[{weight.thread, weight.stack}][index] = weight.*field;

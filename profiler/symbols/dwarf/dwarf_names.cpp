@@ -11,7 +11,7 @@ namespace {
 
 // Damaged DWARF may have cycles, and types that double at every level.
 constexpr int kMaxDepth = 64;
-constexpr size_t kMaxNameLength = 16 << 10;
+constexpr size_t kMaxQualifiedName = 16 << 10;
 
 constexpr std::pair<std::string_view, std::string_view> kTypeSpellings[] = {
     {"short int", "short"},
@@ -121,7 +121,7 @@ const std::string& DwarfNames::name_of(Dwarf_Die die) {
   std::string name =
       dwarf_tag(&die) == DW_TAG_subprogram ? spell_function(definition_of(die)) : spell(declaration_of(die));
   --depth_;
-  name.resize(std::min(name.size(), kMaxNameLength));
+  name.resize(std::min(name.size(), kMaxQualifiedName));
   return names_[die.addr] = std::move(name);
 }
 
@@ -202,7 +202,7 @@ std::string DwarfNames::parameters_of(Dwarf_Die function) {
   std::string list;
   const auto add = [&](Dwarf_Die parameter) {
     const int tag = dwarf_tag(&parameter);
-    if (list.size() > kMaxNameLength || dwarf_hasattr(&parameter, DW_AT_artificial) != 0) return;
+    if (list.size() > kMaxQualifiedName || dwarf_hasattr(&parameter, DW_AT_artificial) != 0) return;
     if (tag != DW_TAG_formal_parameter && tag != DW_TAG_unspecified_parameters) return;
     std::string type = tag == DW_TAG_formal_parameter ? type_of(parameter) : "...";
     if (type.ends_with(" const")) type.resize(type.rfind(' '));

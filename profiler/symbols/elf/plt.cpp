@@ -7,7 +7,7 @@ namespace gyre::symbols {
 namespace {
 
 constexpr uint64_t kMaxStubSize = 16;
-constexpr uint64_t kMaxNameLength = 8 << 10;
+constexpr uint64_t kMaxImportName = 8 << 10;
 
 const Elf64_Shdr* stub_section_at(const ElfFile& elf, uint64_t address) {
   for (const Elf64_Shdr& section : elf.sections()) {
@@ -58,7 +58,7 @@ std::string Plt::target_of(const Elf64_Rela& relocation) const {
   const auto symbol = load<Elf64_Sym>(
       elf_.read_address(symbols->sh_addr + index * sizeof(Elf64_Sym), sizeof(Elf64_Sym)).view());
   if (!symbol) return "";
-  return function_name(elf_.read_address(names->sh_addr + symbol->st_name, kMaxNameLength).string_at(0));
+  return function_name(elf_.read_address(names->sh_addr + symbol->st_name, kMaxImportName).string_at(0));
 }
 
 }  // namespace gyre::symbols

@@ -33,7 +33,7 @@ struct Move {
   uint32_t pid, tid;
   uint64_t mapping, old_address, new_address, size, index;
 };
-struct DebugInfo {
+struct DebugRecord {
   uint64_t address, count;
 };
 struct Line {  // followed by the name of a file
@@ -61,7 +61,7 @@ void add_lines(std::string_view record, uint64_t count, const Load& loaded, JitF
   const AddressRange code = {loaded.address, loaded.address + loaded.size + kLineBias + 1};
   std::string_view own_file;  // that of the first row; others belong to inlined calls
   bool in_own_file = true;
-  size_t position = sizeof(DebugInfo);
+  size_t position = sizeof(DebugRecord);
   for (uint64_t i = 0; i < count; ++i) {
     const auto row = load<Line>(record, position);
     if (!row) break;
@@ -116,7 +116,7 @@ void JitdumpReader::load_code(std::string_view record, int64_t time, CodeTimelin
   const auto loaded = load<Load>(record);
   if (!loaded) return;
   auto function = std::make_shared<JitFunction>(parse_jit_name(string_at(record, sizeof(Load))));
-  if (const auto info = load<DebugInfo>(debug_record_); info && info->address == loaded->address) {
+  if (const auto info = load<DebugRecord>(debug_record_); info && info->address == loaded->address) {
     add_lines(debug_record_, info->count, *loaded, *function);
     debug_record_.clear();
     // One line in the first 0x40 bytes of any function shows that the runtime adds nothing.

@@ -7,7 +7,7 @@
 namespace gyre::symbols {
 namespace {
 
-constexpr size_t kMaxNameLength = 4096;
+constexpr size_t kMaxJitName = 4096;
 constexpr size_t kNone = std::string_view::npos;
 
 constexpr std::string_view kScriptPrefixes[] = {
@@ -66,7 +66,7 @@ std::optional<uint64_t> remove_hex(std::string_view& text) {
 }  // namespace
 
 JitFunction parse_jit_name(std::string_view text) {
-  text = text.substr(0, kMaxNameLength);
+  text = text.substr(0, kMaxJitName);
   for (const std::string_view prefix : kScriptPrefixes) {
     if (!text.starts_with(std::string(prefix) + ":") && remove_prefix(text, prefix))
       return parse_script_function(text);
