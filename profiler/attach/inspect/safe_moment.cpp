@@ -84,8 +84,8 @@ void SafeMoment::guard(const RemoteModule& module, bool (*is_entry)(std::string_
   const std::vector<uint64_t> starts = module.function_starts();
   std::vector<Range> waiting;
   for (const RemoteModule::Symbol& symbol : module.exported_functions()) {
-    // Skip a symbol that an earlier attach has redirected to libgyre.so. The wrapper's own frame shows that
-    // call.
+    // Skip a symbol that an earlier attach has redirected to libgyre.so. A thread that is inside such a
+    // function is recognised by the wrapper's frame on its stack.
     if (is_entry(symbol.name) && module.contains(symbol.place.start)) waiting.push_back(symbol.place);
   }
   for (std::set<uint64_t> seen; !waiting.empty();) {
