@@ -85,7 +85,7 @@ std::string format_from(const Arguments& arguments) {
 
 void warn_if_named_as_report(const std::string& path) {
   const Format* named = format_named_by(path);
-  if (named == nullptr || named->write_recording != nullptr) return;
+  if (named == nullptr || named == &recording_format(path)) return;
   fmt::print(stderr,
              "gyre: despite its name, {} gets a profile in JSON; `gyre report --format {}` converts that\n",
              printable(path), named->name);

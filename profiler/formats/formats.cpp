@@ -32,8 +32,11 @@ std::span<const Format> all_formats() { return kFormats; }
 const Format* format_named_by(std::string_view path) { return find_extension(path).first; }
 
 const Format& recording_format(std::string_view path) {
-  const Format* named = format_named_by(path);
-  return named != nullptr && named->write_recording != nullptr ? *named : kFormats[0];
+  // Only a format's first extension counts: scripts rely on a recording named .pprof being Gecko JSON.
+  const auto [named, extension] = find_extension(path);
+  const bool is_written = named != nullptr && named->write_recording != nullptr &&
+                          path.substr(extension).starts_with(named->extensions[0]);
+  return is_written ? *named : kFormats[0];
 }
 
 size_t extension_start(std::string_view path) { return find_extension(path).second; }

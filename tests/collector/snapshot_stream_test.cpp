@@ -74,9 +74,8 @@ TEST(SnapshotStream, BeginsANewTableWhenTheStacksAreTooMany) {
 }
 
 TEST(Formats, AreNamedByTheirExtensions) {
-  for (const char* path : {"a.pb", "a.pb.gz", "a.pprof", "a.json.pprof.gz"})
-    EXPECT_TRUE(is_pprof(path)) << path;
-  for (const char* path : {"a", "a.gz", "a.json.gz", "a.svg", "a.pb/b"})
+  for (const char* path : {"a.pb", "a.pb.gz", "a.json.pb.gz"}) EXPECT_TRUE(is_pprof(path)) << path;
+  for (const char* path : {"a", "a.gz", "a.json.gz", "a.svg", "a.pprof", "a.pb/b"})
     EXPECT_EQ(recording_format(path).name, "gecko") << path;
   EXPECT_EQ(format_named_by("a.svg")->name, "svg");
   EXPECT_EQ(extension_start("a.b.pprof.gz"), 3);

@@ -7,7 +7,7 @@ namespace {
 using Guidance = EndToEnd;
 
 TEST_F(Guidance, SaysThatAnOutputNamedLikeAReportIsAProfile) {
-  for (const std::string format : {"svg", "folded"}) {
+  for (const std::string format : {"svg", "folded", "pprof"}) {
     const std::string path = dir_ / ("out." + format);
     EXPECT_THAT(run(record({"-o", path}) + puppet({"a=20"}), as_user()).err,
                 HasSubstr("gyre report --format " + format));
@@ -15,12 +15,6 @@ TEST_F(Guidance, SaysThatAnOutputNamedLikeAReportIsAProfile) {
   }
   EXPECT_THAT(run(puppet({"a=20"}), preloaded({"GYRE_OUTPUT=out.svg"})).err,
               is_one_line_with({"out.svg", "JSON"}));
-  // A recording can be written as pprof, under any of its extensions.
-  EXPECT_THAT(run(record({"-o", dir_ / "out.pprof"}) + puppet({"a=20"}), as_user()).err,
-              HasSubstr("go tool pprof"));
-  EXPECT_THAT(
-      output_of({"go", "tool", "pprof", "-top", dir_ / "out.pprof"}, {.env = {"HOME=" + dir_.path()}}),
-      HasSubstr("burn_a"));
 }
 
 TEST_F(Guidance, HelpTakesACommandsName) {

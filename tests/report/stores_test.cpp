@@ -82,8 +82,8 @@ TEST(Stores, ACpuScrapeHasItsTimeAndDuration) {
   EXPECT_NEAR(file.duration_ns, 1e9, 1e3);
 
   service.ask("wander");
-  service.gyre("dump", {"-o", service.dir / "dump.pprof"});
-  EXPECT_GT(read_pprof(service.dir / "dump.pprof").total("cpu", "main"), 1e8);
+  service.gyre("dump", {"-o", service.dir / "dump.pb"});
+  EXPECT_GT(read_pprof(service.dir / "dump.pb").total("cpu", "main"), 1e8);
 }
 
 // Does a step between each two scrapes, and checks what Alloy would make of them.
