@@ -10,7 +10,6 @@ namespace gyre::buffer {
 //   sample     kThread kSample kTime kCpuTime [kResponsiveness] [kFrameNumber] stack... kSeal
 //   marker     kThread kMarker kTime stack... kSeal
 //   heartbeat  kThread kTime kResponsiveness kSeal
-//   counters   kThread kTime [kRss] [kUss] [kPower] kSeal        (made by the collector)
 class ProfileBuffer {
  public:
   ProfileBuffer() = default;

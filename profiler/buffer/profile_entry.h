@@ -23,13 +23,10 @@ enum class Tag : uint8_t {
   kCategory,       // the length of the preceding label's category, which follows
   kGap,            // a Gap, where frames are missing
 
-  // Values that belong to a sample or a counter record.
+  // Values that belong to a sample.
   kCpuTime,         // the nanoseconds that the sample stands for
   kResponsiveness,  // nanoseconds since the thread's last heartbeat
   kFrameNumber,
-  kRss,    // bytes
-  kUss,    // bytes
-  kPower,  // microjoules used so far
 };
 
 enum class SampleKind : uint8_t {

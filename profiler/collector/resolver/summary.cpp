@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "platform/io/output_file.h"
 #include "platform/text.h"
 #include "profiler/formats/formats.h"
 
@@ -104,9 +105,9 @@ Summary SummaryTally::summary(const model::Profile& profile) const {
 std::string describe(const Summary& summary, const std::string& path, const std::string& clock,
                      const std::vector<std::string>& notes) {
   std::string text = fmt::format(
-      "gyre: wrote {}\n  {} in {:.2f} s of CPU time and {} of waits, from {} in {}\n", printable(path),
-      count_text(summary.running_rows, "sample"), summary.cpu_time / 1e9, summary.waiting_rows,
-      count_text(summary.threads, "thread"), count_text(summary.processes, "process"));
+      "gyre: wrote {}\n  {} in {:.2f} s of CPU time and {} of waits, from {} in {}\n",
+      printable(output_name(path)), count_text(summary.running_rows, "sample"), summary.cpu_time / 1e9,
+      summary.waiting_rows, count_text(summary.threads, "thread"), count_text(summary.processes, "process"));
   if (summary.user_time > 0) {
     text += fmt::format("  real rate: {:.0f} Hz, on the {} clock\n",
                         1e9 * summary.user_stacks / summary.user_time, clock);
@@ -116,6 +117,7 @@ std::string describe(const Summary& summary, const std::string& path, const std:
   text += describe_hottest(summary) + describe_unnamed(summary);
   if (summary.running_rows + summary.waiting_rows == 0)
     text += "  it has no samples: the recording was too short, or no thread matches GYRE_THREADS\n";
+  if (path == "-") return text;
   if (is_pprof(path)) return text + fmt::format("  open it with: go tool pprof {}\n", shell_word(path));
   return text + fmt::format("  open it with: gyre view {}   (or load it at https://profiler.firefox.com)\n",
                             shell_word(path));
