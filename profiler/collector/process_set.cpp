@@ -245,6 +245,7 @@ Snapshot ProcessSet::snapshot(const Window& window, bool with_allocations) {
     if (auto* allocations = with_allocations ? live->second.find<AllocationReader>() : nullptr) {
       const auto captured = process.info.allocations = allocations->capture(snapshot.window.to);
       if (captured) history().count_while_held(captured, captured->bytes());
+      if (!captured) ++snapshot.losses[Loss::kAllocationsMissing];
       allocation_totals_.add(process.info);
     }
   }

@@ -42,6 +42,7 @@ constexpr LossText kTexts[] = {
      {"sample", " of long waits left out (--metric wall counts them)"}},
     {"waitsNotSampled", {"thread", " whose waits were not sampled"}},
     {"filesNotWritten", {"earlier file", " that could not be written"}},
+    {"allocationsMissing", {"process", " whose allocations are missing"}},
 };
 static_assert(std::size(kTexts) == Loss::kCauses);
 

@@ -19,6 +19,7 @@ struct Loss {
     kWaitsThinned,
     kWaitsNotSampled,
     kFilesNotWritten,
+    kAllocationsMissing,
     kCauses,
   };
 

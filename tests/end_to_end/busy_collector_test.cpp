@@ -95,6 +95,7 @@ TEST_F(CollectorAtItsLimit, KeepsTheSamplesIfAllocationsDoNotFit) {
   const Profile profile = profile_of_steps({"leak=1000000", "c=100"}, {"GYRE_ALLOC=all"});
   EXPECT_THAT(ms_in(profile, "burn_c"), is_about(100));
   EXPECT_THAT(profile.notes, Contains(AllOf(HasSubstr("allocations"), HasSubstr("memory"))));
+  EXPECT_EQ(profile.losses.at("allocationsMissing"), 1);
 }
 
 }  // namespace

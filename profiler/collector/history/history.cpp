@@ -15,10 +15,11 @@ constexpr size_t kLeastRoomForWriters = 6 << 20;
 
 bool Snapshot::shrink() {
   if (segments.size() <= 1) {
-    bool had_allocations = false;
-    for (Process& process : processes)
-      had_allocations |= std::exchange(process.info.allocations, nullptr) != nullptr;
-    return had_allocations;
+    const auto dropped = std::ranges::count_if(
+        processes, [](const Process& process) { return process.info.allocations != nullptr; });
+    for (Process& process : processes) process.info.allocations = nullptr;
+    losses[Loss::kAllocationsMissing] += dropped;
+    return dropped > 0;
   }
   const auto first_kept = segments.begin() + std::ssize(segments) / 2;
   for (Process& process : processes) {

@@ -26,6 +26,7 @@ std::shared_ptr<AllocationReader> AllocationReader::open(SourceContext& context,
         std::make_shared<AllocationReader>(context, std::move(process), channel, pool, std::move(file));
     if (reader->log_reader_) return reader;
   }
+  context.history.add_loss(Loss::kAllocationsMissing, 1, clock::now());
   context.notes.add(
       "allocation record",
       fmt::format("the allocations of process {} are not recorded: a limit on file sizes, memory or "
@@ -234,6 +235,7 @@ void AllocationReader::end_process() {
   const auto last = process_.info->allocations = capture(process_.info->end);
   history_.current().track(process_.main_thread().info);
   if (last) history_.current().charge(last->bytes());
+  if (!last) history_.add_loss(Loss::kAllocationsMissing, 1, process_.info->end);
 }
 
 void AllocationReader::begin_window(int64_t time) {
