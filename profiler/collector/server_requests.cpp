@@ -119,6 +119,8 @@ FileSchedule::Outcome Server::list_blocks(const std::string& pid) try {
   return {"the collector has no record of the process's allocations"};
 } catch (const Error& error) {
   return {error.what()};
+} catch (const std::bad_alloc&) {
+  return {"the collector is out of memory"};
 }
 
 // On one of the listener's threads.

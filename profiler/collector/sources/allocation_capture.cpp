@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/system/memory_reserve.h"
 #include "profiler/buffer/stack_encoder.h"
 #include "profiler/collector/sources/allocation_reader.h"
 
@@ -23,6 +24,15 @@ std::shared_ptr<Allocations> new_allocations() {
 }
 
 size_t fingerprint(const Lifetime& block) { return absl::HashOf(block.address, block.start); }
+
+// False past the table's end. Throws if the row cannot be mapped, since a copy that lacked it would look
+// whole.
+template <class Row, size_t Capacity>
+bool reach(buffer::GrowingArray<Row, Capacity>& table, size_t index) {
+  if (index >= Capacity) return false;
+  if (!table.reach(index) && !(memory_reserve::give_up() && table.reach(index))) throw std::bad_alloc();
+  return true;
+}
 
 }  // namespace
 
@@ -43,7 +53,7 @@ void AllocationReader::for_each_live_block(const Visit& visit) {
       index = run.first;
       run_end = run.end;
     }
-    if (index >= run_end || !record_.blocks.reach(index)) return;
+    if (index >= run_end || !reach(record_.blocks, index)) return;
     if (index % 32768 == 32767) pause();
     const buffer::BlockRow& row = record_.blocks[index];
     const uint64_t address = row.address;
@@ -121,7 +131,7 @@ void AllocationReader::fit_stacks(std::vector<Lifetime>& lifetimes) {
   size_t frames = 0;
   for (uint32_t site = 0; site < site_count_; ++site) {
     if (site % 32768 == 32767) pause();
-    if (!is_used[site] || !record_.sites.reach(site)) continue;
+    if (!is_used[site] || !reach(record_.sites, site)) continue;
     ++sites;
     frames += std::min<size_t>(record_.sites[site].entry_count, buffer::StackEncoder::kMaxEntries);
   }
@@ -154,10 +164,10 @@ void AllocationReader::copy_stacks(Allocations& allocations) {
   std::vector<buffer::ProfileEntry> entries;
   size_t work = 0;
   for (uint32_t site = 1; site < nodes.size(); ++site) {
-    if (nodes[site] == kNone || !record_.sites.reach(site)) continue;
+    if (nodes[site] == kNone || !reach(record_.sites, site)) continue;
     const size_t count = std::min<size_t>(record_.sites[site].entry_count, buffer::StackEncoder::kMaxEntries);
     const size_t end = record_.sites[site].first_entry + count;
-    if (!record_.entries.reach(end)) continue;
+    if (!reach(record_.entries, end)) continue;
     entries.assign(&record_.entries[end] - count, &record_.entries[end]);
     if (const uint32_t node = channel_.intern_stack(segment, entries); node != kNone) nodes[site] = node;
     // Reading one page maps its neighbours too, so each site counts as some more frames.
@@ -196,6 +206,8 @@ std::shared_ptr<const Allocations> AllocationReader::capture(int64_t to) try {
   // The process runs on. What it has freed during the scan is in the log, whether or not the scan saw it.
   std::vector<Lifetime> just_freed;
   drain_log([&](const Lifetime& block) { just_freed.push_back(block); });
+  know_all_sites();
+  for (size_t site = 0; site < site_count_; ++site) reach(record_.sites, site);
   keep_turnover(read_turnover(), to, to);
   take_notes();
   allocations->peak_time = peak_time();
