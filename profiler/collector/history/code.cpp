@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "platform/system/memory_reserve.h"
+
 namespace gyre::collector {
 
 Module::Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file)
@@ -14,8 +16,8 @@ const std::vector<symbols::SourceFrame>& Module::functions_at(uint64_t offset) {
   std::vector<symbols::SourceFrame>& functions = functions_[offset];
   try {
     if (functions.empty() && file_ != nullptr) functions = file_->resolve(file_->first_address() + offset);
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the address stands for itself, with a note
+  } catch (const std::bad_alloc&) {
+    memory_reserve::note_failure();  // the address then stands for itself, with a note
   }
   if (functions.empty()) functions.push_back({fmt::format("{}+{:#x}", name_, offset), "", 0, 0, false});
   return functions;
