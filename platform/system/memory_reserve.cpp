@@ -14,9 +14,14 @@ namespace {
 std::mutex mutex;
 std::span<char> reserve;
 std::atomic<bool> failed;
+std::atomic<unsigned> times_given_up;
 
 void on_failed_allocation() {
-  if (give_up()) return;
+  // Another thread may have given the reserve up since this allocation failed, which is worth one more try
+  // too.
+  static thread_local unsigned times_seen = 0;
+  give_up();
+  if (const unsigned times = times_given_up; std::exchange(times_seen, times) != times) return;
   note_failure();
   throw std::bad_alloc();
 }
@@ -35,7 +40,10 @@ void hold(size_t bytes) {
 bool give_up() {
   const std::lock_guard lock(mutex);
   const std::span<char> pages = std::exchange(reserve, {});
-  return !pages.empty() && munmap(pages.data(), pages.size()) == 0;
+  if (pages.empty()) return false;
+  munmap(pages.data(), pages.size());
+  ++times_given_up;
+  return true;
 }
 
 bool is_held() {

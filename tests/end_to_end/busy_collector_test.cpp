@@ -73,19 +73,20 @@ class CollectorAtItsLimit : public EndToEnd {
  protected:
   // Runs the steps once the collector can take no more address space than it has.
   Profile profile_of_steps(const Strings& steps, const Strings& variables) const {
-    Process process(puppet(Strings{"say=ready", "wait"} + steps), preloaded(variables));
+    // The thread runs first, so that its perf clock is mapped before there is no room for that.
+    Process process(puppet(Strings{"a=300", "say=ready", "wait"} + steps), preloaded(variables));
     const pid_t collector = collector_of(process, "ready");
     const uint64_t kibibytes = proc::number_in(proc::read(collector, "status").value_or(""), "VmSize");
     output_of({"prlimit", fmt::format("--as={}", kibibytes << 10), "--pid", std::to_string(collector)},
               as_user());
     const RunResult result = process.finish();
-    EXPECT_EQ(result.status, 0) << result;
+    EXPECT_TRUE(result.status == 0 && exists(output())) << result;
     return read_profile(output());
   }
 };
 
 TEST_F(CollectorAtItsLimit, KeepsLessHistory) {
-  const Profile profile = profile_of_steps({"b=100", "wander=10000", "c=100"}, {"GYRE_INTERVAL=100us"});
+  const Profile profile = profile_of_steps({"b=100", "wander=30000", "c=100"}, {"GYRE_INTERVAL=100us"});
   EXPECT_THAT(ms_in(profile, "burn_c"), is_about(100));
   EXPECT_GT(profile.losses.at("historyTrimmed"), 0);
   EXPECT_THAT(profile.notes, Contains(HasSubstr("short of memory")));

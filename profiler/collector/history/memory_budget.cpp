@@ -1,6 +1,7 @@
 #include "profiler/collector/history/memory_budget.h"
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include "platform/signal_safe/clock.h"
 #include "platform/system/memory_left.h"
@@ -15,6 +16,13 @@ constexpr uint64_t kSmallestHistory = 1 << 20;
 constexpr uint64_t kGrowthBetweenLooks = 2 << 20;
 constexpr char kHistoryIsShort[] = "the collector is short of memory, and keeps less than GYRE_HISTORY";
 
+// The main thread's stack counts as address space too, and a stack that cannot grow is a SIGSEGV.
+[[gnu::noinline]] void grow_stack() {
+  constexpr size_t kDeepestUse = 512 << 10;
+  [[maybe_unused]] volatile char pages[kDeepestUse];
+  pages[0] = 0;
+}
+
 }  // namespace
 
 MemoryBudget::MemoryBudget(const Settings& settings, History& history, Notes& notes)
@@ -24,6 +32,7 @@ MemoryBudget::MemoryBudget(const Settings& settings, History& history, Notes& no
       reserve_bytes_(std::min(kLargestReserve, address_space_left() / 4)) {
   // Each further arena of malloc's would take 64 MiB of address space.
   if (address_space_left() != UINT64_MAX) mallopt(M_ARENA_MAX, 1);
+  if (rlimit stack{}; getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur >= 2 << 20) grow_stack();
   memory_reserve::hold(reserve_bytes_);
 }
 
