@@ -1,7 +1,6 @@
 #include "platform/system/perf_clock.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,25 +11,21 @@
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock_signal.h"
+#include "platform/system/perf_ring.h"
 
 namespace gyre {
 namespace {
 
 UniqueFd open_task_clock(pid_t tid, int64_t interval) {
   perf_event_attr clock{};
-  clock.size = sizeof clock;
   clock.type = PERF_TYPE_SOFTWARE;
   clock.config = PERF_COUNT_SW_TASK_CLOCK;
   clock.sample_period = interval;
   clock.disabled = clock.exclude_kernel = clock.exclude_hv = clock.remove_on_exec = 1;
-  const auto open = [&] {
-    return UniqueFd(
-        static_cast<int>(syscall(SYS_perf_event_open, &clock, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
-  };
-  UniqueFd event = open();
+  UniqueFd event = open_perf_event(clock, tid, -1);
   if (event || errno != EINVAL) return event;
   clock.remove_on_exec = 0;  // before Linux 5.13
-  return open();
+  return open_perf_event(clock, tid, -1);
 }
 
 // Some sandboxes, systemd's among them, kill a process that calls perf_event_open. So try it in a child.
