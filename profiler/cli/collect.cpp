@@ -45,12 +45,14 @@ void start_afresh() {
   for (const int signal : {SIGCHLD, SIGURG, SIGTERM, SIGINT}) std::signal(signal, SIG_DFL);
 }
 
+// Whether another recording with the same output would write the same file.
+bool names_one_file(const std::string& output) {
+  return output != "-" && output.find("%p") == std::string::npos;
+}
+
 void keep_off_file_of(const control::EnclosingRecording& enclosing, collector::Settings& settings,
                       pid_t first_pid) {
-  if (settings.output == "-" || settings.output.find("%p") != std::string::npos ||
-      (enclosing.invitation && enclosing.invitation->output_hash != settings.output_hash)) {
-    return;
-  }
+  if (enclosing.invitation && enclosing.invitation->output_hash != settings.output_hash) return;
   const std::string wanted =
       std::exchange(settings.output, collector::with_suffix(settings.output, fmt::format("-{}", first_pid)));
   fmt::print(stderr, "gyre: {} belongs to the recording that this one runs in; writing {} instead\n",
@@ -67,9 +69,8 @@ int run_collect(const Arguments& arguments) {
   try {
     if (const auto harm = why_clocks_do_harm()) fail("{}", *harm);
     const pid_t first_pid = parse_pid(arguments.operands[0]);
-    const auto enclosing =
-        control::find_enclosing_recording(owner == Owner::kLibrary ? first_pid : getppid());
-    if (owner == Owner::kLibrary && enclosing && enclosing->invitation) {
+    auto enclosing = owner == Owner::kLibrary ? control::find_enclosing_recording(first_pid) : std::nullopt;
+    if (enclosing && enclosing->invitation) {
       control::send_invitation(*enclosing->invitation);
       return 0;
     }
@@ -77,7 +78,10 @@ int run_collect(const Arguments& arguments) {
       fmt::print(stderr, "gyre: {}\n", warning);
     collector::Settings settings = collector::read_settings();
     warn_if_named_as_report(settings.output);
-    if (enclosing) keep_off_file_of(*enclosing, settings, first_pid);
+    if (names_one_file(settings.output)) {
+      if (owner != Owner::kLibrary) enclosing = control::find_enclosing_recording(getppid());
+      if (enclosing) keep_off_file_of(*enclosing, settings, first_pid);
+    }
     collector.emplace(first_pid, owner, std::move(settings));
   } catch (const std::exception& error) {
     fmt::print(stderr, "gyre: {}{}\n", error.what(),

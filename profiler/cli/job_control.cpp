@@ -45,14 +45,6 @@ pid_t start_watcher(pid_t child) {
   _exit(0);
 }
 
-void stop_by(int signal) {
-  const sigset_t only = set_of(signal);
-  std::signal(signal, SIG_DFL);
-  raise(signal);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  sigprocmask(SIG_BLOCK, &only, nullptr);
-}
-
 // Takes a pending SIGCONT, which would otherwise be passed on to the child.
 bool was_continued() {
   const sigset_t only = set_of(SIGCONT);
@@ -70,13 +62,21 @@ bool pass_terminal_to(pid_t group) {
 
 }  // namespace
 
+void take_default_action(int signal) {
+  const sigset_t only = set_of(signal);
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
+
 void stop_along_with(pid_t child, int signal) {
   const pid_t group = getpgid(child);
   const bool lacks_only_terminal = (signal == SIGTTIN || signal == SIGTTOU) && pass_terminal_to(group);
   if (!lacks_only_terminal) {
     const pid_t watcher = start_watcher(child);
     if (watcher < 0) return;
-    stop_by(signal);
+    take_default_action(signal);
     kill(watcher, SIGKILL);
     waitpid(watcher, nullptr, 0);
     // The first process of a container cannot stop itself. Where the kernel drops any other stop signal,

@@ -3,7 +3,6 @@
 #include <sys/file.h>
 #include <sys/signalfd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "platform/error.h"
@@ -65,16 +64,6 @@ bool end_with_summary(const control::OwnedCollector& collector, const Arguments&
   }
 }
 
-// Becomes the command, whose status and signals are then its own. Returns only if that fails.
-int run_unprofiled(const std::string& path, std::vector<std::string> command, const std::string& reason) {
-  fmt::print(stderr, "gyre: {}; the program runs unprofiled\n", reason);
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  execvp(path.c_str(), words.data());
-  fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(path), std::strerror(errno));
-  return 126;
-}
-
 int record_command(const Arguments& arguments, bool profile_takes_output) {
   const std::string path = find_program(arguments.operands[0]);
   if (path.empty()) {
@@ -82,7 +71,10 @@ int record_command(const Arguments& arguments, bool profile_takes_output) {
     fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(arguments.operands[0]), std::strerror(error));
     return error == ENOENT ? 127 : 126;
   }
-  if (const auto harm = why_clocks_do_harm()) return run_unprofiled(path, arguments.operands, *harm);
+  if (const auto harm = why_clocks_do_harm()) {
+    fmt::print(stderr, "gyre: {}; the program runs unprofiled\n", *harm);
+    return exec_program(path, arguments.operands);
+  }
   const std::string obstacle = why_not_preloadable(path);
   WrappedCommand command(path, arguments.operands, control::library_path(), profile_takes_output);
   const auto collector = control::start_collector(command.pid(), control::Owner::kRecord);

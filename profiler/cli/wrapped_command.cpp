@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
+
 #include "platform/error.h"
 #include "platform/io/unix_socket.h"
 #include "platform/text.h"
@@ -36,13 +38,7 @@ void preload(const std::string& library) {
   if (!variable || variable->bytes.empty()) _exit(2);
   putenv(variable->bytes.data());
   preload(library);
-  std::vector<char*> words;
-  words.reserve(arguments.size() + 1);
-  for (const std::string& argument : arguments) words.push_back(const_cast<char*>(argument.c_str()));
-  words.push_back(nullptr);
-  execvp(path.c_str(), words.data());
-  fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(path), std::strerror(errno));
-  _exit(126);
+  _exit(exec_program(path, arguments));
 }
 
 // All but faults.
@@ -105,13 +101,16 @@ void WrappedCommand::exit_like(int wait_status) {
   const int signal = WTERMSIG(wait_status);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(signal, SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  raise(signal);
+  take_default_action(signal);
   std::exit(128 + signal);
+}
+
+int exec_program(const std::string& path, std::vector<std::string> arguments) {
+  std::vector<char*> words(arguments.size() + 1);
+  std::ranges::transform(arguments, words.begin(), [](std::string& word) { return word.data(); });
+  execvp(path.c_str(), words.data());
+  fmt::print(stderr, "gyre: cannot run {}: {}\n", printable(path), std::strerror(errno));
+  return 126;
 }
 
 std::string find_program(const std::string& name) {

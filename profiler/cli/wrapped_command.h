@@ -32,6 +32,9 @@ class WrappedCommand {
   sigset_t original_mask_{};
 };
 
+// Replaces this process with the program. If that fails, says why and returns the status that a shell gives.
+int exec_program(const std::string& path, std::vector<std::string> arguments);
+
 // Searches PATH as the shell does. Empty, with errno set, if there is nothing to run.
 std::string find_program(const std::string& name);
 
