@@ -8,10 +8,20 @@
 namespace gyre::buffer {
 
 enum class EventKind : uint8_t {
+  // Of a child, or in the first case of this process too. `tid` is the pid. The collector can do without
+  // these.
+  kNextArguments,  // as kArguments, of the program that is being executed; size: a time before it began
+  kChildReaped,    // value: its CPU time and that of the children that it reaped; size: its wait status
+
   kThreadStart,  // value: the address of its LabelStack; text: its name
   kThreadName,
-  kThreadEnd,
-  kJitAdd,  // value: the address; size; text: the name, a null, and the tier
+  kThreadEnd,  // value: its CPU time
+  // value: the process's CPU time so far; size: that of the children that it has reaped.
+  kProgramStart,  // tid: 1 if it is the child of a fork
+  kArguments,     // text: a piece of the command line, with a null after each word; value: where it goes
+  kTitle,         // text: what the memory of the arguments holds by now
+  kProgramEnd,    // value and size as in kProgramStart; tid: the exit code, or kNoExitCode at an exec
+  kJitAdd,        // value: the address; size; text: the name, a null, and the tier
   kJitRetire,
   // The process whose pid is in `tid`, this one or a child, executes a new program. A child whose pid is
   // unknown is given as minus this process's pid. value: 1, or 0 if the exec has failed; size: a time before
@@ -27,6 +37,10 @@ enum class EventKind : uint8_t {
   kLeave,     // it is about to execute a program without gyre: write the file, but go on recording
   kDropPerf,  // close this thread's perf clock
 };
+
+constexpr uint32_t kNoExitCode = 256;
+// A longer command line is cut.
+constexpr size_t kLongestCommand = 32 << 10;
 
 struct Event {
   EventKind kind;
@@ -50,8 +64,10 @@ class Ledger {
 
   bool post(const Event& event) const {
     // Several writers can pass this check at once, so part of the ring is kept free. Control events have a
-    // higher limit, so that they get through when the others have filled the ledger.
-    const uint64_t limit = ring_.capacity() / 8 * (event.kind >= EventKind::kSignal ? 7 : 6);
+    // higher limit, so that they get through when the others have filled the ledger, and the details of
+    // children a lower one.
+    const int eighths = event.kind >= EventKind::kSignal ? 7 : event.kind >= EventKind::kThreadStart ? 6 : 2;
+    const uint64_t limit = ring_.capacity() / 8 * eighths;
     const uint64_t consumed = consumed_->load(std::memory_order_acquire);
     if (ring_.position() - consumed > limit || event.text.size() > kMaxText) return false;
     RecordRing::Writer writer =

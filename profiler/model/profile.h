@@ -185,6 +185,14 @@ struct Process {
   // Processes that may share blocks through forks have one `family`, and `generation` counts those forks.
   std::string serial = {}, family = {};
   double generation = 0;
+
+  std::string parent = {};                // a `pid`, which need not be in the file; empty if not known
+  std::vector<std::string> command = {};  // empty if not known, or left out
+  std::string title = {};                 // what it has last written over its arguments
+  std::optional<int> exit_code = {};
+  std::optional<int> exit_signal = {};
+  // Within its file. The CPU time is exact, while its spans are rounded to intervals.
+  std::optional<double> cpu_ms = {}, wall_ms = {};
 };
 
 struct Thread {

@@ -180,7 +180,7 @@ class Scribbler {
 
   void post_event() {
     channel_.ledger().post(
-        {static_cast<buffer::EventKind>(random_() % 16), tid(), 0, number(), number(), text(40)});
+        {static_cast<buffer::EventKind>(random_() % 24), tid(), 0, number(), number(), text(40)});
   }
 
   void add_module() {

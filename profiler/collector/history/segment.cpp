@@ -48,6 +48,8 @@ void Segment::freeze(int64_t now) {
     shrink(track.markers);
     shrink(track.stalls);
     shrink(track.levels);
+    shrink(track.thread_cpu);
+    shrink(track.process_cpu);
   }
 }
 

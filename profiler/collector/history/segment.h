@@ -11,12 +11,14 @@
 
 #include "profiler/buffer/marker_store.h"
 #include "profiler/collector/history/code.h"
+#include "profiler/model/gaps.h"
 #include "profiler/model/interner.h"
 #include "profiler/model/losses.h"
 
 namespace gyre::collector {
 
 struct Allocations;
+using model::Gap;
 using model::Interner;
 using model::kNone;
 using model::Loss;
@@ -32,6 +34,11 @@ struct ProcessInfo {
   bool replaced = false;
   std::shared_ptr<GeneratedCode> generated_code;
   std::shared_ptr<const Allocations> allocations;  // once it has ended, and in a snapshot
+  pid_t parent = 0;                                // 0 if not known
+  std::optional<int> wait_status;                  // how the process ended, if this was its last program
+  // Its arguments as it began, with a null after each. Null if they are not known, or are to be left out.
+  std::shared_ptr<const std::string> command;
+  std::string title;  // what it has last written over its arguments
 };
 
 struct ThreadInfo {
@@ -42,6 +49,7 @@ struct ThreadInfo {
   int64_t end = 0;
   bool is_main = false;
   std::shared_ptr<ProcessInfo> process;
+  int64_t cpu_time = 0;  // the thread's CPU clock at its end, which runs on across exec; 0 if not known
 };
 
 enum class WaitKind : uint8_t { kOther, kLock, kInputOutput, kSleep };
@@ -56,7 +64,7 @@ struct Frame {
     kWait,  // owner: a WaitKind; value: the system call's number, or -1
     kFramesCut,
     kUnwindingFailed,
-    kNotSampled,
+    kNotSampled,  // owner: a Gap
   };
 
   Kind kind;
@@ -117,6 +125,17 @@ struct Level {
   Kind kind;
 };
 
+// The CPU time that the kernel has counted between two moments, for a thread or for its whole process.
+// Samples are held against it when a file is written.
+struct CpuUse {
+  int64_t start;
+  int64_t end;
+  int64_t amount;  // negative if it corrects earlier ones
+  int64_t in_kernel =
+      0;    // about so much of it was system time; only for a thread that is sampled from outside
+  Gap gap;  // why a part of it may have no sample
+};
+
 // What one thread did in one segment. A process's counters are in its main thread's.
 struct Track {
   std::shared_ptr<ThreadInfo> thread;
@@ -124,6 +143,8 @@ struct Track {
   std::vector<StoredMarker> markers;
   std::vector<Stall> stalls;
   std::vector<Level> levels;
+  std::vector<CpuUse> thread_cpu;
+  std::vector<CpuUse> process_cpu;
 };
 
 // A slice of the history with tables of its own, so that dropping it frees all that only it needed.

@@ -39,6 +39,7 @@ struct Settings {
   uint64_t allocation_distance = 0;  // 0 is off, and 1 is every block
   std::vector<std::string> thread_patterns;
   bool children = false;
+  bool command_lines = false;
   std::string listen_address;  // empty is off
 
   bool wants_thread(const std::string& name) const;

@@ -9,11 +9,6 @@
 namespace gyre::collector {
 namespace {
 
-uint64_t next_serial() {
-  static uint64_t serial = 0;
-  return ++serial;
-}
-
 // When the process began, which for one that was attached to is long before its hello.
 int64_t birth_time(const ProcessInfo& process) {
   const auto age = proc::age(process.pid);
@@ -31,6 +26,11 @@ bool may_keep(const UniqueFd& file) {
 }
 
 }  // namespace
+
+uint64_t next_serial() {
+  static uint64_t serial = 0;
+  return ++serial;
+}
 
 std::string LiveThread::read_kept(UniqueFd& file, std::string_view name) const {
   if (!file) {

@@ -5,11 +5,15 @@
 #include <memory>
 #include <optional>
 
+#include "profiler/buffer/ledger.h"
 #include "profiler/collector/history/history.h"
 #include "profiler/collector/settings/settings.h"
 #include "profiler/collector/sources/module_files.h"
 
 namespace gyre::collector {
+
+// A number for a new ProcessInfo or ThreadInfo.
+uint64_t next_serial();
 
 // What is known of a thread, whichever source has found it out.
 struct LiveThread {
@@ -43,6 +47,16 @@ class LiveProcess {
 
   LiveProcess(const Settings& settings, ModuleCache& cache, const Identity& identity, UniqueFd executable);
 
+  // What the library has said of the program's command line, its CPU clocks or a child.
+  struct Statement {
+    buffer::EventKind kind;
+    pid_t id;
+    int64_t time;
+    uint64_t value;
+    uint64_t size;
+    std::string text;
+  };
+
   pid_t pid() const { return info->pid; }
 
   // Makes it if it is new.
@@ -70,6 +84,8 @@ class LiveProcess {
   int64_t next_file_check = 0;
   uint32_t modules_unloaded = 0;
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's
+  bool has_channel = false;
+  std::vector<Statement> statements;  // until the process's account takes them
 
  private:
   pid_t outer_id(pid_t own_tid);
