@@ -3,6 +3,7 @@
 #include <random>
 
 #include "platform/error.h"
+#include "profiler/formats/gecko/profile_writer.h"
 #include "profiler/formats/gecko/reader.h"
 #include "profiler/report/diff/diff.h"
 #include "profiler/report/views/pprof.h"
@@ -139,6 +140,89 @@ TEST_F(Reader, CountsTheTimesOfAProcessFromItsOwnStart) {
   const model::Profile profile =
       read(replaced(small_profile(), R"("processes":[])", R"("processes":[)" + child.json() + "]"));
   EXPECT_EQ(total_value(report::Selection(profile, {.from = 500, .to = 501}).weigh(report::kSamples)), 1);
+}
+
+// A profile of one process that is in memory as a whole.
+class WholeStream : public model::Stream {
+ public:
+  explicit WholeStream(const model::Profile& profile) : profile_(profile) {}
+
+  const model::Profile& profile() const override { return profile_; }
+  bool next_process() override { return !std::exchange(has_begun_, true); }
+  void read(uint32_t thread, const Visit& visit) override { visit(profile_.threads[thread_ = thread], true); }
+  void read_again(const std::function<void(const model::Thread&)>& visit) override {
+    visit(profile_.threads[thread_]);
+  }
+
+ private:
+  const model::Profile& profile_;
+  bool has_begun_ = false;
+  uint32_t thread_ = 0;
+};
+
+std::vector<std::string> markers_and_counters(const model::Profile& profile) {
+  std::vector<std::string> lines;
+  const model::Thread& thread = profile.threads.at(0);
+  for (const model::Marker& marker : thread.markers) {
+    lines.push_back(fmt::format(
+        "{} {} to {}, kind {}, in {}", marker.name, marker.start, marker.end, int{marker.kind},
+        marker.stack == model::kNone ? "nothing"
+                                     : profile.functions[profile.leaf(marker.stack).function].name));
+    for (const model::Field& field : std::span(thread.fields).subspan(marker.first_field, marker.field_count))
+      lines.push_back(
+          fmt::format("{} of type {}: '{}' {}", field.key, int{field.type}, field.text, field.number));
+  }
+  for (const model::Counter& counter : profile.process(thread).counters) {
+    for (const auto& [time, value] : counter.readings)
+      lines.push_back(fmt::format("counter {} at {}: {}", int{counter.kind}, time, value));
+  }
+  return lines;
+}
+
+TEST_F(Reader, GivesBackTheMarkersAndCountersThatWereWritten) {
+  using model::Counter;
+  using model::Field;
+  using model::Marker;
+  model::Profile profile;
+  profile.files.emplace_back().end = 10;
+  profile.functions = {{.name = "serve"}};
+  profile.frames = {{.function = 0, .category = 0}};
+  profile.categories = {{model::FrameKind::kLabel, "Label"}};
+  profile.stacks = {{model::kNone, 0, 0}};
+  profile.processes = {{.name = "app",
+                        .pid = "7",
+                        .counters = {{Counter::kResidentBytes, {{0, 4096}, {2.5, 1 << 30}, {4, 8192}}},
+                                     {Counter::kPrivateBytes, {{1, 0}}},
+                                     {Counter::kMicrojoules, {{1, 0}, {2, 12345}, {3, 12345}}},
+                                     {Counter::kLiveBytes, {{1, 64}, {10, 0}}}}}};
+  model::Thread& thread = profile.threads.emplace_back();
+  thread.tid = "7";
+  thread.fields = {{Field::kText, "url", "/a\"b", 0},   {Field::kBytes, "size", "", 512},
+                   {Field::kDuration, "type", "", 1.5}, {Field::kNumber, "size", "", -3},
+                   {Field::kNumber, "value", "", 42},   {Field::kNumber, "frame", "", 9}};
+  thread.markers = {{"request", 1, 3, false, false, Marker::kPlain, 4, 0, 0},
+                    {"bare", 4, 4, true, false},
+                    {"queue", 5, 5, true, false, Marker::kCounter, 1, 4},
+                    {"Frame", 6, 7, false, false, Marker::kRenderFrame, 1, 5}};
+  WholeStream stream(profile);
+  std::string bytes;
+  gecko::write_profile(stream, [&](std::string_view part) { bytes += part; });
+  ASSERT_THAT(markers_and_counters(profile), testing::SizeIs(19));
+  EXPECT_EQ(markers_and_counters(read(bytes)), markers_and_counters(profile));
+}
+
+TEST_F(Reader, ReadsTheFieldsThatFirefoxListsInASchema) {
+  const model::Profile profile = read(R"({
+    "meta": {"version": 36, "interval": 1, "markerSchema": [{"name": "Load", "fields": [
+      {"key": "url", "label": "URL", "format": "unique-string"}, {"key": "wait", "format": "milliseconds"}]}]},
+    "counters": [{"name": "malloc", "samples": {"schema": {"time": 0, "count": 1}, "data": [[100, 0], [101, 5]]}},
+                 {"name": "RSS", "samples": {"schema": {"time": 0, "count": 1}, "data": [[100, 0], [101, 5], [102]]}}],
+    "threads": [{"stringTable": ["load", "/index"], "samples": {"data": []}, "frameTable": {"data": []},
+      "stackTable": {"data": []}, "markers": {"schema": {"name": 0, "startTime": 1, "endTime": 2, "phase": 3, "data": 4},
+      "data": [[0, 100, null, 2, null], [0, null, 102, 3, {"url": 1, "other": 2, "wait": 0.5, "type": "Load"}]]}}]})");
+  EXPECT_THAT(markers_and_counters(profile),
+              testing::ElementsAre("load 0 to 2, kind 0, in nothing", "url of type 3: '/index' 0",
+                                   "wait of type 2: '' 0.5", "counter 0 at 1: 5"));
 }
 
 TEST_F(Reader, NamesWhatIsWrong) {

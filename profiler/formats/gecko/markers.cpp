@@ -13,7 +13,7 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 enum Phase : uint8_t { kInstant, kInterval, kStart, kEnd, kPhaseCount };
 
 struct Event {
-  std::string_view name;
+  Marker marker;  // without its times
   Phase phase;
   double start;
   double end;
@@ -23,42 +23,75 @@ struct Event {
 
 // Before version 20 a row had one time, and its data told the rest.
 Event unphased_event(double time, const RawPayload* payload) {
-  if (payload == nullptr || payload->kind == RawPayload::kAllocation) return {{}, kInstant, time, time};
+  if (payload == nullptr || payload->kind == RawPayload::kUntimed) return {{}, kInstant, time, time};
   if (payload->kind == RawPayload::kTimed) {
     return {{}, payload->start == payload->end ? kInstant : kInterval, payload->start, payload->end};
   }
   return {{}, payload->kind == RawPayload::kTracingStart ? kStart : kEnd, time, time};
 }
 
-// An end belongs to the latest open start of its name.
+model::Field::Type type_of_number(std::string_view format) {
+  if (format == "bytes") return model::Field::kBytes;
+  return format == "duration" || format == "milliseconds" ? model::Field::kDuration : model::Field::kNumber;
+}
+
+// A marker's fields are those members of its data that its schema lists, as in the viewer.
+void add_fields(const RawThread& raw, uint32_t index, const RawMarkerSchemas& schemas, TableMerger& tables,
+                Marker& marker, std::vector<model::Field>& fields) {
+  const RawMembers& members = raw.members;
+  const auto schema = schemas.find(members.types[index]);
+  if (schema == schemas.end()) return;
+  marker.kind = schema->second.kind;
+  marker.first_field = fields.size();
+  for (size_t i = members.firsts[index]; i < members.firsts[index + 1] && marker.field_count < UINT8_MAX;
+       ++i) {
+    const auto listed = schema->second.fields.find(members.keys[i]);
+    if (listed == schema->second.fields.end()) continue;
+    const auto& [name, format] = listed->second;
+    const double number = members.numbers[i];
+    const bool is_in_string_table = format == "unique-string" && number >= 0 && number < raw.strings.size();
+    if (is_in_string_table || std::isnan(number)) {
+      const auto text = is_in_string_table ? raw.strings[static_cast<size_t>(number)] : members.texts[i];
+      fields.push_back({model::Field::kText, tables.intern(name), tables.intern(text), 0});
+    } else {
+      fields.push_back({type_of_number(format), tables.intern(name), "", number});
+    }
+    ++marker.field_count;
+  }
+}
+
+// An end belongs to the latest open start of its name, which keeps its own fields if it has any.
 std::vector<Marker> pair_up(std::vector<Event> events) {
   std::ranges::stable_sort(events, {}, &Event::time);
   std::vector<Marker> markers;
   absl::flat_hash_map<const char*, std::vector<size_t>> open;
-  for (const auto& [name, phase, start, end] : events) {
-    std::vector<size_t>& starts = open[name.data()];
+  for (auto& [marker, phase, start, end] : events) {
+    std::vector<size_t>& starts = open[marker.name.data()];
     if (phase == kEnd && !starts.empty()) {
-      markers[starts.back()].end = end;
-      markers[starts.back()].unfinished = false;
+      Marker& begun = markers[starts.back()];
+      begun.end = end;
+      begun.unfinished = false;
+      if (begun.field_count == 0) {
+        begun.first_field = marker.first_field;
+        begun.field_count = marker.field_count;
+      }
       starts.pop_back();
       continue;
     }
     if (phase == kStart) starts.push_back(markers.size());
-    markers.push_back({.name = name,
-                       .start = phase == kEnd ? -kUnbounded : start,
-                       .end = phase == kStart     ? kUnbounded
-                              : phase == kInstant ? start
-                                                  : std::max(start, end),
-                       .instant = phase == kInstant,
-                       .unfinished = phase == kStart || phase == kEnd});
+    marker.start = phase == kEnd ? -kUnbounded : start;
+    marker.end = phase == kStart ? kUnbounded : phase == kInstant ? start : std::max(start, end);
+    marker.instant = phase == kInstant;
+    marker.unfinished = phase == kStart || phase == kEnd;
+    markers.push_back(marker);
   }
   return markers;
 }
 
 }  // namespace
 
-void read_markers(const RawThread& raw, TableMerger& tables, const ThreadsByTid& threads, uint32_t own_index,
-                  model::Thread& thread) {
+void read_markers(const RawThread& raw, TableMerger& tables, const RawMarkerSchemas& schemas,
+                  const ThreadsByTid& threads, uint32_t own_index, model::Thread& thread) {
   if (!raw.markers.has_rows) return;
   CheckedRows row(raw.markers, "markers");
   const bool phased = row.has("phase");
@@ -95,9 +128,14 @@ void read_markers(const RawThread& raw, TableMerger& tables, const ThreadsByTid&
                                  row[start_column],
                                  row[end_column]}
                          : unphased_event(row[start_column], payload);
-    event.name = tables.intern(raw.strings[row.index(row[name_column], raw.strings.size(), "string")]);
+    event.marker.name = tables.intern(raw.strings[row.index(row[name_column], raw.strings.size(), "string")]);
     event.start = event.phase == kEnd ? -kUnbounded : row.number(event.start, "start") + offset;
     if (event.phase == kInterval || event.phase == kEnd) event.end = row.number(event.end, "end") + offset;
+    if (payload != nullptr) {
+      add_fields(raw, payload->members, schemas, tables, event.marker, thread.fields);
+      if (payload->stack >= 0 && payload->stack < raw.stacks.rows.size())
+        event.marker.stack = thread.spans.packed.first_stack + static_cast<uint32_t>(payload->stack);
+    }
     events.push_back(event);
   }
   thread.markers = pair_up(std::move(events));

@@ -145,7 +145,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
       return kThreads;
     }
     if (place() == kProcess && key_ == "processes") return kProcesses;
-    if (place() == kProcess && key_ == "libs") return kCaptured;
+    if (place() == kProcess && (key_ == "libs" || key_ == "counters")) return kCaptured;
     return other_value();
   }
 
@@ -181,9 +181,10 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     auto already_sent = [](json::Document&) { return true; };
     capture_.Populate(already_sent);
     if (place() == kRow) {
-      const auto payload = payload_from(capture_);
-      table_->rows.add(payload ? static_cast<double>(thread().payloads.size()) : kNull);
-      if (payload) thread().payloads.push_back(*payload);
+      table_->rows.add(static_cast<double>(thread().payloads.size()));
+      thread().payloads.push_back(payload_from(capture_, thread().members));
+    } else if (key_ == "counters") {
+      process().counters = counters_from(capture_);
     } else if (key_ == "libs") {
       process().libraries = libraries_from(capture_);
     } else if (key_ == "sources") {

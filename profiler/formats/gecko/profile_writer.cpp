@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "profiler/formats/gecko/counters.h"
 #include "profiler/formats/gecko/thread_writer.h"
 #include "profiler/model/losses.h"
 
@@ -59,22 +60,11 @@ class ProfileWriter {
 
   // Rows are differences, and the viewer ignores the first.
   void write_counter(const model::Counter& counter) {
-    struct Description {
-      const char* name;
-      const char* category;
-      const char* text;
-    };
-    // In the order of Counter::Kind.
-    static constexpr Description kDescriptions[] = {
-        {"RSS", "Memory", "Resident memory"},
-        {"USS", "Memory", "Resident memory that no other process shares"},
-        {"CPU package", "power", "Energy used by the whole machine's processors"},
-        {"Live bytes", "Memory", "Memory that has been allocated and not freed"}};
-    constexpr double kPicowattHoursPerMicrojoule = 1e6 / 3600;
+    const CounterDescription& description = kCounterDescriptions[counter.kind];
     const bool is_energy = counter.kind == model::Counter::kMicrojoules;
-    json_.member("name", kDescriptions[counter.kind].name);
-    json_.member("category", kDescriptions[counter.kind].category);
-    json_.member("description", kDescriptions[counter.kind].text);
+    json_.member("name", description.name);
+    json_.member("category", description.category);
+    json_.member("description", description.text);
     json_.key("samples").table({"time", "count"}, [&] {
       json_.row(milliseconds(std::max(counter.readings.front().time - 0.001, 0.0)), 0);
       int64_t last = is_energy ? counter.readings.front().value : 0;

@@ -25,8 +25,9 @@ struct RawTable {
 
 // What gyre uses of a marker's data. The marker's row holds its index.
 struct RawPayload {
-  enum Kind : uint8_t { kAllocation, kTimed, kTracingStart, kTracingEnd } kind = kTimed;
+  enum Kind : uint8_t { kUntimed, kAllocation, kTimed, kTracingStart, kTracingEnd } kind = kUntimed;
   Origin origin = Origin::kHere;
+  uint32_t members = 0;               // its place in its thread's `members`, unless it is an allocation
   double start = kNull, end = kNull;  // before version 20, a marker's times were here
   double size = kNull, count = kNull, stack = kNull, tid = kNull;
   uint64_t address = 0;
@@ -46,11 +47,21 @@ class RawStrings {
   std::vector<size_t> ends_;
 };
 
+// The numbers and strings in the data of a thread's markers. Which of them are fields is up to the schemas,
+// which may come later in the file.
+struct RawMembers {
+  RawStrings types;               // one for each marker
+  std::vector<size_t> firsts{0};  // where each marker's members begin, and where the last one's end
+  RawStrings keys, texts;         // one for each member
+  std::deque<double> numbers;     // null for a string
+};
+
 struct RawThread {
   std::map<std::string, std::string, std::less<>> fields;  // name, pid and the like, as text
   RawStrings strings;
   RawTable frames, stacks, samples, markers;
   std::deque<RawPayload> payloads;
+  RawMembers members;
 };
 
 struct RawLibrary {
@@ -67,12 +78,25 @@ struct RawCategory {
   std::vector<std::string> subcategories;
 };
 
+struct RawMarkerSchema {
+  struct Field {
+    std::string name;
+    std::string format;
+  };
+
+  std::map<std::string, Field, std::less<>> fields;  // by their keys in a marker's data
+  model::Marker::Kind kind = model::Marker::kPlain;
+};
+
+using RawMarkerSchemas = std::map<std::string, RawMarkerSchema, std::less<>>;
+
 struct RawMeta {
   double version = kNull, interval = kNull, start_time = kNull;
   double profiling_start = kNull, profiling_end = kNull;
   double window_start = kNull;
   std::string product, cpu_unit, recording;
   std::vector<RawCategory> categories;
+  RawMarkerSchemas marker_schemas;
   std::map<std::string, double> losses;
   std::vector<std::string> notes;
 };
@@ -81,6 +105,7 @@ struct RawProcess {
   RawMeta meta;
   std::vector<RawLibrary> libraries;
   std::vector<RawSource> sources;
+  std::vector<model::Counter> counters;
   std::deque<RawThread> threads;
   bool has_threads = false;
 };

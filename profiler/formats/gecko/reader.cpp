@@ -36,6 +36,12 @@ bool is_from_perf(const RawMeta& meta) {
          meta.categories[1].name == "Kernel" && meta.interval == 1;
 }
 
+void shift(std::vector<model::Counter>& counters, double offset) {
+  for (model::Counter& counter : counters) {
+    for (model::Counter::Reading& reading : counter.readings) reading.time += offset;
+  }
+}
+
 // Adds one file to a Profile. Times count from the file's meta.startTime until `start_at_zero`.
 class FileReader {
  public:
@@ -74,6 +80,9 @@ class FileReader {
     for (const RawThread& raw : process.threads)
       threads[std::strtod(field(raw, "tid").c_str(), nullptr)] = index++;
     const double offset = is_time(process.meta.start_time) ? process.meta.start_time - file_.epoch : 0;
+    meta_.marker_schemas.merge(process.meta.marker_schemas);
+    shift(process.counters, offset);
+    if (!process.threads.empty()) counters_[profile_.threads.size()] = std::move(process.counters);
     for (; !process.threads.empty(); process.threads.pop_front()) {
       RawThread& raw = process.threads.front();
       try {
@@ -92,6 +101,10 @@ class FileReader {
       file_.start = file_.end = 0;
     }
     group_into_processes();
+    for (auto& [thread, counters] : counters_) {
+      if (!counters.empty())
+        profile_.processes[profile_.threads[thread].process].counters = std::move(counters);
+    }
     if (is_from_perf(meta_)) measure_interval();
     for (size_t i = first_thread_; i < profile_.threads.size(); ++i) {
       for (model::Marker& marker : profile_.threads[i].markers) {
@@ -117,7 +130,7 @@ class FileReader {
     thread.spans.packed.first_stack = tables_.add_stacks(raw);
     thread.spans.packed.time_offset = offset;
     add_samples(raw, thread.spans.packed);
-    read_markers(raw, tables_, threads, profile_.threads.size() - 1, thread);
+    read_markers(raw, tables_, meta_.marker_schemas, threads, profile_.threads.size() - 1, thread);
     for (const model::Allocation& allocation : thread.allocations) cover(allocation.time, allocation.time);
     if (thread.spans.size() > 0) return;
     for (const model::Marker& marker : thread.markers) {
@@ -198,6 +211,7 @@ class FileReader {
   File& file_;
   size_t first_thread_;
   std::vector<model::Process> stated_;  // what each of the file's threads says of its process
+  std::map<size_t, std::vector<model::Counter>> counters_;  // by the first thread of their process
 };
 
 // Files with one meta.startTime are parts of one recording, which begins with the earliest of them.
@@ -207,8 +221,11 @@ void start_at_zero(Profile& profile) {
     double& zero = zeros.try_emplace(file.epoch, file.start).first->second;
     zero = std::min(zero, file.start);
   }
+  std::vector<bool> is_shifted(profile.processes.size());
   for (Thread& thread : profile.threads) {
     const double zero = zeros[profile.files[thread.file].epoch];
+    if (!is_shifted[thread.process]) shift(profile.processes[thread.process].counters, -zero);
+    is_shifted[thread.process] = true;
     thread.spans.packed.time_offset -= zero;
     for (model::Allocation& allocation : thread.allocations) allocation.time -= zero;
     for (model::Marker& marker : thread.markers) {

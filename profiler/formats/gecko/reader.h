@@ -5,8 +5,8 @@
 
 namespace gyre::gecko {
 
-// Two frames get the same function exactly when they do in Firefox Profiler. Counters, and the fields and
-// stacks of markers, are left out, as no report shows them.
+// Two frames get the same function exactly when they do in Firefox Profiler. Of the counters, those that gyre
+// writes are read. Energy counts from the first reading.
 //
 // Throws an Error that names the file and what is wrong with it, or what other kind of file it is.
 model::Profile read_profiles(const std::vector<std::string>& paths, bool show_progress = true);

@@ -1,9 +1,11 @@
 #include "profiler/formats/gecko/values.h"
 
+#include <algorithm>
 #include <cmath>
 #include <span>
 
 #include "json/document.h"
+#include "profiler/formats/gecko/counters.h"
 
 namespace gyre::gecko {
 namespace {
@@ -45,6 +47,50 @@ const Value& cell(const Value& table, const Value& row, std::string_view column)
   return position >= 0 && position < cells.size() ? cells[static_cast<size_t>(position)] : null_value();
 }
 
+RawMarkerSchema marker_schema_from(const Value& schema, bool is_gyres) {
+  RawMarkerSchema raw;
+  // Newer versions of Firefox call the list "fields".
+  for (const std::string_view list : {"data", "fields"}) {
+    for (const Value& entry : items(field(schema, list))) {
+      // gyre changes a key that the viewer reserves, and keeps the program's own as the label.
+      const RawMarkerSchema::Field added{text(field(entry, is_gyres ? "label" : "key")),
+                                         text(field(entry, "format"))};
+      if (is_gyres && added.format == "integer") raw.kind = model::Marker::kRenderFrame;
+      raw.fields[text(field(entry, "key"))] = added;
+    }
+  }
+  if (is_gyres && !items(field(schema, "graphs")).empty()) raw.kind = model::Marker::kCounter;
+  return raw;
+}
+
+// Rows are differences. The first only gives the viewer a start, and a last one of 0 an end.
+std::vector<model::Counter::Reading> readings_from(const Value& table, bool is_energy) {
+  std::vector<model::Counter::Reading> readings;
+  const auto rows = items(field(table, "data"));
+  double total = 0;
+  for (size_t i = 1; i < rows.size(); ++i) {
+    const double time = number(cell(table, rows[i], "time"));
+    const double change = number(cell(table, rows[i], "count"));
+    total += is_energy ? change / kPicowattHoursPerMicrojoule : change;
+    if (!(std::abs(time) < 1e15 && std::abs(total) < 0x1p62)) break;
+    const bool is_only_an_end = !is_energy && change == 0 && i > 1 && i + 1 == rows.size();
+    if (!is_only_an_end) readings.push_back({time, std::llround(total)});
+  }
+  return readings;
+}
+
+uint32_t add_members(const Value& data, RawMembers& members) {
+  for (const auto& [key, value] : data.GetObject()) {
+    if (view(key) == "type" || !(value.IsNumber() || value.IsString())) continue;
+    members.keys.add(view(key));
+    members.texts.add(view(value));
+    members.numbers.push_back(number(value));
+  }
+  members.firsts.push_back(members.keys.size());
+  members.types.add(view(field(data, "type")));
+  return members.types.size() - 1;
+}
+
 }  // namespace
 
 bool is_processed_format(const Value& meta) { return !field(meta, "preprocessedProfileVersion").IsNull(); }
@@ -63,6 +109,10 @@ RawMeta meta_from(const Value& meta) {
     added.name = text(field(category, "name"));
     for (const Value& name : items(field(category, "subcategories")))
       added.subcategories.push_back(text(name));
+  }
+  for (const Value& schema : items(field(meta, "markerSchema"))) {
+    const std::string name = text(field(schema, "name"));
+    raw.marker_schemas[name] = marker_schema_from(schema, name.starts_with("gyre."));
   }
   const Value& gyre = field(meta, "gyre");
   raw.recording = text(field(gyre, "recording"));
@@ -107,8 +157,24 @@ std::vector<RawSource> sources_from(const Value& table) {
   return sources;
 }
 
-std::optional<RawPayload> payload_from(const Value& data) {
+std::vector<model::Counter> counters_from(const Value& list) {
+  std::vector<model::Counter> counters;
+  for (const Value& counter : items(list)) {
+    const auto* known =
+        std::ranges::find(kCounterDescriptions, view(field(counter, "name")), &CounterDescription::name);
+    if (known == std::end(kCounterDescriptions)) continue;
+    const auto kind = static_cast<model::Counter::Kind>(known - kCounterDescriptions);
+    auto readings = readings_from(field(counter, "samples"), kind == model::Counter::kMicrojoules);
+    if (!readings.empty()) counters.push_back({kind, std::move(readings)});
+  }
+  return counters;
+}
+
+RawPayload payload_from(const Value& data, RawMembers& members) {
   RawPayload payload;
+  const Value& samples = field(field(data, "stack"), "samples");
+  if (const auto rows = items(field(samples, "data")); !rows.empty())
+    payload.stack = number(cell(samples, rows[0], "stack"));
   const std::string_view type = view(field(data, "type"));
   if (type == "Native allocation") {
     payload.kind = RawPayload::kAllocation;
@@ -119,17 +185,15 @@ std::optional<RawPayload> payload_from(const Value& data) {
     payload.origin = from.empty() ? Origin::kHere : from == "parent" ? Origin::kParent : Origin::kEarlier;
     const Value& tid = field(data, "threadId");
     payload.tid = tid.IsString() ? std::strtod(tid.GetString(), nullptr) : number(tid);
-    const Value& samples = field(field(data, "stack"), "samples");
-    const auto rows = items(field(samples, "data"));
-    if (!rows.empty()) payload.stack = number(cell(samples, rows[0], "stack"));
     return payload;
   }
+  payload.members = add_members(data, members);
+  payload.start = number(field(data, "startTime"));
+  payload.end = number(field(data, "endTime"));
+  if (!std::isnan(payload.start + payload.end)) payload.kind = RawPayload::kTimed;
   const std::string_view side = type == "tracing" ? view(field(data, "interval")) : "";
   if (side == "start") payload.kind = RawPayload::kTracingStart;
   if (side == "end") payload.kind = RawPayload::kTracingEnd;
-  payload.start = number(field(data, "startTime"));
-  payload.end = number(field(data, "endTime"));
-  if (payload.kind == RawPayload::kTimed && std::isnan(payload.start + payload.end)) return std::nullopt;
   return payload;
 }
 

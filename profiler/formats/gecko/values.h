@@ -2,8 +2,6 @@
 // has another type counts as null.
 #pragma once
 
-#include <optional>
-
 #include "json/allocator.h"
 #include "profiler/formats/gecko/raw_profile.h"
 
@@ -13,7 +11,8 @@ bool is_processed_format(const json::Value& meta);
 RawMeta meta_from(const json::Value& meta);
 std::vector<RawLibrary> libraries_from(const json::Value& libs);
 std::vector<RawSource> sources_from(const json::Value& table);
-// Nothing for data of which gyre uses no part.
-std::optional<RawPayload> payload_from(const json::Value& data);
+// Only the counters that gyre writes. One with a row that makes no sense ends before that row.
+std::vector<model::Counter> counters_from(const json::Value& list);
+RawPayload payload_from(const json::Value& data, RawMembers& members);
 
 }  // namespace gyre::gecko
