@@ -4,12 +4,15 @@
 #include <fmt/core.h>
 #include <sys/auxv.h>
 
+#include <mutex>
+
 #include "platform/cpu/disassembler.h"
 #include "profiler/symbols/base/mapping_guard.h"
 #include "profiler/symbols/dwarf/debug_info.h"
 #include "profiler/symbols/elf/debug_files.h"
 #include "profiler/symbols/elf/demangle.h"
 #include "profiler/symbols/elf/plt.h"
+#include "profiler/symbols/go/go_table.h"
 
 namespace gyre::symbols {
 namespace {
@@ -32,6 +35,11 @@ struct Tables {
   const ElfFile* mapped_file = nullptr;  // if `debug_info` reads straight from it
   std::optional<DebugInfo> debug_info;
 };
+
+std::optional<GoTable::Function> go_function_at(const ObjectFile& file, uint64_t address) {
+  const GoTable* table = file.go_table();
+  return table == nullptr ? std::nullopt : table->function_at(address);
+}
 
 }  // namespace
 
@@ -85,6 +93,8 @@ struct ObjectFile::Contents {
   const std::string path;
   const std::string root;
   std::optional<Tables> loaded;
+  std::once_flag go_table_read;
+  std::unique_ptr<GoTable> go_table;
 };
 
 ObjectFile::ObjectFile(std::unique_ptr<Contents> contents) : contents_(std::move(contents)) {}
@@ -129,7 +139,14 @@ std::string ObjectFile::read(uint64_t address, uint64_t size) const {
   return std::string(contents_->elf->read_address(address, size).view());
 }
 
+const GoTable* ObjectFile::go_table() const {
+  std::call_once(contents_->go_table_read, [&] { contents_->go_table = GoTable::read(*contents_->elf); });
+  return contents_->go_table.get();
+}
+
 std::vector<SourceFrame> ObjectFile::resolve(uint64_t address) {
+  // Go's table comes before DWARF, so that stripping changes nothing.
+  if (const auto function = go_function_at(*this, address)) return go_table()->frames_at(*function, address);
   Tables& tables = contents_->tables();
   if (const std::string target = tables.plt.target_of_stub(address); !target.empty())
     return {{.function = target + "@plt", .file = ""}};
@@ -151,6 +168,7 @@ std::vector<SourceFrame> ObjectFile::resolve(uint64_t address) {
 }
 
 std::optional<AddressRange> ObjectFile::function_at(uint64_t address) {
+  if (const auto function = go_function_at(*this, address)) return function->range;
   const Tables& tables = contents_->tables();
   const auto symbol = tables.symbols.find(address);
   return symbol ? symbol->range : tables.unwind_table.function_at(address);

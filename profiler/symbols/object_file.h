@@ -13,6 +13,8 @@
 
 namespace gyre::symbols {
 
+class GoTable;
+
 struct CallSite {
   TracedCall call;
   uint64_t function_start;      // of the function that makes the call
@@ -45,6 +47,8 @@ class ObjectFile {
   uint64_t first_address() const;
   // The loaded bytes at `address`; fewer than `size` at the end of a segment.
   std::string read(uint64_t address, uint64_t size) const;
+  // Null unless it has Go code. The first call reads the table.
+  const GoTable* go_table() const;
 
   // The functions at `address`, outermost first. Never empty. For a caller's frame, pass an address
   // inside the call instruction.

@@ -15,3 +15,4 @@ set_target_properties(sanitized_readers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 gyre_add_test(fuzz_test sanitized_readers)
 target_sources(fuzz_test PRIVATE ../report/profile_builder.cpp)
+add_dependencies(fuzz_test go_programs)

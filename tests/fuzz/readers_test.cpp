@@ -12,10 +12,12 @@
 #include "profiler/heap/views/chain_view.h"
 #include "profiler/heap/views/summary_view.h"
 #include "profiler/report/views/report.h"
+#include "profiler/symbols/go/go_table.h"
 #include "profiler/symbols/jit/jitdump.h"
 #include "profiler/symbols/jit/perf_map.h"
 #include "profiler/symbols/object_file.h"
 #include "tests/fuzz/mutator.h"
+#include "tests/go/go_programs.h"
 #include "tests/readers/inputs.h"
 #include "tests/report/profile_builder.h"
 
@@ -254,6 +256,44 @@ TEST_P(FuzzElf, IsNamedOrNot) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, FuzzElf, testing::Values("-g", "-gdwarf-4 -gz", "-s"));
+
+// A Go program is large, so the damage is aimed at what a few of its functions need.
+TEST_F(Fuzz, GoTable) {
+  unsetenv("DEBUGINFOD_URLS");
+  const std::string seed = read_file(go_program("stripped"));
+  const auto elf = symbols::ElfFile::from_image(exact_copy(seed));
+  const symbols::GoModule module = *symbols::find_go_module(*elf);
+  const auto offset_of = [&](uint64_t address) { return address - elf->first_address(); };
+  const uint64_t name_pointer = seed.rfind(packed(module.names.start, module.names.size()));
+  const uint64_t first_record = symbols::GoTable::read(*elf)->function_at(module.text)->record;
+  const std::pair<size_t, size_t> parts[] = {{name_pointer - 8, 350},
+                                             {offset_of(module.names.start) - 72, 500},
+                                             {offset_of(module.units.start), 100},
+                                             {offset_of(module.values.start), 1500},
+                                             {offset_of(module.functions.start), 100},
+                                             {offset_of(module.functions.start) + first_record, 600}};
+  const auto frames_in = [&](const std::string& bytes) {
+    std::string text;
+    const auto object = symbols::ObjectFile::from_image(exact_copy(bytes), "steps");
+    for (uint64_t address = module.text; address < module.text + 0x1000; address += 0x61) {
+      for (const symbols::SourceFrame& frame : object->resolve(address))
+        text += frame.function + frame.file + std::to_string(frame.line);
+      const symbols::GoTable* table = object->go_table();
+      if (const auto function = table != nullptr ? table->function_at(address) : std::nullopt)
+        text += std::to_string(table->frame_size(*function, address).value_or(-1));
+    }
+    return text;
+  };
+  const std::string whole = frames_in(seed);
+  try_copies(150, [&] {
+    std::string bytes = seed;
+    for (uint64_t left = 1 + mutator_.below(6); left > 0; --left) {
+      const auto [start, size] = parts[mutator_.below(std::size(parts))];
+      mutator_.overwrite(bytes, start, size);
+    }
+    return frames_in(bytes) == whole;
+  });
+}
 
 }  // namespace
 }  // namespace gyre::test

@@ -1,0 +1,164 @@
+// Does the steps that its arguments name, in order. It builds with Go 1.16 and later.
+//
+//	tables   prints what Go's runtime says of the program's own code
+//	ready    prints "ready", and waits for a line of input
+//	job      spends 100, 200 and 300 ms of CPU time in first, second and third, on two threads
+//	clock    spends 200 ms reading the time, which the vDSO gives
+//	garbage  spends 400 ms in the allocator and the garbage collector, and grows stacks
+//	signals  spends 200 ms on signals and on panics that come from faults
+//	deep     spends 100 ms under 300 calls that take 300 KiB of stack
+//	callback spends 200 ms in Go that C has called
+//	sleep    sleeps for 200 ms in a system call, and with cgo as long again in C
+package main
+
+import (
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+var steps = map[string]func(){
+	"tables": printTables, "ready": ready, "job": job, "clock": clock, "garbage": garbage,
+	"signals": signals, "deep": deep, "sleep": sleep,
+}
+
+// With cgo, these two work in C.
+var spinInThird = spin
+var sleepInC = func() {}
+
+var sink uint64
+
+func threadMilliseconds() int64 {
+	const threadClock = 3
+	var now syscall.Timespec
+	syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, threadClock, uintptr(unsafe.Pointer(&now)), 0)
+	return now.Nano() / 1e6
+}
+
+//go:noinline
+func repeatFor(milliseconds int64, work func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for end := threadMilliseconds() + milliseconds; threadMilliseconds() < end; {
+		work()
+	}
+}
+
+// This has no frame, so a walk by frame pointers would miss its caller.
+//
+//go:noinline
+func spin(rounds int) uint64 {
+	state := uint64(rounds)
+	for i := 0; i < rounds; i++ {
+		state = state*6364136223846793005 + 3
+	}
+	return state
+}
+
+func inlinedInSecond() { sink += spin(300_000) }
+
+//go:noinline
+func first() { sink += spin(300_000) }
+
+//go:noinline
+func second() { inlinedInSecond() }
+
+//go:noinline
+func third() { sink += spinInThird(300_000) }
+
+//go:noinline
+func otherThread(done chan bool) {
+	repeatFor(200, second)
+	done <- true
+}
+
+//go:noinline
+func job() {
+	runtime.LockOSThread()
+	done := make(chan bool)
+	go otherThread(done)
+	repeatFor(100, first)
+	<-done
+	repeatFor(300, third)
+	runtime.UnlockOSThread()
+}
+
+//go:noinline
+func readClock() {
+	for i := 0; i < 5000; i++ {
+		sink += uint64(time.Now().UnixNano())
+	}
+}
+
+//go:noinline
+func clock() { repeatFor(200, readClock) }
+
+var kept [64][]*int
+
+// The runtime gets a block this large on the thread's system stack.
+//
+//go:noinline
+func allocate() {
+	for i := range kept {
+		kept[i] = make([]*int, 5000)
+	}
+}
+
+//go:noinline
+func descend(depth int, atBottom func()) byte {
+	var ballast [1024]byte
+	ballast[depth] = 1
+	if depth == 0 {
+		atBottom()
+		return 0
+	}
+	return descend(depth-1, atBottom) + ballast[sink%1024]
+}
+
+//go:noinline
+func garbage() {
+	repeatFor(200, allocate)
+	done := make(chan byte)
+	for end := time.Now().Add(200 * time.Millisecond); time.Now().Before(end); <-done {
+		go func() { done <- descend(100, func() {}) }()
+	}
+}
+
+//go:noinline
+func fault(pointer *uint64) {
+	defer func() { recover() }()
+	sink += *pointer
+}
+
+//go:noinline
+func takeSignals() {
+	for i := 0; i < 100; i++ {
+		fault(nil)
+	}
+}
+
+//go:noinline
+func signals() { repeatFor(200, takeSignals) }
+
+//go:noinline
+func deep() { descend(300, func() { repeatFor(100, first) }) }
+
+//go:noinline
+func sleep() {
+	for left := syscall.NsecToTimespec(200e6); syscall.Nanosleep(&left, &left) != nil; {
+	}
+	sleepInC()
+}
+
+func ready() {
+	os.Stdout.WriteString("ready\n")
+	os.Stdin.Read(make([]byte, 1))
+}
+
+func main() {
+	for _, name := range os.Args[1:] {
+		steps[name]()
+	}
+}

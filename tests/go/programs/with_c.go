@@ -1,0 +1,21 @@
+package main
+
+// unsigned long spin_in_c(long rounds);
+// void call_go(void);
+// void sleep_in_c(void);
+import "C"
+
+//export calledFromC
+func calledFromC() { first() }
+
+//go:noinline
+func callC() { C.call_go() }
+
+//go:noinline
+func callback() { repeatFor(200, callC) }
+
+func init() {
+	spinInThird = func(rounds int) uint64 { return uint64(C.spin_in_c(C.long(rounds))) }
+	sleepInC = func() { C.sleep_in_c() }
+	steps["callback"] = callback
+}
