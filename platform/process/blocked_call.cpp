@@ -15,8 +15,7 @@ namespace {
 constexpr int kShortTimeoutMs = 1000;
 
 int64_t milliseconds_at(pid_t tid, uint64_t address) {
-  timespec timeout{};
-  proc::read_memory(tid, address, {reinterpret_cast<char*>(&timeout), sizeof timeout});
+  const auto timeout = proc::read_value<timespec>(tid, address);
   return std::min<int64_t>(timeout.tv_sec, INT32_MAX) * 1000 + (timeout.tv_nsec + 999'999) / 1'000'000;
 }
 

@@ -63,9 +63,7 @@ std::optional<Mapping> parse_mapping(const std::string& line) {
   // The kernel escapes line feeds, and nothing else.
   for (size_t at = 0; (at = mapping.path.find("\\012", at)) != std::string::npos;)
     mapping.path.replace(at, 4, 1, '\n');
-  constexpr std::string_view kDeleted = " (deleted)";
-  mapping.deleted = mapping.path.ends_with(kDeleted);
-  if (mapping.deleted) mapping.path.resize(mapping.path.size() - kDeleted.size());
+  mapping.deleted = remove_deleted_mark(mapping.path);
   return mapping;
 }
 
@@ -189,6 +187,13 @@ std::optional<pid_t> own_id(pid_t pid, pid_t tid) {
   if (!status) return std::nullopt;
   const auto ids = numbers(field(*status, "NSpid").value_or(""));
   return ids.empty() ? tid : static_cast<pid_t>(ids.back());
+}
+
+bool remove_deleted_mark(std::string& path) {
+  constexpr std::string_view kMark = " (deleted)";
+  const bool is_marked = path.ends_with(kMark);
+  if (is_marked) path.resize(path.size() - kMark.size());
+  return is_marked;
 }
 
 std::vector<Mapping> mappings(pid_t pid) {

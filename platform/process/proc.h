@@ -67,6 +67,9 @@ std::vector<pid_t> threads(pid_t pid);
 // The id by which a thread knows itself, which differs inside a pid namespace.
 std::optional<pid_t> own_id(pid_t pid, pid_t tid);
 
+// The kernel adds " (deleted)" to the path of a file that has been unlinked. Returns whether it was there.
+bool remove_deleted_mark(std::string& path);
+
 struct Mapping {
   uint64_t start = 0;
   uint64_t end = 0;
@@ -90,6 +93,13 @@ const Mapping* find_mapping(const std::vector<Mapping>& mappings, uint64_t addre
 // Copies from the memory of the process that `tid` belongs to. Returns the number of bytes copied,
 // which stops short at the first page that cannot be read.
 size_t read_memory(pid_t tid, uint64_t address, std::span<char> buffer);
+// One value from there. What cannot be read of it is zero.
+template <class T>
+T read_value(pid_t tid, uint64_t address) {
+  T value{};
+  read_memory(tid, address, {reinterpret_cast<char*>(&value), sizeof value});
+  return value;
+}
 // Returns whether all was written. Pass `may_be_protected` unless the pages are known to be writable: the
 // fallback through /proc/PID/mem ignores their protection, so it is then checked first.
 bool write_memory(pid_t tid, uint64_t address, std::span<const char> bytes, bool may_be_protected = false);

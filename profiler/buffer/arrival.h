@@ -13,16 +13,16 @@
 // below. All addresses are in that process, and are valid during the call.
 namespace gyre::buffer {
 
-// The signal mask of a borrowed thread. Signal 33 stays unblocked, because glibc's setuid holds a lock until
-// every thread has handled it. No program can block signal 32 through glibc, so this mask also tells the
-// library's constructor that it is being attached.
-constexpr SignalMask kBorrowedMask = ~(signal_bit(33) | signal_bit(SIGKILL) | signal_bit(SIGSTOP));
+// The signal mask of a thread that runs a script. Signal 33 stays unblocked, because glibc's setuid holds a
+// lock until every thread has handled it. No program can block signal 32 through glibc, so this mask also
+// tells the library's constructor that it is being attached.
+constexpr SignalMask kScriptMask = ~(signal_bit(33) | signal_bit(SIGKILL) | signal_bit(SIGSTOP));
 
 struct ArrivingThread {
-  // kToAdopt: any thread may register this one. kToVisit: this thread must be borrowed to call
-  // kSettleFunction itself, since its first clock signal might be blocked, or not fit on its stack. In each
-  // call, the library registers kToAdopt threads for about a millisecond, and marks them kDone.
-  enum Status : uint32_t { kToAdopt, kToVisit, kDone };
+  // kByProxy: the thread is set up by proxy, so any other may register it. kToStop: it must be stopped to
+  // call kSetUpFunction itself, since its first clock signal might be blocked, or not fit on its stack. In
+  // each call, the library registers kByProxy threads for about a millisecond, and marks them kDone.
+  enum Status : uint32_t { kByProxy, kToStop, kDone };
 
   pid_t own_id;
   Status status;
@@ -59,7 +59,7 @@ constexpr char kArriveFunction[] = "gyre_arrive";
 constexpr char kCatchUpFunction[] = "gyre_catch_up";
 // int (SignalMask*, ArrivingThread*, size_t count) sets up the calling thread and registers others. It is
 // signal-safe. It returns 0, or EAGAIN if it must be called again later.
-constexpr char kSettleFunction[] = "gyre_settle";
+constexpr char kSetUpFunction[] = "gyre_settle";
 
 // This symbol is a piece of code, and not a function to call: see CallStub::transfer_rest.
 constexpr char kTransferCode[] = "gyre_transfer_rest";

@@ -166,6 +166,7 @@ std::vector<Request> ProcessSet::poll() {
     if (oldest == nullptr || member.process->info->serial < oldest->info->serial)
       oldest = member.process.get();
   }
+  memory().renew_reserve();
   library_inbox().poll();
   // A process that has loaded a library must hold its file before the inbox lets it go.
   for (const pid_t pid : library_inbox().take_senders()) {

@@ -40,7 +40,7 @@ void register_some(std::span<ArrivingThread> threads) {
   if (is_any_thread_starting()) return;
   const int64_t end = clock::now() + clock::kMillisecond;
   for (ArrivingThread& thread : threads) {
-    if (thread.status != ArrivingThread::kToAdopt) continue;
+    if (thread.status != ArrivingThread::kByProxy) continue;
     register_thread(thread.own_id);
     thread.status = ArrivingThread::kDone;
     if (clock::now() > end) return;
@@ -100,7 +100,7 @@ void register_other_threads(const ThreadState* own, std::span<ArrivingThread> th
     const pid_t tid = thread->tid;
     const auto listed = std::ranges::lower_bound(threads, tid, {}, &ArrivingThread::own_id);
     if (listed != threads.end() && listed->own_id == tid) {
-      listed->status = thread == own ? ArrivingThread::kDone : ArrivingThread::kToAdopt;
+      listed->status = thread == own ? ArrivingThread::kDone : ArrivingThread::kByProxy;
     } else if (tid > 0 && !reclaim_if_ended(*thread)) {
       reregister_thread(*thread);
     }

@@ -36,7 +36,7 @@ bool is_gyre_command() {
 
 // `gyre record -p` loads the library on a thread that has this mask, and passes the invitation in a later
 // call.
-bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kBorrowedMask; }
+bool is_being_attached() { return change_signal_mask(SIG_BLOCK, 0) == buffer::kScriptMask; }
 
 bool is_invited(const Invitation& invitation) {
   return invitation.follows_children != 0 || sys::process_id() == invitation.first_pid;

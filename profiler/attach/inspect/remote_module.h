@@ -14,6 +14,7 @@
 
 namespace gyre::attach {
 
+using proc::read_value;
 using Range = symbols::AddressRange;
 
 // Reads up to `count` items from the memory of another process. It stops at the first unreadable page.
@@ -25,14 +26,6 @@ std::vector<T> read_array(pid_t tid, uint64_t address, size_t count) {
       proc::read_memory(tid, address, {reinterpret_cast<char*>(items.data()), items.size() * sizeof(T)}) /
       sizeof(T));
   return items;
-}
-
-// Reads one value from the memory of another process. The result is zero if it cannot be read.
-template <class T>
-T read_value(pid_t tid, uint64_t address) {
-  T value{};
-  proc::read_memory(tid, address, {reinterpret_cast<char*>(&value), sizeof value});
-  return value;
 }
 
 template <class T>

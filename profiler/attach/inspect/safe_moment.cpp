@@ -118,7 +118,7 @@ std::string_view SafeMoment::obstacle_to_handler(const TracedThread& thread) con
   const uint64_t pc = thread.registers().pc();
   if (target_.stub().contains(pc) && !target_.stub().is_transferring(pc))
     return "returning from an earlier attach";
-  if (thread.signal_mask() == buffer::kBorrowedMask) return "in use by another gyre";
+  if (thread.signal_mask() == buffer::kScriptMask) return "in use by another gyre";
   if (thread.is_in_restartable_sequence()) return "in a restartable sequence";
   return is_known_to_libc(thread) ? "" : "not one that glibc has made";
 }

@@ -19,8 +19,8 @@ struct SurveyedThread {
   // How the thread is to be set up. It should be stopped to install a signal stack, since it may later move
   // to a smaller stack. Only if a stop would cut its system call short does another thread start its clock.
   buffer::ArrivingThread::Status status() const {
-    return looks_ready && cost == StopCost::kCutShort ? buffer::ArrivingThread::kToAdopt
-                                                      : buffer::ArrivingThread::kToVisit;
+    return looks_ready && cost == StopCost::kCutShort ? buffer::ArrivingThread::kByProxy
+                                                      : buffer::ArrivingThread::kToStop;
   }
 };
 

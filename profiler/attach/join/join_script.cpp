@@ -31,7 +31,7 @@ JoinScript::JoinScript(const Target& target, const Libraries& libraries, Deliver
   const Script::Place arrival = add_arrival(invitation, filters, threads);
   begin();
   if (target.library() != nullptr) {
-    setup_function_ = script_.word_for(entry_point(target, buffer::kSettleFunction));
+    setup_function_ = script_.word_for(entry_point(target, buffer::kSetUpFunction));
     result_ = script_.call(entry_point(target, buffer::kArriveFunction), {arrival, script_.mask_address()});
   } else {
     gyre_ = std::make_unique<Delivery>(target, way, libraries.gyre);
@@ -169,7 +169,7 @@ Script::Word JoinScript::load_library(Script::Place arrival, const std::string& 
   gyre_->end(script_);
   script_.skip_rest_if(
       call_libc("ffsl", {error}));  // a script can test only an int, and ffsl makes one of the pointer
-  setup_function_ = call_libc("dlsym", {library, script_.add_text(buffer::kSettleFunction)});
+  setup_function_ = call_libc("dlsym", {library, script_.add_text(buffer::kSetUpFunction)});
   transfer_code_ = call_libc("dlsym", {library, script_.add_text(buffer::kTransferCode)});
   sandbox_gate_ = call_libc("dlsym", {library, script_.add_text(buffer::kSandboxGate)});
   return call_libc("dlsym", {library, script_.add_text(buffer::kArriveFunction)});

@@ -13,8 +13,8 @@ using clock::kMillisecond;
 
 void ThreadSetup::add(const SurveyedThread& thread, ArrivingThread::Status status) {
   threads_.push_back(thread.tid);
-  if (status == ArrivingThread::kToAdopt) by_proxy_.push_back({thread.own_id, status});
-  if (status == ArrivingThread::kToVisit) to_stop_.push_back(thread);
+  if (status == ArrivingThread::kByProxy) by_proxy_.push_back({thread.own_id, status});
+  if (status == ArrivingThread::kToStop) to_stop_.push_back(thread);
 }
 
 void ThreadSetup::run(pid_t owner) {
@@ -61,7 +61,7 @@ bool ThreadSetup::set_up_waiting() {
 bool ThreadSetup::set_up(const SurveyedThread& thread) {
   return stopper_.while_stopped(thread.tid, [&](StoppedThread& stopped) {
     if (safe_moment_.is_known_to_libc(stopped.thread())) return call_setup(stopped);
-    if (thread.looks_ready) by_proxy_.push_back({thread.own_id, ArrivingThread::kToAdopt});
+    if (thread.looks_ready) by_proxy_.push_back({thread.own_id, ArrivingThread::kByProxy});
     return true;
   });
 }

@@ -76,7 +76,7 @@ bool StoppedThread::enter_stub(const cpu::CallStub::SavingDetour& detour) {
   saved_ = {thread_->registers(), detour.words[0], detour.address};
   if (!take(detour)) return false;
   is_stopped_ = false;
-  return thread_->set_signal_mask(buffer::kBorrowedMask);
+  return thread_->set_signal_mask(buffer::kScriptMask);
 }
 
 // Restores the thread's mask and registers. The stub would do that too. But when gyre does it, a signal that
@@ -159,7 +159,7 @@ bool StoppedThread::await_script(const cpu::StubArea& area, const Script& script
 bool StoppedThread::is_in_call_of_script(const cpu::StubArea& area) const {
   const TracedRegisters& now = thread_->registers();
   return now.sp() - area.address < cpu::kStubStackSize && !target_.stub().contains(now.pc()) &&
-         thread_->signal_mask() == buffer::kBorrowedMask;
+         thread_->signal_mask() == buffer::kScriptMask;
 }
 
 // Skips the rest of the script's lock probe if that has waited too long. This is safe only while the thread
@@ -209,10 +209,10 @@ void StoppedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
 // Lets the handlers of `signals` run in the middle of the script. They run on the thread's own stack and not
 // the script's, because a garbage collector scans the stack from the handler's frame upwards.
 void StoppedThread::take_signals(SignalMask signals) {
-  const SignalMask opened = buffer::kBorrowedMask & ~signals;
+  const SignalMask opened = buffer::kScriptMask & ~signals;
   const uint64_t sp = saved_.mask_address - sizeof opened;
   if (write_array(thread_->tid(), sp, &opened) &&
-      take(target_.stub().take_signals(thread_->registers(), buffer::kBorrowedMask, sp))) {
+      take(target_.stub().take_signals(thread_->registers(), buffer::kScriptMask, sp))) {
     saved_.registers.fail_as_after_handler();
   }
 }
@@ -222,7 +222,7 @@ void StoppedThread::take_signals(SignalMask signals) {
 void StoppedThread::free_module_list() {
   if (!keeps_others_from_module_list()) return;
   has_freed_module_list_ =
-      take(target_.stub().call(thread_->registers(), buffer::kBorrowedMask,
+      take(target_.stub().call(thread_->registers(), buffer::kScriptMask,
                                target_.libc_function("pthread_mutex_unlock"), target_.loader_locks().back()));
 }
 

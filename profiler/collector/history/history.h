@@ -64,6 +64,7 @@ class History {
   Segment& current() { return *current_; }
   void add_loss(Loss::Cause cause, uint64_t count, int64_t time);
 
+  size_t max_bytes() const { return max_bytes_; }
   // The next `seal` drops what is over the new limit.
   void set_max_bytes(size_t bytes) { max_bytes_ = bytes; }
   bool current_is_full(int64_t now) const;

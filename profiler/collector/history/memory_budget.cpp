@@ -14,7 +14,6 @@ namespace {
 constexpr uint64_t kLargestReserve = 64 << 20;
 constexpr uint64_t kSmallestHistory = 1 << 20;
 constexpr uint64_t kGrowthBetweenLooks = 2 << 20;
-constexpr char kHistoryIsShort[] = "the collector is short of memory, and keeps less than GYRE_HISTORY";
 
 // The main thread's stack counts as address space too, and a stack that cannot grow is a SIGSEGV.
 [[gnu::noinline]] void grow_stack() {
@@ -54,12 +53,14 @@ void MemoryBudget::watch() {
   history_at_last_look_ = std::min(history_at_last_look_, history_.bytes());
   const bool has_reserve = memory_reserve::is_held();
   if (std::exchange(had_reserve_, has_reserve) != has_reserve ||
-      history_.bytes() > history_at_last_look_ + std::min(kGrowthBetweenLooks, history_limit_ / 2)) {
+      history_.bytes() > history_at_last_look_ + std::min(kGrowthBetweenLooks, history_.max_bytes() / 2)) {
     fit_history();
   }
-  if (history_limit_ < settings_.history_bytes && history_.bytes() > history_limit_ - history_limit_ / 4)
-    notes_.add("memory", kHistoryIsShort);
-  if (!has_reserve && address_space_left() > 2 * reserve_bytes_ + history_.bytes())
+  note_if_history_is_short();
+}
+
+void MemoryBudget::renew_reserve() {
+  if (!memory_reserve::is_held() && address_space_left() > 2 * reserve_bytes_ + history_.bytes())
     memory_reserve::hold(reserve_bytes_);
 }
 
@@ -81,13 +82,15 @@ void MemoryBudget::fit_history() {
 }
 
 void MemoryBudget::limit_history(uint64_t bytes) {
-  history_limit_ = std::min(std::max(bytes, kSmallestHistory), settings_.history_bytes);
-  history_.set_max_bytes(history_limit_);
-  if (history_limit_ < settings_.history_bytes && history_.bytes() > history_limit_) {
-    notes_.add("memory", kHistoryIsShort);
-    history_.seal(clock::now());
-  }
+  history_.set_max_bytes(std::min(std::max(bytes, kSmallestHistory), settings_.history_bytes));
+  note_if_history_is_short();
+  if (is_history_cut() && history_.bytes() > history_.max_bytes()) history_.seal(clock::now());
   history_at_last_look_ = history_.bytes();
+}
+
+void MemoryBudget::note_if_history_is_short() {
+  if (is_history_cut() && history_.bytes() > history_.max_bytes() - history_.max_bytes() / 4)
+    notes_.add("memory", "the collector is short of memory, and keeps less than GYRE_HISTORY");
 }
 
 }  // namespace gyre::collector

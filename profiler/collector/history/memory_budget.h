@@ -17,6 +17,9 @@ class MemoryBudget {
   bool make_room_for_process(bool is_essential);
   // Call often. It looks at the limits only when the history has grown, or the reserve has been drawn on.
   void watch();
+  // Holds the reserve again, if it has been given up and there is room. That reads /proc, so call it less
+  // often.
+  void renew_reserve();
   void prepare_to_write();
   // After an allocation has failed.
   void shed();
@@ -24,13 +27,14 @@ class MemoryBudget {
  private:
   void limit_history(uint64_t bytes);
   void fit_history();
+  bool is_history_cut() const { return history_.max_bytes() < settings_.history_bytes; }
+  void note_if_history_is_short();
 
   const Settings& settings_;
   History& history_;
   Notes& notes_;
   const size_t reserve_bytes_;
   size_t history_at_last_look_ = 0;
-  uint64_t history_limit_ = settings_.history_bytes;
   bool had_reserve_ = true;
 };
 

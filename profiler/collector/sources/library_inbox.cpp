@@ -6,6 +6,7 @@
 
 #include "platform/error.h"
 #include "platform/io/unix_socket.h"
+#include "platform/process/proc.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/symbols/base/regular_file.h"
 
@@ -22,8 +23,7 @@ constexpr int64_t kKeptFor = 5 * clock::kSecond;
 
 std::string path_of(const UniqueFd& file) {
   std::string path = symbols::read_link(symbols::path_of_descriptor(file.get()));
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (path.ends_with(kDeleted)) path.resize(path.size() - kDeleted.size());
+  proc::remove_deleted_mark(path);
   return path;
 }
 

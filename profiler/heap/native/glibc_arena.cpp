@@ -16,13 +16,7 @@ constexpr uint64_t kLargestCodeGap = 16 << 10;
 // For the helpers at either end that never name the main arena.
 constexpr uint64_t kCodeMargin = 4 << 10;
 
-WordReader live_reader(pid_t tid) {
-  return [tid](uint64_t address) {
-    uint64_t value = 0;
-    proc::read_memory(tid, address, {reinterpret_cast<char*>(&value), sizeof value});
-    return value;
-  };
-}
+WordReader live_reader(pid_t tid) { return std::bind_front(proc::read_value<uint64_t>, tid); }
 
 std::optional<std::vector<Arena>> ring_of(const Arena& main, const WordReader& word) {
   std::vector<Arena> arenas{main};
