@@ -12,6 +12,8 @@
 namespace gyre {
 
 struct StackFrame {
+  bool operator==(const StackFrame&) const = default;
+
   uintptr_t address;  // for a caller, this is inside the call instruction
   uintptr_t sp;
   uint16_t module;  // LoadedModule::id, or 0 for code in no module

@@ -125,7 +125,11 @@ std::shared_ptr<ObjectFile> ObjectFile::vdso() {
                     "linux-vdso.so.1");
 }
 
+const ElfFile& ObjectFile::elf() const { return *contents_->elf; }
+
 const std::string& ObjectFile::path() const { return contents_->path; }
+
+const std::string& ObjectFile::root() const { return contents_->root; }
 
 const std::string& ObjectFile::build_id() const { return contents_->elf->build_id(); }
 

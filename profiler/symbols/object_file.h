@@ -13,6 +13,7 @@
 
 namespace gyre::symbols {
 
+class ElfFile;
 class GoTable;
 
 struct CallSite {
@@ -39,7 +40,9 @@ class ObjectFile {
   static std::shared_ptr<ObjectFile> vdso();
   ~ObjectFile();
 
+  const ElfFile& elf() const;
   const std::string& path() const;
+  const std::string& root() const;
   const std::string& build_id() const;  // lower-case hex; empty if there is none
   // False for an image that ends before the sections that are not loaded, such as the symbol table.
   bool is_whole() const;

@@ -1,7 +1,9 @@
 target_sources(gyre_signal_safe PRIVATE instructions.cpp call_stub.S repeated_call.S stack_switch.S)
 
-add_library(gyre_disassembler STATIC disassembler.cpp value_flow.cpp)
-target_link_libraries(gyre_disassembler PRIVATE PkgConfig::capstone fmt::fmt)
+add_library(gyre_disassembler STATIC code_reading.cpp disassembler.cpp instruction_cache.cpp
+  symbolic_frame.cpp value_flow.cpp)
+target_link_libraries(gyre_disassembler PUBLIC absl::flat_hash_map absl::flat_hash_set
+  PRIVATE PkgConfig::capstone fmt::fmt)
 
 # The code and flags that only libgyre.so gets. Without -mprfchw, a prefetch for writing only reads, and
 # leaves the cache line shared with the collector.

@@ -15,18 +15,28 @@ namespace gyre {
 // Decodes `code`, which is the bytes at `address`, an instruction at a time.
 class Decoder {
  public:
-  Decoder(std::string_view code, uint64_t address)
-      : next_(reinterpret_cast<const uint8_t*>(code.data())), left_(code.size()), address_(address) {
-    if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle_) != CS_ERR_OK) fail("cannot start the disassembler");
-    cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
-    cs_option(handle_, CS_OPT_SKIPDATA, CS_OPT_ON);
-    instruction_ = cs_malloc(handle_);
+  Decoder(std::string_view code, uint64_t address) {
+    // Capstone sets up and sorts some of its tables on first use, with no lock.
+    static std::once_flag first_use;
+    std::call_once(first_use, [&] {
+      open();
+      restart("\x04\x01", 0);  // add al, 1
+      next();
+    });
+    if (handle_ == 0) open();
+    restart(code, address);
   }
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() {
     cs_free(instruction_, 1);
     cs_close(&handle_);
+  }
+
+  void restart(std::string_view code, uint64_t address) {
+    next_ = reinterpret_cast<const uint8_t*>(code.data());
+    left_ = code.size();
+    address_ = address;
   }
 
   // Returns null at the end of the code. Bytes that are no instruction come back with the id X86_INS_INVALID.
@@ -45,13 +55,18 @@ class Decoder {
   }
 
  private:
-  static inline std::mutex mutex_;  // Capstone sorts some of its tables on first use
-  std::lock_guard<std::mutex> lock_{mutex_};
+  void open() {
+    if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle_) != CS_ERR_OK) fail("cannot start the disassembler");
+    cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
+    cs_option(handle_, CS_OPT_SKIPDATA, CS_OPT_ON);
+    instruction_ = cs_malloc(handle_);
+  }
+
   csh handle_ = 0;
   cs_insn* instruction_ = nullptr;
-  const uint8_t* next_;
-  size_t left_;
-  uint64_t address_;
+  const uint8_t* next_ = nullptr;
+  size_t left_ = 0;
+  uint64_t address_ = 0;
 };
 
 inline std::span<const cs_x86_op> operands_of(const cs_insn& instruction) {

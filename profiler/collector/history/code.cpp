@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "platform/system/memory_reserve.h"
+#include "profiler/stacks/module_rules.h"
 
 namespace gyre::collector {
 
@@ -10,6 +11,14 @@ Module::Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file)
     : identity_(std::move(identity)),
       name_(identity_.path.substr(identity_.path.rfind('/') + 1)),
       file_(std::move(file)) {}
+
+Module::~Module() = default;
+
+stacks::ModuleRules* Module::unwind_rules() {
+  if (unwind_rules_ == nullptr && file_ != nullptr)
+    unwind_rules_ = std::make_unique<stacks::ModuleRules>(file_->elf(), file_->path(), file_->root());
+  return unwind_rules_.get();
+}
 
 const std::vector<symbols::SourceFrame>& Module::functions_at(uint64_t offset) {
   const std::lock_guard lock(mutex_);

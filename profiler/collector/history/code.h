@@ -12,6 +12,10 @@
 #include "profiler/symbols/jit/jit_symbols.h"
 #include "profiler/symbols/object_file.h"
 
+namespace gyre::stacks {
+class ModuleRules;
+}
+
 // The code that samples point into. The collector's threads share these.
 namespace gyre::collector {
 
@@ -28,12 +32,19 @@ class Module {
   // If the file could not be opened, `file` is a copy of its loaded segments, or null: then each address
   // stands for itself.
   Module(Identity identity, std::shared_ptr<symbols::ObjectFile> file);
+  ~Module();
 
   const Identity& identity() const { return identity_; }
   const std::string& name() const { return name_; }
   bool has_code() const { return file_ != nullptr; }
   // Whether all that the file says of its functions can be read.
   bool has_file() const { return file_ != nullptr && file_->is_whole(); }
+  // See ObjectFile. Null and 0 if it has no code.
+  const symbols::ElfFile* elf() const { return file_ == nullptr ? nullptr : &file_->elf(); }
+  uint64_t first_address() const { return file_ == nullptr ? 0 : file_->first_address(); }
+
+  // Only for the main thread, which so never waits for the mutex. Null if the module has no code.
+  stacks::ModuleRules* unwind_rules();
 
   // Outermost first, and never empty. The first call may take long: it reads the debug information.
   const std::vector<symbols::SourceFrame>& functions_at(uint64_t offset);
@@ -44,6 +55,7 @@ class Module {
   const Identity identity_;
   const std::string name_;
   const std::shared_ptr<symbols::ObjectFile> file_;
+  std::unique_ptr<stacks::ModuleRules> unwind_rules_;
   std::mutex mutex_;
   absl::node_hash_map<uint64_t, std::vector<symbols::SourceFrame>> functions_;
   absl::node_hash_map<std::tuple<uint64_t, TracedValue::Kind, int32_t>, std::optional<symbols::CallSite>>

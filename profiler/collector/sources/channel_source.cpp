@@ -68,7 +68,9 @@ void ChannelSource::drain() {
   }
   header().heartbeat = now;
   count_losses(now);
-  process_.modules_unloaded = header().modules_unloaded;
+  if (const uint32_t count = header().modules_unloaded;
+      std::exchange(process_.modules_unloaded, count) != count)
+    process_.code.note_unload();
   process_.gyre_resident_bytes = channel_.bytes_written();
 }
 

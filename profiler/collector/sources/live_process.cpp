@@ -52,6 +52,7 @@ LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, const Ide
     : info(std::make_shared<ProcessInfo>()),
       own_pid(identity.own_pid),
       files(cache, identity.pid, std::move(executable)),
+      code(files, identity.pid, leaving_since),
       settings_(settings),
       clock_shift_(identity.clock_shift) {
   info->serial = next_serial();

@@ -8,7 +8,7 @@
 #include "profiler/buffer/ledger.h"
 #include "profiler/collector/history/history.h"
 #include "profiler/collector/settings/settings.h"
-#include "profiler/collector/sources/module_files.h"
+#include "profiler/collector/sources/code_map.h"
 
 namespace gyre::collector {
 
@@ -81,6 +81,7 @@ class LiveProcess {
   ModuleFiles files;
   absl::node_hash_map<pid_t, LiveThread> threads;
   int64_t leaving_since = INT64_MAX;  // once it is in exec or exit, /proc no longer tells of this program
+  CodeMap code;
   int64_t next_file_check = 0;
   uint32_t modules_unloaded = 0;
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's

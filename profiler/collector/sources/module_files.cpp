@@ -8,12 +8,16 @@
 #include <filesystem>
 
 #include "platform/text.h"
+#include "profiler/stacks/stack_memory.h"
 #include "profiler/symbols/base/regular_file.h"
+#include "profiler/symbols/elf/elf_file.h"
 
 namespace gyre::collector {
 namespace {
 
 using symbols::open_regular_file;
+
+constexpr uint64_t kLargestModule = uint64_t{1} << 36;
 
 UniqueFd duplicate(const UniqueFd& file) { return UniqueFd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)); }
 
@@ -46,7 +50,6 @@ bool is_gyre(const Module& module) {
 bool names_vdso(const std::string& path) { return path == "[vdso]" || path == "linux-vdso.so.1"; }
 
 Module::Identity identify(const LoadedModule& loaded, const std::string& path, bool is_program) {
-  constexpr uint64_t kLargestModule = uint64_t{1} << 36;
   return {.path = names_vdso(path) ? "linux-vdso.so.1" : by_major_version(path),
           .build_id = absl::BytesToHexString(
               {reinterpret_cast<const char*>(loaded.build_id.data()), loaded.build_id_size}),
@@ -61,6 +64,18 @@ std::string key_of(const Module::Identity& identity, const UniqueFd& file) {
   return fmt::format("{} {} {} {}.{} {}", identity.build_id, status.st_dev, status.st_ino,
                      status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                      identity.path.substr(identity.path.rfind('/') + 1));
+}
+
+// Where the ELF header lies, in a process that has this mapping of the file's code. The segment before the
+// code may end in the same page of the file.
+std::optional<uintptr_t> start_of_module(const symbols::ElfFile& elf, const proc::Mapping& mapping) {
+  for (const Elf64_Phdr& segment : elf.segments()) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        mapping.offset < segment.p_offset + segment.p_filesz &&
+        segment.p_offset < mapping.offset + (mapping.end - mapping.start))
+      return mapping.start - mapping.offset + segment.p_offset - segment.p_vaddr + elf.first_address();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -154,6 +169,99 @@ PlacedModule ModuleFiles::place(const LoadedModule& loaded, const std::string& p
     module = cache_.modules[key_of(identify(loaded, path, false), UniqueFd())].lock();
   if (module == nullptr || !module->has_file()) module = find_module(loaded, path, is_program);
   return {module, loaded.start, is_gyre(*module)};
+}
+
+void ModuleFiles::inherit_from(const ModuleFiles& parent) {
+  if (executable_path_.empty()) executable_path_ = parent.executable_path_;
+  held_.insert(parent.held_.begin(), parent.held_.end());
+}
+
+PlacedModule ModuleFiles::place(const proc::Mapping& mapping) {
+  if (names_vdso(mapping.path)) {
+    std::weak_ptr<Module>& cached = cache_.modules[mapping.path];
+    std::shared_ptr<Module> module = cached.lock();
+    if (module == nullptr) cached = module = place_vdso();
+    return {module, mapping.start - mapping.offset};
+  }
+  if (mapping.inode == 0 || !mapping.path.starts_with('/')) return {};
+  if (executable_path_.empty()) executable_path_ = mapping.path;  // exec maps the program first
+  if (UniqueFd file = open_by_inode(mapping))
+    return place_file(mapping, std::move(file)).value_or(PlacedModule());
+  if (const auto placed = place_from_memory(mapping)) return *placed;
+  // A runtime may keep its generated code in shared memory, which has a name but no file.
+  const bool is_memory = mapping.path.starts_with("/memfd:") || mapping.path.starts_with("/dev/") ||
+                         mapping.path.starts_with("/SYSV") || mapping.path.starts_with("/anon_hugepage");
+  if (is_memory) return {};
+  const auto module = std::make_shared<Module>(
+      Module::Identity{mapping.path, "", mapping.offset + mapping.end - mapping.start,
+                       mapping.path == executable_path_},
+      nullptr);
+  note_missing_file(*module, &mapping);
+  return {module, mapping.start - mapping.offset};
+}
+
+std::shared_ptr<Module> ModuleFiles::place_vdso() {
+  const auto file = symbols::ObjectFile::vdso();
+  if (file == nullptr) return nullptr;
+  const Module::Identity identity{file->path(), file->build_id(),
+                                  file->elf().end_address() - file->first_address()};
+  std::weak_ptr<Module>& cached = cache_.modules[key_of(identity, UniqueFd())];
+  std::shared_ptr<Module> module = cached.lock();
+  if (module == nullptr) cached = module = std::make_shared<Module>(identity, file);
+  return module;
+}
+
+// The file's name may lead to another file by now. Its device is no guide: a mapping has that of the layer
+// below an overlay, and of the whole of a btrfs.
+UniqueFd ModuleFiles::open_by_inode(const proc::Mapping& mapping) const {
+  const auto is_right = [&](const UniqueFd& file) {
+    struct stat status {};
+    return fstat(file.get(), &status) == 0 && status.st_ino == mapping.inode;
+  };
+  if (const SharedFile sent = cache_.inbox.find(mapping)) return duplicate(*sent);
+  if (const auto known = cache_.files.find({mapping.device, mapping.inode}); known != cache_.files.end()) {
+    if (const SharedFile held = known->second.lock(); held != nullptr && is_right(*held))
+      return duplicate(*held);
+  }
+  if (mapping.path == executable_path_ && is_right(executable_)) return duplicate(executable_);
+  UniqueFd file = open_mapped(mapping);
+  if (!is_right(file)) file = open_regular_file(mapping.path);
+  return is_right(file) ? std::move(file) : UniqueFd();
+}
+
+// Empty if the file is not ELF. Most files are some other process's too, and are then not read again.
+std::optional<PlacedModule> ModuleFiles::place_file(const proc::Mapping& mapping, UniqueFd file) {
+  Module::Identity identity{
+      .path = mapping.path, .build_id = "", .is_program = mapping.path == executable_path_};
+  std::weak_ptr<Module>& by_file = cache_.modules["file " + key_of(identity, file)];
+  std::shared_ptr<Module> module = by_file.lock();
+  if (module == nullptr) {
+    identity.path = by_major_version(mapping.path);
+    const auto object =
+        symbols::ObjectFile::open(duplicate(file), identity.path, fmt::format("/proc/{}/root", pid_));
+    if (object == nullptr) return std::nullopt;
+    identity.build_id = object->build_id();
+    identity.size = std::min(object->elf().end_address() - object->first_address(), kLargestModule);
+    std::weak_ptr<Module>& cached = cache_.modules[key_of(identity, file)];
+    module = cached.lock();
+    if (module == nullptr || !module->has_file())
+      cached = module = std::make_shared<Module>(identity, object);
+    by_file = module;
+  }
+  const auto start = start_of_module(*module->elf(), mapping);
+  return start ? std::optional(PlacedModule{module, *start, is_gyre(*module)}) : std::nullopt;
+}
+
+// For a file that cannot be opened, while the process still has it mapped.
+std::optional<PlacedModule> ModuleFiles::place_from_memory(const proc::Mapping& mapping) {
+  hold_mapped_files();
+  const proc::Mapping* first = proc::find_mapping(mappings_, mapping.start);
+  if (first == nullptr || first->inode != mapping.inode) return std::nullopt;
+  while (first != mappings_.data() && (first->offset != 0 || first->inode != mapping.inode)) --first;
+  auto memory = stacks::StackMemory::of_thread(pid_);
+  if (LoadedModule loaded; memory.describe_module(first->start, loaded) && loaded.contains(mapping.start))
+    return place(loaded, mapping.path);
+  return memory.error() == 0 ? std::optional(PlacedModule()) : std::nullopt;
 }
 
 // The likeliest first. With no build id to check a file against, its name is a better guide than the mapping,

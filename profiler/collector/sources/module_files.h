@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -15,6 +16,8 @@ namespace gyre::collector {
 
 // A module where one process has it.
 struct PlacedModule {
+  bool operator==(const PlacedModule&) const = default;
+
   std::shared_ptr<Module> module;
   uintptr_t start = 0;
   bool is_gyre = false;
@@ -48,6 +51,13 @@ class ModuleFiles {
 
   // `path` is the loader's name for the module, or the kernel's. The executable's may be empty.
   PlacedModule place(const LoadedModule& loaded, const std::string& path);
+  // For an executable mapping, of a process that may have ended. It has no module if it is generated code.
+  PlacedModule place(const proc::Mapping& mapping);
+
+  // The mappings of files, as `hold_mapped_files` last saw them.
+  const std::vector<proc::Mapping>& last_mappings() const { return mappings_; }
+  // For the child of a fork, which may have ended before its own files could be looked at.
+  void inherit_from(const ModuleFiles& parent);
 
  private:
   using Files = std::map<ModuleCache::FileId, SharedFile>;
@@ -56,6 +66,10 @@ class ModuleFiles {
   std::vector<UniqueFd> open_candidates(const LoadedModule& loaded, const std::string& path,
                                         const proc::Mapping* mapping, bool is_program) const;
   void note_missing_file(const Module& module, const proc::Mapping* mapping) const;
+  std::shared_ptr<Module> place_vdso();
+  UniqueFd open_by_inode(const proc::Mapping& mapping) const;
+  std::optional<PlacedModule> place_file(const proc::Mapping& mapping, UniqueFd file);
+  std::optional<PlacedModule> place_from_memory(const proc::Mapping& mapping);
   UniqueFd open_mapped(const proc::Mapping& mapping) const;
   void search_descriptors(const std::vector<const proc::Mapping*>& wanted, Files& found) const;
   void replace_held(Files files);

@@ -1,5 +1,7 @@
 #include "profiler/collector/sources/stack_decoder.h"
 
+#include "profiler/buffer/stack_encoder.h"
+
 namespace gyre::collector {
 namespace {
 
@@ -53,8 +55,69 @@ void StackDecoder::decode_frames(Segment& segment, LiveProcess& process, Entries
   }
 }
 
+// A label records the stack pointer of the function that pushed it. The first frame above that is this
+// function's caller, so the label goes just before the frame that precedes it.
+void StackDecoder::add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack,
+                                     std::span<const AnchoredFrame> more) {
+  std::span<const Label> labels = stack.labels;
+  const auto add_anchored_below = [&](uintptr_t sp) {
+    while (true) {
+      const uintptr_t label_sp = labels.empty() ? UINTPTR_MAX : labels.front().sp;
+      if (!more.empty() && more.front().sp < std::min(sp, label_sp)) {
+        frames_.push_back(more.front().frame);
+        more = more.subspan(1);
+      } else if (label_sp < sp) {
+        const Label& label = labels.front();
+        frames_.push_back({Frame::kLabel, segment.intern(label.name),
+                           uint64_t{segment.intern(label.category)} << 32 | label.line});
+        labels = labels.subspan(1);
+      } else {
+        return;
+      }
+    }
+  };
+  const PlacedModule* last_module = nullptr;
+  uint32_t owner = 0;
+  const size_t count = stack.frames.size();
+  for (size_t index = 0; index < count; ++index) {
+    // A stack that is too deep keeps its innermost and outermost frames.
+    if (constexpr size_t kKept = buffer::StackEncoder::kMaxFrames / 2; index == kKept && count > 2 * kKept) {
+      const size_t kept = frames_.size();
+      index = count - kKept;
+      add_anchored_below(stack.frames[index].sp);
+      frames_.resize(kept, {Frame::kFramesCut});
+      frames_.push_back({Frame::kFramesCut});
+    }
+    if (index + 1 < count) add_anchored_below(stack.frames[index + 1].sp);
+    const StackFrame& frame = stack.frames[index];
+    const PlacedModule* placed = process.code.module(frame.module);
+    if (placed == nullptr) {
+      process.generated_code();
+      frames_.push_back({Frame::kLoose, 0, frame.address});
+    } else if (!placed->is_gyre || frames_.empty()) {
+      if (std::exchange(last_module, placed) != placed) owner = segment.modules.intern(placed->module);
+      frames_.push_back({Frame::kNative, owner, frame.address - placed->start});
+    }
+  }
+  if (stack.end != stacks::WalkEnd::kRoot || frames_.empty())
+    frames_.push_back({stack.end == stacks::WalkEnd::kCut ? Frame::kFramesCut : Frame::kUnwindingFailed});
+  // The rest were pushed by the last frame, or by one that the walk did not reach.
+  add_anchored_below(UINTPTR_MAX);
+}
+
+uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, const WalkedStack& stack,
+                              std::span<const AnchoredFrame> more) {
+  frames_.clear();
+  add_walked_frames(segment, process, stack, more);
+  return intern_frames(segment);
+}
+
 uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module) {
   decode_frames(segment, process, stack, find_module);
+  return intern_frames(segment);
+}
+
+uint32_t StackDecoder::intern_frames(Segment& segment) {
   if (std::exchange(last_segment_, segment.serial) != segment.serial) last_stack_.clear();
   auto frame = frames_.rbegin();
   size_t shared = 0;

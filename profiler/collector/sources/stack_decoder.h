@@ -9,7 +9,13 @@
 
 namespace gyre::collector {
 
-// Turns a stack as StackEncoder has written it into frames of a segment. Its words may be anything.
+// A frame that is merged with the native ones as a Label is.
+struct AnchoredFrame {
+  uintptr_t sp;
+  Frame frame;
+};
+
+// Turns stacks into frames of a segment.
 class StackDecoder {
  public:
   using Entries = std::span<const buffer::ProfileEntry>;
@@ -18,13 +24,19 @@ class StackDecoder {
   // Addresses that are new to the current segment, which are worth naming ahead of the file.
   using NewAddresses = std::vector<std::pair<std::shared_ptr<Module>, uint64_t>>;
 
-  // kNone if there are no frames.
+  // For a stack as StackEncoder has written it, whose words may be anything. kNone if there are no frames.
   uint32_t intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module);
+  // For a stack that the collector has walked. `more` is innermost first. Never kNone.
+  uint32_t intern(Segment& segment, LiveProcess& process, const WalkedStack& stack,
+                  std::span<const AnchoredFrame> more = {});
 
   NewAddresses take_new_addresses() { return std::exchange(new_addresses_, {}); }
 
  private:
   void decode_frames(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module);
+  void add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack,
+                         std::span<const AnchoredFrame> more);
+  uint32_t intern_frames(Segment& segment);
 
   NewAddresses new_addresses_;
   std::vector<Frame> frames_;  // of the stack being read, innermost first

@@ -4,8 +4,7 @@
 
 #include <cstring>
 
-#include "platform/trace/remote_unwinder.h"
-#include "profiler/buffer/stack_encoder.h"
+#include "profiler/collector/sources/thread_stack.h"
 #include "profiler/collector/sources/wait_kinds.h"
 
 namespace gyre::collector {
@@ -38,28 +37,13 @@ struct Wait {
 
   bool is_blocked = false;
   int64_t start = 0;  // of the part of the wait that is not in the history yet
-  std::vector<buffer::ProfileEntry> stack;
+  WalkedStack stack;
   Frame leaf{Frame::kWait};
   Span::Kind kind = Span::kWait;
 };
 
 // Room for the one stack that is being read, whichever process it is of.
-struct {
-  std::vector<StackFrame> frames;
-  buffer::LabelStack labels;
-  buffer::ProfileEntry entries[buffer::StackEncoder::kMaxEntries];
-  std::span<const buffer::ProfileEntry> stack;
-} scratch;
-
-const buffer::LabelStack* read_labels(const LiveThread& thread) {
-  const auto read = [&](size_t size) {
-    return proc::read_memory(thread.info->tid, thread.label_stack,
-                             {reinterpret_cast<char*>(&scratch.labels), size}) == size;
-  };
-  const bool has_labels =
-      thread.label_stack != 0 && read(buffer::LabelStack::kHeadBytes) && scratch.labels.size() > 0;
-  return has_labels && read(sizeof scratch.labels) ? &scratch.labels : nullptr;
-}
+WalkedStack scratch;
 
 class WaitSource : public Source {
  public:
@@ -89,9 +73,6 @@ class WaitSource : public Source {
   void append(const LiveThread& thread, Wait& wait, int64_t time);
 
   PerThread<Wait> waits_;
-  std::optional<RemoteUnwinder> unwinder_;
-  std::vector<PlacedModule> modules_;  // by the unwinder's ids
-  uint32_t modules_unloaded_ = 0;
   bool is_forbidden_ = false;
 };
 
@@ -142,11 +123,11 @@ void WaitSource::poll_thread(LiveThread& thread, Wait& wait, int64_t now) {
   wait.next_poll = 0;
   wait.is_blocked = call.has_value();
   if (!call) return;
-  if (was_blocked && now - wait.seen_blocked > kLongWait && !std::ranges::equal(wait.stack, scratch.stack))
+  if (was_blocked && now - wait.seen_blocked > kLongWait && wait.stack != scratch)
     context_.pace.hurry_for(now, kHurryAfterLongWait);
   wait.seen_blocked = now;
   wait.start = now - std::exchange(wait.unplaced, 0);
-  wait.stack.assign(scratch.stack.begin(), scratch.stack.end());
+  wait.stack = scratch;
   wait.leaf = {Frame::kWait, static_cast<uint32_t>(kind_of(*call)), static_cast<uint64_t>(call->number)};
   wait.kind = waits_for_events(*call) ? Span::kWaitForEvents : Span::kWait;
 }
@@ -165,20 +146,12 @@ std::optional<BlockedCall> WaitSource::find_wait(LiveThread& thread, Wait& wait,
   if (!call) check_permission(tid, errno);
   if (!call || call->pc == 0) return std::nullopt;
 
-  if (!unwinder_) unwinder_.emplace(process_.pid());
-  if (std::exchange(modules_unloaded_, process_.modules_unloaded) != process_.modules_unloaded)
-    unwinder_->forget_modules();
-  const auto arguments = std::span(call->arguments).first(call->number < 0 ? 0 : call->arguments.size());
-  errno = 0;
-  const bool whole =
-      unwinder_->walk(tid, cpu::Registers::of_system_call(call->pc, call->sp, arguments), scratch.frames);
-  if (!whole) check_permission(tid, errno);
+  const int error = take_blocked_stack(process_, thread, *call, scratch);
+  const bool whole = scratch.end == stacks::WalkEnd::kRoot;
+  if (!whole) check_permission(tid, error);
   // `gyre record -p` stops each thread for a moment, and runs it on a stack that is not the program's.
   if (!whole && proc::number_in(proc::read(process_.pid(), tid, "status").value_or(""), "TracerPid") != 0)
     return std::nullopt;
-  buffer::StackEncoder encoder(scratch.entries, read_labels(thread));
-  for (const StackFrame& frame : scratch.frames) encoder(frame);
-  scratch.stack = encoder.finish(whole);
   // If it has run meanwhile, the stack may be a mix of two.
   return thread.scheduler_counts() == counts && !is_forbidden_ ? call : std::nullopt;
 }
@@ -217,12 +190,7 @@ void WaitSource::append(const LiveThread& thread, Wait& wait, int64_t time) {
   time = std::min(time, process_.leaving_since);
   if (!wait.is_blocked || time <= wait.start) return;
   Segment& segment = history_.current();
-  const uint32_t caller = context_.stacks.intern(segment, process_, wait.stack, [&](uint16_t id) {
-    modules_.resize(std::max<size_t>(modules_.size(), id + 1));
-    const RemoteUnwinder::Module& found = unwinder_->module(id);
-    if (modules_[id].module == nullptr) modules_[id] = process_.files.place(found.loaded, found.path);
-    return &modules_[id];
-  });
+  const uint32_t caller = context_.stacks.intern(segment, process_, wait.stack);
   segment.append(segment.track(thread.info).spans,
                  {time, time - wait.start, segment.push(caller, wait.leaf), 0, wait.kind});
   wait.start = time;

@@ -78,8 +78,8 @@ bool has_dwarf(const ElfFile& elf) {
   return elf.section(".debug_info") != nullptr || elf.section(".zdebug_info") != nullptr;
 }
 
-std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path,
-                                         const std::string& root) {
+std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path, const std::string& root,
+                                         bool may_download) {
   Search search(elf.build_id(), root);
   search.try_build_id();
   const Bytes link = elf.read_section(elf.section(".gnu_debuglink"));  // a name, padding and a checksum
@@ -94,7 +94,7 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& 
       }
     }
   }
-  search.try_debuginfod();
+  if (may_download) search.try_debuginfod();
   return search.take();
 }
 

@@ -91,6 +91,7 @@ bool ElfFile::read_headers(Elf* handle) {
   GElf_Ehdr header;
   if (gelf_getehdr(handle, &header) == nullptr) return false;
   machine_ = header.e_machine;
+  entry_point_ = header.e_entry;
   for (GElf_Phdr next; gelf_getphdr(handle, segments_.size(), &next) != nullptr;) segments_.push_back(next);
   for (GElf_Shdr next; gelf_getshdr(elf_getscn(handle, sections_.size()), &next) != nullptr;)
     sections_.push_back(next);

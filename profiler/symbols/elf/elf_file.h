@@ -42,6 +42,7 @@ class ElfFile {
   const std::string& build_id() const { return build_id_; }
 
   uint16_t machine() const { return machine_; }
+  uint64_t entry_point() const { return entry_point_; }
   // Its addresses in the process, less those in the file.
   uint64_t bias() const { return loaded_at_ == 0 ? 0 : loaded_at_ - first_address(); }
 
@@ -83,6 +84,7 @@ class ElfFile {
   pid_t tid_ = 0;
   uint64_t loaded_at_ = 0;
   uint16_t machine_ = 0;
+  uint64_t entry_point_ = 0;
   std::vector<Elf64_Phdr> segments_;
   std::vector<Elf64_Shdr> sections_;
   Bytes names_;

@@ -1,0 +1,1 @@
+gyre_add_library(gyre_stacks gyre_symbols absl::node_hash_map)

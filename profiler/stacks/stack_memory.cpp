@@ -1,0 +1,54 @@
+#include "profiler/stacks/stack_memory.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "platform/cpu/architecture.h"
+#include "platform/process/proc.h"
+
+namespace gyre::stacks {
+namespace {
+
+struct CachedPage {
+  uint64_t serial = 0;
+  uintptr_t address = 0;
+  char bytes[cpu::kMinPageSize] = {};
+};
+
+thread_local uint64_t last_serial = 0;
+
+// Each thread of this process has one cache, for all its walks.
+CachedPage& cached_page(uintptr_t address) {
+  thread_local std::vector<CachedPage> pages(61);
+  return pages[address / cpu::kMinPageSize % pages.size()];
+}
+
+}  // namespace
+
+StackMemory::StackMemory(uintptr_t address, std::span<const char> bytes, pid_t tid, bool is_whole)
+    : copy_start_(address), copy_(bytes), tid_(tid), is_whole_(is_whole), serial_(++last_serial) {}
+
+bool StackMemory::read(uintptr_t address, void* bytes, size_t size) {
+  if (tid_ == 0) return false;
+  for (auto* out = static_cast<char*>(bytes); size > 0;) {
+    const uintptr_t offset = address % cpu::kMinPageSize;
+    const size_t count = std::min(size, cpu::kMinPageSize - offset);
+    CachedPage& page = cached_page(address);
+    if (page.serial != serial_ || page.address != address - offset) {
+      if (proc::read_memory(tid_, address - offset, page.bytes) != cpu::kMinPageSize) {
+        error_ = errno;
+        return false;
+      }
+      page.serial = serial_;
+      page.address = address - offset;
+    }
+    std::memcpy(out, page.bytes + offset, count);
+    out += count;
+    address += count;
+    size -= count;
+  }
+  return true;
+}
+
+}  // namespace gyre::stacks

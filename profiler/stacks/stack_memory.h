@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "platform/elf/address_space.h"
+
+namespace gyre::stacks {
+
+// The memory that one walk reads: a live process, a copy of part of a stack, or both. Pages of a live process
+// are cached, so make a new one once the thread has run.
+class StackMemory final : public AddressSpace {
+ public:
+  // A thread that is stopped or blocked.
+  static StackMemory of_thread(pid_t tid) { return {0, {}, tid, true}; }
+  // `bytes` were at `address`. The rest of the stack has changed since, so a walk that needs it is cut. Only
+  // generated code is read from the process of `tid`, which may be 0 or gone.
+  static StackMemory of_copy(uintptr_t address, std::span<const char> bytes, pid_t tid = 0) {
+    return {address, bytes, tid, false};
+  }
+  // As `of_copy`, but what the copy lacks is read from the process.
+  static StackMemory of_copy_and_thread(uintptr_t address, std::span<const char> bytes, pid_t tid) {
+    return {address, bytes, tid, true};
+  }
+
+  // A word of a stack.
+  bool load(uintptr_t address, uintptr_t& value) {
+    const uintptr_t offset = address - copy_start_;
+    if (offset >= copy_.size() || copy_.size() - offset < sizeof value)
+      return is_whole_ && read(address, value);
+    std::memcpy(&value, copy_.data() + offset, sizeof value);
+    return true;
+  }
+  // Whether all of the stack can be read, so that an address which cannot is a wrong one.
+  bool is_whole() const { return is_whole_; }
+  // Why the last read of the process has failed, or 0.
+  int error() const { return error_; }
+
+  // Reads the live process, and never the copy.
+  using AddressSpace::read;
+  bool read(uintptr_t address, void* bytes, size_t size) override;
+  bool find_module(uintptr_t, LoadedModule&) override { return false; }
+
+ private:
+  StackMemory(uintptr_t address, std::span<const char> bytes, pid_t tid, bool is_whole);
+
+  uintptr_t copy_start_;
+  std::span<const char> copy_;
+  pid_t tid_;
+  bool is_whole_;
+  int error_ = 0;
+  uint64_t serial_;  // tells its pages in the cache from those of other walks
+};
+
+}  // namespace gyre::stacks

@@ -1,0 +1,223 @@
+#include "profiler/stacks/stack_walker.h"
+
+#include <optional>
+
+#include "platform/cpu/instructions.h"
+#include "profiler/stacks/module_rules.h"
+
+namespace gyre::stacks {
+namespace {
+
+using cpu::Formula;
+using cpu::FrameRule;
+using cpu::Registers;
+using Site = ModuleRules::Site;
+
+constexpr size_t kMostFrames = 1 << 20;
+constexpr int kMostSwitches = 64;  // to a stack at a lower address; only these can make a loop
+constexpr uintptr_t kLargestGuessedFrame = 1 << 20;
+
+// Empty if the walk goes on.
+using Outcome = std::optional<WalkEnd>;
+
+bool may_be_code(uintptr_t address) {
+  return address >= cpu::kMinPageSize && address >> cpu::kAddressBits == 0;
+}
+
+// One walk. At each frame it tries the rules that are known for its address, and then the frame pointer. A
+// rule that is not from a table counts only if it leads to an address that a call can have left.
+class Walk {
+ public:
+  Walk(const Registers& registers, StackMemory& memory, Code& code, std::vector<StackFrame>& frames)
+      : frame_(registers), memory_(memory), code_(code), frames_(frames) {}
+
+  WalkEnd run();
+
+ private:
+  Code::Place find(uintptr_t address);
+  Outcome leave_module_frame(const Code::Place& place, const Site& site);
+  Outcome leave_generated_frame();
+  Outcome follow_frame_pointer();
+  Outcome apply(const FrameRule& rule, Registers& caller);
+  bool evaluate(const Formula& formula, uintptr_t base, uintptr_t& value);
+  bool may_return_to(uintptr_t address);
+  void guess_frame_pointer();
+  bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
+
+  Registers frame_;
+  StackMemory& memory_;
+  Code& code_;
+  std::vector<StackFrame>& frames_;
+  bool is_frame_certain_ = true;  // the step to `frame_` was no guess
+  bool may_search_ = true;
+  bool may_guess_ = true;
+  int switches_ = 0;
+  uintptr_t unread_address_ = 0;  // of the last load that failed
+};
+
+Code::Place Walk::find(uintptr_t address) {
+  if (!may_be_code(address)) return {};
+  const Code::Place place = code_.find(address, may_search_);
+  may_search_ &= place.is_code;
+  return place;
+}
+
+WalkEnd Walk::run() {
+  while (frames_.size() < kMostFrames) {
+    const uintptr_t ip = frame_.ip();
+    if (!may_be_code(ip))
+      return ip == 0 && is_frame_certain_ && frames_.size() > 1 ? WalkEnd::kRoot : WalkEnd::kFailed;
+    const Code::Place place = find(frame_.interrupted ? ip : ip - 1);
+    // Generated code may be gone by now. But an address in no code is believed only of the innermost frame.
+    if (!place.is_code && !frame_.interrupted && memory_.is_whole()) return WalkEnd::kFailed;
+    if (place.rules != nullptr && frames_.empty() && may_guess_) place.rules->trim();
+    const Site* site =
+        place.rules == nullptr ? nullptr : &place.rules->site(ip - place.bias, frame_.interrupted);
+    const bool is_bottom = site != nullptr && site->is_planted && is_frame_certain_ && !frames_.empty();
+    const bool is_exact = frame_.interrupted || is_bottom || (site && site->source == Site::kSignalStub);
+    frames_.push_back({is_exact ? ip : ip - 1, frame_.sp(), place.module});
+    if (is_bottom) return WalkEnd::kRoot;
+    const Outcome end = site != nullptr     ? leave_module_frame(place, *site)
+                        : place.module == 0 ? leave_generated_frame()
+                                            : follow_frame_pointer();
+    if (end) return *end;
+  }
+  return WalkEnd::kFailed;
+}
+
+Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
+  Registers caller{};
+  const auto accept = [&](bool is_certain) {
+    frame_ = caller;
+    is_frame_certain_ = is_certain;
+    return std::nullopt;
+  };
+  if (site.source <= Site::kSignalStub) {
+    const Outcome end = apply(site.rules.front(), caller);
+    return end ? end : accept(true);
+  }
+  if (site.source == Site::kCertainCode) {
+    const Outcome end = apply(site.rules.front(), caller);
+    if (end == WalkEnd::kCut && is_within_reach(unread_address_)) return end;
+    if (!end && may_return_to(caller.ip())) return accept(true);
+  }
+  bool is_cut = false;
+  for (const FrameRule& rule :
+       place.rules->complete_site(frame_.ip() - place.bias, frame_.interrupted).rules) {
+    const Outcome end = apply(rule, caller);
+    if (end == WalkEnd::kRoot && !is_cut) return end;
+    if (!end && !is_cut && may_return_to(caller.ip())) return accept(false);
+    is_cut |= end == WalkEnd::kCut && is_within_reach(unread_address_);
+  }
+  if (is_cut) return WalkEnd::kCut;
+  // A fiber's first function returns to an address that was planted, or to none.
+  if (site.source == Site::kCertainCode && !apply(site.rules.front(), caller) &&
+      (find(caller.ip()).module != 0 || (caller.ip() == 0 && !frame_.interrupted)))
+    return accept(true);
+  return follow_frame_pointer();
+}
+
+Outcome Walk::leave_generated_frame() {
+  const int32_t size = frame_.interrupted ? 0 : cpu::guess_rule(memory_, frame_.ip(), false).base_offset;
+  if (size == 0) return follow_frame_pointer();
+  Registers caller{};
+  const Outcome end = apply(FrameRule::of_size(size), caller);
+  if (!end) frame_ = caller;
+  return end;
+}
+
+Outcome Walk::follow_frame_pointer() {
+  static const FrameRule rule = FrameRule::of_frame_pointer();
+  if (frame_.fp() == Registers::kUnknown) guess_frame_pointer();
+  if (frame_.fp() % sizeof(uintptr_t) != 0 || !is_within_reach(frame_.fp())) return WalkEnd::kFailed;
+  Registers caller{};
+  const Outcome end = apply(rule, caller);
+  if (end) return end;
+  frame_ = caller;
+  is_frame_certain_ = false;
+  return std::nullopt;
+}
+
+bool Walk::evaluate(const Formula& formula, uintptr_t base, uintptr_t& value) {
+  unread_address_ = 0;
+  if (formula.base == Formula::kNone) return false;
+  const uintptr_t start = formula.base == Formula::kFrameBase ? base : frame_.values[formula.base];
+  const bool has_index = formula.index >= 0 && formula.index < Registers::kCount;
+  const uintptr_t index = has_index ? frame_.values[formula.index] : 0;
+  if (start == Registers::kUnknown || index == Registers::kUnknown) return false;
+  value = start + index * formula.scale + formula.offset;
+  if (!formula.is_loaded) return true;
+  if (const uintptr_t address = value; !memory_.load(address, value)) {
+    unread_address_ = address;
+    return false;
+  }
+  value += formula.addend;
+  return true;
+}
+
+Outcome Walk::apply(const FrameRule& rule, Registers& caller) {
+  if (rule.kind == FrameRule::kRoot) return WalkEnd::kRoot;
+  if (rule.base.base == Registers::kFp && frame_.fp() == Registers::kUnknown) guess_frame_pointer();
+  caller = frame_;
+  caller.interrupted = rule.kind == FrameRule::kInterruption;
+  uintptr_t base = 0;
+  if (!evaluate(rule.base, Registers::kUnknown, base) ||
+      !evaluate(rule.return_address, base, caller.values[Registers::kIp])) {
+    const bool is_beyond_copy = !memory_.is_whole() && may_be_code(unread_address_);
+    return is_beyond_copy ? WalkEnd::kCut : WalkEnd::kFailed;
+  }
+  caller.values[Registers::kSp] = base;
+  for (const auto& [number, formula] : rule.restored) {
+    if (evaluate(formula, base, caller.values[number])) continue;
+    // In an epilogue, the tables still give the place of a register that has been popped. That is below the
+    // stack pointer, where a copy does not reach.
+    const bool is_popped = unread_address_ != 0 && frame_.sp() - unread_address_ <= cpu::kRedZone;
+    caller.values[number] = is_popped ? frame_.values[number] : Registers::kUnknown;
+  }
+  // A caller is further up the stack, unless it is on another. A function that switches stacks cannot find
+  // its way back by the stack pointer alone.
+  const bool may_switch = rule.base.base != Registers::kSp || rule.base.is_loaded || caller.sp() != base;
+  const bool has_moved = caller.sp() > frame_.sp() ||
+                         (caller.sp() < frame_.sp() && may_switch && ++switches_ <= kMostSwitches) ||
+                         (caller.sp() == frame_.sp() && frame_.interrupted && !caller.interrupted);
+  return has_moved ? std::nullopt : Outcome(WalkEnd::kFailed);
+}
+
+bool Walk::may_return_to(uintptr_t address) {
+  const Code::Place place = find(address - 1);
+  return place.rules != nullptr ? place.rules->may_return_to(address - place.bias) : place.is_code;
+}
+
+// /proc does not tell a blocked thread's frame pointer, and no callee may have saved it. So search the stack,
+// above what the function's prologue reserves, for a frame record from which the walk reaches a root.
+void Walk::guess_frame_pointer() {
+  constexpr uintptr_t kSearched = 32 << 10;
+  if (!may_guess_) return;
+  const uintptr_t address = frames_.back().address;
+  const Code::Place place = find(address);
+  const uintptr_t lowest =
+      frame_.sp() + (place.rules == nullptr ? 0 : place.rules->least_frame_size(address - place.bias));
+  std::vector<StackFrame> frames;
+  uintptr_t caller = 0;
+  for (uintptr_t fp = lowest; fp < lowest + kSearched && memory_.load(fp + cpu::kReturnAddressOffset, caller);
+       fp += sizeof fp) {
+    Walk trial(frame_, memory_, code_, frames);
+    trial.may_search_ = trial.may_guess_ = false;
+    if (!trial.may_return_to(caller)) continue;
+    frames.clear();
+    trial.frame_.values[Registers::kFp] = fp;
+    if (trial.run() != WalkEnd::kRoot) continue;
+    frame_.values[Registers::kFp] = fp;
+    return;
+  }
+  may_guess_ = false;
+}
+
+}  // namespace
+
+WalkEnd walk(const Registers& registers, StackMemory& memory, Code& code, std::vector<StackFrame>& frames) {
+  frames.clear();
+  return Walk(registers, memory, code, frames).run();
+}
+
+}  // namespace gyre::stacks

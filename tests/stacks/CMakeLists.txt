@@ -1,0 +1,1 @@
+gyre_add_test(stacks_test gyre_collector)
