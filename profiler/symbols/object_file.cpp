@@ -8,6 +8,7 @@
 
 #include "platform/cpu/disassembler.h"
 #include "profiler/symbols/base/mapping_guard.h"
+#include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/dwarf/debug_info.h"
 #include "profiler/symbols/elf/debug_files.h"
 #include "profiler/symbols/elf/demangle.h"
@@ -58,7 +59,9 @@ struct ObjectFile::Contents {
     const ElfFile& source = all.debug_file ? *all.debug_file : *elf;
     if (auto dwarf = DwarfFile::open(source, root)) {
       if (dwarf->is_mapped()) all.mapped_file = &source;
-      all.debug_info.emplace(std::move(dwarf), *elf, all.symbols);
+      std::vector paths = {path, read_link(path_of_descriptor(elf->descriptor()))};
+      if (all.debug_file) paths.push_back(read_link(path_of_descriptor(all.debug_file->descriptor())));
+      all.debug_info.emplace(std::move(dwarf), *elf, all.symbols, std::move(paths), root);
     }
     if (all.mapped_file == nullptr) all.debug_file.reset();
   }
@@ -68,6 +71,7 @@ struct ObjectFile::Contents {
     if (!std::exchange(all.dwarf_read, true)) read_dwarf();
     const auto usable = [&] {
       if (all.mapped_file != nullptr && !all.mapped_file->unchanged()) all.debug_info.reset();
+      if (all.debug_info && !all.debug_info->is_intact()) all.debug_info.reset();
       return all.debug_info.has_value();
     };
     if (!usable()) return {};

@@ -24,48 +24,6 @@ using symbols::ObjectFile;
 using testing::ElementsAre;
 using testing::MatchesRegex;
 
-const std::string kTotal = "shop::Cart::total(shop::Item const&) const";
-const std::string kCheckout = "shop::checkout(shop::Item const&, int, long)";
-
-void expect_all_frames(const Subject& subject, const std::string& root = "/") {
-  const auto object = open_object(subject.path, root);
-  const auto names = [&](const char* tag) { return names_at(*object, subject[tag]); };
-  EXPECT_THAT(names("main"), ElementsAre("main"));
-  EXPECT_THAT(names("method"), ElementsAre(kTotal));
-  EXPECT_THAT(names("inlined"), ElementsAre(kTotal, "shop::Cart::subtotal(shop::Item const&, int) const",
-                                            "shop::weigh<int>(int, int, int)"));
-  EXPECT_THAT(names("static"), ElementsAre(kCheckout));
-  EXPECT_THAT(names("static_inlined"),
-              ElementsAre(kCheckout, "shop::discount(shop::Item const*, unsigned long, int)"));
-  EXPECT_THAT(
-      names("anonymous_inlined"),
-      ElementsAre(
-          kCheckout,
-          "shop::(anonymous namespace)::Till::ring(void (*)(char const*, int, int, int), int) const"));
-  // Clang numbers the lambdas of an ordinary function instead.
-  EXPECT_THAT(names("lambda"),
-              ElementsAre(MatchesRegex(
-                  R"(shop::browse\(int\)::(\{lambda\(int\)#1\}|\$_0)::operator\(\)\(int\) const)")));
-  EXPECT_THAT(
-      names("lambda_inlined"),
-      ElementsAre(
-          "shop::browse(int)",
-          MatchesRegex(
-              R"(shop::browse\(int\)::(\{lambda\(double, int\).*\}|\$_1)::operator\(\)\(double, int\) const)")));
-  EXPECT_THAT(names("cold"), ElementsAre("shop::refund(int)"));
-
-  for (const auto& [tag, site] : subject.sites) {
-    std::vector<uint32_t> lines;
-    for (const symbols::SourceFrame& frame : object->resolve(site.address)) {
-      lines.push_back(frame.line);
-      EXPECT_EQ(frame.file, subject.source) << tag;
-      EXPECT_THAT(frame.line - frame.function_line, testing::Le(9U)) << tag;
-      EXPECT_TRUE(frame.named) << tag;
-    }
-    EXPECT_EQ(lines, site.lines) << tag;
-  }
-}
-
 void expect_no_names(const Subject& subject) {
   const auto object = open_object(subject.path);
   for (const auto& [tag, site] : subject.sites) {
@@ -77,14 +35,14 @@ class EveryBuild : public testing::TestWithParam<const char*> {};
 
 TEST_P(EveryBuild, GivesNamesInlinedCallsFilesAndLines) { expect_all_frames(Subject(GetParam())); }
 
-INSTANTIATE_TEST_SUITE_P(
-    Symbols, EveryBuild,
-    testing::Values("g++ -O0 -g", "g++ -O2 -g", "g++ -O3 -gdwarf-4 -no-pie", "g++ -O2 -g -flto",
-                    "g++ -O2 -g -gz=zlib", "g++ -O2 -g -Wl,--compress-debug-sections=zlib-gnu",
-                    "g++ -O2 -g -Wl,--compress-debug-sections=zstd", "g++ -O2 -g -gsplit-dwarf",
-                    "g++ -O2 -gdwarf-4 -gsplit-dwarf", "g++ -O2 -g -fdebug-types-section",
-                    "g++ -O2 -g -ffunction-sections -Wl,--gc-sections -fuse-ld=gold", "clang++ -O2 -g",
-                    "clang++ -O2 -gdwarf-4", "clang++ -O2 -g -gsplit-dwarf"));
+INSTANTIATE_TEST_SUITE_P(Symbols, EveryBuild,
+                         testing::Values("g++ -O0 -g", "g++ -O2 -g", "g++ -O3 -gdwarf-4 -no-pie",
+                                         "g++ -O2 -g -flto", "g++ -O2 -g -gz=zlib",
+                                         "g++ -O2 -g -Wl,--compress-debug-sections=zlib-gnu",
+                                         "g++ -O2 -g -Wl,--compress-debug-sections=zstd",
+                                         "g++ -O2 -g -fdebug-types-section",
+                                         "g++ -O2 -g -ffunction-sections -Wl,--gc-sections -fuse-ld=gold",
+                                         "clang++ -O2 -g", "clang++ -O2 -gdwarf-4"));
 
 TEST(Symbols, ComeFromTheSymbolTableAloneWithoutDwarf) {
   const Subject subject("g++ -O2");
@@ -131,6 +89,81 @@ TEST(Symbols, AssemblyWithoutASizeHasItsNameOnlyWhereThatIsCertain) {
   EXPECT_THAT(names_at(*open_object(directory / "a.so"), start + 1), ElementsAre("bare"));
   EXPECT_THAT(names_at(*open_object(directory / "a.so"), start + 4), ElementsAre("hidden"));
   EXPECT_FALSE(open_object(directory / "stripped.so")->resolve(start + 4).front().named);
+}
+
+// Each function's parts have a mark, which is an object and so names no code.
+TEST(Symbols, LabelsInsideAssemblyAreNotFunctions) {
+  const TempDir directory;
+  directory.write("n.asm", R"(
+    %macro mark 1
+      global %1:data
+      %1: nop
+    %endmacro
+    %macro spin 0
+      %%again: mark in_macro
+      jnz %%again
+    %endmacro
+    global sum:function
+    sum: nop
+    .loop: mark in_loop
+      jnz sum.loop
+      spin
+      ret
+    .unreached: mark in_unreached
+      ret
+    global scan:function
+    scan: call helper
+    run_into: mark in_run_into
+      jz jumped_to
+      ret
+      align 16
+    jumped_to: mark in_jumped_to
+      call abort wrt ..plt
+    helper: mark in_helper
+    again: mark in_again
+      jnz again
+      ret
+      jmp after_padding
+      align 16
+    after_padding: mark in_after_padding
+      jnz after_padding
+      ret
+    extern abort)");
+  directory.write("g.s", R"(
+    .macro mark name; .type \name,@object; \name: nop; .endm
+    .type sized,@function
+    sized: ret
+    top: mark in_top; ret
+    .size sized, .-sized
+    .type described,@function
+    described: .cfi_startproc; ret
+    tail: mark in_tail; ret; .cfi_endproc
+    .type kept,@function
+    kept: ret
+    .Lkept: mark in_kept; ret
+  )");
+  output_of({"sh", "-c",
+             "nasm -f elf64 n.asm && as -L g.s -o g.o && cc -shared -Wl,-z,noexecstack,--discard-none n.o "
+             "g.o -o a.so"},
+            {.cwd = directory.path()});
+  ASSERT_THAT(output_of({"nm", directory / "a.so"}),
+              testing::AllOf(testing::HasSubstr(" sum.loop"), testing::HasSubstr(" ..@"),
+                             testing::HasSubstr(" .Lkept")));
+  const auto object = open_object(directory / "a.so");
+  for (const auto& [mark, function] : std::map<std::string, std::string>{{"loop", "sum"},
+                                                                         {"macro", "sum"},
+                                                                         {"unreached", "sum"},
+                                                                         {"run_into", "scan"},
+                                                                         {"jumped_to", "scan"},
+                                                                         {"helper", "helper"},
+                                                                         {"again", "helper"},
+                                                                         {"after_padding", "after_padding"},
+                                                                         {"top", "sized"},
+                                                                         {"tail", "described"},
+                                                                         {"kept", "kept"}}) {
+    EXPECT_THAT(names_at(*object, address_of(directory / "a.so", "in_" + mark)), ElementsAre(function))
+        << mark;
+  }
 }
 
 TEST(Symbols, PltStubsHaveTheNamesThatObjdumpGives) {

@@ -1,6 +1,7 @@
 #include "tests/symbols/subject.h"
 
 #include <fcntl.h>
+#include <gmock/gmock.h>
 
 #include <sstream>
 
@@ -43,6 +44,47 @@ void Subject::shell(const std::string& command) const {
 
 void Subject::split_off_debug_file() const {
   shell("objcopy --only-keep-debug app app.debug && strip app && objcopy --add-gnu-debuglink=app.debug app");
+}
+
+void expect_all_frames(const Subject& subject, const std::string& root) {
+  using testing::ElementsAre;
+  using testing::MatchesRegex;
+  const auto object = open_object(subject.path, root);
+  const auto names = [&](const char* tag) { return names_at(*object, subject[tag]); };
+  EXPECT_THAT(names("main"), ElementsAre("main"));
+  EXPECT_THAT(names("method"), ElementsAre(kTotal));
+  EXPECT_THAT(names("inlined"), ElementsAre(kTotal, "shop::Cart::subtotal(shop::Item const&, int) const",
+                                            "shop::weigh<int>(int, int, int)"));
+  EXPECT_THAT(names("static"), ElementsAre(kCheckout));
+  EXPECT_THAT(names("static_inlined"),
+              ElementsAre(kCheckout, "shop::discount(shop::Item const*, unsigned long, int)"));
+  EXPECT_THAT(
+      names("anonymous_inlined"),
+      ElementsAre(
+          kCheckout,
+          "shop::(anonymous namespace)::Till::ring(void (*)(char const*, int, int, int), int) const"));
+  // Clang numbers the lambdas of an ordinary function instead.
+  EXPECT_THAT(names("lambda"),
+              ElementsAre(MatchesRegex(
+                  R"(shop::browse\(int\)::(\{lambda\(int\)#1\}|\$_0)::operator\(\)\(int\) const)")));
+  EXPECT_THAT(
+      names("lambda_inlined"),
+      ElementsAre(
+          "shop::browse(int)",
+          MatchesRegex(
+              R"(shop::browse\(int\)::(\{lambda\(double, int\).*\}|\$_1)::operator\(\)\(double, int\) const)")));
+  EXPECT_THAT(names("cold"), ElementsAre("shop::refund(int)"));
+
+  for (const auto& [tag, site] : subject.sites) {
+    std::vector<uint32_t> lines;
+    for (const symbols::SourceFrame& frame : object->resolve(site.address)) {
+      lines.push_back(frame.line);
+      EXPECT_EQ(frame.file, subject.source) << tag;
+      EXPECT_THAT(frame.line - frame.function_line, testing::Le(9U)) << tag;
+      EXPECT_TRUE(frame.named) << tag;
+    }
+    EXPECT_EQ(lines, site.lines) << tag;
+  }
 }
 
 }  // namespace gyre::test

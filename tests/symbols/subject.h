@@ -39,4 +39,10 @@ struct Subject {
   std::map<std::string, Site> sites;
 };
 
+inline const std::string kTotal = "shop::Cart::total(shop::Item const&) const";
+inline const std::string kCheckout = "shop::checkout(shop::Item const&, int, long)";
+
+// Checks the names, inlined calls, files and lines at every site.
+void expect_all_frames(const Subject& subject, const std::string& root = "/");
+
 }  // namespace gyre::test

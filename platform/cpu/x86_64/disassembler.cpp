@@ -19,6 +19,25 @@ std::vector<Instruction> disassemble(std::string_view code, uint64_t address) {
   return listing;
 }
 
+std::vector<Branch> find_branches(std::string_view code, uint64_t address) {
+  std::vector<Branch> branches;
+  Decoder decoder(code, address);
+  while (const cs_insn* instruction = decoder.next()) {
+    const unsigned id = instruction->id;
+    if (id == X86_INS_INVALID) continue;
+    const bool ends = id == X86_INS_JMP || id == X86_INS_RET || id == X86_INS_UD2 || id == X86_INS_HLT ||
+                      id == X86_INS_INT3;
+    if (!ends && id != X86_INS_CALL && !decoder.is_in(CS_GRP_JUMP)) continue;
+    const auto operands = operands_of(*instruction);
+    const bool is_direct = id != X86_INS_RET && !operands.empty() && operands[0].type == X86_OP_IMM;
+    branches.push_back({.end = instruction->address + instruction->size,
+                        .target = is_direct ? static_cast<uint64_t>(operands[0].imm) : 0,
+                        .is_call = id == X86_INS_CALL,
+                        .goes_on = !ends});
+  }
+  return branches;
+}
+
 std::optional<uint64_t> direct_call_target(std::string_view code, uint64_t address) {
   int32_t distance = 0;
   if (code.size() != kDirectCallSize || code[0] != '\xe8') return std::nullopt;

@@ -24,8 +24,12 @@ bool is_split_off_part(Dwarf_Die call, Dwarf_Die caller) {
 
 }  // namespace
 
-DebugInfo::DebugInfo(std::unique_ptr<DwarfFile> file, const ElfFile& elf, const SymbolTable& symbols)
-    : file_(std::move(file)), symbols_(symbols), index_(*file_, elf) {}
+DebugInfo::DebugInfo(std::unique_ptr<DwarfFile> file, const ElfFile& elf, const SymbolTable& symbols,
+                     std::vector<std::string> paths, std::string root)
+    : file_(std::move(file)),
+      symbols_(symbols),
+      split_units_(*file_, std::move(paths), std::move(root)),
+      index_(*file_, split_units_, elf) {}
 
 std::vector<SourceFrame> DebugInfo::frames_at(uint64_t address) {
   const auto place = index_.find(address);
@@ -89,26 +93,57 @@ DebugInfo::Position DebugInfo::definition_of(Dwarf_Die function) {
   return scope ? position_in(*scope, DW_AT_decl_file, DW_AT_decl_line) : position;
 }
 
+DebugInfo::LineTable DebugInfo::line_table_of(Dwarf_Die unit) {
+  const auto [known, added] = line_tables_.try_emplace(unit.cu);
+  LineTable& table = known->second;
+  if (!added || (dwarf_getsrclines(&unit, &table.rows, &table.size) == 0 &&
+                 dwarf_getsrcfiles(&unit, &table.files, nullptr) == 0)) {
+    return table;
+  }
+  // Clang can keep inlined calls in a skeleton too. In DWARF 4, libdw then takes it for a split unit, which
+  // has no lines.
+  Dwarf_Off next = 0;
+  if (dwarf_hasattr(&unit, DW_AT_GNU_dwo_name) == 0 ||
+      dwarf_next_lines(dwarf_cu_getdwarf(unit.cu), number_attribute(unit, DW_AT_stmt_list), &next, &unit.cu,
+                       &table.files, nullptr, &table.rows, &table.size) != 0) {
+    table = {};
+  }
+  return table;
+}
+
 DebugInfo::Position DebugInfo::position_in(Dwarf_Die die, unsigned file_attribute, unsigned line_attribute) {
   Dwarf_Attribute attribute;
   Dwarf_Word index = 0;
   Dwarf_Half version = 0;
   Dwarf_Die unit;
-  Dwarf_Files* files = nullptr;
   // The index is into the table of the attribute's own unit, and 0 means "none" before DWARF 5.
   if (dwarf_formudata(dwarf_attr_integrate(&die, file_attribute, &attribute), &index) != 0 ||
       dwarf_cu_info(attribute.cu, &version, nullptr, &unit, nullptr, nullptr, nullptr, nullptr) != 0 ||
-      (index == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+      (index == 0 && version < 5)) {
     return {};
   }
-  return {full_path(unit, dwarf_filesrc(files, index, nullptr, nullptr)),
+  if (const SplitUnit* split = split_units_.find(attribute.cu)) unit = split->skeleton();
+  return {full_path(unit, dwarf_filesrc(line_table_of(unit).files, index, nullptr, nullptr)),
           static_cast<uint32_t>(number_attribute(die, line_attribute))};
 }
 
 DebugInfo::Position DebugInfo::position_at(Dwarf_Die unit, uint64_t address) {
-  Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
+  const LineTable table = line_table_of(unit);
+  size_t after = 0;
+  for (size_t end = table.size; after < end;) {
+    const size_t middle = after + (end - after) / 2;
+    Dwarf_Addr start = 0;
+    dwarf_lineaddr(dwarf_onesrcline(table.rows, middle), &start);
+    if (start <= address) {
+      after = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  Dwarf_Line* row = after == 0 ? nullptr : dwarf_onesrcline(table.rows, after - 1);
   int line = 0;
-  if (row == nullptr || dwarf_lineno(row, &line) != 0) return {};
+  bool is_gap = false;
+  if (dwarf_lineno(row, &line) != 0 || dwarf_lineendsequence(row, &is_gap) != 0 || is_gap) return {};
   return {full_path(unit, dwarf_linesrc(row, nullptr, nullptr)), static_cast<uint32_t>(line)};
 }
 

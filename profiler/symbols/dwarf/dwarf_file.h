@@ -2,6 +2,7 @@
 
 #include <elfutils/libdw.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,31 +12,43 @@
 
 namespace gyre::symbols {
 
+// The sections of a .dwo file that name code.
+inline constexpr std::string_view kSplitSections[] = {".debug_info.dwo",     ".debug_abbrev.dwo",
+                                                      ".debug_str.dwo",      ".debug_str_offsets.dwo",
+                                                      ".debug_rnglists.dwo", ".debug_types.dwo"};
+
 // libdw's handle on just those sections that name code.
 //
 // Given the file itself, libdw would inflate every section (variable locations and macros too) with
 // zlib, and open whatever the file refers to without checking that it matches.
 class DwarfFile {
  public:
-  // Null if there is no usable DWARF. Keeps no descriptor, and no reference to `elf`.
+  using Sections = std::map<std::string, std::string_view>;
+
+  // These return null if there is no usable DWARF. They keep no descriptor, and no reference to `elf`.
   static std::unique_ptr<DwarfFile> open(const ElfFile& elf, const std::string& root);
+  // A .dwo file, or an object file that has the same sections.
+  static std::unique_ptr<DwarfFile> open_split(const ElfFile& elf);
+  // Parts of `elf` that the caller keeps in memory.
+  static std::unique_ptr<DwarfFile> of_views(const ElfFile& elf, Sections sections);
 
   Dwarf* get() const { return dwarf_.get(); }
   // Whether some section is a view of the file. Others are copies, which outlast any change to it.
   bool is_mapped() const { return mapped_; }
-
-  // The entry that has a unit's functions: `unit` itself or, with split DWARF, its twin in a .dwo file.
-  Dwarf_Die full_unit(Dwarf_Die unit) const;
+  // Empty if there is none.
+  std::string_view section(const std::string& name) const;
 
  private:
   static std::unique_ptr<DwarfFile> from_sections(const ElfFile& elf, bool may_map);
-  bool add_section(const std::string& name, uint32_t type, Bytes contents);
+  void keep(const std::string& name, Bytes contents);
+  bool begin(const ElfFile& elf);
+  bool add_to_elf(const std::string& name, uint32_t type, std::string_view contents);
 
   bool mapped_ = false;
-  std::string directory_;
   std::unique_ptr<DwarfFile> shared_;
   std::string section_names_ = std::string(1, '\0');
-  std::vector<Bytes> sections_;
+  std::vector<Bytes> buffers_;
+  Sections sections_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
 };

@@ -18,6 +18,12 @@ const void* origin_of(Dwarf_Die die) {
 // Code that the linker has dropped keeps its entries, with a start of 0 or -1 and its old size.
 template <class Visitor>
 void DwarfIndex::for_each_range(Dwarf_Die die, Visitor visit) const {
+  if (const SplitUnit* split = split_units_.find(die.cu)) {
+    for (const AddressRange range : split->ranges_of(die)) {
+      if (elf_.is_code(range.start)) visit(range);
+    }
+    return;
+  }
   Dwarf_Addr base = 0;
   AddressRange range;
   for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &range.start, &range.end)) > 0;) {
@@ -25,7 +31,8 @@ void DwarfIndex::for_each_range(Dwarf_Die die, Visitor visit) const {
   }
 }
 
-DwarfIndex::DwarfIndex(const DwarfFile& file, const ElfFile& elf) : file_(file), elf_(elf) {
+DwarfIndex::DwarfIndex(const DwarfFile& file, SplitUnits& split_units, const ElfFile& elf)
+    : file_(file), split_units_(split_units), elf_(elf) {
   Dwarf_Aranges* ranges = nullptr;
   size_t count = 0;
   if (dwarf_getaranges(file.get(), &ranges, &count) != 0) return;
@@ -75,7 +82,7 @@ std::optional<Dwarf_Die> DwarfIndex::function_at(Dwarf_Die unit_die, uint64_t ad
     unit.functions.sort();
   };
   if (added) {
-    unit.root = file_.full_unit(unit_die);
+    unit.root = split_units_.full_unit(unit_die);
     index();
   }
   if (!unit.searched_everywhere && unit.functions.find(address) == nullptr) {

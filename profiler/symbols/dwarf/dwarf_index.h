@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "profiler/symbols/base/range_map.h"
-#include "profiler/symbols/dwarf/dwarf_file.h"
+#include "profiler/symbols/dwarf/split_units.h"
 
 namespace gyre::symbols {
 
@@ -20,7 +20,7 @@ class DwarfIndex {
     std::vector<Dwarf_Die> functions;  // the real one, then those inlined; empty if there are only lines
   };
 
-  DwarfIndex(const DwarfFile& file, const ElfFile& elf);
+  DwarfIndex(const DwarfFile& file, SplitUnits& split_units, const ElfFile& elf);
 
   std::optional<Place> find(uint64_t address);
   // Where `function` is entered.
@@ -44,6 +44,7 @@ class DwarfIndex {
   void add_inlined_calls(RangeMap<Dwarf_Die>& calls, Dwarf_Die scope, int depth) const;
 
   const DwarfFile& file_;
+  SplitUnits& split_units_;
   const ElfFile& elf_;
   RangeMap<Dwarf_Off> unit_ranges_;
   std::vector<Dwarf_Off> listed_units_;

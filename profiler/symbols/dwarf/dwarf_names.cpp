@@ -195,7 +195,9 @@ std::string DwarfNames::prefix_of(Dwarf_Die die) {
 
 std::string DwarfNames::type_of(Dwarf_Die die) {
   const auto type = reference_attribute(die, DW_AT_type);
-  return type ? name_of(*type) : "void";
+  if (type) return name_of(*type);
+  // A package of split DWARF has its type units apart from the unit that refers to them.
+  return dwarf_hasattr_integrate(&die, DW_AT_type) != 0 ? "?" : "void";
 }
 
 std::string DwarfNames::parameters_of(Dwarf_Die function) {

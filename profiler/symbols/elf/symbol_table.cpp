@@ -4,6 +4,7 @@
 
 #include "profiler/symbols/elf/debug_files.h"
 #include "profiler/symbols/elf/dynamic_symbols.h"
+#include "profiler/symbols/elf/local_labels.h"
 
 namespace gyre::symbols {
 namespace {
@@ -30,6 +31,39 @@ SymbolTable::SymbolTable(const ElfFile& elf, const ElfFile* debug_file, const Un
     if (entry.sized) sized_.add({entry.start, entry.end}, true);
   }
   sized_.sort();
+  drop_inner_labels(elf);
+}
+
+void SymbolTable::drop_inner_labels(const ElfFile& elf) {
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (!entry.is_label) return false;
+    const auto* covering = sized_.find(entry.start);
+    const auto function = covering != nullptr ? covering->range : unwind_table_.function_at(entry.start);
+    return is_inner_label_name(entry.name) || (function && function->start != entry.start);
+  });
+  // Of the other labels, only the code can tell. Each run of them is judged with the symbol before it.
+  std::vector<uint64_t> inner;
+  std::vector<uint64_t> bounds;
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    const auto next = std::ranges::upper_bound(entry, entries_.end(), entry->start, {}, &Entry::start);
+    const bool is_open = std::none_of(entry, next, [](const Entry& alias) { return alias.sized; });
+    const uint64_t end = next == entries_.end() ? entry->end : std::min(entry->end, next->start);
+    if (is_open) bounds.push_back(entry->start);
+    if (!is_open || !is_doubtful_label(end)) {
+      bounds.push_back(end);
+      if (bounds.size() > 2) std::ranges::copy(find_inner_labels(elf, bounds), std::back_inserter(inner));
+      bounds.clear();
+    }
+    entry = next;
+  }
+  std::erase_if(entries_, [&](const Entry& entry) { return std::ranges::binary_search(inner, entry.start); });
+}
+
+// Whether there is a label at `address`, and nothing that says that a function begins there.
+bool SymbolTable::is_doubtful_label(uint64_t address) const {
+  const auto aliases = std::ranges::equal_range(entries_, address, {}, &Entry::start);
+  return !aliases.empty() && std::ranges::all_of(aliases, &Entry::is_label) &&
+         !unwind_table_.function_at(address);
 }
 
 void SymbolTable::add(const ElfFile& elf, SymbolList symbols) {
@@ -45,8 +79,9 @@ void SymbolTable::add(const ElfFile& elf, SymbolList symbols) {
     const bool sized = symbol.st_size != 0;
     const uint64_t end =
         sized || section == nullptr ? symbol.st_value + symbol.st_size : section->sh_addr + section->sh_size;
+    const auto binding = static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info));
     entries_.push_back(
-        {symbol.st_value, end, name, static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info)), sized});
+        {symbol.st_value, end, name, binding, sized, code_label && !sized && binding == STB_LOCAL});
   }
   names_.push_back(std::move(symbols.names));
 }
@@ -55,7 +90,8 @@ const SymbolTable::Entry& SymbolTable::best_alias(uint64_t start, uint64_t addre
   const auto first = std::ranges::lower_bound(entries_, start, {}, &Entry::start);
   const auto last = std::ranges::upper_bound(entries_, start, {}, &Entry::start);
   return *std::ranges::min_element(first, last, {}, [&](const Entry& entry) {
-    return std::tuple(address >= entry.end, !entry.sized, alias_rank(entry.name, entry.binding));
+    return std::tuple(address >= entry.end, !entry.sized, entry.is_label,
+                      alias_rank(entry.name, entry.binding));
   });
 }
 

@@ -26,6 +26,8 @@ class SymbolTable {
 
  private:
   void add(const ElfFile& elf, SymbolList symbols);
+  void drop_inner_labels(const ElfFile& elf);
+  bool is_doubtful_label(uint64_t address) const;
   std::optional<Symbol> find_unsized(uint64_t address) const;
 
   struct Entry {
@@ -34,6 +36,7 @@ class SymbolTable {
     const char* name;
     uint8_t binding;
     bool sized;
+    bool is_label;  // local, with no type or size
   };
 
   const Entry& best_alias(uint64_t start, uint64_t address) const;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "profiler/symbols/base/byte_cursor.h"
+
 namespace gyre::symbols {
 namespace {
 
@@ -9,32 +11,6 @@ constexpr size_t kMaxGoInlineDepth = 256;
 constexpr uint32_t kInlineIndexTable = 2;   // PCDATA_InlTreeIndex
 constexpr uint32_t kInlineTreeData = 3;     // FUNCDATA_InlTree
 constexpr uint8_t kWritesStackPointer = 2;  // FuncFlagSPWrite
-
-// Takes fields off the front of some bytes. Past their end, every field is zero.
-class GoFields {
- public:
-  GoFields(std::string_view bytes, uint64_t offset) : bytes_(bytes), offset_(offset) {}
-
-  template <class T>
-  T take() {
-    return load<T>(bytes_, std::exchange(offset_, offset_ + sizeof(T))).value_or(0);
-  }
-  uint32_t take_varint() {
-    uint32_t value = 0;
-    for (int shift = 0; shift < 32; shift += 7) {
-      const uint32_t byte = take<uint8_t>();
-      value |= (byte & 0x7f) << shift;
-      if (byte < 0x80) break;
-    }
-    return value;
-  }
-  void skip(uint64_t size) { offset_ += size; }
-  void align(uint64_t size) { offset_ += -offset_ % size; }
-
- private:
-  std::string_view bytes_;
-  uint64_t offset_;
-};
 
 Bytes read_range(const ElfFile& elf, AddressRange range) {
   return elf.read_address(range.start, range.size());
@@ -108,7 +84,7 @@ std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
 }
 
 GoTable::Record GoTable::record_of(const Function& function) const {
-  GoFields fields(functions_.view(), function.record);
+  ByteCursor fields(functions_.view(), function.record);
   Record record;
   fields.skip(format_ == GoFormat::k116 ? 8 : 4);  // where the function begins
   record.name = fields.take<uint32_t>();
@@ -142,7 +118,7 @@ GoTable::Record GoTable::record_of(const Function& function) const {
 // value. The value starts at -1, and a later change of 0 ends the list.
 std::optional<int32_t> GoTable::value_at(uint32_t table, uint64_t offset) const {
   if (table == 0) return std::nullopt;
-  GoFields fields(values_.view(), table);
+  ByteCursor fields(values_.view(), table);
   uint32_t value = UINT32_MAX;
   for (uint64_t end = 0, pairs = 0; end <= offset; ++pairs) {
     const uint32_t change = fields.take_varint();
@@ -164,7 +140,7 @@ std::optional<GoTable::InlinedCall> GoTable::inlined_call(const Record& record, 
   const bool has_first_line = format_ == GoFormat::k120;
   const uint64_t size = has_first_line ? 16 : 20;
   const Bytes bytes = elf_.read_address(data_start + *record.inline_tree + index * size, size);
-  GoFields fields(bytes.view(), has_first_line ? 4 : 12);
+  ByteCursor fields(bytes.view(), has_first_line ? 4 : 12);
   const InlinedCall call = {fields.take<uint32_t>(), fields.take<uint32_t>(), fields.take<uint32_t>()};
   const bool starts_a_name =
       call.name > 0 && *names_.string_at(call.name) != '\0' && *names_.string_at(call.name - 1) == '\0';
