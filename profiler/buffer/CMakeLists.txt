@@ -1,2 +1,2 @@
-gyre_add_library(gyre_buffer gyre_signal_safe)
+gyre_add_library(gyre_buffer gyre_runtimes)
 gyre_make_signal_safe(gyre_buffer)

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "profiler/buffer/function_table.h"
 #include "profiler/buffer/ledger.h"
 #include "profiler/buffer/module_table.h"
 #include "profiler/buffer/profile_buffer.h"
@@ -40,10 +41,12 @@ struct ChannelHeader {
   alignas(64) std::atomic<uint32_t> marker_epoch;
   std::atomic<uint32_t> modules_unloaded;
   std::atomic<uint32_t> children_not_sampled;
+  std::atomic<uint32_t> unknown_runtime;  // language << 16 | version, of one whose frames cannot be read
   RingHead ring;
   RingHead store;
   RingHead ledger;
   ModuleTable modules;
+  FunctionTable functions;
 };
 
 // The memory that one process shares with the collector: a sealed memfd that holds the header, the ledger,

@@ -28,7 +28,8 @@ struct Invitation {
   uint8_t stop_signal = 0;
   uint8_t follows_children = 0;
   uint8_t waits_at_exit = 0;
-  uint64_t starts_recording = 0;
+  uint32_t starts_recording = 0;
+  uint32_t runtimes = 0;    // whether stacks have the frames of language runtimes
   uint64_t ring_bytes = 0;  // a power of two
   int64_t interval = 0;
   uint64_t allocation_distance = 0;  // mean bytes between samples; 0 is off, and 1 is every block

@@ -22,6 +22,10 @@ enum class Tag : uint8_t {
   kLine,           // the source line of the preceding label
   kCategory,       // the length of the preceding label's category, which follows
   kGap,            // a Gap, where frames are missing
+  kScriptFrame,    // a frame of a language runtime: its function's id, and its line
+  // The length of a FunctionRow, which follows. These come before the frames, and have the ids from
+  // Names::kFirstTemporary on, in this stack alone.
+  kFunction,
 
   // Values that belong to a sample.
   kCpuTime,         // the nanoseconds that the sample stands for
@@ -37,7 +41,7 @@ enum class SampleKind : uint8_t {
   kNotSampled,  // CPU time that passed while the signal was blocked
 };
 
-enum class Gap : uint8_t { kFramesCut, kUnwindingFailed };
+enum class Gap : uint8_t { kFramesCut, kUnwindingFailed, kRuntimeFramesLost };
 
 // A tag and a payload in one word.
 class ProfileEntry {
@@ -66,6 +70,18 @@ class ProfileEntry {
     return (word_ - module_start) & kAddressMask;
   }
 
+  static constexpr ProfileEntry script_frame(uint32_t function, uint32_t line) {
+    return {Tag::kScriptFrame, uint64_t{function} << kLineBits | (line >> kLineBits == 0 ? line : 0)};
+  }
+  constexpr uint32_t function() const { return payload() >> kLineBits; }
+  constexpr uint32_t line() const { return payload() & ((1 << kLineBits) - 1); }
+
+  // Whether it is a whole frame by itself, as a part of a label is not.
+  constexpr bool is_frame() const {
+    return tag() == Tag::kLocation || tag() == Tag::kLooseLocation || tag() == Tag::kGap ||
+           tag() == Tag::kScriptFrame;
+  }
+
   // Decodes a kTime entry. Its 56 bits wrap after two years, so the result is the matching time that is
   // nearest to `other`.
   constexpr int64_t time_near(int64_t other) const {
@@ -74,6 +90,7 @@ class ProfileEntry {
   }
 
  private:
+  static constexpr int kLineBits = 24;
   static constexpr int kAddressBits = 40;
   static constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 
 #include "platform/unwind/unwinder.h"
 #include "profiler/buffer/label_stack.h"
 #include "profiler/buffer/record_ring.h"
+#include "profiler/runtimes/interface/runtime.h"
 
 namespace gyre::buffer {
 
@@ -24,16 +26,34 @@ class StackEncoder {
   }
 
   [[gnu::always_inline]] void operator()(const StackFrame& frame) {
+    put(ProfileEntry::location(frame.module, frame.address), frame.sp);
+  }
+
+  // Adds a frame of any kind. `sp` is the stack pointer of the native frame that it is, or that runs it.
+  [[gnu::always_inline]] void put(ProfileEntry entry, uintptr_t sp) {
     // A label records the stack pointer of the function that pushed it. The first frame above that is this
     // function's caller, so the label belongs to the frame that was written last.
-    if (frame.sp > label_sp_) [[unlikely]]
-      put_labels_of_last_frame(frame.sp);
-    const ProfileEntry entry = ProfileEntry::location(frame.module, frame.address);
+    if (sp > label_sp_) [[unlikely]]
+      put_labels_of_last_frame(sp);
     if (frames_++ < kMaxFrames) [[likely]] {
       *next_++ = entry;
     } else {
       keep_outer_end(entry);
     }
+  }
+
+  // These two come before the first frame, and share the room of labels. This one returns an id for the
+  // function that holds in this stack, or nothing if there is no room.
+  std::optional<uint32_t> put_function(std::string_view row) {
+    const size_t size = dynamic_string_entries(row.size());
+    if (label_entries_ + size > kMaxLabelEntries / 2) return std::nullopt;
+    label_entries_ += size;
+    next_ = put_dynamic_string(next_, Tag::kFunction, row);
+    return runtimes::Names::kFirstTemporary + functions_++;
+  }
+  void put_loss_of_runtime_frames() {
+    ++label_entries_;
+    *next_++ = {Tag::kGap, Gap::kRuntimeFramesLost};
   }
 
   std::span<const ProfileEntry> finish(bool reached_outermost) {
@@ -55,7 +75,7 @@ class StackEncoder {
   ProfileEntry* put_label(ProfileEntry* out) {
     const LabelStack::Label label = (*labels_)[labels_left_ - 1];
     set_labels_left(labels_left_ - 1);
-    // Only a corrupt LabelStack, copied from another process, can exceed this limit.
+    // Labels alone cannot exceed this limit, unless the LabelStack is corrupt.
     const size_t size =
         1 + dynamic_string_entries(label.name.size()) + dynamic_string_entries(label.category.size());
     if ((label_entries_ += size) > kMaxLabelEntries) return out;
@@ -81,7 +101,7 @@ class StackEncoder {
   void keep_outer_end(ProfileEntry entry) {
     if (outer_ == nullptr) {
       ProfileEntry* gap = next_ - kOuterFrames;
-      while (gap->tag() != Tag::kLocation && gap->tag() != Tag::kLooseLocation) ++gap;
+      while (!gap->is_frame()) ++gap;
       *gap = {Tag::kGap, Gap::kFramesCut};
       outer_ = gap + 1;
       *next_++ = entry;
@@ -98,6 +118,7 @@ class StackEncoder {
   uintptr_t label_sp_ = UINTPTR_MAX;
   size_t label_entries_ = 0;
   size_t frames_ = 0;
+  uint32_t functions_ = 0;
   ProfileEntry* outer_ = nullptr;
   size_t outer_next_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "platform/io/output_file.h"
+#include "profiler/buffer/function_table.h"
 #include "profiler/collector/resolver/stack_resolver.h"
 #include "profiler/control/block_list.h"
 
@@ -37,7 +38,9 @@ UniqueFd write_block_stacks(const Allocations& listed) {
   for (const Frame& frame : segment.frames.values()) {
     names.push_back(text.size());
     if (frame.kind == Frame::kLabel) text += segment.strings[frame.owner];
-    if (frame.kind == Frame::kNative) {
+    if (frame.kind == Frame::kScript)
+      text.append(buffer::FunctionRow::unpack(segment.strings[frame.owner]).name) += '\n';
+    if (frame.kind == Frame::kNative && !is_hidden(segment, frame)) {
       const auto& functions = segment.modules[frame.owner]->functions_at(frame.value);
       for (const symbols::SourceFrame& inner : std::views::reverse(functions)) text += inner.function + '\n';
     }

@@ -31,6 +31,7 @@ buffer::Invitation invite(const Settings& settings, pid_t first_pid, Owner owner
       .follows_children = settings.children,
       .waits_at_exit = owner == Owner::kLibrary,
       .starts_recording = settings.start.kind == Trigger::kAfter && settings.start.delay == 0,
+      .runtimes = settings.runtimes,
       .ring_bytes = settings.ring_bytes,
       .interval = settings.interval,
       .allocation_distance = settings.allocation_distance,

@@ -43,6 +43,7 @@ constexpr LossText kTexts[] = {
     {"waitsNotSampled", {"thread", " whose waits were not sampled"}},
     {"filesNotWritten", {"earlier file", " that could not be written"}},
     {"allocationsMissing", {"process", " whose allocations are missing"}},
+    {"runtimeFramesLost", {"sample", " with native frames only, as the interpreter's could not be read"}},
 };
 static_assert(std::size(kTexts) == Loss::kCauses);
 

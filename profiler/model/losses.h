@@ -20,6 +20,7 @@ struct Loss {
     kWaitsNotSampled,
     kFilesNotWritten,
     kAllocationsMissing,
+    kRuntimeFramesLost,
     kCauses,
   };
 

@@ -47,6 +47,7 @@ enum class FrameKind : uint8_t {
   kGenerated,
   kLabel,
   kUserCode,  // in another profiler's file, which does not say whether it is the application's own
+  kScript,    // a function of an interpreted language, which its category is named after
 };
 
 // The names of the categories that gyre records, in the order of FrameKind. A label may have its own.
@@ -57,7 +58,8 @@ constexpr std::string_view kKindNames[] = {"Other",   "Application", "Library", 
 struct Category {
   FrameKind kind;
   std::string_view name = {};
-  std::string_view detail = {};  // the kind of wait, or the tier of generated code
+  // The kind of wait, or the tier of generated code. A script has one only if it is not the user's own.
+  std::string_view detail = {};
 };
 
 struct Frame {

@@ -120,7 +120,7 @@ TEST(Layout, EachPartImportsOnlyWhatItMay) {
   // These are the layers of libgyre.so, from the bottom up. Each may import itself and those before it.
   Strings layers;
   for (const char* layer : {"platform/elf/", "platform/cpu/", "platform/signal_safe/", "platform/unwind/",
-                            "profiler/buffer/", "profiler/agent/"}) {
+                            "profiler/runtimes/", "profiler/buffer/", "profiler/agent/"}) {
     layers.emplace_back(layer);
     Strings allowed = layers;
     if (layers.back() == "platform/cpu/") allowed.emplace_back("platform/error.h");  // for the disassembler

@@ -40,7 +40,7 @@ class Peers : public Allocations {
     run_under({"heaptrack", "-o", "calls"});
     output_of({"heaptrack_print", "-f", dir_ / dir_.list().at(0), "-F", dir_ / "folded",
                "--flamegraph-cost-type", "allocations"});
-    run_under({gyre_path(), "record", "--alloc", "all", "-o", path_, "--"});
+    run_under({gyre_path(), "record", "--alloc", "all", "--runtimes", "off", "-o", path_, "--"});
     Counts ours =
         by_named_function(output_of({gyre_path(), "report", path_, "-m", "alloc-count", "-f", "folded"}));
     const Counts theirs = by_named_function(read_file(dir_ / "folded"));

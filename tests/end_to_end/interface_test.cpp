@@ -133,6 +133,7 @@ const BadValue kBadValues[] = {
     {"GYRE_HISTORY", "--history", "long", "duration"}, {"GYRE_ROTATE", "--rotate", "0s", "off"},
     {"GYRE_WAITS", "--waits", "maybe", "off"},         {"GYRE_COUNTERS", "--counters", "rss,heat", "power"},
     {"GYRE_ALLOC", "--alloc", "some", "all"},          {"GYRE_CHILDREN", "--children", "2", "off"},
+    {"GYRE_RUNTIMES", "--runtimes", "ruby", "off"},
 };
 
 TEST_F(Variables, ABadValueGetsOneLineAndTheProgramRunsUnprofiled) {

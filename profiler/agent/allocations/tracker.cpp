@@ -37,9 +37,7 @@ template <class Visit>
 void for_each_entry(Tracker::Stack stack, size_t most_frames, Visit visit) {
   size_t frames = 0;
   for (const ProfileEntry entry : stack) {
-    const Tag tag = entry.tag();
-    if (most_frames != kWhole && tag != Tag::kLocation && tag != Tag::kLooseLocation && tag != Tag::kGap)
-      continue;
+    if (most_frames != kWhole && !entry.is_frame()) continue;
     if (frames++ == most_frames) return visit(ProfileEntry(Tag::kGap, buffer::Gap::kFramesCut));
     visit(entry);
   }

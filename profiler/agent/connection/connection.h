@@ -41,8 +41,8 @@ struct Connection {
 extern Connection connection;
 
 // Creates a channel and sends it to the collector, without waiting for an answer. It replaces any earlier
-// channel, such as the parent's after a fork, and copies that one's module table so that module ids stay
-// valid.
+// channel, such as the parent's after a fork, and copies that one's tables of modules and functions so that
+// their ids stay valid.
 bool connect(const buffer::Invitation& invitation, buffer::RecordingState state);
 // Stops using the channel. The child of a fork calls this if it is not to be profiled.
 void disconnect();

@@ -4,6 +4,7 @@
 
 #include "platform/unwind/unwinder.h"
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/sampling/mixed_stack.h"
 
 namespace gyre::agent {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 // here at a time, and on a stack with room for these buffers.
 uint16_t name_module(const LoadedModule& module, const char* name) {
   if (!connection.open.load(std::memory_order_acquire)) return 0;
+  look_for_runtime(module);
   std::string_view path(name, strnlen(name, PATH_MAX));
   char absolute[2 * PATH_MAX];
   if (path.find('/') != path.npos && path[0] != '/') {
@@ -30,12 +32,25 @@ constinit Unwinder unwinder(address_space, rules, watched_modules);
 
 }  // namespace
 
-std::span<const buffer::ProfileEntry> capture_stack(const ThreadState& thread,
-                                                    const cpu::Registers& registers, bool in_handler,
-                                                    buffer::ProfileEntry* out) {
+std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const cpu::Registers& registers,
+                                                    bool in_handler, buffer::ProfileEntry* out) {
   LocalStack stack(thread.own.stack, in_handler);
+  const auto walk_native = [&](bool lacks_runtime_frames) {
+    buffer::StackEncoder encoder(out, &thread.labels);
+    if (lacks_runtime_frames) encoder.put_loss_of_runtime_frames();
+    return encoder.finish(unwinder.walk(registers, stack, encoder));
+  };
+  if (!MixedStack::is_needed()) [[likely]] {
+    const auto entries = walk_native(false);
+    if (!MixedStack::is_needed()) return entries;  // or else this very walk has found a runtime
+  }
+  MixedStack* mixed = MixedStack::of(thread, in_handler);
+  if (mixed == nullptr) return walk_native(true);
+  mixed->begin();
+  const bool reached_root = unwinder.walk(registers, stack, *mixed);
+  if (mixed->has_overflowed()) return walk_native(true);
   buffer::StackEncoder encoder(out, &thread.labels);
-  return encoder.finish(unwinder.walk(registers, stack, encoder));
+  return mixed->finish(thread, reached_root, encoder);
 }
 
 buffer::ProfileEntry location_of_call(uintptr_t address) {

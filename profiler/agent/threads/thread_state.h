@@ -28,6 +28,8 @@ struct NotedRingWait {
   int64_t time;
 };
 
+class MixedStack;
+
 // All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal stack.
 // Thread-local storage would not do, since glibc takes that out of the thread's stack. The mappings are
 // reused and never unmapped, so a stale pointer is harmless.
@@ -58,12 +60,14 @@ struct ThreadState {
     int64_t last_preemption;
     int64_t last_heartbeat;
     int64_t last_frame;
-    bool capturing;  // `call_entries` is in use
+    uintptr_t runtime_hint;  // see runtimes::Thread
+    bool capturing;          // `call_entries` is in use
   };
 
   std::atomic<pid_t> tid;  // 0 while the state is free, and kReserved until its thread runs
   ThreadState* next;
   Fields own;
+  MixedStack* mixed_stacks[2];  // see MixedStack::of; the state's next thread inherits them
   clock::BurstClock burst_clock;
   buffer::LabelStack labels;
   buffer::ProfileEntry sample_entries[buffer::RecordRing::kMaxBody];

@@ -60,7 +60,7 @@ std::optional<std::string> system_call_at(const Segment& segment, uint32_t stack
   uint32_t callee_module = kNone;
   for (; stack != kNone; stack = segment.stacks[stack].first) {
     const Frame& frame = segment.frames[segment.stacks[stack].second];
-    if (frame.kind == Frame::kLabel) continue;
+    if (frame.kind == Frame::kLabel || frame.kind == Frame::kRuntimeFramesLost) continue;
     if (frame.kind != Frame::kNative) break;
     Module& module = *segment.modules[frame.owner];
     // A caller's address is the last byte of its call instruction.

@@ -64,12 +64,16 @@ struct Frame {
     kWait,  // owner: a WaitKind; value: the system call's number, or -1
     kFramesCut,
     kUnwindingFailed,
-    kNotSampled,  // owner: a Gap
+    kNotSampled,         // owner: a Gap
+    kScript,             // owner: the string that is its buffer::FunctionRow; value: the line
+    kRuntimeFramesLost,  // shows as nothing, and is counted
   };
 
   Kind kind;
   uint32_t owner = 0;
   uint64_t value = 0;
+  // Of a script frame. A native frame has one if it is in the runtime of its stack's script frames.
+  uint8_t language = 0;
 
   bool operator==(const Frame&) const = default;
   template <class Hash>

@@ -239,6 +239,7 @@ void SnapshotStream::add_span(const PlacedSpan& placed, int64_t intervals) {
   model::File& file = profile_.files.front();
   if (samples < intervals) model::add_loss(file, Loss::kWaitsThinned, intervals - samples);
   if (stack.is_cut) model::add_loss(file, Loss::kStackCut, samples);
+  if (stack.lacks_runtime_frames) model::add_loss(file, Loss::kRuntimeFramesLost, samples);
   if (stack.has_failed) model::add_loss(file, Loss::kUnwindFailed, samples);
 }
 

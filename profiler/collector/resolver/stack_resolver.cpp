@@ -1,6 +1,8 @@
 #include "profiler/collector/resolver/stack_resolver.h"
 
 #include "platform/text.h"
+#include "profiler/buffer/function_table.h"
+#include "profiler/runtimes/languages.h"
 
 namespace gyre::collector {
 namespace {
@@ -44,6 +46,7 @@ StackResolver::Stack StackResolver::resolve(const Segment& segment, uint32_t nod
     }
     for (const uint32_t named : frames_of(segment, index)) stack.index = push(stack.index, named);
     stack.is_cut |= frame.kind == Frame::kFramesCut;
+    stack.lacks_runtime_frames |= frame.kind == Frame::kRuntimeFramesLost;
     stack.has_failed |= frame.kind == Frame::kUnwindingFailed;
     if (depends_on_time) continue;
     resolved_nodes_.push_back(path_.back());
@@ -87,11 +90,13 @@ uint32_t StackResolver::push(uint32_t stack, uint32_t frame) {
 }
 
 const StackResolver::Frames& StackResolver::frames_of(const Segment& segment, uint32_t index) {
-  Frames& frames = of_frame_[{segment.serial, index}];
-  if (!frames.empty()) return frames;
+  if (const auto known = of_frame_.find(std::pair(segment.serial, index)); known != of_frame_.end())
+    return known->second;
   const Frame& frame = segment.frames[index];
-  return frames = frame.kind == Frame::kNative ? native_frames(*segment.modules[frame.owner], frame.value)
-                                               : Frames{other_frame(segment, frame)};
+  const auto remember = [&](Frames frames) -> Frames& { return of_frame_[{segment.serial, index}] = frames; };
+  if (is_hidden(segment, frame)) return remember({});
+  return remember(frame.kind == Frame::kNative ? native_frames(*segment.modules[frame.owner], frame.value)
+                                               : Frames{other_frame(segment, frame)});
 }
 
 // An empty name of a category stands for that of its kind.
@@ -130,6 +135,16 @@ uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) 
       return add_frame({segment.strings[frame.owner]},
                        {FrameKind::kLabel, segment.strings[frame.value >> 32]},
                        {.function = 0, .line = static_cast<uint32_t>(frame.value)});
+    case Frame::kScript: {
+      const runtimes::Function function = buffer::FunctionRow::unpack(segment.strings[frame.owner]);
+      const std::string_view file = function.file.empty() ? "<unknown>" : function.file;
+      const runtimes::Language& language = *runtimes::language_of(frame.language);
+      const std::string_view base_name = file.substr(file.rfind('/') + 1);
+      return add_frame({function.name.empty() ? "(anonymous)" : function.name,
+                        base_name.empty() ? file : base_name, file, function.line},
+                       {FrameKind::kScript, language.name, language.is_library(file) ? "Library" : ""},
+                       {.function = 0, .line = static_cast<uint32_t>(frame.value)});
+    }
     case Frame::kWait:
       return add_frame({kernel_function(segment, frame), "kernel"},
                        {FrameKind::kWait, "", kWaitNames[frame.owner]});
@@ -159,6 +174,13 @@ uint32_t StackResolver::generated_frame(GeneratedCode* code, uint64_t address, i
                        function->line},
                       {FrameKind::kGenerated, "", function->tier}, {.function = 0, .line = line});
   return of_generated_line_[{function, line}] = frame;
+}
+
+bool is_hidden(const Segment& segment, const Frame& frame) {
+  if (frame.kind != Frame::kNative || frame.language == 0) return frame.kind == Frame::kRuntimeFramesLost;
+  Module& module = *segment.modules[frame.owner];
+  const symbols::SourceFrame& source = module.functions_at(frame.value).front();
+  return runtimes::language_of(frame.language)->folds(module.name(), source.named ? source.function : "");
 }
 
 uint32_t caller_of_allocator(const Segment& segment, uint32_t stack) {

@@ -15,6 +15,7 @@ class StackResolver {
     uint32_t index = kNone;
     bool is_cut = false;
     bool has_failed = false;  // unwinding did, before the root
+    bool lacks_runtime_frames = false;
   };
 
   explicit StackResolver(model::Profile& profile) : profile_(profile), tables_(profile) {}
@@ -60,6 +61,9 @@ class StackResolver {
 inline size_t most_named_stacks(size_t history_limit) {
   return std::max<size_t>(history_limit / 512, 200'000);
 }
+
+// Whether the frame is left out of named stacks, as an interpreter's plumbing is.
+bool is_hidden(const Segment& segment, const Frame& frame);
 
 // The function that called the allocator. Only some allocators' operator new calls malloc, so it is left out.
 uint32_t caller_of_allocator(const Segment& segment, uint32_t stack);

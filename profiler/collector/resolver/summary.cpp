@@ -50,6 +50,12 @@ std::string describe_unnamed(const Summary& summary) {
                            text);
 }
 
+bool has_script_frame(const model::Profile& profile, uint32_t stack) {
+  while (stack != model::kNone && profile.category(stack).kind != model::FrameKind::kScript)
+    stack = profile.stacks[stack].prefix;
+  return stack != model::kNone;
+}
+
 std::string shell_word(const std::string& path) {
   const auto is_plain = [](unsigned char byte) {
     return std::isalnum(byte) != 0 || std::strchr("/._-+", byte) != nullptr;
@@ -70,6 +76,7 @@ void SummaryTally::add_process(const model::Profile& profile) {
 
 void SummaryTally::add_part(const model::Profile& profile, const model::Thread& part) {
   self_time_.resize(profile.functions.size());
+  unnamed_time_.resize(profile.functions.size());
   part.spans.for_each([&](const model::Span& span) {
     (span.is_wait() ? counts_.waiting_rows : counts_.running_rows) += span.samples;
     if (span.is_wait()) return;
@@ -84,7 +91,11 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
     while (profile.stacks[stack].prefix != model::kNone &&
            (profile.leaf(stack).inline_depth > 0 || profile.category(stack).kind == model::FrameKind::kLabel))
       stack = profile.stacks[stack].prefix;
-    self_time_[profile.leaf(stack).function] += duration;
+    const uint32_t function = profile.leaf(stack).function;
+    self_time_[function] += duration;
+    // Time that a script's frames explain needs no debug package.
+    if (profile.functions[function].lacks_symbol && !has_script_frame(profile, stack))
+      unnamed_time_[function] += duration;
   });
 }
 
@@ -97,7 +108,7 @@ Summary SummaryTally::summary(const model::Profile& profile) const {
     const std::pair<std::string, std::string> name(function.name, function.library);
     summary.self_time[name.second.empty() ? decltype(name)("not known", "no stack") : name] +=
         self_time_[index];
-    if (function.lacks_symbol) summary.unnamed_time[name.second] += self_time_[index];
+    if (unnamed_time_[index] != 0) summary.unnamed_time[name.second] += unnamed_time_[index];
   }
   return summary;
 }

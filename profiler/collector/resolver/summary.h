@@ -32,7 +32,8 @@ class SummaryTally {
 
  private:
   Summary counts_;
-  std::vector<int64_t> self_time_;  // by function
+  std::vector<int64_t> self_time_;     // by function
+  std::vector<int64_t> unnamed_time_;  // the part of that which symbols would explain
 };
 
 // The lines that `gyre record` ends with.

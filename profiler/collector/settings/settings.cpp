@@ -146,6 +146,8 @@ constexpr Setting kSettings[] = {
      }},
     {"GYRE_WAITS", "waits", 0, "on|off", "on", "Whether to sample blocked threads too", "on or off",
      [](Text text, Settings& settings) { return parse_switch(text, settings.waits); }},
+    {"GYRE_RUNTIMES", "runtimes", 0, "on|off", "on", "Whether to show the functions of interpreted languages",
+     "on or off", [](Text text, Settings& settings) { return parse_switch(text, settings.runtimes); }},
     {"GYRE_COUNTERS", "counters", 0, "LIST", "rss", "The counters to record",
      "off, or rss, uss and power in a list with commas", parse_counters},
     {"GYRE_POWERCAP", "powercap", 0, "DIRECTORY", "/sys/class/powercap", "Where the power counter is read",

@@ -32,6 +32,7 @@ struct Settings {
   int64_t history_duration = 0;  // 0 if only the size bounds it
   int64_t rotation = 0;          // 0 is off
   bool waits = false;
+  bool runtimes = false;
   bool rss = false;
   bool uss = false;
   bool power = false;

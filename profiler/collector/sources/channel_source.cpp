@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "profiler/collector/sources/script_frames.h"
 
 namespace gyre::collector {
 
@@ -68,6 +69,8 @@ void ChannelSource::drain() {
   }
   header().heartbeat = now;
   count_losses(now);
+  if (const uint32_t runtime = header().unknown_runtime.exchange(0))
+    note_unknown_runtime(context_.notes, runtime >> 16, runtime, process_.info->name);
   if (const uint32_t count = header().modules_unloaded;
       std::exchange(process_.modules_unloaded, count) != count)
     process_.code.note_unload();

@@ -53,7 +53,8 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   const PlacedModule* module(uint16_t id);
   // For a stack that the library has walked.
   uint32_t intern_stack(Segment& segment, StackDecoder::Entries stack) {
-    return context_.stacks.intern(segment, process_, stack, [this](uint16_t id) { return module(id); });
+    return context_.stacks.intern(
+        segment, process_, stack, [this](uint16_t id) { return module(id); }, header().functions);
   }
 
  private:

@@ -18,6 +18,15 @@ struct Label {
   bool operator==(const Label&) const = default;
 };
 
+// A frame of a language runtime, which is placed as a Label is.
+struct ScriptFrame {
+  uintptr_t sp;
+  std::string function;  // a buffer::FunctionRow
+  uint32_t line;
+
+  bool operator==(const ScriptFrame&) const = default;
+};
+
 // A stack that the collector has walked. It belongs to no segment yet: see StackDecoder::intern.
 struct WalkedStack {
   bool operator==(const WalkedStack&) const = default;
@@ -25,6 +34,8 @@ struct WalkedStack {
   std::vector<StackFrame> frames;  // innermost first, with the module ids of the process's CodeMap
   std::vector<Label> labels;       // innermost first
   stacks::WalkEnd end = stacks::WalkEnd::kFailed;
+  std::vector<ScriptFrame> scripts;  // innermost first: see ProcessRuntimes
+  bool lacks_scripts = false;        // it seems to have some, but they could not be read
 };
 
 // The executable mappings of one process, and their modules. It reads /proc whenever it meets an address that

@@ -53,6 +53,7 @@ LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, const Ide
       own_pid(identity.own_pid),
       files(cache, identity.pid, std::move(executable)),
       code(files, identity.pid, leaving_since),
+      runtimes(code, info->name, cache.notes, settings.runtimes),
       settings_(settings),
       clock_shift_(identity.clock_shift) {
   info->serial = next_serial();
@@ -75,6 +76,7 @@ LiveThread& LiveProcess::thread(pid_t own_tid, int64_t time) {
   if (is_new) {
     thread.info = std::make_shared<ThreadInfo>(
         ThreadInfo{next_serial(), outer_id(own_tid), "", time, 0, own_tid == own_pid, info});
+    thread.own_tid = own_tid;
     rename(thread, info->name);
   }
   return thread;

@@ -8,7 +8,7 @@
 #include "profiler/buffer/ledger.h"
 #include "profiler/collector/history/history.h"
 #include "profiler/collector/settings/settings.h"
-#include "profiler/collector/sources/code_map.h"
+#include "profiler/collector/sources/process_runtimes.h"
 
 namespace gyre::collector {
 
@@ -31,6 +31,8 @@ struct LiveThread {
   int64_t last_seen = 0;             // when it was last seen to be alive
   int64_t counted_as_unsampled = 0;  // the start of the last recording that counted it so
   UniqueFd schedstat;
+  pid_t own_tid = 0;
+  mutable uintptr_t runtime_hint = 0;  // a cache: see runtimes::Thread
 };
 
 // One program that one process of the recording runs, with its threads and its code. It ends when the process
@@ -82,6 +84,7 @@ class LiveProcess {
   absl::node_hash_map<pid_t, LiveThread> threads;
   int64_t leaving_since = INT64_MAX;  // once it is in exec or exit, /proc no longer tells of this program
   CodeMap code;
+  ProcessRuntimes runtimes;
   int64_t next_file_check = 0;
   uint32_t modules_unloaded = 0;
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's

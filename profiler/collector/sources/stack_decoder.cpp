@@ -1,6 +1,7 @@
 #include "profiler/collector/sources/stack_decoder.h"
 
 #include "profiler/buffer/stack_encoder.h"
+#include "profiler/collector/sources/script_frames.h"
 
 namespace gyre::collector {
 namespace {
@@ -24,8 +25,9 @@ Frame take_label(Segment& segment, const ProfileEntry*& next, const ProfileEntry
 }  // namespace
 
 void StackDecoder::decode_frames(Segment& segment, LiveProcess& process, Entries stack,
-                                 FindModule find_module) {
+                                 FindModule find_module, const buffer::FunctionTable& functions) {
   frames_.clear();
+  ScriptDecoder scripts(functions);
   uint16_t last_id = 0;
   const PlacedModule* placed = nullptr;
   uint32_t owner = 0;
@@ -35,8 +37,16 @@ void StackDecoder::decode_frames(Segment& segment, LiveProcess& process, Entries
       frames_.push_back(take_label(segment, next, end));
       continue;
     }
+    if (next->tag() == Tag::kFunction) {
+      scripts.take_function(next, end);
+      continue;
+    }
     const ProfileEntry entry = *next++;
-    if (entry.tag() == Tag::kLooseLocation) {
+    if (entry.tag() == Tag::kScriptFrame) {
+      frames_.push_back(scripts.frame(segment, entry));
+    } else if (entry == ProfileEntry(Tag::kGap, buffer::Gap::kRuntimeFramesLost)) {
+      frames_.push_back({Frame::kRuntimeFramesLost});
+    } else if (entry.tag() == Tag::kLooseLocation) {
       process.generated_code();
       frames_.push_back({Frame::kLoose, 0, entry.payload()});
     } else if (entry.tag() == Tag::kGap) {
@@ -57,15 +67,15 @@ void StackDecoder::decode_frames(Segment& segment, LiveProcess& process, Entries
 
 // A label records the stack pointer of the function that pushed it. The first frame above that is this
 // function's caller, so the label goes just before the frame that precedes it.
-void StackDecoder::add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack,
-                                     std::span<const AnchoredFrame> more) {
+void StackDecoder::add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack) {
   std::span<const Label> labels = stack.labels;
+  std::span<const ScriptFrame> scripts = stack.scripts;
   const auto add_anchored_below = [&](uintptr_t sp) {
     while (true) {
       const uintptr_t label_sp = labels.empty() ? UINTPTR_MAX : labels.front().sp;
-      if (!more.empty() && more.front().sp < std::min(sp, label_sp)) {
-        frames_.push_back(more.front().frame);
-        more = more.subspan(1);
+      if (!scripts.empty() && scripts.front().sp < std::min(sp, label_sp)) {
+        frames_.push_back(script_frame(segment, scripts.front().function, scripts.front().line));
+        scripts = scripts.subspan(1);
       } else if (label_sp < sp) {
         const Label& label = labels.front();
         frames_.push_back({Frame::kLabel, segment.intern(label.name),
@@ -103,21 +113,23 @@ void StackDecoder::add_walked_frames(Segment& segment, LiveProcess& process, con
     frames_.push_back({stack.end == stacks::WalkEnd::kCut ? Frame::kFramesCut : Frame::kUnwindingFailed});
   // The rest were pushed by the last frame, or by one that the walk did not reach.
   add_anchored_below(UINTPTR_MAX);
+  if (stack.lacks_scripts) frames_.push_back({Frame::kRuntimeFramesLost});
 }
 
-uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, const WalkedStack& stack,
-                              std::span<const AnchoredFrame> more) {
+uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, const WalkedStack& stack) {
   frames_.clear();
-  add_walked_frames(segment, process, stack, more);
+  add_walked_frames(segment, process, stack);
   return intern_frames(segment);
 }
 
-uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module) {
-  decode_frames(segment, process, stack, find_module);
+uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module,
+                              const buffer::FunctionTable& functions) {
+  decode_frames(segment, process, stack, find_module, functions);
   return intern_frames(segment);
 }
 
 uint32_t StackDecoder::intern_frames(Segment& segment) {
+  finish_script_frames(frames_);
   if (std::exchange(last_segment_, segment.serial) != segment.serial) last_stack_.clear();
   auto frame = frames_.rbegin();
   size_t shared = 0;

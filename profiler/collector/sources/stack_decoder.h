@@ -4,16 +4,10 @@
 
 #include <span>
 
-#include "profiler/buffer/profile_entry.h"
+#include "profiler/buffer/function_table.h"
 #include "profiler/collector/sources/live_process.h"
 
 namespace gyre::collector {
-
-// A frame that is merged with the native ones as a Label is.
-struct AnchoredFrame {
-  uintptr_t sp;
-  Frame frame;
-};
 
 // Turns stacks into frames of a segment.
 class StackDecoder {
@@ -25,17 +19,17 @@ class StackDecoder {
   using NewAddresses = std::vector<std::pair<std::shared_ptr<Module>, uint64_t>>;
 
   // For a stack as StackEncoder has written it, whose words may be anything. kNone if there are no frames.
-  uint32_t intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module);
-  // For a stack that the collector has walked. `more` is innermost first. Never kNone.
-  uint32_t intern(Segment& segment, LiveProcess& process, const WalkedStack& stack,
-                  std::span<const AnchoredFrame> more = {});
+  uint32_t intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module,
+                  const buffer::FunctionTable& functions);
+  // For a stack that the collector has walked. Never kNone.
+  uint32_t intern(Segment& segment, LiveProcess& process, const WalkedStack& stack);
 
   NewAddresses take_new_addresses() { return std::exchange(new_addresses_, {}); }
 
  private:
-  void decode_frames(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module);
-  void add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack,
-                         std::span<const AnchoredFrame> more);
+  void decode_frames(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module,
+                     const buffer::FunctionTable& functions);
+  void add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack);
   uint32_t intern_frames(Segment& segment);
 
   NewAddresses new_addresses_;

@@ -28,7 +28,9 @@ int take_blocked_stack(LiveProcess& process, const LiveThread& thread, const Blo
   stack.end = stacks::walk(cpu::Registers::of_system_call(call.pc, call.sp, arguments), memory, process.code,
                            stack.frames);
   read_labels(thread, stack);
-  return memory.error();
+  const int error = memory.error();
+  process.runtimes.add_frames(thread.own_tid, thread.runtime_hint, memory, stack);
+  return error;
 }
 
 }  // namespace gyre::collector

@@ -9,8 +9,8 @@ namespace gyre::collector {
 // Fills in the labels of `stack` from those that the thread has open.
 void read_labels(const LiveThread& thread, WalkedStack& stack);
 
-// The stack of a thread that is blocked in `call`, with its labels. If the thread runs meanwhile, it may be a
-// mix of two. Returns the error of the last read that failed, or 0.
+// The stack of a thread that is blocked in `call`, with its labels and script frames. If the thread runs
+// meanwhile, it may be a mix of two. Returns the error of the last read that failed, or 0.
 int take_blocked_stack(LiveProcess& process, const LiveThread& thread, const BlockedCall& call,
                        WalkedStack& stack);
 

@@ -88,6 +88,7 @@ std::pair<uint32_t, uint32_t> FileCatalogue::category(const model::Category& cat
   // The built-in categories say what a thread was doing, which a label cannot claim.
   if (index == kLabel && categories_.size() < kMaxNames)
     index = std::max(categories_.intern(category.name), kLabel);
+  if (category.kind == FrameKind::kScript) languages_.insert(index = categories_.intern(category.name));
   if (category.detail.empty()) return {index, 0};
   model::Interner<std::string_view>& names = subcategories_[index];
   names.intern("Other");
@@ -104,6 +105,7 @@ void FileCatalogue::write_categories(Writer& json) const {
       json.member("name", categories_[index]);
       json.member("color", index <= kLabel ? kColours[index]
                                            : kLabelColours[(index - kLabel - 1) % std::size(kLabelColours)]);
+      if (languages_.contains(index)) json.member("gyreLanguage", true);
       json.key("subcategories").array([&] {
         if (!subcategories_.contains(index)) return json.value("Other");
         for (const std::string_view name : subcategories_.at(index).values()) json.value(name);

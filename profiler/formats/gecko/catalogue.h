@@ -1,6 +1,7 @@
 // What a file's threads refer to outside themselves. It grows as they are written, and follows them.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "json/gecko_writer.h"
@@ -49,6 +50,7 @@ class FileCatalogue {
 
  private:
   model::Interner<std::string_view> categories_;
+  std::set<uint32_t> languages_;  // the categories of script frames
   std::map<uint32_t, model::Interner<std::string_view>> subcategories_;
   model::Interner<MarkerSchema> schemas_;
 };

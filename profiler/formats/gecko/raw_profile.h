@@ -76,6 +76,7 @@ struct RawSource {
 struct RawCategory {
   std::string name;
   std::vector<std::string> subcategories;
+  bool is_language = false;
 };
 
 struct RawMarkerSchema {

@@ -194,8 +194,8 @@ uint32_t TableMerger::add_category(double category, double subcategory) {
   const RawCategory& raw = (*categories_)[static_cast<size_t>(category)];
   const size_t part = whole_or_zero(subcategory, raw.subcategories.size());
   const bool has_detail = !raw.subcategories.empty() && raw.subcategories[part] != "Other";
-  return tables_.category(
-      {kind_of_category(raw.name), raw.name, has_detail ? std::string_view(raw.subcategories[part]) : ""});
+  return tables_.category({raw.is_language ? model::FrameKind::kScript : kind_of_category(raw.name), raw.name,
+                           has_detail ? std::string_view(raw.subcategories[part]) : ""});
 }
 
 }  // namespace gyre::gecko

@@ -107,6 +107,7 @@ RawMeta meta_from(const Value& meta) {
   for (const Value& category : items(field(meta, "categories"))) {
     RawCategory& added = raw.categories.emplace_back();
     added.name = text(field(category, "name"));
+    added.is_language = field(category, "gyreLanguage").IsTrue();
     for (const Value& name : items(field(category, "subcategories")))
       added.subcategories.push_back(text(name));
   }

@@ -53,6 +53,8 @@ std::vector<ThreadSummary> summarize_threads(const Profile& profile, const std::
 
 // The standard library's templates and inline functions are compiled into the program, but are not its own.
 bool is_own_code(const Profile& profile, const model::Frame& frame) {
+  if (profile.kind(frame) == model::FrameKind::kScript)
+    return profile.categories[frame.category].detail.empty();
   const model::Function& function = profile.functions[frame.function];
   const std::string_view scope = function.name.substr(0, function.name.find_first_of("<("));
   return profile.kind(frame) == model::FrameKind::kApplication &&

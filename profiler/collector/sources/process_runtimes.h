@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "profiler/collector/sources/code_map.h"
+#include "profiler/model/interner.h"
+#include "profiler/runtimes/interface/runtime.h"
+
+namespace gyre::collector {
+
+// The language runtimes of one process, for the stacks that the collector walks itself. Each is recognised
+// when a stack first has a frame in its module.
+class ProcessRuntimes final : private runtimes::Names {
+ public:
+  ProcessRuntimes(const CodeMap& code, const std::string& process_name, Notes& notes, bool is_on)
+      : code_(code), process_name_(process_name), notes_(notes), is_on_(is_on) {}
+
+  // When the runtime's memory is read, beside the native stack.
+  enum class Moment : uint8_t {
+    kSame,   // the thread is blocked or stopped
+    kLater,  // it has run on, so the frames are kept only if its stack still looks the same
+  };
+
+  // Fills in the script frames of a stack whose native frames have just been walked. `own_tid` and `hint` are
+  // as in runtimes::Thread.
+  void add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMemory& memory, WalkedStack& stack,
+                  Moment moment = Moment::kSame);
+
+ private:
+  class Host;
+
+  const runtimes::Recognition& runtime_in(uint16_t module, runtimes::Memory& memory);
+
+  std::optional<uint32_t> add(const runtimes::Function& function) override;
+  uint64_t epoch() const override { return epoch_; }
+
+  const CodeMap& code_;
+  const std::string& process_name_;
+  Notes& notes_;
+  const bool is_on_;
+  absl::flat_hash_map<uint16_t, runtimes::Recognition> by_module_;  // by the ids of the CodeMap
+  std::vector<std::unique_ptr<void, void (*)(void*)>> allocations_;
+  model::Interner<std::string> rows_;
+  uint64_t epoch_ = 0;
+  uint8_t language_ = 0;  // of the walk that is under way
+};
+
+}  // namespace gyre::collector

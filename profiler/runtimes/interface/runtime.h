@@ -1,0 +1,127 @@
+// What gyre needs of a language's runtime: to recognise it, to walk a thread's frames, and to say which of
+// its native functions are plumbing.
+//
+// The same code runs in the library's signal handler and in the collector. So it must not allocate, lock,
+// throw or call the runtime, and it reads the process only through a Memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "platform/unwind/unwinder.h"
+#include "profiler/runtimes/interface/memory.h"
+
+namespace gyre::runtimes {
+
+struct Range {
+  uintptr_t start = 0;
+  uintptr_t end = 0;
+
+  bool contains(uintptr_t address) const { return address - start < end - start; }
+};
+
+// A function of the language. Its text is UTF-8.
+struct Function {
+  static constexpr size_t kMaxName = 200;
+  static constexpr size_t kMaxText = 504;  // of the name and the file together
+
+  std::string_view name;
+  std::string_view file;
+  uint32_t line;  // where it begins
+};
+
+// Gives functions their numbers. A walker hands over a function's text while the function is on the stack, so
+// nothing has to be read later, when it may have been freed or its process may be gone.
+class Names {
+ public:
+  // Numbers from here on are valid for one walk only, and must not be cached.
+  static constexpr uint32_t kFirstTemporary = uint32_t{1} << 31;
+
+  // Empty if there is no room.
+  virtual std::optional<uint32_t> add(const Function& function) = 0;
+  // Changes when the numbers that have been given out become invalid.
+  virtual uint64_t epoch() const = 0;
+
+ protected:
+  ~Names() = default;
+};
+
+struct Frame {
+  uint32_t function;  // from Names
+  uint32_t line;      // 0 if it is not known
+  // The index of the native frame that runs it, and so shows as its caller. It is the number of native frames
+  // if their walk ended before it got that far.
+  uint32_t native;
+  uintptr_t sp;          // an address in that native frame, or 0 if it is not known
+  uintptr_t scratch[2];  // for the walker's own use
+};
+
+// A thread whose native stack has just been walked.
+struct Thread {
+  uintptr_t pthread;                   // its pthread_t, or 0 if that is not known
+  pid_t tid;                           // as its own process sees it
+  std::span<const StackFrame> native;  // innermost first
+  bool reached_root;
+  uintptr_t& hint;  // kept for the runtime from one walk of this thread to the next, and 0 at first
+};
+
+// Room for one walk. It is too large for a thread's stack, and most of it is never touched.
+struct Workspace {
+  static constexpr size_t kMaxFrames = 8192;
+
+  Frame frames[kMaxFrames];
+  char text[Function::kMaxText];
+};
+
+struct Walk {
+  std::span<const Frame> frames = {};  // innermost first, in the Workspace
+  bool is_cut = false;                 // there are more than the Workspace holds
+  bool is_lost = false;                // the thread seems to have frames, but they cannot be trusted
+  bool is_partial = false;  // the native stack has calls of the interpreter inside the innermost frame
+};
+
+// One runtime in one process. Any number of threads may walk at once.
+class Runtime {
+ public:
+  // The thread must not run meanwhile: it is the caller, or it is blocked. If it does run, as it may when it
+  // is seen from another process, the walk is still safe.
+  virtual Walk walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) = 0;
+
+ protected:
+  ~Runtime() = default;
+};
+
+// A module that may hold a runtime, and the services of whoever has found it.
+class Host {
+ public:
+  virtual Range module() const = 0;
+  // Where the module has the function or variable that it exports under this name.
+  virtual std::optional<Range> find(const char* symbol) const = 0;
+  // Zeroed memory that lasts as long as the runtime is used, or null. No destructor is run for it.
+  virtual void* allocate(size_t size) = 0;
+
+ protected:
+  ~Host() = default;
+};
+
+struct Recognition {
+  Runtime* runtime = nullptr;  // null if this version or build cannot be read
+  uint16_t version = 0;        // major << 8 | minor, or 0 if it is not known
+  uint8_t language = 0;        // see languages.h; 0 if the module is no runtime
+};
+
+struct Language {
+  std::string_view name;  // the category of its frames
+  // Empty if the module is not this language's runtime.
+  std::optional<Recognition> (*recognise)(Host& host, Memory& memory);
+  // Whether a native function of the runtime's module is left out of stacks that have the language's frames.
+  // Its time then goes to the language's function. `function` is empty if it has no symbol.
+  bool (*folds)(std::string_view module_name, std::string_view function);
+  // Whether a source file is of the standard library or an installed package, and so not the user's own.
+  bool (*is_library)(std::string_view file);
+};
+
+}  // namespace gyre::runtimes

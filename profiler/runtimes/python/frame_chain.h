@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+
+#include "profiler/runtimes/python/code_reader.h"
+
+namespace gyre::runtimes::python {
+
+// Where one process has the parts of CPython.
+struct Places {
+  Range module;
+  Range loop;   // _PyEval_EvalFrameDefault, without the rarely run parts that the compiler has moved away
+  Range state;  // _PyRuntime
+};
+
+// Pages in which frame objects have been found, by their address modulo the size. Zeroed memory is empty.
+using FramePages = std::atomic<uintptr_t>[1024];
+
+// What a PyThreadState says of its thread.
+struct ThreadRecord {
+  uintptr_t next, pthread, tid;
+  uintptr_t head;        // the innermost frame or cframe
+  uintptr_t chunk, top;  // of the stack of frames
+};
+
+// Follows the links from a thread's innermost frame to its outermost, and finds each frame's place among the
+// native frames.
+//
+// A signal can arrive while the interpreter is linking or unlinking a frame, so the first links may lead to
+// freed or unmapped memory. Therefore this pass reads no code object, and only memory that is certainly
+// mapped. The chain is believed if it leads to its end, and each native call of the evaluation loop that it
+// tells of is on the native stack. From then on its frames, but for the first few, keep their code alive.
+class FrameChain {
+ public:
+  FrameChain(const Layout& layout, const Places& places, FramePages& pages, const Thread& thread,
+             Memory& memory, Workspace& room)
+      : layout_(layout), places_(places), pages_(pages), thread_(thread), memory_(memory), room_(room) {}
+
+  // False if the chain cannot be believed.
+  bool follow(const ThreadRecord& record);
+
+  // They have no function and line yet. `position_of` has what is needed to find those.
+  std::span<Frame> frames() const { return {room_.frames, count_}; }
+  static CodeReader::Position position_of(const Frame& frame) {
+    return {frame.scratch[0], frame.scratch[1], frame.line};
+  }
+  // How many of the first frames may be half made or already dead.
+  size_t doubtful() const { return doubtful_; }
+  bool is_cut() const { return is_cut_; }
+
+ private:
+  const char* view_frame(uintptr_t address);
+  bool step(uintptr_t& address, bool& is_entry);
+  bool follow_cframes(uintptr_t cframe);
+  bool follow_entry_frames(uintptr_t address);
+  bool follow_frame_objects(uintptr_t address);
+  bool place_group(uintptr_t anchor);
+  bool place_one_to_one();
+
+  const Layout& layout_;
+  const Places& places_;
+  FramePages& pages_;
+  const Thread& thread_;
+  Memory& memory_;
+  Workspace& room_;
+
+  Range chunk_;      // the part of the stack of frames that is certainly mapped
+  Range allocated_;  // the part of that which is in use
+  size_t steps_ = 0;
+  size_t count_ = 0;
+  size_t placed_ = 0;
+  size_t next_native_ = 0;
+  size_t doubtful_ = 0;
+  bool is_cut_ = false;
+};
+
+}  // namespace gyre::runtimes::python

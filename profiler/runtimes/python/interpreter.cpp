@@ -1,0 +1,138 @@
+#include "profiler/runtimes/python/interpreter.h"
+
+#include <algorithm>
+
+namespace gyre::runtimes::python {
+namespace {
+
+// Other threads change the lists of interpreters and threads while they are read.
+constexpr size_t kMostStates = 1 << 14;
+// A thread's hint is the address of its state, or this once a search has found none.
+constexpr uintptr_t kHasNoState = 1;
+
+}  // namespace
+
+bool Interpreter::read_record(uintptr_t state, Memory& memory, ThreadRecord& record) const {
+  const auto& at = layout_.thread;
+  const size_t size = std::max(at.pthread, at.chunk + 8) + 8;
+  // From 3.11 on, the main thread's state is a part of _PyRuntime.
+  const bool is_static = places_.state.contains(state) && places_.state.contains(state + size);
+  const char* fields = is_static ? memory.view_held(state, size) : memory.view(state, size);
+  if (fields == nullptr) return false;
+  record = {.next = field(fields, at.next),
+            .pthread = field(fields, at.pthread),
+            .tid = at.tid != 0 ? field(fields, at.tid) : 0,
+            .head = field(fields, at.frame),
+            .chunk = field(fields, at.chunk),
+            .top = field(fields, at.chunk + 8)};
+  return true;
+}
+
+// Calls `visit(address, record)` from the newest state to the oldest, until it returns true.
+template <class Visit>
+void Interpreter::for_each_state(Memory& memory, Visit visit) const {
+  size_t steps = 0;
+  uintptr_t interpreter = 0;
+  memory.read(places_.state.start + layout_.runtime.interpreters, interpreter);
+  for (uintptr_t state = 0; interpreter != 0 && ++steps < kMostStates;) {
+    if (!memory.read(interpreter + layout_.interpreter.threads, state)) return;
+    for (ThreadRecord record{}; state != 0 && ++steps < kMostStates && read_record(state, memory, record);
+         state = record.next) {
+      if (visit(state, record)) return;
+    }
+    if (!memory.read(interpreter + layout_.interpreter.next, interpreter)) return;
+  }
+}
+
+// For a thread that is seen from outside. Old versions do not keep its tid, or keep the parent's after a
+// fork. But a pthread_t is the address of a descriptor that lies just above the thread's stack. Only the
+// first thread has none there, and its stack is above all others.
+uintptr_t Interpreter::guess_pthread(const Thread& thread, Memory& memory) const {
+  const uintptr_t sp = thread.native.empty() ? 0 : thread.native.back().sp;
+  uintptr_t nearest = UINTPTR_MAX;
+  uintptr_t oldest = 0;
+  for_each_state(memory, [&](uintptr_t, const ThreadRecord& record) {
+    const bool has_tid = record.tid == static_cast<uintptr_t>(thread.tid);
+    if (has_tid || (record.pthread > sp && record.pthread < nearest)) nearest = record.pthread;
+    oldest = record.pthread;
+    return has_tid;
+  });
+  return nearest != UINTPTR_MAX ? nearest : oldest;
+}
+
+size_t Interpreter::count_loop_calls(std::span<const StackFrame> native) const {
+  return std::ranges::count_if(native,
+                               [&](const StackFrame& frame) { return places_.loop.contains(frame.address); });
+}
+
+Interpreter::Fit Interpreter::try_state(uintptr_t state, uintptr_t pthread, const Thread& thread,
+                                        Memory& memory, FrameChain& chain) const {
+  ThreadRecord record{};
+  if (!read_record(state, memory, record)) return Fit::kNone;
+  if (pthread != 0 ? record.pthread != pthread : record.tid != static_cast<uintptr_t>(thread.tid))
+    return Fit::kNone;
+  // The thread that finalizes the runtime frees the states of daemon threads, which may still be running
+  // native code. It says so first, so what has been read above was valid if nothing is said yet.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  const char* finalizing = memory.view_held(places_.state.start + layout_.runtime.finalizing, sizeof state);
+  if (finalizing == nullptr || (field(finalizing, 0) != 0 && field(finalizing, 0) != state))
+    return Fit::kNone;
+  if (!chain.follow(record)) return Fit::kNone;
+  const size_t innermost = chain.frames().empty() ? thread.native.size() : chain.frames().front().native;
+  return count_loop_calls(thread.native.first(innermost)) == 0 ? Fit::kWhole : Fit::kPartial;
+}
+
+// A thread has several states if it uses subinterpreters, and briefly while it starts another thread. So the
+// one with the innermost frame is taken.
+Interpreter::Fit Interpreter::search(const Thread& thread, Memory& memory, FrameChain& chain) const {
+  const uintptr_t pthread = thread.pthread != 0 ? thread.pthread : guess_pthread(thread, memory);
+  uintptr_t best = kHasNoState;
+  size_t best_place = SIZE_MAX;
+  bool is_broken = false;
+  for_each_state(memory, [&](uintptr_t state, const ThreadRecord& record) {
+    if (record.pthread != pthread) return false;
+    const Fit fit = try_state(state, pthread, thread, memory, chain);
+    is_broken |= fit == Fit::kNone;
+    const size_t place = chain.frames().empty() ? SIZE_MAX - 1 : chain.frames().front().native;
+    if (fit != Fit::kNone && place < best_place) {
+      best = state;
+      best_place = place;
+    }
+    return fit == Fit::kWhole && !chain.frames().empty();
+  });
+  if (is_broken && best_place >= SIZE_MAX - 1) return Fit::kNone;
+  thread.hint = best;
+  return best != kHasNoState ? try_state(best, pthread, thread, memory, chain) : Fit::kNone;
+}
+
+Walk Interpreter::walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) {
+  FrameChain chain(layout_, places_, caches_.frame_pages, thread, memory, room);
+  Fit fit =
+      thread.hint > kHasNoState ? try_state(thread.hint, thread.pthread, thread, memory, chain) : Fit::kNone;
+  if (fit != Fit::kWhole) {
+    // A thread that has never run Python is not searched for in every sample.
+    const bool runs_python = count_loop_calls(thread.native) > 0;
+    if (runs_python || thread.hint != kHasNoState) fit = search(thread, memory, chain);
+    if (fit == Fit::kNone) return {.is_lost = runs_python || thread.hint > kHasNoState};
+  }
+
+  CodeReader reader(layout_, caches_.code, memory, names, room);
+  size_t kept = 0;
+  size_t index = 0;
+  for (Frame& frame : chain.frames()) {
+    const bool is_held = index++ >= chain.doubtful();
+    // In a recursion, the frame is like the one before it.
+    if (const Frame* last = kept > 0 ? &room.frames[kept - 1] : nullptr;
+        last != nullptr && last->scratch[0] == frame.scratch[0] && last->scratch[1] == frame.scratch[1]) {
+      frame.function = last->function;
+      frame.line = last->line;
+    } else if (!reader.describe(FrameChain::position_of(frame), is_held, frame)) {
+      return {.is_lost = true};
+    }
+    if (frame.function == CodeReader::kHidden) continue;
+    if (++kept != index) room.frames[kept - 1] = frame;
+  }
+  return {.frames = {room.frames, kept}, .is_cut = chain.is_cut(), .is_partial = fit == Fit::kPartial};
+}
+
+}  // namespace gyre::runtimes::python

@@ -1,0 +1,14 @@
+gyre_add_test(python_test gyre_runtimes)
+target_sources(python_test PRIVATE ../end_to_end/end_to_end.cpp)
+
+add_library(python_native SHARED programs/native.c)
+set_target_properties(python_native PROPERTIES OUTPUT_NAME native)
+add_executable(embed programs/embed.c)
+add_executable(future_python programs/future_python.c)
+set_target_properties(future_python PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(python_test gyre gyre_agent python_native embed future_python)
+
+# The test compiles this against the headers of the Python that it is given. The target is for the linter.
+add_executable(print_layout EXCLUDE_FROM_ALL programs/print_layout.c)
+file(GLOB headers LIST_DIRECTORIES true /usr/include/python3*)
+target_include_directories(print_layout SYSTEM PRIVATE ${headers})

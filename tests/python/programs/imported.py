@@ -1,0 +1,4 @@
+"""Takes long to import."""
+from work import burn
+
+burn(40)

@@ -1,0 +1,57 @@
+"""Spends CPU time on known lines of two threads. Prints each as: thread, function, line, milliseconds."""
+import collections
+import ctypes
+import sys
+import threading
+import time
+
+ROUNDS = 50
+spent: 'collections.Counter[tuple]' = collections.Counter()
+
+
+def note(start):
+    """Gives the time since `start` to the line before the caller's."""
+    now = time.thread_time_ns()
+    caller = sys._getframe(1)
+    spent[threading.current_thread().name, caller.f_code.co_name, caller.f_lineno - 1] += now - start
+    return time.thread_time_ns()
+
+
+def count(limit):
+    total = 0
+    for number in range(limit):
+        total += number * number % 7
+    return total
+
+
+def parse(scale):
+    start = time.thread_time_ns()
+    count(20_000 * scale)
+    start = note(start)
+    sum(range(150_000))
+    note(start)
+
+
+def render(scale):
+    start = time.thread_time_ns()
+    count(60_000 // scale)
+    start = note(start)
+    sorted(range(20_000), key=str)
+    note(start)
+
+
+def work(name, scale):
+    threading.current_thread().name = name
+    ctypes.CDLL(None).prctl(15, name.encode())  # PR_SET_NAME
+    for _ in range(ROUNDS):
+        parse(scale)
+        render(scale)
+
+
+threads = [threading.Thread(target=work, args=pair) for pair in (('first', 1), ('second', 4))]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+for key, nanoseconds in spent.items():
+    print(*key, nanoseconds / 1e6)
