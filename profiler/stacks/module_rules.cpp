@@ -9,8 +9,11 @@ namespace gyre::stacks {
 
 using cpu::FrameRule;
 
-ModuleRules::ModuleRules(const symbols::ElfFile& elf, std::string path, std::string root)
-    : elf_(elf), path_(std::move(path)), root_(std::move(root)) {}
+ModuleRules::ModuleRules(const symbols::ElfFile& elf, std::string path, std::string root,
+                         const symbols::GoTable* go_table)
+    : elf_(elf), path_(std::move(path)), root_(std::move(root)) {
+  if (go_table != nullptr) go_.emplace(elf, *go_table);
+}
 
 ModuleRules::~ModuleRules() = default;
 
@@ -65,6 +68,8 @@ void ModuleRules::read_instructions(Site& site, uint64_t ip, bool interrupted, b
 ModuleRules::Site ModuleRules::find_site(uint64_t ip, bool interrupted) {
   if (cpu::returns_from_signal(code_, ip)) return {{cpu::signal_frame_rule()}, Site::kSignalStub};
   Site site;
+  // Go's .debug_frame knows nothing of the functions that switch stacks.
+  if (go_ && (site.go = go_->site(interrupted ? ip : ip - 1))) return site;
   const bool lacks_call = !interrupted && elf_.is_code(ip) && !cpu::follows_call(code_, ip);
   if (const auto rule = from_tables(interrupted ? ip : ip - 1)) {
     site.rules = {*rule};

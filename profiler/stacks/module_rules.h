@@ -7,6 +7,7 @@
 
 #include "platform/cpu/frame_rule.h"
 #include "platform/cpu/instruction_cache.h"
+#include "profiler/stacks/go_rules.h"
 #include "profiler/symbols/elf/elf_file.h"
 #include "profiler/symbols/elf/unwind_table.h"
 
@@ -15,8 +16,8 @@ namespace gyre::stacks {
 class CallFrameTable;
 
 // The unwind rules of one executable or library, for all the processes that load it. They come from its file:
-// from .eh_frame, from .debug_frame in the file or in its debug file, or else from its instructions. Each is
-// read when it is first needed. Addresses are the file's own. For one thread at a time.
+// from Go's table, from .eh_frame, from .debug_frame in the file or in its debug file, or else from its
+// instructions. Each is read when it is first needed. Addresses are the file's own. For one thread at a time.
 class ModuleRules {
  public:
   // What is known of the frames that are at one address.
@@ -34,10 +35,13 @@ class ModuleRules {
     // The address is one to return to, but no call has left it: makecontext or the like has put it at the
     // bottom of a new stack.
     bool is_planted = false;
+    std::optional<GoSite> go = {};  // in the place of the rules
   };
 
-  // `elf` must outlive this. `path` and `root` are for finding its debug file: see find_debug_file.
-  ModuleRules(const symbols::ElfFile& elf, std::string path, std::string root);
+  // `elf` and `go_table`, which may be null, must outlive this. `path` and `root` are for finding its debug
+  // file: see find_debug_file.
+  ModuleRules(const symbols::ElfFile& elf, std::string path, std::string root,
+              const symbols::GoTable* go_table = nullptr);
   ~ModuleRules();
 
   // `ip` is a return address, unless `interrupted`. The result lasts until `trim` is called.
@@ -45,6 +49,9 @@ class ModuleRules {
   const Site& complete_site(uint64_t ip, bool interrupted);
   // Forgets the sites if there are very many.
   void trim();
+
+  // Null unless the module has Go code.
+  GoRules* go() { return go_ ? &*go_ : nullptr; }
 
   // Whether a call or a signal can have left `address` on a stack.
   bool may_return_to(uint64_t address);
@@ -75,6 +82,7 @@ class ModuleRules {
   const symbols::ElfFile& elf_;
   const std::string path_;
   const std::string root_;
+  std::optional<GoRules> go_;
   LazyTable eh_frame_;
   LazyTable debug_frame_;
   std::optional<symbols::UnwindTable> function_starts_;

@@ -51,4 +51,13 @@ bool StackMemory::read(uintptr_t address, void* bytes, size_t size) {
   return true;
 }
 
+std::span<const uint64_t> StackMemory::chain_from(uintptr_t fp) {
+  uintptr_t record = chain_start_;
+  for (size_t index = 0; index < chain_.size(); ++index) {
+    if (record == fp) return chain_.subspan(index);
+    if (!load(record, record)) break;
+  }
+  return {};
+}
+
 }  // namespace gyre::stacks

@@ -26,6 +26,16 @@ class StackMemory final : public AddressSpace {
     return {address, bytes, tid, true};
   }
 
+  // `returns` are the return addresses that were found, when the copy was made, by following frame pointers
+  // from `fp`. They can reach further than the copy, and onto other stacks. Only Go code is trusted with
+  // them.
+  void set_chain(uintptr_t fp, std::span<const uint64_t> returns) {
+    chain_start_ = fp;
+    chain_ = returns;
+  }
+  // The part of that chain that begins with the frame record at `fp`. Empty unless the copy leads there.
+  std::span<const uint64_t> chain_from(uintptr_t fp);
+
   // A word of a stack.
   bool load(uintptr_t address, uintptr_t& value) {
     const uintptr_t offset = address - copy_start_;
@@ -52,6 +62,8 @@ class StackMemory final : public AddressSpace {
   pid_t tid_;
   bool is_whole_;
   int error_ = 0;
+  uintptr_t chain_start_ = 0;
+  std::span<const uint64_t> chain_;
   uint64_t serial_;  // tells its pages in the cache from those of other walks
 };
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "platform/cpu/instructions.h"
+#include "profiler/stacks/go_step.h"
 #include "profiler/stacks/module_rules.h"
 
 namespace gyre::stacks {
@@ -35,6 +36,7 @@ class Walk {
 
  private:
   Code::Place find(uintptr_t address);
+  Outcome leave_go_frame(const Code::Place& place, const GoSite& site);
   Outcome leave_module_frame(const Code::Place& place, const Site& site);
   Outcome leave_generated_frame();
   Outcome follow_frame_pointer();
@@ -85,7 +87,16 @@ WalkEnd Walk::run() {
   return WalkEnd::kFailed;
 }
 
+Outcome Walk::leave_go_frame(const Code::Place& place, const GoSite& site) {
+  if (site.size < 0 && frame_.fp() == Registers::kUnknown) guess_frame_pointer();
+  const uintptr_t sp = frame_.sp();
+  const Outcome end = GoStep(frame_, memory_, code_, frames_).leave(place, site);
+  is_frame_certain_ = false;  // a Go stack ends in a root that is known by name, and nowhere else
+  return !end && frame_.sp() <= sp && ++switches_ > kMostSwitches ? WalkEnd::kFailed : end;
+}
+
 Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
+  if (site.go) return leave_go_frame(place, *site.go);
   Registers caller{};
   const auto accept = [&](bool is_certain) {
     frame_ = caller;

@@ -5,5 +5,5 @@ add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/go/built
   DEPENDS build_programs.sh ${program_sources})
 add_custom_target(go_programs DEPENDS ${PROJECT_BINARY_DIR}/go/built)
 
-gyre_add_test(go_test gyre_symbols)
+gyre_add_test(go_test gyre_collector)
 add_dependencies(go_test go_programs)

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "profiler/collector/sources/code_map.h"
+#include "tests/stacks/process_code.h"
 #include "tests/stacks/stepper.h"
 #include "tests/support/files.h"
 #include "tests/support/paths.h"
@@ -18,32 +18,6 @@ using testing::Contains;
 using testing::ElementsAre;
 
 constexpr size_t kLargestCopy = 64 << 10;
-
-// What the collector keeps of one process's code.
-struct ProcessCode {
-  explicit ProcessCode(pid_t pid) : files(cache, pid, UniqueFd()), code(files, pid, leaving_since) {}
-
-  WalkedStack walk(const cpu::Registers& registers, const StackMemory& memory) {
-    WalkedStack stack;
-    code.walk(registers, memory, stack);
-    return stack;
-  }
-
-  Strings names_of(const WalkedStack& stack) const {
-    Strings names;
-    for (const StackFrame& frame : stack.frames) {
-      const collector::PlacedModule* placed = code.module(frame.module);
-      names.push_back(placed ? placed->module->functions_at(frame.address - placed->start)[0].function : "?");
-    }
-    return names;
-  }
-
-  collector::Notes notes{[](const std::string& note) { ADD_FAILURE() << note; }};
-  collector::ModuleCache cache{notes};
-  int64_t leaving_since = INT64_MAX;
-  collector::ModuleFiles files;
-  collector::CodeMap code;
-};
 
 std::vector<uintptr_t> addresses_of(const WalkedStack& stack) {
   std::vector<uintptr_t> addresses;

@@ -16,7 +16,8 @@ Module::~Module() = default;
 
 stacks::ModuleRules* Module::unwind_rules() {
   if (unwind_rules_ == nullptr && file_ != nullptr)
-    unwind_rules_ = std::make_unique<stacks::ModuleRules>(file_->elf(), file_->path(), file_->root());
+    unwind_rules_ =
+        std::make_unique<stacks::ModuleRules>(file_->elf(), file_->path(), file_->root(), file_->go_table());
   return unwind_rules_.get();
 }
 

@@ -83,6 +83,13 @@ std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
   return function.range.contains(address) && !function.name.empty() ? std::optional(function) : std::nullopt;
 }
 
+std::optional<GoTable::Function> GoTable::function_named(std::string_view name) const {
+  for (uint64_t row = 0; row < count_; ++row) {
+    if (const Function function = function_in_row(row); function.name == name) return function;
+  }
+  return std::nullopt;
+}
+
 GoTable::Record GoTable::record_of(const Function& function) const {
   ByteCursor fields(functions_.view(), function.record);
   Record record;

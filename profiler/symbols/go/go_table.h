@@ -30,6 +30,8 @@ class GoTable {
   static std::unique_ptr<GoTable> read(const ElfFile& elf);
 
   std::optional<Function> function_at(uint64_t address) const;
+  // Slow: it looks at every function.
+  std::optional<Function> function_named(std::string_view name) const;
   // The bytes between the stack pointer and the return address. Nothing for C code that Go's linker has
   // linked in, of which the table has only the name.
   std::optional<int32_t> frame_size(const Function& function, uint64_t address) const;

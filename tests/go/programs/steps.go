@@ -9,6 +9,8 @@
 //	deep     spends 100 ms under 300 calls that take 300 KiB of stack
 //	callback spends 200 ms in Go that C has called
 //	sleep    sleeps for 200 ms in a system call, and with cgo as long again in C
+//
+// With the arguments `forever WORK`, it does one of the small pieces of work in `pieces` again and again.
 package main
 
 import (
@@ -23,6 +25,11 @@ var steps = map[string]func(){
 	"tables": printTables, "ready": ready, "job": job, "clock": clock, "garbage": garbage,
 	"signals": signals, "deep": deep, "sleep": sleep,
 }
+
+var pieces = map[string]func(){"read_clock": readClock, "read_stack": readStack, "fault": takeSignals}
+
+// The steps run on the main thread.
+func init() { runtime.LockOSThread() }
 
 // With cgo, these two work in C.
 var spinInThird = spin
@@ -76,13 +83,11 @@ func otherThread(done chan bool) {
 
 //go:noinline
 func job() {
-	runtime.LockOSThread()
 	done := make(chan bool)
 	go otherThread(done)
 	repeatFor(100, first)
 	<-done
 	repeatFor(300, third)
-	runtime.UnlockOSThread()
 }
 
 //go:noinline
@@ -94,6 +99,11 @@ func readClock() {
 
 //go:noinline
 func clock() { repeatFor(200, readClock) }
+
+// The runtime does this on the thread's system stack.
+//
+//go:noinline
+func readStack() { runtime.Callers(0, make([]uintptr, 1)) }
 
 var kept [64][]*int
 
@@ -157,7 +167,19 @@ func ready() {
 	os.Stdin.Read(make([]byte, 1))
 }
 
+//go:noinline
+func forever(work func()) {
+	work()
+	os.Stdout.WriteString("again\n")
+	for {
+		work()
+	}
+}
+
 func main() {
+	if os.Args[1] == "forever" {
+		forever(pieces[os.Args[2]])
+	}
 	for _, name := range os.Args[1:] {
 		steps[name]()
 	}

@@ -1,0 +1,81 @@
+#include "profiler/stacks/go_rules.h"
+
+#include "platform/cpu/disassembler.h"
+
+namespace gyre::stacks {
+namespace {
+
+// The table numbers these functions too, but the numbers change between releases, and the names do not.
+constexpr std::pair<std::string_view, GoSite::Kind> kSpecialGoFunctions[] = {
+    {"runtime.goexit", GoSite::kRoot},
+    {"runtime.mstart", GoSite::kRoot},
+    {"runtime.rt0_go", GoSite::kRoot},
+    {"runtime.asyncPreempt", GoSite::kInjected},
+    {"runtime.sigpanic", GoSite::kInjected},
+    {"runtime.sigpanic0", GoSite::kInjected},
+    {"runtime.mcall", GoSite::kDeparture},
+    {"runtime.morestack", GoSite::kDeparture},
+    {"runtime.clone", GoSite::kDeparture},
+    {"runtime.gogo", GoSite::kDeparture},
+    {"gogo", GoSite::kDeparture},
+    {"runtime.asmcgocall", GoSite::kCallToC},
+    {"runtime.cgocallback", GoSite::kCallFromC},
+    // From Go 1.17 on, the table has a flag for these.
+    {"runtime.systemstack", GoSite::kSwitch},
+    {"runtime.nanotime1", GoSite::kSwitch},
+    {"runtime.walltime1", GoSite::kSwitch},
+    {"runtime.callCgoMmap", GoSite::kSwitch},
+    {"runtime.callCgoMunmap", GoSite::kSwitch},
+    {"runtime.callCgoSigaction", GoSite::kSwitch},
+    {"runtime.sigfwd", GoSite::kSwitch},
+};
+
+}  // namespace
+
+std::optional<GoSite> GoRules::site(uint64_t address) const {
+  const auto function = table_.function_at(address);
+  const auto size = function ? table_.frame_size(*function, address) : std::nullopt;
+  if (!size) return std::nullopt;
+  GoSite site = {.size = *size, .function = function->range.start};
+  // The size is negative where a function has popped its return address, as around vfork.
+  if (function->moves_stack || *size < 0) site.kind = GoSite::kSwitch;
+  for (const auto& [name, kind] : kSpecialGoFunctions) {
+    // The wrapper that the compiler writes for a function has the same name.
+    if (function->name == name && table_.frames_at(*function, address)[0].file != symbols::kGoWrapperFile)
+      site.kind = kind;
+  }
+  return site;
+}
+
+uint64_t GoRules::callee_before(uint64_t return_address) const {
+  const uint64_t call = return_address - kDirectCallSize;
+  return direct_call_target(elf_.read_address(call, kDirectCallSize).view(), call).value_or(0);
+}
+
+// The last byte of the call. If there are several, the caller's start stands for them all.
+uint64_t GoRules::call_in(const std::optional<symbols::GoTable::Function>& caller, uint64_t function) const {
+  if (!caller) return 0;
+  const uint64_t start = caller->range.start;
+  const symbols::Bytes code = elf_.read_address(start, caller->range.size());
+  uint64_t found = 0;
+  for (size_t offset = 0; offset < code.size(); ++offset) {
+    if (direct_call_target(code.view().substr(offset, kDirectCallSize), start + offset) != function) continue;
+    found = found == 0 ? start + offset + kDirectCallSize - 1 : start;
+  }
+  return found;
+}
+
+uint64_t GoRules::skipped_caller(uint64_t function, uint64_t next_return, uint64_t closure) {
+  const auto inner = table_.function_at(closure);
+  const auto [known, is_new] =
+      skipped_callers_.try_emplace({function, next_return, inner ? inner->range.start : 0});
+  if (!is_new) return known->second;
+  if (const uint64_t callee = callee_before(next_return); callee != 0)
+    return known->second = call_in(table_.function_at(callee), function);
+  // A closure is named after the function that it is in, as in runtime.gcBgMarkWorker.func2.
+  const size_t suffix = inner ? inner->name.rfind(".func") : std::string_view::npos;
+  if (suffix == std::string_view::npos) return 0;
+  return known->second = call_in(table_.function_named(inner->name.substr(0, suffix)), function);
+}
+
+}  // namespace gyre::stacks

@@ -1,0 +1,129 @@
+#include "profiler/stacks/go_step.h"
+
+#include "platform/cpu/go_layout.h"
+#include "profiler/stacks/module_rules.h"
+
+namespace gyre::stacks {
+
+using cpu::Registers;
+
+std::optional<GoStep::Spot> GoStep::spot_at(uintptr_t ip, bool interrupted) {
+  const Code::Place place = code_.find(interrupted ? ip : ip - 1, false);
+  if (place.rules == nullptr || place.rules->go() == nullptr) return std::nullopt;
+  const auto& site = place.rules->site(ip - place.bias, interrupted).go;
+  return site ? std::optional(Spot{place, *site}) : std::nullopt;
+}
+
+std::optional<WalkEnd> GoStep::leave(const Code::Place& place, const GoSite& site) {
+  const Spot spot = {place, site};
+  if (site.kind == GoSite::kRoot) return WalkEnd::kRoot;
+  if (site.kind < GoSite::kSwitch || is_on_callers_stack(site)) return leave_by_size(spot);
+  if (site.kind == GoSite::kDeparture) return WalkEnd::kRoot;
+  if (site.kind == GoSite::kCallToC && find_goroutine_of_c_call(spot)) return leave_by_size(spot);
+  if (site.kind == GoSite::kCallFromC && !memory_.is_whole()) return leave_callback(site);
+  return leave_by_frame_pointer(spot, site.size > 0);
+}
+
+// Whether a function that can move the stack pointer has it where the table says. Then the frame pointer is
+// at its own frame, or at its caller's.
+bool GoStep::is_on_callers_stack(const GoSite& site) {
+  if (site.size < 0) return false;
+  if (site.size > 0 && frame_.fp() == cpu::go_frame_record(frame_.sp(), site.size)) return true;
+  uintptr_t ip = 0;
+  const auto caller = memory_.load(frame_.sp() + site.size, ip) ? spot_at(ip, false) : std::nullopt;
+  if (!caller) return false;
+  // The function that calls cgocallback may have moved the frame pointer within its frame.
+  if (frame_.fp() == Registers::kUnknown || site.kind == GoSite::kCallFromC)
+    return caller->place.rules->go()->callee_before(ip - caller->place.bias) == site.function;
+  return frame_.fp() == cpu::go_frame_record(frame_.sp() + site.size + sizeof ip, caller->site.size);
+}
+
+GoStep::Outcome GoStep::leave_by_size(const Spot& spot) {
+  const uintptr_t record = cpu::go_frame_record(frame_.sp(), spot.site.size);
+  const uintptr_t return_slot = frame_.sp() + spot.site.size;
+  // In a prologue or an epilogue, the frame pointer is the caller's.
+  const bool has_record = spot.site.size > 0 && (!frame_.interrupted || frame_.fp() == record ||
+                                                 frame_.fp() == Registers::kUnknown);
+  uintptr_t ip = 0;
+  uintptr_t fp = frame_.fp();
+  if (!memory_.load(return_slot, ip) || (has_record && !memory_.load(record, fp))) {
+    if (has_record) frame_.values[Registers::kFp] = record;
+    return follow_chain(spot, has_record);
+  }
+  frame_ = Registers::of_frame(ip, return_slot + sizeof ip, fp, spot.site.kind == GoSite::kInjected);
+  return std::nullopt;
+}
+
+// `has_record` says whether the frame pointer is at the function's own frame, or at its caller's.
+GoStep::Outcome GoStep::leave_by_frame_pointer(const Spot& spot, bool has_record) {
+  uintptr_t ip = 0;
+  uintptr_t fp = 0;
+  const uintptr_t return_slot = frame_.fp() + cpu::kReturnAddressOffset;
+  if (!memory_.load(frame_.fp(), fp) || !memory_.load(return_slot, ip)) return follow_chain(spot, has_record);
+  if (has_record ? !code_.find(ip, false).is_code : !add_skipped_caller(spot, ip)) return WalkEnd::kFailed;
+  frame_ = Registers::of_frame(ip, return_slot + sizeof ip, fp, false);
+  return std::nullopt;
+}
+
+// The frame pointer is not enough here. A blocked thread's is not known unless C code has saved it, and a
+// callback may have moved the goroutine's stack. A goroutine's structure begins with its stack's bounds.
+bool GoStep::find_goroutine_of_c_call(const Spot& spot) {
+  for (const uintptr_t slots : cpu::kGoCgoCallSlots) {
+    uintptr_t depth = 0;
+    uintptr_t goroutine = 0;
+    uintptr_t top = 0;
+    uintptr_t ip = 0;
+    if (!memory_.load(frame_.sp() + slots, depth) ||
+        !memory_.load(frame_.sp() + slots + sizeof depth, goroutine) ||
+        (goroutine != 0 && !memory_.load(goroutine + sizeof top, top))) {
+      continue;
+    }
+    // A call that was made on the system stack has no goroutine, and the stack pointer for a depth.
+    const uintptr_t sp = goroutine == 0 ? depth : top - depth;
+    if (!memory_.load(sp + spot.site.size, ip) ||
+        spot.place.rules->go()->callee_before(ip - spot.place.bias) != spot.site.function) {
+      continue;
+    }
+    frame_ = Registers::of_frame(frame_.ip(), sp, Registers::kUnknown, false);
+    return true;
+  }
+  return false;
+}
+
+// The C code that has called Go is on the system stack, of which there is no copy, so it is left out as in
+// Go's own tracebacks. On the goroutine's stack, the frame lies right on that of the call to C, and has the
+// place where the goroutine left off for a return address.
+GoStep::Outcome GoStep::leave_callback(const GoSite& site) {
+  uintptr_t ip = 0;
+  if (!memory_.load(frame_.sp() + site.size, ip)) return WalkEnd::kCut;
+  const auto left_off = spot_at(ip, true);
+  if (!left_off) return WalkEnd::kFailed;
+  frame_ = Registers::of_frame(ip, frame_.sp() + site.size + sizeof ip, Registers::kUnknown, false);
+  return left_off->site.kind == GoSite::kRoot ? std::nullopt : leave_by_size(*left_off);
+}
+
+bool GoStep::add_skipped_caller(const Spot& spot, uintptr_t next_return) {
+  const uintptr_t bias = spot.place.bias;
+  const uintptr_t closure = frames_.size() < 2 ? bias : frames_.end()[-2].address;
+  const uint64_t caller =
+      spot.place.rules->go()->skipped_caller(spot.site.function, next_return - bias, closure - bias);
+  if (caller != 0) add_frame(caller + bias, spot.place.module);
+  return caller != 0;
+}
+
+// Ends the walk with the frames that were not copied.
+WalkEnd GoStep::follow_chain(Spot spot, bool has_record) {
+  for (const uintptr_t ip : memory_.chain_from(frame_.fp())) {
+    if (!has_record && !add_skipped_caller(spot, ip)) break;
+    const bool interrupted = has_record && spot.site.kind == GoSite::kInjected;
+    const auto caller = spot_at(ip, interrupted);
+    if (!caller) break;
+    spot = *caller;
+    add_frame(interrupted ? ip : ip - 1, spot.place.module);
+    if (spot.site.kind == GoSite::kRoot || spot.site.kind == GoSite::kDeparture) return WalkEnd::kRoot;
+    has_record = spot.site.size > 0;
+  }
+  return end_of_memory();
+}
+
+}  // namespace gyre::stacks
