@@ -58,8 +58,6 @@ bool looks_folded(std::string_view head) {
          head.find(';') != std::string_view::npos;
 }
 
-}  // namespace
-
 std::string_view kind_by_head(std::string_view head) {
   for (const Sign& magic : kMagicNumbers) {
     if (head.starts_with(magic.text)) return magic.kind;
@@ -77,6 +75,8 @@ std::string_view kind_by_head(std::string_view head) {
   return perf_script ? "the text of `perf script` (use `perf script report gecko`)" : "plain text";
 }
 
+}  // namespace
+
 std::string_view kind_of_v8_profile(std::string_view key, std::string_view head) {
   constexpr std::string_view kCpuProfile = "a V8 CPU profile (.cpuprofile)";
   if (key == "head") {
@@ -90,9 +90,15 @@ std::string_view kind_of_v8_profile(std::string_view key, std::string_view head)
   return compact.find("\"nodes\":[{") != std::string::npos ? kCpuProfile : "";
 }
 
-std::string_view kind_by_key(std::string_view key, std::string_view head) {
-  const auto* found = std::ranges::find(kKeys, key, &Sign::text);
-  return found == std::end(kKeys) ? kind_of_v8_profile(key, head) : found->kind;
+void refuse_other_kinds(json::JsonInput& input, const char* ending) {
+  const auto refuse = [&input, ending](std::string_view kind) {
+    if (!kind.empty()) fail("{} is {}{}", input.name(), kind, ending);
+  };
+  refuse(kind_by_head(input.head()));
+  input.check_top_level_key = [refuse, head = std::string(input.head())](std::string_view key) {
+    const auto* found = std::ranges::find(kKeys, key, &Sign::text);
+    refuse(found == std::end(kKeys) ? kind_of_v8_profile(key, head) : found->kind);
+  };
 }
 
 }  // namespace gyre::gecko

@@ -1,17 +1,16 @@
-// Names the files that people mistake for a Gecko profile. Each answer completes "FILE is …".
+// Names the files that people mistake for a Gecko profile.
 #pragma once
 
-#include <string_view>
+#include "json/json_input.h"
 
 namespace gyre::gecko {
 
-// Empty if a file that begins with `head` may be a Gecko profile.
-std::string_view kind_by_head(std::string_view head);
+// Throws the Error "FILE is KIND" and `ending` if the file is of another kind: now if its first bytes say so,
+// or else during `parse`.
+void refuse_other_kinds(json::JsonInput& input, const char* ending);
 
-// Empty if a JSON object with this key, in a file that begins with `head`, may be one.
-std::string_view kind_by_key(std::string_view key, std::string_view head);
-
-// As kind_by_key, but only for V8's CPU and sampling heap profiles, which share keys with its heap snapshots.
+// V8's CPU and sampling heap profiles share keys with its heap snapshots. Empty unless a JSON object with
+// this key, in a file that begins with `head`, is one of them.
 std::string_view kind_of_v8_profile(std::string_view key, std::string_view head);
 
 }  // namespace gyre::gecko

@@ -1,5 +1,6 @@
 #include "json/gecko_location.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <charconv>
@@ -82,22 +83,12 @@ bool has_line_break(std::string_view text) {
          text.find("\u2029") != kNotFound;
 }
 
-std::string replace_all(std::string_view text,
-                        std::initializer_list<std::pair<std::string_view, std::string_view>> replacements) {
-  std::string result(text);
-  for (const auto& [from, to] : replacements) {
-    for (size_t at = 0; (at = result.find(from, at)) != kNotFound; at += to.size())
-      result.replace(at, from.size(), to);
-  }
-  return result;
-}
-
 std::string on_one_line(std::string_view text) {
-  return replace_all(text, {{"\n", "␊"}, {"\r", "␍"}, {"\u2028", "␤"}, {"\u2029", "␤"}});
+  return absl::StrReplaceAll(std::string(text), {{"\n", "␊"}, {"\r", "␍"}, {"\u2028", "␤"}, {"\u2029", "␤"}});
 }
 
 std::string written_library(std::string_view library) {
-  std::string text = replace_all(on_one_line(library), {{"(", "（"}, {")", "）"}, {" -> ", " → "}});
+  std::string text = absl::StrReplaceAll(on_one_line(library), {{"(", "（"}, {")", "）"}, {" -> ", " → "}});
   if (std::string_view rest = text; take_number(rest, ":")) text.replace(rest.size(), 1, "：");
   return text;
 }
@@ -107,7 +98,7 @@ std::string join(std::string_view name, const std::string& ending) {
   std::string start = on_one_line(name);
   if (start.starts_with("0x")) start.insert(0, kZeroWidthSpace);
   if (start.find(kIn) != kNotFound && parse_location(start + ending).name != start)
-    start = replace_all(start, {{kIn, " (\u200bin "}});
+    start = absl::StrReplaceAll(start, {{std::string(kIn), " (\u200bin "}});
   return start + ending;
 }
 

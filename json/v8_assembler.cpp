@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "platform/error.h"
-
 namespace gyre::json {
 namespace {
 
@@ -35,7 +33,7 @@ V8Assembler::V8Assembler(std::string path, V8Header header, HeapGraph& graph)
     : path_(std::move(path)), header_(std::move(header)), graph_(graph) {
   if (!header_.node_count || !header_.edge_count) reject("it has no node_count or no edge_count");
   if (std::max(*header_.node_count, *header_.edge_count) > HeapGraph::kMaxCount) {
-    reject(fmt::format("it counts more than {} nodes or edges", HeapGraph::kMaxCount));
+    reject("it counts more than {} nodes or edges", HeapGraph::kMaxCount);
   }
   const auto node_field = [&](std::string_view name) { return column("node_fields", name); };
   const auto edge_field = [&](std::string_view name) { return column("edge_fields", name); };
@@ -53,20 +51,16 @@ V8Assembler::V8Assembler(std::string path, V8Header header, HeapGraph& graph)
   }
 }
 
-void V8Assembler::reject(const std::string& problem) const {
-  fail("{} is not a valid heap snapshot: {}", path_, problem);
-}
-
 const std::vector<std::string>& V8Assembler::list(const std::string& name) const {
   const auto found = header_.lists.find(name);
-  if (found == header_.lists.end()) reject(fmt::format("it has no meta.{}", name));
+  if (found == header_.lists.end()) reject("it has no meta.{}", name);
   return found->second;
 }
 
 size_t V8Assembler::column(const std::string& list_name, std::string_view field) const {
   const auto& fields = list(list_name);
   const auto found = std::ranges::find(fields, field);
-  if (found == fields.end()) reject(fmt::format("meta.{} lacks \"{}\"", list_name, field));
+  if (found == fields.end()) reject("meta.{} lacks \"{}\"", list_name, field);
   return found - fields.begin();
 }
 
@@ -74,13 +68,12 @@ void V8Assembler::add_node() {
   node_.next = 0;
   const auto& row = node_.values;
   const uint32_t node = graph_.node_count();
-  if (node == *header_.node_count) reject(fmt::format("it has more nodes than its node_count of {}", node));
+  if (node == *header_.node_count) reject("it has more nodes than its node_count of {}", node);
   while (row[node_columns_.type] >= graph_.type_names.size()) {
-    if (!add_unlisted_type(graph_.type_names))
-      reject(fmt::format("the type of node {} is out of range", node));
+    if (!add_unlisted_type(graph_.type_names)) reject("the type of node {} is out of range", node);
   }
   if (row[node_columns_.edge_count] > *header_.edge_count - graph_.first_edge.back()) {
-    reject(fmt::format("its nodes own more edges than its edge_count of {}", *header_.edge_count));
+    reject("its nodes own more edges than its edge_count of {}", *header_.edge_count);
   }
   graph_.node_type.push_back(row[node_columns_.type]);
   graph_.node_name.push_back(saturate(row[node_columns_.name]));
@@ -97,15 +90,14 @@ void V8Assembler::add_edge() {
   edge_.next = 0;
   const auto& row = edge_.values;
   const uint32_t edge = graph_.edge_count();
-  if (edge == *header_.edge_count) reject(fmt::format("it has more edges than its edge_count of {}", edge));
+  if (edge == *header_.edge_count) reject("it has more edges than its edge_count of {}", edge);
   if (row[edge_columns_.type] >= edge_types_.size()) {
-    reject(fmt::format("the type of edge {} is out of range", edge));
+    reject("the type of edge {} is out of range", edge);
   }
   const uint64_t offset = row[edge_columns_.target];
   const uint64_t target = offset / node_.values.size();
   if (target >= *header_.node_count || offset % node_.values.size() != 0) {
-    reject(
-        fmt::format("edge {} points to {}, which is out of range or not the start of a node", edge, offset));
+    reject("edge {} points to {}, which is out of range or not the start of a node", edge, offset);
   }
   graph_.edge_type.push_back(edge_types_[row[edge_columns_.type]]);
   graph_.edge_name.push_back(saturate(row[edge_columns_.name]));
@@ -125,16 +117,13 @@ void V8Assembler::finish(const std::vector<uint64_t>& trace_functions,
 
 void V8Assembler::check_counts() const {
   if (node_.next != 0 || graph_.node_count() != *header_.node_count) {
-    reject(
-        fmt::format("its node_count is {}, but it has {} nodes", *header_.node_count, graph_.node_count()));
+    reject("its node_count is {}, but it has {} nodes", *header_.node_count, graph_.node_count());
   }
   if (edge_.next != 0 || graph_.edge_count() != *header_.edge_count) {
-    reject(
-        fmt::format("its edge_count is {}, but it has {} edges", *header_.edge_count, graph_.edge_count()));
+    reject("its edge_count is {}, but it has {} edges", *header_.edge_count, graph_.edge_count());
   }
   if (graph_.first_edge.back() != graph_.edge_count()) {
-    reject(
-        fmt::format("it has {} edges, but its nodes own {}", graph_.edge_count(), graph_.first_edge.back()));
+    reject("it has {} edges, but its nodes own {}", graph_.edge_count(), graph_.first_edge.back());
   }
   if (graph_.node_count() == 0) reject("it has no root node");
   uint64_t room = INT64_MAX;
@@ -148,11 +137,11 @@ void V8Assembler::check_names() const {
   const uint32_t strings = graph_.strings.size();
   for (const uint32_t node : graph_.nodes()) {
     if (graph_.node_name[node] < strings) continue;
-    reject(fmt::format("the name of node {} is out of range: there are {} strings", node, strings));
+    reject("the name of node {} is out of range: there are {} strings", node, strings);
   }
   for (const uint32_t edge : Indices{0, graph_.edge_count()}) {
     if (is_numbered(graph_.edge_type[edge]) || graph_.edge_name[edge] < strings) continue;
-    reject(fmt::format("the name of edge {} is out of range: there are {} strings", edge, strings));
+    reject("the name of edge {} is out of range: there are {} strings", edge, strings);
   }
 }
 
@@ -192,7 +181,7 @@ void V8Assembler::add_traces(const std::vector<uint64_t>& functions, const std::
   for (uint32_t& trace : graph_.node_trace) {
     if (trace == 0) continue;
     const auto found = index_of_id.find(trace);
-    if (found == index_of_id.end()) reject(fmt::format("trace node {} is out of range", trace));
+    if (found == index_of_id.end()) reject("trace node {} is out of range", trace);
     trace = found->second;
   }
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "json/v8_graph.h"
+#include "platform/error.h"
 
 namespace gyre::json {
 
@@ -47,7 +48,10 @@ class V8Assembler {
     size_t next = 0;
   };
 
-  [[noreturn]] void reject(const std::string& problem) const;
+  template <class... Args>
+  [[noreturn]] void reject(fmt::format_string<Args...> problem, Args&&... args) const {
+    fail("{} is not a valid heap snapshot: {}", path_, fmt::format(problem, std::forward<Args>(args)...));
+  }
   const std::vector<std::string>& list(const std::string& name) const;
   size_t column(const std::string& list_name, std::string_view field) const;
   void add_node();

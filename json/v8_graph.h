@@ -1,45 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "json/string_table.h"
+
 namespace gyre::json {
 
-// Many strings in one allocation.
-class StringTable {
- public:
-  uint32_t add(std::string_view text) {
-    bytes_.append(text);
-    ends_.push_back(bytes_.size());
-    return size() - 1;
-  }
-  std::string_view operator[](uint32_t index) const {
-    return {bytes_.data() + ends_[index], bytes_.data() + ends_[index + 1]};
-  }
-  uint32_t size() const { return ends_.size() - 1; }
-
- private:
-  std::string bytes_;
-  std::vector<uint64_t> ends_{0};
-};
-
 // The numbers from `first` up to `last`, for a range-based loop.
-struct Indices {
-  struct Iterator {
-    uint32_t index;
-    uint32_t operator*() const { return index; }
-    void operator++() { ++index; }
-    bool operator==(const Iterator&) const = default;
-  };
-  uint32_t first;
-  uint32_t last;
-
-  Iterator begin() const { return {first}; }
-  Iterator end() const { return {last}; }
-  uint32_t size() const { return last - first; }
-};
+using Indices = std::ranges::iota_view<uint32_t, uint32_t>;
 
 // In V8's own order. Julia has more, which count as kInternal.
 enum class EdgeType : uint8_t { kContext, kElement, kProperty, kInternal, kHidden, kShortcut, kWeak };
@@ -76,8 +48,8 @@ struct HeapGraph {
 
   uint32_t node_count() const { return node_type.size(); }
   uint32_t edge_count() const { return edge_type.size(); }
-  Indices nodes() const { return {0, node_count()}; }
-  Indices edges_of(uint32_t node) const { return {first_edge[node], first_edge[node + 1]}; }
+  Indices nodes() const { return Indices{0, node_count()}; }
+  Indices edges_of(uint32_t node) const { return Indices{first_edge[node], first_edge[node + 1]}; }
   std::string_view name_of(uint32_t node) const { return strings[node_name[node]]; }
   const std::string& type_of(uint32_t node) const { return type_names[node_type[node]]; }
 };

@@ -1,4 +1,4 @@
-#include "json/v8_reader.h"
+#include "json/v8_snapshot.h"
 
 #include <cmath>
 #include <deque>

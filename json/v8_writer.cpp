@@ -1,46 +1,21 @@
-#include "json/v8_writer.h"
+#include "json/v8_snapshot.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <rapidjson/writer.h>
 
 #include <algorithm>
 
-#include "platform/text.h"
+#include "json/writer.h"
 
 namespace gyre::json {
 namespace {
 
 constexpr std::string_view kNodeFields[] = {"type",       "name",          "id",          "self_size",
                                             "edge_count", "trace_node_id", "detachedness"};
-constexpr std::string_view kEdgeFields[] = {"type", "name_or_index", "to_node"};
-constexpr std::string_view kFunctionFields[] = {"function_id", "name", "script_name",
-                                                "script_id",   "line", "column"};
-constexpr std::string_view kTraceFields[] = {"id", "function_info_index", "count", "size", "children"};
-constexpr std::string_view kSampleFields[] = {"timestamp_us", "last_assigned_id"};
-constexpr std::string_view kLocationFields[] = {"object_index", "script_id", "line", "column"};
-
-// RapidJSON's Stream concept, over a file.
-class FileStream {
- public:
-  using Ch = char;
-
-  explicit FileStream(OutputFile& file) : file_(file) {}
-  void Put(char byte) {
-    buffer_[used_] = byte;
-    if (++used_ == buffer_.size()) Flush();
-  }
-  void Flush() { file_.write({buffer_.data(), std::exchange(used_, 0)}); }
-
- private:
-  OutputFile& file_;
-  std::vector<char> buffer_ = std::vector<char>(1 << 16);
-  size_t used_ = 0;
-};
 
 // DevTools finds the sections by searching for their keys, in the order in which V8 writes them.
 class SnapshotWriter {
  public:
-  SnapshotWriter(const HeapGraph& graph, OutputFile& file) : graph_(graph), stream_(file), out_(stream_) {
+  SnapshotWriter(const HeapGraph& graph, const Sink& sink) : graph_(graph), out_(sink) {
     for (const TraceNode& trace : graph.traces) {
       const bool added = function_index_.try_emplace(trace.function, functions_.size()).second;
       if (added) functions_.push_back(trace.function);
@@ -48,73 +23,48 @@ class SnapshotWriter {
   }
 
   void write() {
-    out_.StartObject();
-    header();
-    array("nodes", [&] { nodes(); });
-    array("edges", [&] { edges(); });
-    array("trace_function_infos", [&] { functions(); });
-    array("trace_tree", [&] { trace_tree(); });
-    array("samples", [] {});
-    array("locations", [] {});
-    array("strings", [&] {
-      for (const uint32_t index : Indices{0, graph_.strings.size()}) text(graph_.strings[index]);
-      text("");  // the script of every function
+    out_.object([&] {
+      out_.key("snapshot").object([&] { header(); });
+      out_.key("nodes").array([&] { nodes(); });
+      out_.key("edges").array([&] { edges(); });
+      out_.key("trace_function_infos").array([&] { functions(); });
+      out_.key("trace_tree").array([&] { trace_tree(); });
+      out_.key("samples").row();
+      out_.key("locations").row();
+      out_.key("strings").array([&] {
+        for (const uint32_t index : Indices{0, graph_.strings.size()}) out_.value(graph_.strings[index]);
+        out_.value("");  // the script of every function
+      });
     });
-    out_.EndObject();
   }
 
  private:
-  void text(std::string_view bytes) {
-    const std::string valid = valid_utf8(bytes);
-    out_.String(valid.data(), valid.size());
-  }
-  void texts(const auto& list) {
-    out_.StartArray();
-    for (const auto& each : list) text(each);
-    out_.EndArray();
-  }
   void numbers(std::initializer_list<uint64_t> values) {
-    for (const uint64_t value : values) out_.Uint64(value);
-  }
-  void array(const char* key, const auto& write_items) {
-    out_.Key(key);
-    out_.StartArray();
-    write_items();
-    out_.EndArray();
-  }
-  void fields(const char* key, const auto& names) {
-    out_.Key(key);
-    texts(names);
-  }
-  void count(const char* key, uint64_t value) {
-    out_.Key(key);
-    out_.Uint64(value);
+    for (const uint64_t value : values) out_.value(value);
   }
 
   void header() {
-    out_.Key("snapshot");
-    out_.StartObject();
-    out_.Key("meta");
-    out_.StartObject();
-    fields("node_fields", kNodeFields);
-    array("node_types", [&] {
-      texts(graph_.type_names);
-      for (const char* kind : {"string", "number", "number", "number", "number", "number"}) text(kind);
+    out_.key("meta").object([&] {
+      out_.key("node_fields").list(kNodeFields);
+      out_.key("node_types").array([&] {
+        out_.list(graph_.type_names);
+        for (const char* kind : {"string", "number", "number", "number", "number", "number"})
+          out_.value(kind);
+      });
+      out_.key("edge_fields").row("type", "name_or_index", "to_node");
+      out_.key("edge_types").array([&] {
+        out_.list(kEdgeTypeNames);
+        for (const char* kind : {"string_or_number", "node"}) out_.value(kind);
+      });
+      out_.key("trace_function_info_fields")
+          .row("function_id", "name", "script_name", "script_id", "line", "column");
+      out_.key("trace_node_fields").row("id", "function_info_index", "count", "size", "children");
+      out_.key("sample_fields").row("timestamp_us", "last_assigned_id");
+      out_.key("location_fields").row("object_index", "script_id", "line", "column");
     });
-    fields("edge_fields", kEdgeFields);
-    array("edge_types", [&] {
-      texts(kEdgeTypeNames);
-      for (const char* kind : {"string_or_number", "node"}) text(kind);
-    });
-    fields("trace_function_info_fields", kFunctionFields);
-    fields("trace_node_fields", kTraceFields);
-    fields("sample_fields", kSampleFields);
-    fields("location_fields", kLocationFields);
-    out_.EndObject();
-    count("node_count", graph_.node_count());
-    count("edge_count", graph_.edge_count());
-    count("trace_function_count", functions_.size());
-    out_.EndObject();
+    out_.member("node_count", graph_.node_count());
+    out_.member("edge_count", graph_.edge_count());
+    out_.member("trace_function_count", functions_.size());
   }
 
   // A trace node's id is its index and one, since 0 means none.
@@ -164,20 +114,19 @@ class SnapshotWriter {
   void trace_node(uint32_t trace, const std::vector<TraceTotals>& totals) {
     const TraceTotals& own = totals[trace];
     numbers({trace + 1, function_index_.at(graph_.traces[trace].function), own.count, own.size});
-    out_.StartArray();
-    for (const uint32_t callee : own.callees) trace_node(callee, totals);
-    out_.EndArray();
+    out_.array([&] {
+      for (const uint32_t callee : own.callees) trace_node(callee, totals);
+    });
   }
 
   const HeapGraph& graph_;
-  FileStream stream_;
-  rapidjson::Writer<FileStream> out_;
+  Writer out_;
   std::vector<uint32_t> functions_;  // their names
   absl::flat_hash_map<uint32_t, uint32_t> function_index_;
 };
 
 }  // namespace
 
-void write_v8_snapshot(const HeapGraph& graph, OutputFile& file) { SnapshotWriter(graph, file).write(); }
+void write_v8_snapshot(const HeapGraph& graph, const Sink& sink) { SnapshotWriter(graph, sink).write(); }
 
 }  // namespace gyre::json

@@ -66,15 +66,6 @@ void EventLoop::run_once(int64_t timeout) {
   }
 }
 
-Worker::~Worker() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  thread_.join();
-}
-
 int64_t Worker::cpu_time() {
   clockid_t clock = 0;
   timespec time{};
@@ -90,11 +81,11 @@ void Worker::submit(Task task) {
   changed_.notify_one();
 }
 
-void Worker::run() {
+void Worker::run(const std::stop_token& stop) {
   for (;;) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
-    if (stopping_) return;
+    changed_.wait(lock, stop, [this] { return !tasks_.empty(); });
+    if (stop.stop_requested()) return;
     const Task task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();

@@ -45,20 +45,16 @@ class EventLoop {
 // that it is needed. Its destructor waits only for the task that has begun.
 class Worker {
  public:
-  Worker() = default;
-  ~Worker();
-
   void submit(Task task);
   int64_t cpu_time();
 
  private:
-  void run();
+  void run(const std::stop_token& stop);
 
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::deque<Task> tasks_;
-  bool stopping_ = false;
-  std::thread thread_{[this] { run(); }};
+  std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
 };
 
 }  // namespace gyre

@@ -26,8 +26,6 @@ class InputFile {
   static constexpr uint64_t kMaxExpansion = 200;
 
   explicit InputFile(const std::string& path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
   // Fills `buffer`, unless the file ends first. Returns the number of bytes read.

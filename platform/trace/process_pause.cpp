@@ -42,7 +42,7 @@ ProcessPause::ProcessPause(pid_t pid, StopEffect tolerated) : pid_(pid), tolerat
 
 void ProcessPause::pause_all(int64_t watch_ns) {
   const int64_t start_ns = clock::now();
-  const ThreadReaper reaper(pid_);
+  const std::jthread reaper = start_thread_reaper(pid_);
   std::set<pid_t> gone;
   for (;;) {  // until no new thread turns up
     std::map<pid_t, Pending> pending;

@@ -32,8 +32,6 @@ class ProcessPause {
   // Stops each thread on which a stop has at most the `tolerated` effect. Throws an Error if the process
   // cannot be traced, ends, or has a thread that does not stop.
   ProcessPause(pid_t pid, StopEffect tolerated);
-  ProcessPause(const ProcessPause&) = delete;
-  ProcessPause& operator=(const ProcessPause&) = delete;
 
   const std::map<pid_t, PausedThread>& threads() const { return threads_; }
 

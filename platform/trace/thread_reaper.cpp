@@ -31,6 +31,6 @@ void reap_until(const std::stop_token& stop, pid_t pid) {
 
 }  // namespace
 
-ThreadReaper::ThreadReaper(pid_t pid) : thread_(reap_until, pid) {}
+std::jthread start_thread_reaper(pid_t pid) { return std::jthread(reap_until, pid); }
 
 }  // namespace gyre

@@ -10,12 +10,6 @@ namespace gyre {
 //
 // An exec kills the process's other threads, and waits until their tracer has reaped them. Meanwhile it holds
 // a lock that PTRACE_SEIZE waits for. So a background thread reaps the traced threads that have died.
-class ThreadReaper {
- public:
-  explicit ThreadReaper(pid_t pid);
-
- private:
-  std::jthread thread_;
-};
+[[nodiscard]] std::jthread start_thread_reaper(pid_t pid);
 
 }  // namespace gyre

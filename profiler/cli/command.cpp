@@ -1,10 +1,9 @@
 #include "profiler/cli/command.h"
 
 #include <algorithm>
-#include <charconv>
-#include <climits>
 
 #include "platform/error.h"
+#include "platform/number.h"
 #include "platform/text.h"
 
 namespace gyre::cli {
@@ -16,21 +15,13 @@ std::vector<Command>& registry() {
 }
 
 template <class Number>
-std::optional<Number> parse_in_range(const std::string& text, Number min, Number max) {
-  Number number{};
-  const char* end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc() && rest == end && number >= min && number <= max) return number;
-  return std::nullopt;
-}
-
-template <class Number>
 std::optional<Number> option_in_range(const Arguments& arguments, const std::string& name, Number min,
                                       Number max) {
   const auto text = arguments.value(name);
   if (!text) return std::nullopt;
-  const auto number = parse_in_range(*text, min, max);
-  if (!number) fail("--{} takes a number from {} to {}, not '{}'", name, min, max, printable(*text));
+  const auto number = parse_number<Number>(*text);
+  if (!(number >= min && number <= max))
+    fail("--{} takes a number from {} to {}, not '{}'", name, min, max, printable(*text));
   return number;
 }
 
@@ -66,9 +57,9 @@ Registration::Registration(Command command) {
 const std::vector<Command>& commands() { return registry(); }
 
 int parse_pid(const std::string& text) {
-  const auto pid = parse_in_range(text, 1, INT_MAX);
-  if (!pid) fail("'{}' is not a process id", printable(text));
-  return *pid;
+  const int pid = parse_number<int>(text).value_or(0);
+  if (pid <= 0) fail("'{}' is not a process id", printable(text));
+  return pid;
 }
 
 }  // namespace gyre::cli

@@ -10,7 +10,6 @@
 #include "profiler/control/block_list.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/native/capture.h"
-#include "profiler/heap/views/table.h"
 
 namespace gyre::cli {
 namespace {

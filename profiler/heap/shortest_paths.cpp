@@ -5,23 +5,6 @@
 namespace gyre::heap {
 namespace {
 
-// Marks all that the nodes of `queue` from `next` on reach, and appends it. `on_edge` sees each first visit.
-template <class OnEdge>
-void spread(const Graph& graph, const EdgeSet& followed, std::vector<bool>& reached,
-            std::vector<uint32_t>& queue, size_t next, OnEdge on_edge) {
-  for (size_t start = next; start < queue.size(); ++start) reached[queue[start]] = true;
-  for (; next < queue.size(); ++next) {
-    const uint32_t node = queue[next];
-    for (const uint32_t edge : graph.edges_of(node)) {
-      const uint32_t target = graph.edge_target[edge];
-      if (!followed[edge] || reached[target]) continue;
-      reached[target] = true;
-      queue.push_back(target);
-      on_edge(node, edge);
-    }
-  }
-}
-
 // Those of `candidates` that no earlier one reaches.
 std::vector<uint32_t> first_to_reach(const Graph& graph, const EdgeSet& followed, std::vector<bool> reached,
                                      const auto& candidates) {

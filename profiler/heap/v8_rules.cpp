@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "profiler/heap/shortest_paths.h"
+
 namespace gyre::heap {
 namespace {
 
@@ -26,22 +28,11 @@ bool leads_to_page(const Graph& graph, uint32_t root_edge) {
 // All that the global objects and the documents reach.
 std::vector<bool> page_objects(const Graph& graph) {
   std::vector<bool> owned(graph.node_count());
-  std::vector<uint32_t> pending;
-  const auto visit = [&](uint32_t edge) {
-    const uint32_t target = graph.edge_target[edge];
-    if (!owned[target]) pending.push_back(target);
-    owned[target] = true;
-  };
+  std::vector<uint32_t> queue;
   for (const uint32_t edge : graph.edges_of(0)) {
-    if (leads_to_page(graph, edge)) visit(edge);
+    if (leads_to_page(graph, edge)) queue.push_back(graph.edge_target[edge]);
   }
-  while (!pending.empty()) {
-    const uint32_t node = pending.back();
-    pending.pop_back();
-    for (const uint32_t edge : graph.edges_of(node)) {
-      if (graph.edge_type[edge] != EdgeType::kWeak) visit(edge);
-    }
-  }
+  spread(graph, strong_edges(graph), owned, queue, 0, [](uint32_t, uint32_t) {});
   return owned;
 }
 

@@ -6,19 +6,21 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include <charconv>
 #include <csignal>
 #include <future>
 #include <list>
 
 #include "platform/error.h"
+#include "platform/number.h"
+#include "platform/signal_safe/clock.h"
 #include "platform/system/host_name.h"
 #include "profiler/listen/socket.h"
 
 namespace gyre::listen {
 namespace {
 
-constexpr int64_t kSecond = 1'000'000'000;
+using clock::kSecond;
+
 constexpr int kDefaultSeconds = 30;
 constexpr int64_t kRequestTime = 5 * kSecond;
 constexpr int64_t kResponseTime = 60 * kSecond;
@@ -33,12 +35,6 @@ constexpr const char* kIndex =
     "/debug/pprof/heap               sampled allocations, and the blocks that are live\n"
     "/debug/pprof/allocs             the same\n";
 
-int64_t monotonic_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * kSecond + now.tv_nsec;
-}
-
 // One client. Each of its waits ends at a deadline, or when the listener stops.
 class Connection : public httplib::Stream {
  public:
@@ -46,7 +42,7 @@ class Connection : public httplib::Stream {
 
   // False if the client left or the listener stopped first.
   bool sleep_until(int64_t time) const { return await(POLLRDHUP, time) == Outcome::kTimedOut; }
-  void begin_response() { deadline_ = monotonic_ns() + kResponseTime; }
+  void begin_response() { deadline_ = clock::now() + kResponseTime; }
 
   bool is_readable() const override { return await(POLLIN, deadline_) == Outcome::kReady; }
   bool is_writable() const override { return await(POLLOUT, deadline_) == Outcome::kReady; }
@@ -66,15 +62,14 @@ class Connection : public httplib::Stream {
 
   Outcome await(short events, int64_t deadline) const {
     pollfd waits[] = {{socket(), events, 0}, {stop_, POLLIN, 0}};
-    const int64_t left = std::max<int64_t>(deadline - monotonic_ns(), 0);
-    const timespec timeout{left / kSecond, left % kSecond};
+    const timespec timeout = clock::to_timespec(std::max<int64_t>(deadline - clock::now(), 0));
     if (ppoll(waits, std::size(waits), &timeout, nullptr) == 0) return Outcome::kTimedOut;
     return waits[0].revents != 0 ? Outcome::kReady : Outcome::kStopped;
   }
 
   UniqueFd socket_;
   int stop_;
-  int64_t deadline_ = monotonic_ns() + kRequestTime;
+  int64_t deadline_ = clock::now() + kRequestTime;
   size_t received_ = 0;
 };
 
@@ -98,10 +93,8 @@ void refuse(httplib::Response& response, int status, const std::string& why) {
 // 0 if it is not valid.
 int seconds_of(const httplib::Request& request) {
   if (!request.has_param("seconds")) return kDefaultSeconds;
-  const std::string text = request.get_param_value("seconds");
-  int seconds = 0;
-  const char* rest = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
-  return *rest == '\0' && seconds > 0 && seconds <= Listener::kMaxSeconds ? seconds : 0;
+  const int seconds = parse_number<int>(request.get_param_value("seconds")).value_or(0);
+  return seconds > 0 && seconds <= Listener::kMaxSeconds ? seconds : 0;
 }
 
 }  // namespace
@@ -186,7 +179,7 @@ class Listener::Server : SavedSigpipe, httplib::Server {
     const int seconds = seconds_of(request);
     if (seconds == 0)
       return refuse(response, 400, fmt::format("seconds must be a whole number from 1 to {}", kMaxSeconds));
-    const int64_t from = monotonic_ns();
+    const int64_t from = clock::now();
     const int64_t to = from + seconds * kSecond;
     if (!connection->sleep_until(to))
       return refuse(response, 503, "profiling ended before the time was over");
@@ -197,7 +190,7 @@ class Listener::Server : SavedSigpipe, httplib::Server {
     if (request.has_param("seconds"))
       return refuse(response, 400,
                     "the heap profile takes no seconds: fetch two, and compare them with -base");
-    send_profile(ProfileKind::kHeap, 0, monotonic_ns(), response);
+    send_profile(ProfileKind::kHeap, 0, clock::now(), response);
   }
 
   void send_profile(ProfileKind kind, int64_t from, int64_t to, httplib::Response& response) {

@@ -3,21 +3,15 @@
 #include <netdb.h>
 #include <sys/socket.h>
 
-#include <charconv>
 #include <memory>
 
 #include "platform/error.h"
+#include "platform/number.h"
 #include "platform/system/host_name.h"
 #include "platform/text.h"
 
 namespace gyre::listen {
 namespace {
-
-bool is_port(const std::string& text) {
-  uint16_t port = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), port);
-  return error == std::errc() && *rest == '\0';
-}
 
 ListeningSocket describe(UniqueFd fd) {
   sockaddr_storage bound{};
@@ -33,8 +27,8 @@ ListeningSocket describe(UniqueFd fd) {
 }  // namespace
 
 ListeningSocket listen_on(const std::string& address) {
-  auto [host, port] = split_port(is_port(address) ? ":" + address : address);
-  if (!is_port(port))
+  auto [host, port] = split_port(parse_number<uint16_t>(address) ? ":" + address : address);
+  if (!parse_number<uint16_t>(port))
     fail("cannot listen on '{}': give PORT or HOST:PORT, with a port up to 65535", printable(address));
   if (host.empty() || host == "localhost") host = "127.0.0.1";
   addrinfo hints{};

@@ -1,17 +1,19 @@
 #include "profiler/view/address_form.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <rapidjson/writer.h>
 
 #include <algorithm>
 
 #include "json/file_kind.h"
 #include "json/gecko_location.h"
 #include "json/json_input.h"
-#include "profiler/view/json_values.h"
+#include "json/values.h"
+#include "json/writer.h"
 
 namespace gyre::view {
 namespace {
+
+using namespace json;
 
 using Allocator = json::PoolAllocator;
 
@@ -189,13 +191,7 @@ bool rewrite_process(Value& process, Allocator& allocator, AddressForm& form) {
 // Returns the Gecko profile in `document`.
 Value& read_document(const std::string& path, json::Document& document) {
   json::JsonInput input(path);
-  const auto reject = [&](std::string_view kind) {
-    if (!kind.empty()) fail("{} is {}", input.name(), kind);
-  };
-  reject(gecko::kind_by_head(input.head()));
-  input.check_top_level_key = [&reject, head = std::string(input.head())](std::string_view key) {
-    reject(gecko::kind_by_key(key, head));
-  };
+  gecko::refuse_other_kinds(input, "");
   auto parse = [&](json::Document& handler) {
     input.parse(handler);
     return true;
@@ -222,13 +218,6 @@ void check_stack_depths(Value& process, const std::string& name) {
   for (Value& child : elements(member(&process, "processes"))) check_stack_depths(child, name);
 }
 
-struct StringOutput {
-  using Ch = char;
-  std::string& text;
-  void Put(char byte) { text.push_back(byte); }
-  void Flush() {}
-};
-
 }  // namespace
 
 AddressForm read_address_form(const std::string& path) {
@@ -237,14 +226,14 @@ AddressForm read_address_form(const std::string& path) {
   check_stack_depths(profile, input_name(path));
   AddressForm form;
   Value* meta = member(&profile, "meta");
-  if (const Value* start = member(meta, "startTime"); start != nullptr && start->IsNumber()) {
-    form.recorded = static_cast<time_t>(std::clamp(start->GetDouble() / 1000, 0.0, 1e15));
-  }
+  if (const double start = number(member(meta, "startTime")); start > 0)
+    form.recorded = static_cast<time_t>(std::min(start / 1000, 1e15));
   if (rewrite_process(profile, document.GetAllocator(), form)) {
     if (Value* named = member(meta, "presymbolicated")) named->SetBool(false);
   }
-  StringOutput output = {form.json};
-  rapidjson::Writer<StringOutput> writer(output);
+  const Sink append = [&](std::string_view bytes) { form.json += bytes; };
+  SinkStream output{append};
+  rapidjson::Writer<SinkStream> writer(output);
   profile.Accept(writer);
   return form;
 }

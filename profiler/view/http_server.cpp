@@ -1,5 +1,6 @@
 #include "profiler/view/http_server.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
 #include <httplib.h>
 #include <sys/random.h>
@@ -15,7 +16,6 @@ using httplib::Response;
 using Handled = httplib::Server::HandlerResponse;
 
 constexpr const char* kLoopback = "127.0.0.1";
-constexpr const char* kProfilePath = "/profile.json";
 // With a charset, the library does not compress it, which on loopback only takes time.
 constexpr const char* kJson = "application/json; charset=utf-8";
 constexpr size_t kMaxRequestSize = 64 << 20;
@@ -68,50 +68,42 @@ httplib::Server::Handler answer_with(SymbolServer& symbols,
 
 }  // namespace
 
-HttpServer::HttpServer(const std::string& profile_json, SymbolServer& symbols,
-                       const std::string& viewer_origin, int port)
-    : prefix_("/" + new_secret()), server_(std::make_unique<httplib::Server>()), port_(port) {
-  server_->set_pre_routing_handler([this, viewer_origin](const Request& request, Response& response) {
-    return admit(request, response, prefix_, viewer_origin);
+void serve(const std::string& profile_json, SymbolServer& symbols, const std::string& viewer_origin, int port,
+           const std::function<void(int, const std::string&)>& meanwhile) {
+  const std::string prefix = "/" + new_secret();
+  httplib::Server server;
+  server.set_pre_routing_handler([&](const Request& request, Response& response) {
+    return admit(request, response, prefix, viewer_origin);
   });
-  server_->Get(prefix_ + "/profile\\.json", [&profile_json](const Request& /*request*/, Response& response) {
+  server.Get(prefix + "/profile\\.json", [&profile_json](const Request& /*request*/, Response& response) {
     response.set_content_provider(
         profile_json.size(), kJson, [&](size_t offset, size_t size, httplib::DataSink& sink) {
           return offset < profile_json.size() &&
                  sink.write(profile_json.data() + offset, std::min(size, profile_json.size() - offset));
         });
   });
-  server_->Post(prefix_ + "/symbolicate/v5", answer_with(symbols, &SymbolServer::symbolicate));
-  server_->Post(prefix_ + "/source/v1", answer_with(symbols, &SymbolServer::source));
-  server_->Post(prefix_ + "/asm/v1", answer_with(symbols, &SymbolServer::assembly));
-  server_->set_payload_max_length(kMaxRequestSize);
+  server.Post(prefix + "/symbolicate/v5", answer_with(symbols, &SymbolServer::symbolicate));
+  server.Post(prefix + "/source/v1", answer_with(symbols, &SymbolServer::source));
+  server.Post(prefix + "/asm/v1", answer_with(symbols, &SymbolServer::assembly));
+  server.set_payload_max_length(kMaxRequestSize);
   // The unread body of a refused request must not be taken for the next request.
-  server_->set_keep_alive_max_count(1);
-  server_->set_keep_alive_timeout(1);
-  server_->set_write_timeout(60);  // a large profile through a slow tunnel
+  server.set_keep_alive_max_count(1);
+  server.set_keep_alive_timeout(1);
+  server.set_write_timeout(60);  // a large profile through a slow tunnel
   // The library's default, SO_REUSEPORT, would let two servers share a port and each other's requests.
-  server_->set_socket_options([](int socket) {
+  server.set_socket_options([](int socket) {
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   });
 
-  if (port == 0) port_ = server_->bind_to_any_port(kLoopback);
-  if (port == 0 ? port_ < 0 : !server_->bind_to_port(kLoopback, port)) {
+  const int bound = port == 0 ? server.bind_to_any_port(kLoopback) : port;
+  if (port == 0 ? bound < 0 : !server.bind_to_port(kLoopback, port)) {
     fail_errno("cannot listen on {}:{}", kLoopback, port);
   }
-  listener_ = std::thread([this] { server_->listen_after_bind(); });
-  while (!server_->is_running()) std::this_thread::yield();  // until then, `stop` would do nothing
+  const std::jthread listener([&] { server.listen_after_bind(); });
+  while (!server.is_running()) std::this_thread::yield();  // until then, `stop` would do nothing
+  const absl::Cleanup stop = [&] { server.stop(); };
+  meanwhile(bound, fmt::format("http://{}:{}{}", kLoopback, bound, prefix));
 }
-
-HttpServer::~HttpServer() {
-  server_->stop();
-  listener_.join();
-}
-
-std::string HttpServer::symbols_url() const {
-  return fmt::format("http://{}:{}{}", kLoopback, port_, prefix_);
-}
-
-std::string HttpServer::profile_url() const { return symbols_url() + kProfilePath; }
 
 }  // namespace gyre::view

@@ -5,17 +5,18 @@
 #include <algorithm>
 
 #include "json/object_writer.h"
+#include "json/values.h"
 #include "platform/cpu/architecture.h"
 #include "platform/cpu/disassembler.h"
 #include "platform/error.h"
 #include "platform/text.h"
 #include "profiler/symbols/base/regular_file.h"
-#include "profiler/view/json_values.h"
-#include "profiler/view/moved_files.h"
 #include "profiler/view/source_files.h"
 
 namespace gyre::view {
 namespace {
+
+using namespace json;
 
 constexpr uint64_t kMaxListingBytes = 4 << 20;
 constexpr uint64_t kLongestInstruction = 15;

@@ -1,5 +1,6 @@
 #include "profiler/view/view.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
@@ -16,33 +17,16 @@
 namespace gyre::view {
 namespace {
 
-// Holds back the signals that end the session, for this thread and those that it starts.
-class EndSignals {
- public:
-  EndSignals() {
-    sigemptyset(&signals_);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-      struct sigaction action {};
-      sigaction(signal, nullptr, &action);
-      if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals_, signal);  // nohup
-    }
-    pthread_sigmask(SIG_BLOCK, &signals_, &previous_);
+// Those that end the session.
+sigset_t end_signals() {
+  sigset_t signals{};
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals, signal);  // nohup
   }
-  EndSignals(const EndSignals&) = delete;
-  EndSignals& operator=(const EndSignals&) = delete;
-  ~EndSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
-  // After this, a second signal has its usual effect.
-  void wait() const {
-    int signal = 0;
-    sigwait(&signals_, &signal);
-    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
-  }
-
- private:
-  sigset_t signals_{};
-  sigset_t previous_{};
-};
+  return signals;
+}
 
 // As a browser writes it: in lower case, and without the scheme's own port.
 std::string origin_of(const std::string& url) {
@@ -63,20 +47,27 @@ void view_profile(const std::string& path, const ViewOptions& options) {
   const AddressForm profile = read_address_form(path);
   malloc_trim(0);  // the parsed form was several times the size of what is kept
   SymbolServer symbols(profile, options.source_directories);
-  const EndSignals end;
-  const HttpServer server(profile.json, symbols, origin, options.port);
-
-  const std::string url =
-      fmt::format("{}{}from-url/{}?symbolServer={}", options.viewer, options.viewer.ends_with('/') ? "" : "/",
-                  escaped(server.profile_url()), escaped(server.symbols_url()));
-  fmt::print("Serving {} until Ctrl-C. The viewer is at\n  {}\n", printable(input_name(path)), url);
-  // Over ssh, a display or a $BROWSER does not show that there is a browser which can reach this port.
-  if (!options.open_browser || !open_in_browser(url) || is_over_ssh()) {
-    fmt::print("If your browser is on another machine, first run this there:\n  {}\n",
-               tunnel_command(server.port()));
-  }
-  std::fflush(stdout);
-  end.wait();
+  // The server's threads inherit this mask.
+  const sigset_t ending = end_signals();
+  sigset_t usual;
+  pthread_sigmask(SIG_BLOCK, &ending, &usual);
+  const auto unblock = [&] { pthread_sigmask(SIG_SETMASK, &usual, nullptr); };
+  const absl::Cleanup after_error = unblock;
+  serve(profile.json, symbols, origin, options.port, [&](int port, const std::string& served) {
+    const std::string url = fmt::format("{}{}from-url/{}?symbolServer={}", options.viewer,
+                                        options.viewer.ends_with('/') ? "" : "/",
+                                        escaped(served + kProfilePath), escaped(served));
+    fmt::print("Serving {} until Ctrl-C. The viewer is at\n  {}\n", printable(input_name(path)), url);
+    // Over ssh, a display or a $BROWSER does not show that there is a browser which can reach this port.
+    if (!options.open_browser || !open_in_browser(url) || is_over_ssh()) {
+      fmt::print("If your browser is on another machine, first run this there:\n  {}\n",
+                 tunnel_command(port));
+    }
+    std::fflush(stdout);
+    int signal = 0;
+    sigwait(&ending, &signal);
+    unblock();  // a second signal has its usual effect
+  });
 }
 
 }  // namespace gyre::view

@@ -10,7 +10,7 @@
 #include "profiler/formats/gecko/reader.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/views/chain_view.h"
-#include "profiler/heap/views/summary_view.h"
+#include "profiler/heap/views/views.h"
 #include "profiler/report/views/report.h"
 #include "profiler/symbols/go/go_table.h"
 #include "profiler/symbols/jit/jitdump.h"

@@ -8,7 +8,7 @@
 #include "profiler/heap/class_sizes.h"
 #include "profiler/heap/graph_builder.h"
 #include "profiler/heap/reachable_sizes.h"
-#include "profiler/heap/views/diff_view.h"
+#include "profiler/heap/views/views.h"
 #include "tests/heap/heap_command.h"
 
 namespace gyre::heap {

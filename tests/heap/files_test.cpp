@@ -7,7 +7,7 @@
 #include "profiler/heap/dominators.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/views/chain_view.h"
-#include "profiler/heap/views/summary_view.h"
+#include "profiler/heap/views/views.h"
 #include "tests/heap/heap_command.h"
 
 namespace gyre::test {

@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "profiler/symbols/object_file.h"
-#include "profiler/view/moved_files.h"
+#include "profiler/view/source_files.h"
 #include "tests/support/firefox_profiler.h"
 #include "tests/support/paths.h"
 

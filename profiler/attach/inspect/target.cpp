@@ -31,10 +31,9 @@ pid_t live_thread(pid_t pid) {
 }
 
 uint64_t auxiliary_value(const std::string& vector, uint64_t type) {
-  for (size_t offset = 0; offset + sizeof(Elf64_auxv_t) <= vector.size(); offset += sizeof(Elf64_auxv_t)) {
-    Elf64_auxv_t entry;
-    std::memcpy(&entry, vector.data() + offset, sizeof entry);
-    if (entry.a_type == type) return entry.a_un.a_val;
+  for (size_t at = 0; const auto entry = symbols::load<Elf64_auxv_t>(vector, at);
+       at += sizeof(Elf64_auxv_t)) {
+    if (entry->a_type == type) return entry->a_un.a_val;
   }
   return 0;
 }

@@ -18,8 +18,6 @@ class StoppedThread {
   // `thread` has been asked to stop, or is null. `area` is the script area, which is reused from thread to
   // thread: mapping and unmapping it would double the number of ptrace stops for each.
   StoppedThread(const Target& target, std::unique_ptr<TracedThread> thread, cpu::StubArea& area);
-  StoppedThread(const StoppedThread&) = delete;
-  StoppedThread& operator=(const StoppedThread&) = delete;
   ~StoppedThread();
 
   // False if the thread has ended or does not stop, or if the process has called exec.

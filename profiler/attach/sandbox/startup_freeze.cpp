@@ -42,7 +42,7 @@ StartupFreeze::StartupFreeze(ThreadStopper& stopper, pid_t loader)
       start_(clock::now()),
       loaders_cpu_time_(proc::schedstat(stopper.target().pid(), loader).running),
       may_spin_(!stopper.target().has_only_glibcs_allocator()),
-      reaper_(stopper.target().pid()) {
+      reaper_(start_thread_reaper(stopper.target().pid())) {
   const Target& target = stopper.target();
   for (const char* name : {"syscall", "prctl"})
     ways_into_sandbox_.push_back(target.libc().find(name).value_or(Range()));

@@ -21,8 +21,6 @@ class StartupFreeze {
 
   // `loader` is the thread that will load the library. It must be stopped already.
   StartupFreeze(ThreadStopper& stopper, pid_t loader);
-  StartupFreeze(const StartupFreeze&) = delete;
-  StartupFreeze& operator=(const StartupFreeze&) = delete;
   ~StartupFreeze();
 
   // Stops the other threads. Check ThreadStopper::has_met_new_sandbox afterwards, since one of them may have
@@ -52,7 +50,7 @@ class StartupFreeze {
   const int64_t start_;
   const int64_t loaders_cpu_time_;
   const bool may_spin_;  // an allocator other than glibc's may spin on a lock, and never sleep
-  const ThreadReaper reaper_;
+  const std::jthread reaper_;
   std::vector<Range> ways_into_sandbox_;
   Range thread_local_lookup_;
   std::set<pid_t> known_;

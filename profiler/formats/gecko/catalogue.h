@@ -4,11 +4,13 @@
 #include <set>
 #include <span>
 
-#include "json/gecko_writer.h"
+#include "json/writer.h"
 #include "profiler/model/interner.h"
 #include "profiler/model/profile.h"
 
 namespace gyre::gecko {
+
+using json::Milliseconds, json::milliseconds, json::Writer;
 
 // What markers of one type have in common.
 struct MarkerSchema {

@@ -39,9 +39,7 @@ uint32_t FrameTable::row_of(uint32_t index) {
 }
 
 void FrameTable::write(Writer& json) const {
-  json.key("stringTable").array([&] {
-    for (const std::string& text : strings_.values()) json.value(text);
-  });
+  json.key("stringTable").list(strings_.values());
   json.key("frameTable")
       .table({"location", "relevantForJS", "innerWindowID", "line", "column", "category", "subcategory",
               "gyreAddress", "gyreInlineDepth"},

@@ -226,10 +226,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
 
 std::deque<RawProcess> parse_gecko(const std::string& path, bool show_progress) {
   json::JsonInput input(path, show_progress);
-  if (const auto kind = kind_by_head(input.head()); !kind.empty()) refuse_kind(input.name(), kind);
-  input.check_top_level_key = [&input, head = std::string(input.head())](std::string_view key) {
-    if (const auto kind = kind_by_key(key, head); !kind.empty()) refuse_kind(input.name(), kind);
-  };
+  refuse_other_kinds(input, ", not a Gecko profile");
   Parser parser(input);
   input.parse(parser);
   std::deque<RawProcess> processes = parser.take_processes();

@@ -123,9 +123,7 @@ class ProfileWriter {
       for (int cause = 0; cause < model::Loss::kCauses; ++cause)
         json_.member(model::key_of(static_cast<model::Loss::Cause>(cause)), losses[cause]);
     });
-    json_.key("notes").array([&] {
-      for (const std::string& note : file_.notes) json_.value(note);
-    });
+    json_.key("notes").list(file_.notes);
   }
 
   // The viewer drops `extra` from a Gecko profile. The list of extensions is the one place in its

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "json/string_table.h"
 #include "profiler/model/profile.h"
 
 namespace gyre::gecko {
@@ -33,32 +34,18 @@ struct RawPayload {
   uint64_t address = 0;
 };
 
-class RawStrings {
- public:
-  void add(std::string_view text) { ends_.push_back(text_.append(text).size()); }
-  size_t size() const { return ends_.size(); }
-  std::string_view operator[](size_t index) const {
-    const size_t start = index == 0 ? 0 : ends_[index - 1];
-    return std::string_view(text_).substr(start, ends_[index] - start);
-  }
-
- private:
-  std::string text_;
-  std::vector<size_t> ends_;
-};
-
 // The numbers and strings in the data of a thread's markers. Which of them are fields is up to the schemas,
 // which may come later in the file.
 struct RawMembers {
-  RawStrings types;               // one for each marker
+  json::StringTable types;        // one for each marker
   std::vector<size_t> firsts{0};  // where each marker's members begin, and where the last one's end
-  RawStrings keys, texts;         // one for each member
+  json::StringTable keys, texts;  // one for each member
   std::deque<double> numbers;     // null for a string
 };
 
 struct RawThread {
   std::map<std::string, std::string, std::less<>> fields;  // name, pid and the like, as text
-  RawStrings strings;
+  json::StringTable strings;
   RawTable frames, stacks, samples, markers;
   std::deque<RawPayload> payloads;
   RawMembers members;

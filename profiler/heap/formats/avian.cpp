@@ -1,4 +1,3 @@
-#include "profiler/heap/formats/avian.h"
 
 #include "profiler/heap/formats/binary_input.h"
 #include "profiler/heap/graph_builder.h"

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "json/json_input.h"
+#include "profiler/heap/graph.h"
 
 namespace gyre::heap {
 
@@ -61,5 +62,11 @@ class BinaryInput {
   json::JsonInput& file_;
   const char* format_;
 };
+
+// Reads a heap dump of the Avian JVM: a depth-first walk, in tagged records.
+Graph read_avian_dump(BinaryInput& input, uint64_t word_size);
+
+// Reads a heap snapshot of Mono: chunks of records, in any order.
+Graph read_mono_snapshot(BinaryInput& input);
 
 }  // namespace gyre::heap

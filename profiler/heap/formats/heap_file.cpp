@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "json/v8_reader.h"
-#include "json/v8_writer.h"
-#include "profiler/heap/formats/avian.h"
+#include "json/v8_snapshot.h"
+#include "platform/io/output_file.h"
 #include "profiler/heap/formats/binary_input.h"
-#include "profiler/heap/formats/mono.h"
 
 namespace gyre::heap {
 namespace {
@@ -24,13 +22,13 @@ bool looks_like_chunks(std::string_view head) {
 
 }  // namespace
 
-Graph read_heap_file(const std::string& path, const ReadOptions& options) {
+Graph read_heap_file(const std::string& path, uint64_t word_size) {
   json::JsonInput input(path);
   const std::string_view head = input.head();
   if (looks_like_json(head)) return json::read_v8_snapshot(input);
   if (head.front() == 0) {  // the tag of a root
     BinaryInput bytes(input, "Avian dump");
-    return read_avian_dump(bytes, options.word_size);
+    return read_avian_dump(bytes, word_size);
   }
   if (looks_like_chunks(head)) {
     BinaryInput bytes(input, "Mono snapshot");
@@ -41,7 +39,7 @@ Graph read_heap_file(const std::string& path, const ReadOptions& options) {
 
 void write_heap_file(const Graph& graph, const std::string& path) {
   OutputFile file(path);
-  json::write_v8_snapshot(graph, file);
+  json::write_v8_snapshot(graph, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 

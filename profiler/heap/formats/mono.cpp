@@ -1,4 +1,3 @@
-#include "profiler/heap/formats/mono.h"
 
 #include <algorithm>
 #include <bit>

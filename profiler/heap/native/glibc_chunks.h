@@ -4,6 +4,7 @@
 
 #include "profiler/heap/native/blocks.h"
 #include "profiler/heap/native/glibc_arena.h"
+#include "profiler/heap/native/thread_memory.h"
 
 // The parts of the walk in glibc_heap.h. Each throws InconsistentHeap.
 namespace gyre::heap::glibc {
@@ -32,5 +33,11 @@ void walk_other_arena(const MemoryCopy& memory, const Arena& arena, Chunks& chun
 // Adds the blocks that have a mapping of their own, which are on no list. Call it after the arenas.
 void find_mmapped_blocks(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,
                          const Totals& totals, Chunks& chunks);
+
+// Marks as `unused` the blocks in the threads' caches, and those that hold the caches themselves.
+// Throws InconsistentHeap if a thread's cache is damaged.
+void mark_cached_blocks(const MemoryCopy& memory, const Blocks& blocks,
+                        const std::vector<ThreadMemory>& threads, const std::vector<AddressRange>& segments,
+                        std::vector<bool>& unused);
 
 }  // namespace gyre::heap::glibc

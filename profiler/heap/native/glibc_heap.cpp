@@ -2,7 +2,6 @@
 
 #include "profiler/heap/native/glibc_chunks.h"
 #include "profiler/heap/native/glibc_leftovers.h"
-#include "profiler/heap/native/glibc_tcache.h"
 
 namespace gyre::heap::glibc {
 namespace {

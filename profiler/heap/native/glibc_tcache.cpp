@@ -1,6 +1,4 @@
-#include "profiler/heap/native/glibc_tcache.h"
-
-#include "profiler/heap/native/glibc_arena.h"
+#include "profiler/heap/native/glibc_chunks.h"
 
 // A cache is a block with a 16-bit counter for each bin, and then the head of each bin's list.
 namespace gyre::heap::glibc {

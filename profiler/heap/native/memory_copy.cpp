@@ -37,9 +37,8 @@ bool may_hold_pointers(const proc::Mapping& mapping, const proc::Mapping* next) 
 }
 
 uint64_t available_memory() {
-  const std::string meminfo = proc::read_file("/proc/meminfo").value_or("");
-  const auto kilobytes = proc::numbers(proc::field(meminfo, "MemAvailable").value_or(""));
-  return kilobytes.empty() ? UINT64_MAX : kilobytes[0] << 10;
+  const uint64_t kilobytes = proc::number_in(proc::read_file("/proc/meminfo").value_or(""), "MemAvailable");
+  return kilobytes == 0 ? UINT64_MAX : kilobytes << 10;
 }
 
 // A page that cannot be read, or has gone meanwhile, becomes zeros.
@@ -109,9 +108,9 @@ void MemoryCopy::prepare(pid_t tid, const std::vector<proc::Mapping>& mappings) 
 void MemoryCopy::take(pid_t tid, const std::vector<proc::Mapping>& mappings) {
   recent_ = nullptr;
   runs_ = written_runs(tid, mappings);
-  used_ = 0;
-  for (const Run& run : runs_) used_ += run.range.size();
-  reserve(used_);
+  uint64_t used = 0;
+  for (const Run& run : runs_) used += run.range.size();
+  reserve(used);
   char* place = pool_;
   for (Run& run : runs_)
     run.words = reinterpret_cast<uint64_t*>(std::exchange(place, place + run.range.size()));
@@ -123,7 +122,7 @@ void MemoryCopy::take(pid_t tid, const std::vector<proc::Mapping>& mappings) {
     }
   };
   const uint64_t copiers =
-      std::min<uint64_t>({std::thread::hardware_concurrency(), kMostCopiers, used_ / kLargestRun});
+      std::min<uint64_t>({std::thread::hardware_concurrency(), kMostCopiers, used / kLargestRun});
   std::vector<std::jthread> others;
   for (uint64_t i = 1; i < copiers; ++i) others.emplace_back(copy_runs);
   copy_runs();

@@ -36,7 +36,6 @@ class MemoryCopy {
   void prepare(pid_t tid, const std::vector<proc::Mapping>& mappings);
   void take(pid_t tid, const std::vector<proc::Mapping>& mappings);
 
-  uint64_t bytes() const { return used_; }
   bool has(uint64_t address) const { return run_at(address) != nullptr; }
 
   // The aligned word that holds `address`.
@@ -85,7 +84,6 @@ class MemoryCopy {
   mutable const Run* recent_ = nullptr;
   char* pool_ = nullptr;
   uint64_t capacity_ = 0;
-  uint64_t used_ = 0;
 };
 
 }  // namespace gyre::heap

@@ -2,17 +2,13 @@
 
 #include <sys/syscall.h>
 
-#include <chrono>
-
 #include "platform/error.h"
-#include "platform/trace/remote_unwinder.h"
+#include "platform/signal_safe/clock.h"
 
 namespace gyre::heap {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr auto kLongestWaitForMalloc = std::chrono::milliseconds(400);
+constexpr int64_t kLongestWaitForMalloc = 400 * clock::kMillisecond;
 // A lock may be held for long by a thread that changes nothing, as in fork.
 constexpr int kMostWaitsForLocks = 16;
 
@@ -55,9 +51,7 @@ ThreadState state_of(pid_t pid, pid_t tid, const PausedThread& thread, RemoteUnw
   } else {
     state.registers.assign(call.arguments.begin(), call.arguments.end());
   }
-  std::vector<StackFrame> frames;
-  state.frames_complete = unwinder.walk(tid, start, frames);
-  for (const StackFrame& frame : frames) state.frames.push_back({frame.sp, frame.address});
+  state.frames_complete = unwinder.walk(tid, start, state.frames);
   return state;
 }
 
@@ -78,8 +72,8 @@ bool ProcessImage::leave_malloc(ProcessPause& pause) const {
     return allocator->code.contains(registers.pc()) || changes_mappings(registers.system_call());
   };
   const auto is_awake = [](const TracedThread& thread) { return thread.registers().system_call() < 0; };
-  const auto deadline = Clock::now() + kLongestWaitForMalloc;
-  for (int lock_waits = 0; Clock::now() < deadline;) {
+  const auto deadline = clock::now() + kLongestWaitForMalloc;
+  for (int lock_waits = 0; clock::now() < deadline;) {
     if (pause.advance(in_malloc)) continue;
     if (!glibc::is_any_arena_locked(pause.threads().begin()->first, allocator->main_arena)) return true;
     if (++lock_waits > kMostWaitsForLocks || !pause.advance(is_awake)) return true;
@@ -102,7 +96,7 @@ void ProcessImage::copy(const ProcessPause& pause, RemoteUnwinder& unwinder) {
 bool ProcessImage::take(StopEffect tolerated, const RecordSource& record_source, bool insist) {
   memory.prepare(reachable_thread(pid_), proc::mappings(pid_));
   RemoteUnwinder unwinder(pid_);
-  const auto start = Clock::now();
+  const auto start = clock::now();
   ProcessPause pause(pid_, tolerated);
   const bool taken = leave_malloc(pause) || insist;
   if (taken) {
@@ -111,7 +105,7 @@ bool ProcessImage::take(StopEffect tolerated, const RecordSource& record_source,
     undisturbed = pause.undisturbed();
     reachable_thread(pid_);  // or it was killed, and the copy has holes
   }
-  pause_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  pause_seconds = static_cast<double>(clock::now() - start) / clock::kSecond;
   return taken;
 }
 

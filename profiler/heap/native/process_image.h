@@ -4,13 +4,10 @@
 #include <vector>
 
 #include "platform/trace/process_pause.h"
+#include "platform/trace/remote_unwinder.h"
 #include "profiler/heap/native/block_record.h"
 #include "profiler/heap/native/glibc_arena.h"
 #include "profiler/heap/native/thread_memory.h"
-
-namespace gyre {
-class RemoteUnwinder;
-}
 
 namespace gyre::heap {
 

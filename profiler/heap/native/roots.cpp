@@ -106,8 +106,8 @@ class RootFinder {
   void scan_stack(const ThreadState& thread, AddressRange stack) {
     // On a coroutine's or a signal's stack, nothing says how much of the thread's own is live.
     if (stack.contains(thread.lowest_live)) stack.start = thread.lowest_live;
-    std::map<uint64_t, const ThreadState::Frame*> frames;
-    for (const ThreadState::Frame& frame : thread.frames) {
+    std::map<uint64_t, const StackFrame*> frames;
+    for (const StackFrame& frame : thread.frames) {
       const bool innermost = &frame == thread.frames.data();
       if (stack.contains(frame.sp)) frames[innermost ? stack.start : frame.sp] = &frame;
     }
@@ -115,7 +115,7 @@ class RootFinder {
       if (!is_held_by_thread(value)) return;
       const auto above = frames.upper_bound(address);
       const bool known = above != frames.begin() && (above != frames.end() || thread.frames_complete);
-      const std::string& function = function_at(known ? std::prev(above)->second->code : 0);
+      const std::string& function = function_at(known ? std::prev(above)->second->address : 0);
       const uint64_t start = known ? std::prev(above)->first : stack.start;
       add(RootKind::kStack, thread_name(&thread) + ": " + function, function, (address - start) / kWord,
           value);

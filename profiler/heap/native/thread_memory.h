@@ -3,23 +3,19 @@
 #include <string>
 #include <vector>
 
+#include "platform/unwind/unwinder.h"
 #include "profiler/heap/native/modules.h"
 
 namespace gyre::heap {
 
 // A thread, as the pause found it.
 struct ThreadState {
-  struct Frame {
-    uint64_t sp;
-    uint64_t code;
-  };
-
   pid_t tid = 0;
   std::string name;
   uint64_t lowest_live = 0;     // its stack pointer, less what a leaf function may use below that
   uint64_t thread_pointer = 0;  // 0 if it was not stopped
   std::vector<uint64_t> registers;
-  std::vector<Frame> frames;  // innermost first
+  std::vector<StackFrame> frames;  // innermost first
   bool frames_complete = false;
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "platform/text.h"
-#include "profiler/heap/views/table.h"
 
 namespace gyre::heap {
 namespace {
@@ -27,10 +26,7 @@ std::string stack_text(const Graph& graph, uint32_t node) {
 
 void add_stack(json::ObjectWriter& json, const Graph& graph, uint32_t node) {
   const auto functions = allocation_stack(graph, node);
-  if (functions.empty()) return;
-  json.list("stack", [&] {
-    for (const std::string_view function : functions) json.text("", function);
-  });
+  if (!functions.empty()) json.texts("stack", functions);
 }
 
 std::string chain_text(const Snapshot& snapshot, const Chains& chains, const ChainGroup& group) {
@@ -62,15 +58,11 @@ void add_chain(json::ObjectWriter& json, const Snapshot& snapshot, const Chains&
   json.text("root", chains.root(group.example));
   json.integer("count", group.count);
   json.integer("bytes", group.bytes);
-  json.list("steps", [&] {
-    for (const Step& step : chains.steps(group.example)) {
-      json.object("", [&] {
-        if (step.skipped > 0) return json.integer("skipped", step.skipped);
-        json.text("class", display_name(graph, snapshot.classes, step.node));
-        json.text("edge", edge_of(graph, step));
-        json.integer("id", graph.node_id[step.node]);
-      });
-    }
+  json.objects("steps", chains.steps(group.example), [&](const Step& step) {
+    if (step.skipped > 0) return json.integer("skipped", step.skipped);
+    json.text("class", display_name(graph, snapshot.classes, step.node));
+    json.text("edge", edge_of(graph, step));
+    json.integer("id", graph.node_id[step.node]);
   });
   add_stack(json, graph, group.example);
 }
@@ -84,10 +76,7 @@ std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objec
     json::ObjectWriter json;
     json.integer("objects", objects.size());
     json.integer("shapes", groups.size());
-    json.list("chains", [&] {
-      for (const ChainGroup& group : shown)
-        json.object("", [&] { add_chain(json, snapshot, chains, group); });
-    });
+    json.objects("chains", shown, [&](const ChainGroup& group) { add_chain(json, snapshot, chains, group); });
     return json.finish() + "\n";
   }
   std::string text;

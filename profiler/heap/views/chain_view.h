@@ -2,12 +2,9 @@
 
 #include "json/object_writer.h"
 #include "profiler/heap/chains.h"
-#include "profiler/heap/views/snapshot.h"
+#include "profiler/heap/views/views.h"
 
 namespace gyre::heap {
-
-// The shortest chains from the roots to `objects`, merged by shape.
-std::string paths_view(const Snapshot& snapshot, std::span<const uint32_t> objects, const ViewOptions& view);
 
 // One chain, for this view and others. In text, a run of like steps takes one line.
 std::string chain_text(const Snapshot& snapshot, const Chains& chains, const ChainGroup& group);

@@ -1,5 +1,3 @@
-#include "profiler/heap/views/diff_view.h"
-
 #include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>
 
@@ -7,7 +5,6 @@
 
 #include "platform/text.h"
 #include "profiler/heap/views/chain_view.h"
-#include "profiler/heap/views/table.h"
 
 namespace gyre::heap {
 namespace {
@@ -20,9 +17,7 @@ struct Amount {
   int64_t count = 0;
 
   Amount operator-(const Amount& other) const { return {bytes - other.bytes, count - other.count}; }
-  bool operator>(const Amount& other) const {
-    return bytes != other.bytes ? bytes > other.bytes : count > other.count;
-  }
+  auto operator<=>(const Amount&) const = default;  // by bytes first
 };
 
 Amount amount_of(const Graph& graph, std::span<const uint32_t> nodes) {
@@ -117,14 +112,10 @@ std::string diff_view(const Snapshot& before, const Snapshot& after, const ViewO
     json::ObjectWriter json;
     add_change(json, total_of(before), total_of(after));
     json.integer("grown", grown.size());
-    json.list("classes", [&] {
-      for (const Growth& growth : shown) {
-        json.object("", [&] {
-          json.text("name", growth.name);
-          add_change(json, growth.before, growth.after);
-          json.object("chain", [&] { add_chain(json, after, chains, growth.holder); });
-        });
-      }
+    json.objects("classes", shown, [&](const Growth& growth) {
+      json.text("name", growth.name);
+      add_change(json, growth.before, growth.after);
+      json.object("chain", [&] { add_chain(json, after, chains, growth.holder); });
     });
     return json.finish() + "\n";
   }

@@ -1,5 +1,3 @@
-#include "profiler/heap/views/object_view.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,7 +5,6 @@
 #include "platform/text.h"
 #include "profiler/heap/dominators.h"
 #include "profiler/heap/views/chain_view.h"
-#include "profiler/heap/views/table.h"
 
 namespace gyre::heap {
 namespace {
@@ -35,31 +32,27 @@ class ObjectLists {
   }
 
   void add_list(json::ObjectWriter& json, const char* key, const std::vector<ObjectRow>& rows) const {
-    json.list(key, [&] {
-      for (const ObjectRow& row : biggest(rows)) {
-        json.object("", [&] {
-          add_members(json, row.node);
-          if (row.edge == kNone) return;
-          json.text("edge", edge_label(graph_, row.edge));
-          json.boolean("weak", is_weak(row));
-        });
-      }
+    json.objects(key, biggest(rows), [&](const ObjectRow& row) {
+      add_members(json, row.node);
+      if (row.edge == kNone) return;
+      json.text("edge", edge_label(graph_, row.edge));
+      json.boolean("weak", is_weak(row));
     });
   }
 
   std::string table(const std::vector<ObjectRow>& rows) const {
     if (rows.empty()) return "";
-    Table table({"retained", "shallow", "id", "object"});
+    Table table = {{"retained", "shallow", "id", "object"}};
     for (const ObjectRow& row : biggest(rows)) {
       std::string object = snapshot_.describe(row.node);
       if (snapshot_.paths().leaked[row.node]) object += " (leaked)";
       if (row.edge != kNone)
         object += fmt::format(", {}via {}", is_weak(row) ? "weakly " : "", edge_label(graph_, row.edge));
-      table.add({format_bytes(tree.retained[row.node]), format_bytes(graph_.node_size[row.node]),
-                 std::to_string(graph_.node_id[row.node]), object});
+      table.push_back({format_bytes(tree.retained[row.node]), format_bytes(graph_.node_size[row.node]),
+                       std::to_string(graph_.node_id[row.node]), object});
     }
-    if (rows.size() <= most_) return table.text();
-    return fmt::format("{}... and {} more; --top shows them\n", table.text(), rows.size() - most_);
+    if (rows.size() <= most_) return text_of(table);
+    return fmt::format("{}... and {} more; --top shows them\n", text_of(table), rows.size() - most_);
   }
 
   const DominatorTree tree;

@@ -7,7 +7,6 @@
 #include "profiler/heap/classes.h"
 #include "profiler/heap/shortest_paths.h"
 
-// The views turn a snapshot into what a `gyre heap` command prints, as text or as JSON.
 namespace gyre::heap {
 
 // A graph, with what every view needs of it.

@@ -1,4 +1,4 @@
-#include "profiler/heap/views/summary_view.h"
+#include "profiler/heap/views/views.h"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,6 @@
 #include "profiler/heap/chains.h"
 #include "profiler/heap/class_sizes.h"
 #include "profiler/heap/reachable_sizes.h"
-#include "profiler/heap/views/table.h"
 
 namespace gyre::heap {
 namespace {
@@ -49,12 +48,12 @@ class Summary {
   std::string text() const {
     std::string text = fmt::format("{}, {}, {}\n\n", count_text(total_.count, "object"),
                                    count_text(graph_.edge_count(), "reference"), format_bytes(total_.bytes));
-    Table table({"count", "shallow", "depth-2", "reachable", "retained", "class"});
+    Table table = {{"count", "shallow", "depth-2", "reachable", "retained", "class"}};
     for (const Row& row : std::span(rows_).first(shown_)) {
-      table.add({std::to_string(row.count), format_bytes(row.shallow), format_bytes(row.depth2),
-                 format_bytes(row.reachable.value_or(0)), format_bytes(row.retained), name(row)});
+      table.push_back({std::to_string(row.count), format_bytes(row.shallow), format_bytes(row.depth2),
+                       format_bytes(row.reachable.value_or(0)), format_bytes(row.retained), name(row)});
     }
-    text += table.text();
+    text += text_of(table);
     if (shown_ < rows_.size())
       text += fmt::format("... and {} more; --top shows them\n", rows_.size() - shown_);
     return text + retainers_text() + leaks_text();
@@ -69,17 +68,11 @@ class Summary {
       json.integer("count", leaked_.count);
       json.integer("bytes", leaked_.bytes);
     });
-    json.list("classes", [&] {
-      for (const Row& row : std::span(rows_).first(shown_)) json.object("", [&] { add_members(json, row); });
-    });
-    json.list("retainers", [&] {
-      for (const Retainer& retainer : retainers_) {
-        json.object("", [&] {
-          json.integer("id", graph_.node_id[retainer.node]);
-          json.text("class", display_name(graph_, classes_, retainer.node));
-          json.integer("retained", retainer.retained);
-        });
-      }
+    json.objects("classes", std::span(rows_).first(shown_), [&](const Row& row) { add_members(json, row); });
+    json.objects("retainers", retainers_, [&](const Retainer& retainer) {
+      json.integer("id", graph_.node_id[retainer.node]);
+      json.text("class", display_name(graph_, classes_, retainer.node));
+      json.integer("retained", retainer.retained);
     });
     return json.finish() + "\n";
   }
@@ -156,11 +149,12 @@ class Summary {
 
   std::string retainers_text() const {
     if (retainers_.empty()) return "";
-    Table table({"retained", "id", "object"});
+    Table table = {{"retained", "id", "object"}};
     for (const auto& [node, retained] : retainers_) {
-      table.add({format_bytes(retained), std::to_string(graph_.node_id[node]), snapshot_.describe(node)});
+      table.push_back(
+          {format_bytes(retained), std::to_string(graph_.node_id[node]), snapshot_.describe(node)});
     }
-    return "\nBiggest retainers\n" + table.text();
+    return "\nBiggest retainers\n" + text_of(table);
   }
 
   std::string leaks_text() const {
@@ -168,12 +162,12 @@ class Summary {
     std::vector<Row> leaks = rows_;
     std::erase_if(leaks, [](const Row& row) { return row.leaked.count == 0; });
     std::ranges::stable_sort(leaks, std::greater(), [](const Row& row) { return row.leaked.bytes; });
-    Table table({"leaked", "size", "class"});
+    Table table = {{"leaked", "size", "class"}};
     for (const Row& row : std::span(leaks).first(std::min(leaks.size(), kLeaksInText))) {
-      table.add({std::to_string(row.leaked.count), format_bytes(row.leaked.bytes), name(row)});
+      table.push_back({std::to_string(row.leaked.count), format_bytes(row.leaked.bytes), name(row)});
     }
     return fmt::format("\nLeaked: {} that no root reaches, {}\n{}", count_text(leaked_.count, "object"),
-                       format_bytes(leaked_.bytes), leaks.empty() ? "" : table.text());
+                       format_bytes(leaked_.bytes), leaks.empty() ? "" : text_of(table));
   }
 
   const Snapshot& snapshot_;

@@ -1,4 +1,4 @@
-#include "profiler/heap/views/table.h"
+#include "profiler/heap/views/views.h"
 
 #include <fmt/core.h>
 
@@ -8,13 +8,13 @@
 
 namespace gyre::heap {
 
-std::string Table::text() const {
-  std::vector<size_t> widths(rows_[0].size() - 1);
-  for (const auto& row : rows_) {
+std::string text_of(const Table& table) {
+  std::vector<size_t> widths(table[0].size() - 1);
+  for (const auto& row : table) {
     for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
   std::string text;
-  for (const auto& row : rows_) {
+  for (const auto& row : table) {
     for (size_t i = 0; i < widths.size(); ++i) text += fmt::format("{:>{}}  ", row[i], widths[i]);
     text += printable(row.back()) + '\n';
   }

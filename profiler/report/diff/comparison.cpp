@@ -37,8 +37,6 @@ Comparison::Comparison(const Selection& before, const Selection& after, Comparis
       after_total_(total_value(after_weights_)),
       noise_((options.metric.is_memory() ? memory_noise : time_noise)(*this, before, after)) {}
 
-Comparison::~Comparison() = default;
-
 Values Comparison::self_points() const {
   Values points(before_.size());
   const double after_base = options_.absolute ? base() : after_total_;
@@ -53,7 +51,7 @@ std::vector<Change> Comparison::changes(const Projection& project) const {
   const Values points = project(self_points());
   std::vector<Change> changes(before.size());
   if (base() == 0) return changes;
-  const std::vector<Noise> noise = noise_->estimate(project);
+  const std::vector<Noise> noise = noise_(project);
   const double smallest = options_.metric.is_memory() ? kSmallestMemoryPoints : kSmallestTimePoints;
   // Callers that have all of their callee's samples are no further chances of a false alarm.
   absl::flat_hash_set<std::pair<double, double>> candidates;

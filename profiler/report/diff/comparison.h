@@ -33,19 +33,14 @@ struct Noise {
   double drift = 0;  // the most that the machine's changing speed may explain
 };
 
-// How much two runs of an unchanged program differ.
-class NoiseModel {
- public:
-  virtual ~NoiseModel() = default;
-  // One for each of the values that `project` gives.
-  virtual std::vector<Noise> estimate(const Projection& project) const = 0;
-};
+// How much two runs of an unchanged program differ, in each of the values that the projection gives.
+using NoiseModel = std::function<std::vector<Noise>(const Projection&)>;
 
 // Two runs on one call tree. Functions are matched by name alone, since lines and libraries change.
 class Comparison {
  public:
   Comparison(const Selection& before, const Selection& after, ComparisonOptions options);
-  ~Comparison();
+  Comparison(const Comparison&) = delete;  // the noise model refers to it
 
   const ComparisonOptions& options() const { return options_; }
   const CallTree& tree() const { return tree_; }
@@ -65,15 +60,13 @@ class Comparison {
   CallTree tree_;
   Values before_, after_;
   double before_total_, after_total_;
-  std::unique_ptr<NoiseModel> noise_;
+  NoiseModel noise_;
 };
 
 // An error is estimated from this many pieces of the runs.
 constexpr size_t kPieces = 32;
 
-std::unique_ptr<NoiseModel> time_noise(const Comparison& comparison, const Selection& before,
-                                       const Selection& after);
-std::unique_ptr<NoiseModel> memory_noise(const Comparison& comparison, const Selection& before,
-                                         const Selection& after);
+NoiseModel time_noise(const Comparison& comparison, const Selection& before, const Selection& after);
+NoiseModel memory_noise(const Comparison& comparison, const Selection& before, const Selection& after);
 
 }  // namespace gyre::report

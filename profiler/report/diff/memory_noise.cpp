@@ -3,42 +3,27 @@
 #include "profiler/report/diff/comparison.h"
 
 namespace gyre::report {
-namespace {
 
-class MemoryNoise : public NoiseModel {
- public:
-  MemoryNoise(const Comparison& comparison, const Selection& before, const Selection& after)
-      : variances_(comparison.tree().nodes().size()) {
-    // For each node, address and weight: the variance of the second run's blocks less that of the first's.
-    absl::flat_hash_map<std::tuple<uint32_t, uint64_t, double>, double> unpaired;
-    const auto add = [&](const Selection& run, double sign) {
-      run.for_each(comparison.options().metric, [&](const Event& block) {
-        if (block.count <= 1) return;
-        const double points = 100 * block.value / comparison.base();
-        unpaired[{comparison.tree().node_of(block.thread, block.stack), block.address, block.value}] +=
-            sign * points * points * (1 - 1 / block.count);
-      });
-    };
-    add(before, -1);
-    add(after, 1);
-    for (const auto& [block, variance] : unpaired) variances_[std::get<0>(block)] += std::abs(variance);
-  }
-
-  std::vector<Noise> estimate(const Projection& project) const override {
+NoiseModel memory_noise(const Comparison& comparison, const Selection& before, const Selection& after) {
+  // For each node, address and weight: the variance of the second run's blocks less that of the first's.
+  absl::flat_hash_map<std::tuple<uint32_t, uint64_t, double>, double> unpaired;
+  const auto add = [&](const Selection& run, double sign) {
+    run.for_each(comparison.options().metric, [&](const Event& block) {
+      if (block.count <= 1) return;
+      const double points = 100 * block.value / comparison.base();
+      unpaired[{comparison.tree().node_of(block.thread, block.stack), block.address, block.value}] +=
+          sign * points * points * (1 - 1 / block.count);
+    });
+  };
+  add(before, -1);
+  add(after, 1);
+  Values variances(comparison.tree().nodes().size());
+  for (const auto& [block, variance] : unpaired) variances[std::get<0>(block)] += std::abs(variance);
+  return [variances = std::move(variances)](const Projection& project) {
     std::vector<Noise> noise;
-    for (const double variance : project(variances_)) noise.push_back({.error = std::sqrt(variance)});
+    for (const double variance : project(variances)) noise.push_back({.error = std::sqrt(variance)});
     return noise;
-  }
-
- private:
-  Values variances_;
-};
-
-}  // namespace
-
-std::unique_ptr<NoiseModel> memory_noise(const Comparison& comparison, const Selection& before,
-                                         const Selection& after) {
-  return std::make_unique<MemoryNoise>(comparison, before, after);
+  };
 }
 
 }  // namespace gyre::report

@@ -99,7 +99,7 @@ double variance_of_mean(const Values& differences) {
   return squares / (kept.size() - 1) / differences.size();
 }
 
-class TimeNoise : public NoiseModel {
+class TimeNoise {
  public:
   TimeNoise(const Comparison& comparison, const Run& before, const Run& after)
       : comparison_(comparison),
@@ -115,7 +115,7 @@ class TimeNoise : public NoiseModel {
       add_piece(before_pieces[piece], std::move(after_pieces[piece]));
   }
 
-  std::vector<Noise> estimate(const Projection& project) const override {
+  std::vector<Noise> operator()(const Projection& project) const {
     std::vector<std::vector<float>> pieces;
     pieces.reserve(differences_.size());
     for (const auto& of_nodes : differences_) {
@@ -198,11 +198,9 @@ class TimeNoise : public NoiseModel {
 
 }  // namespace
 
-std::unique_ptr<NoiseModel> time_noise(const Comparison& comparison, const Selection& before,
-                                       const Selection& after) {
+NoiseModel time_noise(const Comparison& comparison, const Selection& before, const Selection& after) {
   const Metric& metric = comparison.options().metric;
-  return std::make_unique<TimeNoise>(comparison, Run(before, metric, comparison.tree()),
-                                     Run(after, metric, comparison.tree()));
+  return TimeNoise(comparison, Run(before, metric, comparison.tree()), Run(after, metric, comparison.tree()));
 }
 
 }  // namespace gyre::report

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "platform/signal_safe/clock.h"
 #include "profiler/symbols/base/regular_file.h"
 
 namespace gyre::symbols {
@@ -13,14 +14,6 @@ namespace {
 constexpr uint64_t kChunkSize = 4 << 20;  // also the longest record
 constexpr uint64_t kMaxBytesPerRead = 256 << 20;
 constexpr uint64_t kTailSize = 256;
-
-int64_t nanoseconds(timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
-
-int64_t read_clock(int (*read)(clockid_t, timespec*), clockid_t clock) {
-  timespec time{};
-  read(clock, &time);
-  return nanoseconds(time);
-}
 
 }  // namespace
 
@@ -39,10 +32,9 @@ void GrowingFile::open(const std::string& path, std::span<const uid_t> owners) {
 
 // Files are stamped by a clock that lags by a tick, or by two on a busy machine.
 int64_t GrowingFile::written_by() const {
-  const int64_t boot = read_clock(clock_gettime, CLOCK_REALTIME) - read_clock(clock_gettime, CLOCK_MONOTONIC);
   const timespec modified = {std::clamp<time_t>(status_.st_mtim.tv_sec, 0, UINT32_MAX),
                              status_.st_mtim.tv_nsec};
-  return nanoseconds(modified) - boot + 2 * read_clock(clock_getres, CLOCK_REALTIME_COARSE);
+  return clock::from_timespec(modified) - clock::epoch() + 2 * clock::tick();
 }
 
 std::string GrowingFile::bytes_before(uint64_t offset) const {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
+#include <array>
 
-#include "profiler/symbols/jit/code_timeline.h"
+#include "profiler/symbols/jit/growing_file.h"
+#include "profiler/symbols/jit/jitdump.h"
 
 namespace gyre::symbols {
 
@@ -17,7 +17,6 @@ class JitSymbols {
   // `start_time`, when the process began, are left over from an earlier process.
   // `clock_shift` is what has to be added to the process's own times.
   JitSymbols(int pid, int own_pid, int64_t start_time, int64_t clock_shift = 0);
-  ~JitSymbols();
 
   // Reads what has been added to the process's perf map and jitdump file, looking for them if need be.
   // Cheap when there is nothing new, and still works just after the process has ended.
@@ -32,8 +31,23 @@ class JitSymbols {
   void forget_before(int64_t time);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void follow_process();
+  void open(GrowingFile& file, const std::string& own_path) const;
+  void look_for_files(int64_t now);
+
+  // Where the process keeps its files, in a form that outlasts it.
+  const int pid_;
+  const std::string map_path_, dump_name_;
+  UniqueFd root_;  // only if its /tmp is not ours
+  std::string directory_;
+  std::array<uid_t, 2> owners_ = {0, geteuid()};
+
+  GrowingFile map_file_, dump_file_;
+  JitdumpReader dump_reader_;
+  int64_t next_search_ = INT64_MIN;
+  int64_t search_pause_;
+  int64_t last_poll_ = INT64_MIN;
+  CodeTimeline registered_, dumped_, mapped_;
 };
 
 }  // namespace gyre::symbols

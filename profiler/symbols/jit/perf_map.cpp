@@ -1,8 +1,9 @@
 #include "profiler/symbols/jit/perf_map.h"
 
 #include <algorithm>
-#include <charconv>
+
 #include <optional>
+#include "platform/number.h"
 
 namespace gyre::symbols {
 namespace {
@@ -25,11 +26,8 @@ bool remove_prefix(std::string_view& text, std::string_view prefix) {
 // Removes ":123" from the end.
 std::optional<uint32_t> remove_number(std::string_view& text) {
   const size_t colon = text.rfind(':');
-  uint32_t number = 0;
-  if (colon == kNone) return std::nullopt;
-  const auto [rest, error] = std::from_chars(text.data() + colon + 1, text.data() + text.size(), number);
-  if (error != std::errc() || rest != text.data() + text.size()) return std::nullopt;
-  text = text.substr(0, colon);
+  const auto number = colon == kNone ? std::nullopt : parse_number<uint32_t>(text.substr(colon + 1));
+  if (number) text = text.substr(0, colon);
   return number;
 }
 
@@ -54,11 +52,10 @@ JitFunction parse_script_function(std::string_view text) {
 // Removes a hex number and the blanks after it.
 std::optional<uint64_t> remove_hex(std::string_view& text) {
   remove_prefix(text, "0x");
-  uint64_t number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number, 16);
-  const size_t length = rest - text.data();
-  const size_t next = text.find_first_not_of(" \t", length);
-  if (error != std::errc() || next == length || next == kNone) return std::nullopt;
+  const size_t end = text.find_first_of(" \t");
+  const size_t next = text.find_first_not_of(" \t", end);
+  if (next == kNone) return std::nullopt;
+  const auto number = parse_number<uint64_t>(text.substr(0, end), 16);
   text.remove_prefix(next);
   return number;
 }

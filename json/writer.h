@@ -13,9 +13,9 @@
 #include "platform/io/sink.h"
 #include "platform/text.h"
 
-namespace gyre::gecko {
+namespace gyre::json {
 
-// Nanoseconds, which the format has as milliseconds.
+// Nanoseconds, which a Gecko profile has as milliseconds.
 struct Milliseconds {
   int64_t nanoseconds;
 };
@@ -25,7 +25,22 @@ inline std::optional<Milliseconds> milliseconds(std::optional<double> time) {
   return time ? std::optional(milliseconds(*time)) : std::nullopt;
 }
 
-// Streams the objects and tables of a Gecko profile to a sink. Text may be any bytes, and numbers any
+// RapidJSON's Stream concept, over a sink. A writer flushes it when the outermost value ends.
+struct SinkStream {
+  using Ch = char;
+
+  void Put(char byte) {
+    if (size == buffer.size()) Flush();
+    buffer[size++] = byte;
+  }
+  void Flush() { sink({buffer.data(), std::exchange(size, 0)}); }
+
+  const Sink& sink;
+  std::vector<char> buffer = std::vector<char>(1 << 16);
+  size_t size = 0;
+};
+
+// Streams a profile or a heap snapshot to a sink. Text may be any bytes, and numbers any
 // value: what JSON cannot hold becomes U+FFFD and null.
 class Writer {
  public:
@@ -72,6 +87,12 @@ class Writer {
     array([&] { (value(cells), ...); });
   }
 
+  void list(const auto& items) {
+    array([&] {
+      for (const auto& item : items) value(item);
+    });
+  }
+
   void value(std::nullptr_t) { json_.Null(); }
   void value(bool truth) { json_.Bool(truth); }
   void value(std::integral auto number) { json_.Int64(static_cast<int64_t>(number)); }
@@ -101,23 +122,8 @@ class Writer {
   }
 
  private:
-  // The writer flushes it when the outermost object ends.
-  struct Stream {
-    using Ch = char;
-
-    void Put(char byte) {
-      if (size == buffer.size()) Flush();
-      buffer[size++] = byte;
-    }
-    void Flush() { sink({buffer.data(), std::exchange(size, 0)}); }
-
-    const Sink& sink;
-    std::vector<char> buffer = std::vector<char>(1 << 16);
-    size_t size = 0;
-  };
-
-  Stream stream_;
-  rapidjson::Writer<Stream, rapidjson::UTF8<>, rapidjson::UTF8<>, json::CheckedAllocator> json_;
+  SinkStream stream_;
+  rapidjson::Writer<SinkStream, rapidjson::UTF8<>, rapidjson::UTF8<>, CheckedAllocator> json_;
 };
 
-}  // namespace gyre::gecko
+}  // namespace gyre::json
