@@ -16,6 +16,7 @@ choose() {
   case $1 in
     plain) launcher=(env) ;;
     gyre) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --) ;;
+    other) launcher=("$OTHER_GYRE" record -o "$here/profile.json.gz" --) ;;
     perf) launcher=(perf record -q -N -e cpu-clock:u -F 1000 --call-graph dwarf --user-callchains -o "$here/perf.data" --) ;;
     gperftools) launcher=(env LD_PRELOAD=libprofiler.so.0 CPUPROFILE="$here/cpu.prof" CPUPROFILE_FREQUENCY=1000) ;;
     samply) launcher=("${SAMPLY:-samply}" record --save-only -o "$here/samply.json.gz" --) ;;
@@ -113,6 +114,19 @@ real_jobs() {
       rate=$(sed -n 's/.*real rate: \([0-9]*\).*/\1/p' errors.txt)
       figure "$job: real rate, Hz" $tool "${rate:-$(calculate "$(stacks_taken $tool) / $plain_cpu")}"
     done
+  done
+}
+
+# The cost of following context switches. OTHER_GYRE names another installation's command, to compare with.
+switches() {
+  local tool plain_own own plain_cpu
+  for tool in plain gyre ${OTHER_GYRE:+other}; do
+    choose "$tool"
+    own=$("${launcher[@]}" ./ping_pong 2>/dev/null | jq .ns_per_round)
+    run_job redis-server
+    [[ $tool == plain ]] && plain_own=$own plain_cpu=$cpu && continue
+    figure "Pipe ping-pong: its own CPU time, times plain" "$tool" "$(calculate "$own / $plain_own")"
+    figure "redis-server: CPU time with the tool's, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
   done
 }
 

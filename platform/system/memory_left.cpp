@@ -4,29 +4,23 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "platform/process/proc.h"
+#include "platform/system/control_groups.h"
 
 namespace gyre {
 namespace {
 
 // The names that each version of control groups has for the same things.
 struct Hierarchy {
-  std::string_view line;  // what follows the number in /proc/self/cgroup
-  const char* mount;
   const char* limit;
   const char* usage;
   const char* cache[2];  // rows of memory.stat
 };
 
 constexpr Hierarchy kHierarchies[] = {
-    {"::", "/sys/fs/cgroup", "/memory.max", "/memory.current", {"\nactive_file ", "\ninactive_file "}},
-    {":memory:",
-     "/sys/fs/cgroup/memory",
-     "/memory.limit_in_bytes",
-     "/memory.usage_in_bytes",
-     {"\ntotal_active_file ", "\ntotal_inactive_file "}},
+    {"/memory.max", "/memory.current", {"\nactive_file ", "\ninactive_file "}},
+    {"/memory.limit_in_bytes", "/memory.usage_in_bytes", {"\ntotal_active_file ", "\ntotal_inactive_file "}},
 };
 
 uint64_t left_of(uint64_t limit, uint64_t used) { return limit - std::min(limit, used); }
@@ -64,18 +58,9 @@ uint64_t physical_memory_left(const std::string& root) {
   const uint64_t available =
       proc::number_in(proc::read_file(root + "/proc/meminfo").value_or(""), "MemAvailable");
   uint64_t left = available == 0 ? UINT64_MAX : available << 10;
-  std::istringstream lines(proc::read_file(root + "/proc/self/cgroup").value_or(""));
-  for (std::string line; std::getline(lines, line);) {
-    line.erase(0, line.find(':'));
-    for (const Hierarchy& hierarchy : kHierarchies) {
-      if (!line.starts_with(hierarchy.line)) continue;
-      // A container has its own group at the top of the mount, whatever the path says.
-      for (std::string group = line.substr(hierarchy.line.size()); !group.empty();) {
-        left = std::min(left, left_in_group(hierarchy, (root + hierarchy.mount).append(group)));
-        group.erase(std::min(group.rfind('/'), group.size() - 1));
-      }
-      left = std::min(left, left_in_group(hierarchy, root + hierarchy.mount));
-    }
+  const std::string membership = proc::read_file(root + "/proc/self/cgroup").value_or("");
+  for (const std::string& folder : control_group_folders(membership, "memory", root)) {
+    for (const Hierarchy& hierarchy : kHierarchies) left = std::min(left, left_in_group(hierarchy, folder));
   }
   return left;
 }

@@ -41,6 +41,7 @@ std::vector<Option> with_report_options(std::vector<Option> own, const std::stri
           {"to", 0, "TIME", "Only before this time after the start"},
           {"function", 0, "TEXT", "Only stacks with a function whose name has this text"},
           {"span", 0, "PATTERN", "Only while the thread is inside a span with this name"},
+          {"slowest", 0, "N", "Only inside the N longest of those spans, or of all spans"},
           {"top", 'n', "N", "Rows in each table; 0 for all"},
           {"min-percent", 0, "PERCENT", "Leave out smaller branches of a tree or a flame graph"},
           {"width", 0, "COLUMNS", "Fit this width, not the terminal's; 0 for no limit"},
@@ -55,6 +56,8 @@ report::Filter filter_from(const Arguments& arguments) {
                         .spans = arguments.values("span")};
   filter.from = milliseconds_from(arguments, "from").value_or(filter.from);
   filter.to = milliseconds_from(arguments, "to").value_or(filter.to);
+  filter.slowest = arguments.integer("slowest", 1, INT32_MAX);
+  if (filter.slowest && filter.spans.empty()) filter.spans = {"*"};
   if (filter.from >= filter.to) fail("--from must be before --to");
   return filter;
 }

@@ -155,7 +155,7 @@ std::string FileSchedule::write_file(Snapshot snapshot, RecordingFacts facts, co
     const Summary summary =
         write_within_memory(snapshot, facts, [&] { return write_profile(snapshot, facts, path); });
     writers_files_.add(path, "");
-    return describe(summary, path, facts.clock, facts.notes);
+    return describe(summary, path, facts.clock, summary.notes);
   } catch (const std::bad_alloc&) {
     error = fmt::format("cannot write {}: the collector is out of memory", path);
   } catch (const std::exception& failure) {

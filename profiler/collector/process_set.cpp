@@ -102,7 +102,7 @@ void ProcessSet::take_in(pid_t pid, const buffer::Hello& hello, std::vector<Uniq
   }
   if (can_read_proc_) {
     member.sources.push_back(make_census(context_, process));
-    if (context_.settings.waits) member.sources.push_back(make_wait_source(context_, process));
+    if (context_.settings.waits) member.sources.push_back(make_wait_source(context_, process, perf_clocks()));
     member.sources.push_back(make_memory_counters(context_, process));
   }
 

@@ -88,6 +88,7 @@ struct Span {
   uint32_t samples = 1;       // that it counts as: fewer than `intervals` if a long wait has been thinned
   uint32_t frame_number = 0;  // of a render loop
   Activity activity = kUnknown;
+  double earliest = 0;  // its samples come after this time, or they would fall among other open markers
 
   bool is_wait() const { return activity >= kWait; }
 };

@@ -26,10 +26,15 @@ Snapshot numbered_spans(uint32_t distinct_stacks) {
     for (const uint32_t shift : {0, 4, 8, 12, 16, 16, 16})
       stack = segment.push(stack, {Frame::kNative, owner, 16 + (number % distinct_stacks >> shift & 15)});
     Track& track = segment.track(thread);
-    segment.append(track.spans, {number * kMs, kMs, stack, 0, number % 10 == 0 ? Span::kWait : Span::kUser});
-    if (number % 10 == 0)
+    const int64_t end = number * kMs;
+    if (number % 10 != 0) {
+      segment.append(track.spans, {end, kMs, stack, 0, Span::kUser});
+    } else {
+      segment.append(track.spans, {end - kMs / 2, 0, stack, 0, Span::kWait});
+      segment.append(track.absences, {end - kMs, end, kMs, 0, Absence::kExact});
       segment.append(track.markers,
                      {0, number * kMs, segment.intern("mark"), stack, 0, 0, buffer::MarkerKind::kInstant});
+    }
     if (number % 20'000 == 0) history.seal(number * kMs);
   }
   return history.snapshot({0, kSpans * kMs});
@@ -52,7 +57,8 @@ void expect_numbered_spans(const model::Profile& profile, uint32_t distinct_stac
     for (; profile.stacks[stack].prefix != kNone; stack = profile.stacks[stack].prefix)
       number = number * 16 + profile.leaf(stack).offset - 16;
     ++expected;
-    if (number != expected % distinct_stacks || span.time != expected || profile.leaf(stack).offset != 1)
+    if (number != expected % distinct_stacks || std::abs(span.time - expected) > 0.002 ||
+        profile.leaf(stack).offset != 1)
       ++wrong;
   });
   EXPECT_EQ(expected, kSpans);

@@ -34,7 +34,8 @@ struct Split {
     SCOPED_TRACE(function);
     const Samples waits = profile.thread("waiter").samples.under(function).with_leaf_category("Blocked");
     const double expected = printed["wait_ms"][function].GetDouble();
-    EXPECT_NEAR(waits.ms(), expected, expected / 10);
+    EXPECT_NEAR(waits.ms() + profile.thread("waiter").waits_for_cpu.under(function).ms(), expected,
+                expected / 10);
     EXPECT_EQ(waits.cpu_ms(), 0);
     for (const Sample& sample : waits.rows) ASSERT_EQ(sample.stack->leaf().subcategory, kind);
   }

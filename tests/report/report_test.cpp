@@ -68,6 +68,29 @@ class Report : public testing::Test {
   ProfileBuilder profile_;
 };
 
+TEST_F(Report, ExplainsTheSlowestSpans) {
+  profile_.thread()
+      .samples({kMain, "quick"}, 4)
+      .samples({kMain, {"futex (in libc)", 0, kBlocked}}, 6)
+      .samples({kMain, {"sys_read (in kernel)", 0, kKernel}}, 2)
+      .marker("request", 1, 0, 3)
+      .marker("request", 1, 3, 12);
+  profile_.thread("worker", 101).samples({"work"}, 8).marker("request", 1, 1, 6).marker("other", 1, 6, 8);
+  EXPECT_THAT(
+      report({"--json"}),
+      HasSubstr(
+          R"("parts":{"running":9,"lock":6,"kernel":2},"slowest":[)"
+          R"({"thread":"app","tid":"100","start_ms":3,"ms":9,"parts":{"lock":6,"kernel":2,"running":1}},)"
+          R"({"thread":"worker","tid":"101","start_ms":1,"ms":5,)"));
+  EXPECT_THAT(report({}),
+              testing::ContainsRegex("9 ms +3.0 ms +request +app +lock 67%, kernel 22%, running 11%"));
+  EXPECT_EQ(folded({"--span", "request", "--slowest", "1"}),
+            (Counts{{"main;quick", 1}, {"main;futex", 6}, {"main;sys_read", 2}}));
+  EXPECT_EQ(folded({"--slowest", "1", "--thread", "worker"}), (Counts{{"work", 5}}));
+  EXPECT_EQ(folded({"--slowest", "1", "--to", "1ms"}), (Counts{{"main;quick", 1}}));
+  EXPECT_THAT(attempt({"--slowest", "0"}).err, HasSubstr("--slowest"));
+}
+
 TEST_F(Report, CountsOneInTheSingular) {
   profile_.thread().samples({kMain}, 1).allocation({kMain}, 1, 100, 16);
   EXPECT_THAT(report({}), HasSubstr("in 1 sample at"));

@@ -67,6 +67,8 @@ struct ThreadTrack {
   Samples samples;
   std::vector<Marker> markers;
   double start = 0;
+  // These depend on what else the machine is doing, and so are kept out of `samples`.
+  Samples waits_for_cpu = {};
 };
 
 struct Library {

@@ -45,6 +45,11 @@ class ThreadReader {
 
   ThreadTrack read() {
     ThreadTrack track{text_of(thread_["gyreName"]), text_of(thread_["tid"]), samples(), {}};
+    const auto waits_for_cpu = [](const Sample& sample) {
+      return sample.stack->leaf().name == "[waiting for a CPU]";
+    };
+    track.waits_for_cpu = track.samples.where(waits_for_cpu);
+    std::erase_if(track.samples.rows, waits_for_cpu);
     track.start = thread_["registerTime"].GetDouble();
     for (const Json& row : thread_["markers"]["data"].GetArray()) track.markers.push_back(marker(row));
     return track;

@@ -45,6 +45,7 @@ void Segment::freeze(int64_t now) {
   shrink(losses);
   for (auto& [serial, track] : tracks) {
     shrink(track.spans);
+    shrink(track.absences);
     shrink(track.markers);
     shrink(track.stalls);
     shrink(track.levels);

@@ -67,6 +67,8 @@ struct Frame {
     kNotSampled,         // owner: a Gap
     kScript,             // owner: the string that is its buffer::FunctionRow; value: the line
     kRuntimeFramesLost,  // shows as nothing, and is counted
+    kWaitForCpu,
+    kWaitNotSeen,
   };
 
   Kind kind;
@@ -86,6 +88,9 @@ struct Frame {
 using StackNode = std::pair<uint32_t, uint32_t>;
 
 // A stretch of a thread's time that ends at `time`. It counts as a sample for each interval in it.
+//
+// In the history a wait is only a sighting: a moment at which the thread was seen blocked, with no duration.
+// How long threads waited is in their absences, and the resolver puts the two together.
 struct Span {
   enum Kind : uint8_t { kUser, kKernel, kWait, kWaitForEvents };
 
@@ -96,6 +101,28 @@ struct Span {
   Kind kind : 2;
 
   bool is_wait() const { return kind >= kWait; }
+};
+
+// A period in which a thread was off the CPU, all the time or for some of it. One thread's never overlap.
+struct Absence {
+  enum Precision : uint8_t {
+    kExact,    // it was blocked from the start, and then queued until the end
+    kCounted,  // the totals are right, but not when in the period they passed
+    kAtMost,   // the totals are upper bounds
+  };
+
+  int64_t start;
+  int64_t end;
+  int64_t blocked;
+  int64_t queued : 56;  // it could have run, and waited for a CPU
+  Precision precision : 8;
+};
+
+// How much longer a control group has been held back by its CPU quota, since this was last recorded.
+struct Throttling {
+  int64_t time;  // of the reading before
+  int64_t duration;
+  uint32_t group;  // the string that describes it
 };
 
 struct StoredField {
@@ -144,6 +171,7 @@ struct CpuUse {
 struct Track {
   std::shared_ptr<ThreadInfo> thread;
   std::vector<Span> spans;
+  std::vector<Absence> absences;
   std::vector<StoredMarker> markers;
   std::vector<Stall> stalls;
   std::vector<Level> levels;
@@ -187,6 +215,7 @@ class Segment {
   Interner<StackNode> stacks;
   std::vector<StoredField> fields;
   std::vector<Loss> losses;
+  std::vector<Throttling> throttlings;
   absl::node_hash_map<uint64_t, Track> tracks;  // by ThreadInfo::serial
 
  private:

@@ -4,6 +4,9 @@
 #include <cmath>
 #include <map>
 
+#include "profiler/collector/resolver/period_reader.h"
+#include "profiler/collector/resolver/timeline.h"
+
 namespace gyre::collector {
 namespace {
 
@@ -33,24 +36,18 @@ SamplePlan::SamplePlan(const Snapshot& snapshot, int64_t interval)
   Lengths waits, work;
   for (const auto& segment : snapshot.segments) {
     for (const auto& [serial, track] : segment->tracks) {
-      for (const Span& whole : track.spans) {
-        const auto span = clip(whole);
-        if (span && span->duration > interval) ++(span->is_wait() ? waits : work)[span->duration / interval];
+      for (const Span& span : track.spans) {
+        if (span.duration > interval && window_.holds(span.time)) ++work[span.duration / interval];
+      }
+      for (const Absence& absence : track.absences) {
+        const int64_t in_window = std::min(absence.end, window_.to) - std::max(absence.start, window_.from);
+        const int64_t duration = std::min(absence.blocked + absence.queued, in_window);
+        if (duration > interval) ++waits[duration / interval];
       }
     }
   }
   most_samples_of_wait_ = most_samples_per_span(waits, kWaitSampleBudget);
   most_samples_of_work_ = most_samples_per_span(work, kWorkSampleBudget);
-}
-
-// The part of a span that is in the window. CPU time counts whole, where its sample was taken.
-std::optional<Span> SamplePlan::clip(Span span) const {
-  if (!span.is_wait()) return window_.holds(span.time) ? std::optional(span) : std::nullopt;
-  const int64_t start =
-      window_.first_segment ? span.time - span.duration : std::max(span.time - span.duration, window_.from);
-  span.time = std::min(span.time, window_.to);
-  span.duration = span.time - start;
-  return span.duration > 0 ? std::optional(span) : std::nullopt;
 }
 
 int64_t SamplePlan::most_samples_of(const PlacedSpan& placed) const {
@@ -61,32 +58,16 @@ int64_t SamplePlan::most_samples_of(const PlacedSpan& placed) const {
 }
 
 void SamplePlan::for_each_span(const Snapshot::Thread& thread, size_t batch,
-                               const std::function<void(const PlacedSpan&, int64_t)>& visit) const {
-  const int64_t end = std::min(window_.to, thread.info.end != 0 ? thread.info.end : INT64_MAX);
+                               const std::function<void(const PlacedSpan&)>& visit) const {
+  PeriodReader reader(thread, window_, batch);
   int64_t last_time = INT64_MIN;
-  // What is left over from a span goes to the next of its kind, so that the samples add up.
-  int64_t carried[2] = {interval_ / 2, interval_ / 2};
-  std::vector<PlacedSpan> spans;
-  const auto visit_batch = [&](int64_t until) {
-    const int64_t from = std::max({window_.from, thread.info.start, last_time});
-    spans = place_waits(std::move(spans), from, until, interval_);
-    for (PlacedSpan& placed : spans) {
-      // Spans are stored nearly in order of time, so a few may be older than the end of the batch before.
+  while (auto period = reader.next()) {
+    for (PlacedSpan& placed : lay_out(std::move(*period), interval_)) {
+      // Spans are stored nearly in order of time, so a few may be older than the end of the period before.
       last_time = placed.span.time = std::max(placed.span.time, last_time);
-      int64_t& carry = carried[placed.span.is_wait() ? 1 : 0];
-      carry += placed.span.duration;
-      visit(placed, carry / interval_);
-      carry %= interval_;
-    }
-    spans.clear();
-  };
-  for (const auto& [segment, track] : thread.parts) {
-    for (const Span& span : track->spans) {
-      if (const auto clipped = clip(span)) spans.push_back({*clipped, segment, clipped->duration});
-      if (spans.size() == batch) visit_batch(std::min(end, spans.back().span.time));
+      visit(placed);
     }
   }
-  visit_batch(end);
 }
 
 }  // namespace gyre::collector

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "profiler/collector/history/history.h"
-#include "profiler/collector/resolver/wait_placement.h"
+#include "profiler/collector/resolver/thread_period.h"
 
 namespace gyre::collector {
 
@@ -11,15 +11,13 @@ class SamplePlan {
  public:
   SamplePlan(const Snapshot& snapshot, int64_t interval);
 
-  // Calls `visit` with each of a thread's spans, in order of time, and with the number of intervals that it
-  // stands for. No more than about `batch` spans are in memory at once.
+  // Calls `visit` with each of a thread's spans, in order of time. No more than about `batch` spans are in
+  // memory at once.
   void for_each_span(const Snapshot::Thread& thread, size_t batch,
-                     const std::function<void(const PlacedSpan&, int64_t intervals)>& visit) const;
+                     const std::function<void(const PlacedSpan&)>& visit) const;
   int64_t most_samples_of(const PlacedSpan& placed) const;
 
  private:
-  std::optional<Span> clip(Span span) const;
-
   Window window_;
   int64_t interval_;
   int64_t most_samples_of_wait_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/text.h"
 
 namespace gyre::collector {
 namespace {
@@ -18,7 +19,7 @@ static_assert(Span::kWaitForEvents + 1 == model::Span::kWaitForEvents);
 
 bool is_empty(const Snapshot::Thread& thread) {
   return thread.open_spans.empty() && std::ranges::all_of(thread.parts, [](const Snapshot::Part& part) {
-           return part.track->spans.empty() && part.track->markers.empty();
+           return part.track->spans.empty() && part.track->absences.empty() && part.track->markers.empty();
          });
 }
 
@@ -32,6 +33,21 @@ model::Marker::Kind marker_kind_of(MarkerKind kind) {
          : kind == MarkerKind::kFrame   ? model::Marker::kRenderFrame
          : kind == MarkerKind::kJitNote ? model::Marker::kGeneratedCode
                                         : model::Marker::kPlain;
+}
+
+void note_throttling(const Snapshot& snapshot, std::vector<std::string>& notes) {
+  std::map<std::string_view, int64_t> by_group;
+  for (const auto& segment : snapshot.segments) {
+    for (const Throttling& throttling : segment->throttlings) {
+      if (snapshot.window.holds(throttling.time))
+        by_group[segment->strings[throttling.group]] += throttling.duration;
+    }
+  }
+  for (const auto& [group, time] : by_group) {
+    notes.push_back(fmt::format(
+        "threads waited for a CPU because the control group {} was throttled, for {:.0f} ms over all CPUs",
+        valid_utf8(group), time / 1e6));
+  }
 }
 
 }  // namespace
@@ -53,6 +69,7 @@ SnapshotStream::SnapshotStream(const Snapshot& snapshot, const RecordingFacts& f
                             .window_start = std::max<int64_t>(snapshot.window.from - facts.start, 0) / 1e6,
                             .clock = facts.clock,
                             .requested_interval = facts.requested_interval / 1e6});
+  note_throttling(snapshot, profile_.files.front().notes);
   for (int cause = 0; cause < Loss::kCauses; ++cause)
     model::add_loss(profile_.files.front(), static_cast<Loss::Cause>(cause), snapshot.losses[cause]);
 
@@ -171,8 +188,7 @@ void SnapshotStream::read_again(const std::function<void(const model::Thread&)>&
 
 void SnapshotStream::walk() {
   const Snapshot::Thread& source = *sources_[thread_];
-  plan_.for_each_span(source, most_events_,
-                      [&](const PlacedSpan& placed, int64_t intervals) { add_span(placed, intervals); });
+  plan_.for_each_span(source, most_events_, [&](const PlacedSpan& placed) { add_span(placed); });
   for (const auto& [segment, track] : source.parts) {
     for (const StoredMarker& marker : track->markers) {
       if (snapshot_.window.holds(marker.time)) add_marker(*segment, marker);
@@ -221,12 +237,23 @@ StackResolver::Stack SnapshotStream::resolve(const Segment& segment, uint32_t no
   return stack;
 }
 
-void SnapshotStream::add_span(const PlacedSpan& placed, int64_t intervals) {
+StackResolver::Stack SnapshotStream::resolve(const PlacedSpan& placed) {
+  if (!placed.leaf) return resolve(*placed.segment, placed.span.stack, placed.seen);
+  if (!is_first_walk_) return {stack_numbers_[next_stack_number_++]};
+  StackResolver::Stack stack;
+  if (placed.span.stack != kNone)
+    stack =
+        resolver_.resolve(*placed.segment, placed.span.stack, process_->generated_code.get(), placed.seen);
+  stack = resolver_.with_leaf(stack, *placed.leaf);
+  stack_numbers_.push_back(stacks_forgotten_ + stack.index);
+  return stack;
+}
+
+void SnapshotStream::add_span(const PlacedSpan& placed) {
   make_room();
   const Span& span = placed.span;
-  // A wait's ends are uncertain, and its generated code may be retired just after it.
-  const int64_t when = span.is_wait() ? span.time - span.duration / 2 : span.time;
-  const StackResolver::Stack stack = resolve(*placed.segment, span.stack, when);
+  const int64_t intervals = placed.intervals;
+  const StackResolver::Stack stack = resolve(placed);
   const int64_t samples = std::min(intervals, plan_.most_samples_of(placed));
   part_->spans.list.push_back({.time = since_start(span.time),
                                .cpu_ns = span.is_wait() ? 0 : static_cast<double>(span.duration),
@@ -234,7 +261,8 @@ void SnapshotStream::add_span(const PlacedSpan& placed, int64_t intervals) {
                                .stack = stack.index,
                                .samples = static_cast<uint32_t>(samples),
                                .frame_number = span.frame_number,
-                               .activity = static_cast<model::Span::Activity>(span.kind + 1)});
+                               .activity = static_cast<model::Span::Activity>(span.kind + 1),
+                               .earliest = since_start(placed.earliest)});
   if (!is_first_walk_) return;
   model::File& file = profile_.files.front();
   if (samples < intervals) model::add_loss(file, Loss::kWaitsThinned, intervals - samples);

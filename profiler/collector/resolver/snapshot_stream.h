@@ -40,10 +40,11 @@ class SnapshotStream : public model::Stream {
   void add_counters(const Snapshot::Thread& main_thread);
 
   void walk();
-  void add_span(const PlacedSpan& placed, int64_t intervals);
+  void add_span(const PlacedSpan& placed);
   void add_marker(const Segment& segment, const StoredMarker& marker);
   void add_allocation(const Lifetime& lifetime, int64_t time, bool is_free);
   StackResolver::Stack resolve(const Segment& segment, uint32_t node, int64_t time);
+  StackResolver::Stack resolve(const PlacedSpan& placed);
   void make_room();
   void clear_part();
 

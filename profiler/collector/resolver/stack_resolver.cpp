@@ -55,6 +55,16 @@ StackResolver::Stack StackResolver::resolve(const Segment& segment, uint32_t nod
   return stack;
 }
 
+StackResolver::Stack StackResolver::with_leaf(Stack stack, Frame::Kind leaf) {
+  if (!leaves_.contains(leaf)) {
+    leaves_.emplace(leaf, leaf == Frame::kWaitForCpu
+                              ? add_frame({"[waiting for a CPU]"}, {FrameKind::kWait, "", "CPU"})
+                              : add_frame({"[wait not seen]"}, {FrameKind::kWait}));
+  }
+  // What is missing from the stack has been counted where the stack was taken.
+  return {push(stack.index, leaves_[leaf])};
+}
+
 void StackResolver::forget_nodes() {
   for (const uint32_t node : resolved_nodes_) of_node_[node] = {};
   resolved_nodes_.clear();

@@ -24,6 +24,9 @@ class StackResolver {
   // address may hold different pieces of it in turn.
   Stack resolve(const Segment& segment, uint32_t node, GeneratedCode* code, int64_t time);
 
+  // `stack`, which may be empty, with the leaf kWaitForCpu or kWaitNotSeen.
+  Stack with_leaf(Stack stack, Frame::Kind leaf);
+
   // Empties the profile's table of stacks.
   void forget_stacks();
   // Frees what only makes `resolve` faster.
@@ -46,6 +49,7 @@ class StackResolver {
   model::TableBuilder tables_;
   absl::flat_hash_map<StackNode, uint32_t> stacks_;
   uint32_t overflow_stack_ = kNone;
+  absl::flat_hash_map<Frame::Kind, uint32_t> leaves_;
 
   // What the nodes of one segment have resolved to, except those below generated code.
   uint64_t segment_ = UINT64_MAX;

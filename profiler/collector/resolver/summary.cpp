@@ -101,6 +101,7 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
 
 Summary SummaryTally::summary(const model::Profile& profile) const {
   Summary summary = counts_;
+  summary.notes = profile.files.front().notes;
   summary.losses = model::loss_counts(profile.files.front());
   for (size_t index = 0; index < self_time_.size(); ++index) {
     if (self_time_[index] == 0) continue;

@@ -18,6 +18,7 @@ struct Summary {
   int64_t user_time = 0;
   size_t threads = 0;
   size_t processes = 0;
+  std::vector<std::string> notes;
   model::LossCounts losses = {};
   std::map<std::pair<std::string, std::string>, int64_t> self_time;  // by function and library
   std::map<std::string, int64_t> unnamed_time;                       // by library

@@ -11,6 +11,9 @@ using buffer::Tag;
 
 constexpr int64_t kLongestSample = 600 * clock::kSecond;
 constexpr int64_t kShortestStall = 4 * clock::kMillisecond;
+// Polls come often for this long after a program's first span, so that even a short recording sees where each
+// kind of span waits.
+constexpr int64_t kFirstSpans = 2 * clock::kSecond;
 
 void add_generated_code(LiveProcess& process, const buffer::Event& event, int64_t time) {
   const size_t split = std::min(event.text.find('\0'), event.text.size());
@@ -122,6 +125,8 @@ void ChannelSource::decode(const buffer::Record& record, int64_t now) {
   Values values{now};
   StackDecoder::Entries stack = record.body;
   while (!stack.empty() && values.take(stack.front())) stack = stack.subspan(1);
+  // The record may have been written during this drain, and its exact time tells which spans it is in.
+  if (values.time > now) now = clock::now();
   values.time = process_.plausible(values.time, now);
   thread.info->start = std::min(thread.info->start, values.time);
   if (!thread.is_wanted) return;
@@ -164,6 +169,7 @@ void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDe
     return;
   }
   if (marker.kind == MarkerKind::kSpanBegin || marker.kind == MarkerKind::kSpan) {
+    if (!std::exchange(has_spans_, true)) context_.pace.hurry_for(values.time, kFirstSpans);
     std::vector<Snapshot::OpenSpan>& open_spans = threads_[&thread].open_spans;
     while (!open_spans.empty() && open_spans.back().depth >= marker.depth) open_spans.pop_back();
     if (marker.kind == MarkerKind::kSpanBegin)

@@ -116,6 +116,11 @@ void ChannelSource::poll(int64_t /*now*/) {
     if (!pool_.uses_perf || process_.is_leaving()) return;
     if (thread.last_sampled < context_.state_since || thread.info->end != 0) continue;
     ThreadState& state = threads_[&thread];
+    if (thread.switches_often) {
+      state.perf_clock = nullptr;
+      state.perf_was_tried = false;
+      continue;
+    }
     if (state.perf_is_barred || std::exchange(state.perf_was_tried, true)) continue;
     state.perf_clock =
         pool_.perf_clocks.start(process_.pid(), thread.info->tid, context_.settings.interval, SIGURG);
@@ -133,6 +138,7 @@ void ChannelSource::add_to(Snapshot::Process& snapshot) {
 
 void ChannelSource::follow_state() {
   header().state = context_.state;
+  has_spans_ = false;
   for (auto& [thread, state] : threads_) {
     state.perf_clock = nullptr;
     state.perf_was_tried = false;

@@ -89,6 +89,7 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   std::vector<PlacedModule> modules_;
   PerThread<ThreadState> threads_;
   uint64_t words_prepared_ = 0;
+  bool has_spans_ = false;  // in this recording
   // These are in the history already.
   uint64_t samples_lost_ = 0;
   uint64_t markers_lost_ = 0;

@@ -26,6 +26,7 @@ struct LiveThread {
   std::shared_ptr<ThreadInfo> info;
   bool is_wanted = true;             // by GYRE_THREADS
   bool has_clock = false;            // the library samples it
+  bool switches_often = false;       // so often that a perf event on it would slow it down
   uintptr_t label_stack = 0;         // an address in the process, or 0
   int64_t last_sampled = 0;          // when the collector last read a CPU sample of it
   int64_t last_seen = 0;             // when it was last seen to be alive

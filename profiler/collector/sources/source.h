@@ -2,6 +2,7 @@
 
 #include "profiler/buffer/channel.h"
 #include "profiler/collector/history/memory_budget.h"
+#include "profiler/collector/sources/absences/cpu_quotas.h"
 #include "profiler/collector/sources/poll_pace.h"
 #include "profiler/collector/sources/stack_decoder.h"
 
@@ -25,6 +26,7 @@ struct SourceContext {
   ModuleCache modules{notes};
   StackDecoder stacks = {};
   PollPace pace = {};
+  CpuQuotas quotas = {};
   buffer::RecordingState state = buffer::RecordingState::kStopped;
   int64_t state_since = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "profiler/collector/sources/absences/absence_meter.h"
 #include "profiler/collector/sources/thread_stack.h"
 #include "profiler/collector/sources/wait_kinds.h"
 
@@ -15,28 +16,21 @@ using clock::kMillisecond;
 // A thread that has been blocked for a time is looked at again after this fraction of it, within a limit.
 constexpr int kPollsInLengthOfWait = 32;
 constexpr int64_t kLongestPollGap = 250 * kMillisecond;
-// A thread is busy if it ran for this fraction of the time since the last poll, or has not waited for so
-// long.
-constexpr int kBusyFraction = 10;
-constexpr int64_t kBusyWithoutWait = 20 * kMillisecond;
-// Time off the CPU for which no wait is seen is kept for the next wait, up to this much beyond one poll.
-constexpr int64_t kMostUnplaced = 40 * kMillisecond;
-// After a thread has gone from a wait of this length to another, polls come often for a while: only they can
-// find the border between two waits.
+constexpr int64_t kQuotaPeriod = 100 * kMillisecond;
+// After a thread has gone from a wait of this length to another, polls come often for a while: with no log of
+// its switches, only they can find the border between two waits.
 constexpr int64_t kLongWait = 15 * kMillisecond;
 constexpr int64_t kHurryAfterLongWait = 500 * kMillisecond;
 
 struct Wait {
   UniqueFd call_file;
-  proc::SchedulerCounts counts;
-  int64_t polled = 0;  // 0 before the first poll of a recording
+  std::optional<AbsenceMeter> meter;  // from the first poll of a recording
   int64_t next_poll = 0;
-  int64_t seen_blocked = 0;  // when the current or the last wait was first seen
-  int64_t unplaced = 0;      // time off the CPU that no wait has been seen for yet
   bool is_counted_as_unsampled = false;
 
-  bool is_blocked = false;
-  int64_t start = 0;  // of the part of the wait that is not in the history yet
+  bool has_place = false;    // it was blocked at the last poll, and what follows tells where
+  int64_t seen_blocked = 0;  // when that wait was first seen
+  int64_t last_sighting = 0;
   WalkedStack stack;
   Frame leaf{Frame::kWait};
   Span::Kind kind = Span::kWait;
@@ -47,34 +41,72 @@ WalkedStack scratch;
 
 class WaitSource : public Source {
  public:
-  using Source::Source;
+  WaitSource(SourceContext& context, std::shared_ptr<LiveProcess> process, PerfClocks& perf)
+      : Source(context, std::move(process)), perf_(perf) {}
 
-  void poll(int64_t now) override { poll_threads(now, false); }
-  void follow_state() override { waits_.clear(); }
-
-  void flush(int64_t now) override {
-    if (context_.is_recording()) poll_threads(now, true);
-    for (auto& [thread, wait] : waits_) append(*thread, wait, now);
-  }
-
-  void end_thread(LiveThread& thread) override {
-    if (const auto wait = waits_.extract(&thread)) append(thread, wait.mapped(), thread.info->end);
-  }
+  void poll(int64_t now) override;
+  void flush(int64_t now) override;
+  void follow_state() override;
+  void end_thread(LiveThread& thread) override;
+  void end_process() override { context_.quotas.read(history_, clock::now(), 0); }
 
  private:
   void poll_threads(int64_t now, bool polls_all);
   void poll_thread(LiveThread& thread, Wait& wait, int64_t now);
+  std::optional<SchedulerReading> read_thread(LiveThread& thread, Wait& wait,
+                                              const proc::SchedulerCounts& counts);
+  std::optional<BlockedCall> find_call(LiveThread& thread, Wait& wait);
   // Leaves the stack in `scratch`.
-  std::optional<BlockedCall> find_wait(LiveThread& thread, Wait& wait, const proc::SchedulerCounts& counts);
+  bool take_stack(LiveThread& thread, const BlockedCall& call);
+  void begin_wait(const LiveThread& thread, Wait& wait, const BlockedCall& call, int64_t time);
+  void add_reading(LiveThread& thread, Wait& wait, const SchedulerReading& reading);
   void check_permission(pid_t tid, int error);
   void check_scheduler_counts(LiveThread& thread, Wait& wait, int64_t now);
   void count_as_unsampled(Wait& wait, int64_t now);
-  // Puts the wait into the history, up to `time`.
-  void append(const LiveThread& thread, Wait& wait, int64_t time);
+  void append_sighting(const LiveThread& thread, Wait& wait, int64_t time);
+  void append_absences(const LiveThread& thread);
 
+  PerfClocks& perf_;
+  Absences absences_;  // on their way from a meter to the history
+  bool watches_quotas_ = false;
   PerThread<Wait> waits_;
   bool is_forbidden_ = false;
 };
+
+void WaitSource::poll(int64_t now) {
+  poll_threads(now, false);
+  if (!std::exchange(watches_quotas_, true)) context_.quotas.watch_groups_of(process_.pid());
+  context_.quotas.read(history_, now, kQuotaPeriod);
+}
+
+// Each segment gets a sighting of its own, since those before it may be dropped.
+void WaitSource::flush(int64_t now) {
+  if (context_.is_recording()) poll_threads(now, true);
+  for (auto& [thread, wait] : waits_) {
+    if (!wait.meter) continue;
+    append_sighting(*thread, wait, wait.meter->last().time);
+    wait.last_sighting = 0;
+    wait.meter->flush(absences_);
+    append_absences(*thread);
+  }
+  context_.quotas.read(history_, now, 1);
+}
+
+void WaitSource::follow_state() {
+  waits_.clear();
+  for (auto& [tid, thread] : process_.threads) thread.switches_often = false;
+  context_.quotas = {};
+  watches_quotas_ = false;
+}
+
+void WaitSource::end_thread(LiveThread& thread) {
+  const auto entry = waits_.extract(&thread);
+  if (entry.empty() || !entry.mapped().meter) return;
+  Wait& wait = entry.mapped();
+  append_sighting(thread, wait, wait.meter->last().time);
+  wait.meter->finish(thread.info->end, absences_);
+  append_absences(thread);
+}
 
 void WaitSource::poll_threads(int64_t now, bool polls_all) {
   for (auto& [tid, thread] : process_.threads) {
@@ -82,78 +114,101 @@ void WaitSource::poll_threads(int64_t now, bool polls_all) {
     if (!thread.is_wanted || thread.info->end != 0) continue;
     Wait& wait = waits_[&thread];
     if (is_forbidden_) {
+      wait.meter.reset();
       count_as_unsampled(wait, now);
-    } else if (polls_all || now >= wait.next_poll || thread.last_sampled > wait.polled) {
+    } else if (polls_all || now >= wait.next_poll ||
+               (wait.meter && (wait.meter->has_log() || thread.last_sampled > wait.meter->last().time))) {
       poll_thread(thread, wait, now);
     }
   }
 }
 
 void WaitSource::poll_thread(LiveThread& thread, Wait& wait, int64_t now) {
-  const auto counts = thread.scheduler_counts();
+  std::optional<AbsenceMeter>& meter = wait.meter;
+  if (meter && meter->wants_log(now) && !perf_.refusal())
+    meter->open_log(process_.pid(), thread.info->tid, now);
+  const auto counts = meter && meter->is_still_blocked() ? meter->last().counts : thread.scheduler_counts();
   if (!counts) return check_scheduler_counts(thread, wait, now);
   thread.last_seen = now;
-  if (wait.is_blocked && *counts == wait.counts) {
-    wait.polled = now;
+  if (meter && meter->last().is_blocked && *counts == meter->last().counts) {
     wait.next_poll = now + std::min((now - wait.seen_blocked) / kPollsInLengthOfWait, kLongestPollGap);
-    return;
+    return add_reading(thread, wait, {std::max(now, meter->last().time), *counts, true});
   }
-  const auto call = find_wait(thread, wait, *counts);
-  const bool is_first = wait.polled == 0;
-  const int64_t last_poll = is_first ? std::max(thread.info->start, context_.state_since) : wait.polled;
-  const int64_t elapsed = now - last_poll;
-  const int64_t ran =
-      is_first ? std::min(counts->running, elapsed / 2) : counts->running - wait.counts.running;
-  // The delay before a woken thread runs is part of its wait. That of a busy thread is not.
-  const bool is_busy =
-      ran > elapsed / kBusyFraction || (!wait.is_blocked && wait.start + kBusyWithoutWait < last_poll);
-  int64_t off_cpu = elapsed - ran - (is_busy && !is_first ? counts->queued - wait.counts.queued : 0);
-  if (is_first && !call) off_cpu = 0;
-
-  const bool was_blocked = wait.is_blocked;
-  if (was_blocked) {
-    const int64_t share = std::clamp<int64_t>(call ? off_cpu / 2 : off_cpu, 0, elapsed);
-    append(thread, wait, last_poll + share);
-    off_cpu -= share;
-  }
-  // A running thread's count lags by up to a tick, so this can be a little negative.
-  wait.unplaced = std::clamp(wait.unplaced + off_cpu, -2 * clock::tick(), elapsed + kMostUnplaced);
-  wait.counts = *counts;
-  wait.polled = now;
   wait.next_poll = 0;
-  wait.is_blocked = call.has_value();
-  if (!call) return;
-  if (was_blocked && now - wait.seen_blocked > kLongWait && wait.stack != scratch)
-    context_.pace.hurry_for(now, kHurryAfterLongWait);
-  wait.seen_blocked = now;
-  wait.start = now - std::exchange(wait.unplaced, 0);
-  wait.stack = scratch;
-  wait.leaf = {Frame::kWait, static_cast<uint32_t>(kind_of(*call)), static_cast<uint64_t>(call->number)};
-  wait.kind = waits_for_events(*call) ? Span::kWaitForEvents : Span::kWait;
+  if (const auto reading = read_thread(thread, wait, *counts)) add_reading(thread, wait, *reading);
 }
 
-std::optional<BlockedCall> WaitSource::find_wait(LiveThread& thread, Wait& wait,
-                                                 const proc::SchedulerCounts& counts) {
+// For a thread that has run since the last poll, or could have.
+std::optional<SchedulerReading> WaitSource::read_thread(LiveThread& thread, Wait& wait,
+                                                        const proc::SchedulerCounts& counts) {
+  SchedulerReading reading{clock::now(), counts};
+  if (wait.meter) append_sighting(thread, wait, wait.meter->last().time);
+  if (const auto call = find_call(thread, wait)) {
+    const bool has_stack = call->pc != 0 && take_stack(thread, *call);
+    const int64_t time = clock::now();
+    // If it has run meanwhile, the stack may be a mix of two.
+    if (thread.scheduler_counts() == counts) {
+      if (has_stack) begin_wait(thread, wait, *call, time);
+      wait.has_place = has_stack;
+      wait.seen_blocked = time;
+      return SchedulerReading{time, counts, true};
+    }
+  }
+  wait.has_place = false;
+  if (is_forbidden_) return std::nullopt;
+  if (wait.meter && wait.meter->has_log()) return reading;
+  if (wait.meter && counts == wait.meter->last().counts) {
+    reading.times_blocked = wait.meter->last().times_blocked;
+    return reading;
+  }
+  const std::string status = proc::status(process_.pid(), thread.info->tid);
+  reading.times_blocked = static_cast<int64_t>(proc::number_in(status, "voluntary_ctxt_switches"));
+  return proc::has_ended(proc::state_in(status)) ? std::nullopt : std::optional(reading);
+}
+
+void WaitSource::begin_wait(const LiveThread& thread, Wait& wait, const BlockedCall& call, int64_t time) {
+  if (wait.has_place && !wait.meter->has_log() && time - wait.seen_blocked > kLongWait &&
+      wait.stack != scratch)
+    context_.pace.hurry_for(time, kHurryAfterLongWait);
+  wait.has_place = true;
+  wait.stack = scratch;
+  wait.leaf = {Frame::kWait, static_cast<uint32_t>(kind_of(call)), static_cast<uint64_t>(call.number)};
+  wait.kind = waits_for_events(call) ? Span::kWaitForEvents : Span::kWait;
+  append_sighting(thread, wait, time);
+}
+
+void WaitSource::add_reading(LiveThread& thread, Wait& wait, const SchedulerReading& reading) {
+  if (wait.meter) {
+    wait.meter->add(reading, absences_);
+  } else {
+    wait.meter.emplace(reading, std::max(thread.info->start, context_.state_since), absences_);
+  }
+  append_absences(thread);
+  thread.switches_often = wait.meter->switches_often();
+}
+
+std::optional<BlockedCall> WaitSource::find_call(LiveThread& thread, Wait& wait) {
   // A thread that was running at the last poll most likely still is, which a kept descriptor tells cheaply.
-  if (wait.is_blocked || thread.last_sampled < context_.state_since) {
+  if (wait.has_place || thread.last_sampled < context_.state_since) {
     wait.call_file.reset();
   } else if (thread.read_kept(wait.call_file, "syscall").starts_with("running")) {
     return std::nullopt;
   }
-  const pid_t tid = thread.info->tid;
   errno = 0;
-  const auto call = blocked_call(process_.pid(), tid);
-  if (!call) check_permission(tid, errno);
-  if (!call || call->pc == 0) return std::nullopt;
+  const auto call = blocked_call(process_.pid(), thread.info->tid);
+  if (!call) check_permission(thread.info->tid, errno);
+  return call;
+}
 
-  const int error = take_blocked_stack(process_, thread, *call, scratch);
+bool WaitSource::take_stack(LiveThread& thread, const BlockedCall& call) {
+  const pid_t tid = thread.info->tid;
+  const int error = take_blocked_stack(process_, thread, call, scratch);
   const bool whole = scratch.end == stacks::WalkEnd::kRoot;
   if (!whole) check_permission(tid, error);
   // `gyre record -p` stops each thread for a moment, and runs it on a stack that is not the program's.
   if (!whole && proc::number_in(proc::read(process_.pid(), tid, "status").value_or(""), "TracerPid") != 0)
-    return std::nullopt;
-  // If it has run meanwhile, the stack may be a mix of two.
-  return thread.scheduler_counts() == counts && !is_forbidden_ ? call : std::nullopt;
+    return false;
+  return !is_forbidden_;
 }
 
 void WaitSource::check_permission(pid_t tid, int error) {
@@ -186,20 +241,26 @@ void WaitSource::count_as_unsampled(Wait& wait, int64_t now) {
   if (!std::exchange(wait.is_counted_as_unsampled, true)) history_.add_loss(Loss::kWaitsNotSampled, 1, now);
 }
 
-void WaitSource::append(const LiveThread& thread, Wait& wait, int64_t time) {
-  time = std::min(time, process_.leaving_since);
-  if (!wait.is_blocked || time <= wait.start) return;
+void WaitSource::append_sighting(const LiveThread& thread, Wait& wait, int64_t time) {
+  if (!wait.has_place || std::exchange(wait.last_sighting, time) == time) return;
   Segment& segment = history_.current();
   const uint32_t caller = context_.stacks.intern(segment, process_, wait.stack);
-  segment.append(segment.track(thread.info).spans,
-                 {time, time - wait.start, segment.push(caller, wait.leaf), 0, wait.kind});
-  wait.start = time;
+  segment.append(segment.track(thread.info).spans, {time, 0, segment.push(caller, wait.leaf), 0, wait.kind});
+}
+
+void WaitSource::append_absences(const LiveThread& thread) {
+  Segment& segment = history_.current();
+  for (const Absence& absence : absences_) {
+    if (absence.start < process_.leaving_since) segment.append(segment.track(thread.info).absences, absence);
+  }
+  absences_.clear();
 }
 
 }  // namespace
 
-std::shared_ptr<Source> make_wait_source(SourceContext& context, std::shared_ptr<LiveProcess> process) {
-  return std::make_shared<WaitSource>(context, std::move(process));
+std::shared_ptr<Source> make_wait_source(SourceContext& context, std::shared_ptr<LiveProcess> process,
+                                         PerfClocks& perf) {
+  return std::make_shared<WaitSource>(context, std::move(process), perf);
 }
 
 }  // namespace gyre::collector

@@ -1,14 +1,16 @@
 #pragma once
 
+#include "platform/system/perf_clock.h"
 #include "profiler/collector/sources/source.h"
 
 namespace gyre::collector {
 
-// Samples blocked threads from outside, so that they are never woken.
+// Records when threads are off the CPU and where they wait, from outside, so that they are never woken.
 //
-// A wait's stack is read once. While the scheduler's counts show that the thread has not run, the wait
-// just grows. When they change, they tell exactly how long the thread was off the CPU since the last poll,
-// and that time is shared between the wait that ended and the one that is seen next.
-std::shared_ptr<Source> make_wait_source(SourceContext& context, std::shared_ptr<LiveProcess> process);
+// The two are found separately. An AbsenceMeter tells when. Where is only known for the waits that a poll
+// falls in, whose stack is read once and recorded as a sighting. The resolver joins them: see
+// resolver/timeline.h.
+std::shared_ptr<Source> make_wait_source(SourceContext& context, std::shared_ptr<LiveProcess> process,
+                                         PerfClocks& perf);
 
 }  // namespace gyre::collector

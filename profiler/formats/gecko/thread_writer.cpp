@@ -26,7 +26,8 @@ class SampleRows {
     const int64_t end = nanoseconds(span.time);
     auto intervals = static_cast<int64_t>(span.intervals);
     // A thread's first tick stands for a whole interval, however soon after its start it comes.
-    const int64_t start = std::max({last_time_, end - intervals * interval_, std::min(thread_start_, end)});
+    const int64_t start = std::max({last_time_, end - intervals * interval_,
+                                    std::min(std::max(thread_start_, nanoseconds(span.earliest)), end)});
     const int64_t step = (end - start) / span.samples;
     for (int64_t left = span.samples; left > 0; --left) {
       const int64_t time = end - (left - 1) * step;

@@ -72,23 +72,37 @@ Selection::Selection(const Profile& profile, Filter filter) : profile_(profile),
   for (const Thread& thread : profile.threads) {
     threads_.push_back(has_file(thread.file) && matches(filter_.threads, thread.name, thread.tid) &&
                        has_process_of(thread));
-    if (!filter_.spans.empty()) spans_.push_back(threads_.back() ? spans_of(thread) : std::vector<Range>());
   }
+  if (!filter_.spans.empty()) choose_spans();
   if (!filter_.functions.empty()) stacks_ = stacks_through(profile, filter_.functions);
 }
 
-std::vector<Selection::Range> Selection::spans_of(const Thread& thread) const {
-  std::vector<Range> spans;
-  for (const model::Marker& marker : thread.markers) {
-    if (!marker.instant && matches(filter_.spans, marker.name)) spans.push_back({marker.start, marker.end});
+void Selection::choose_spans() {
+  struct Chosen {
+    uint32_t thread;
+    Range time;
+  };
+  std::vector<Chosen> chosen;
+  for (uint32_t thread = 0; thread < threads_.size(); ++thread) {
+    if (!threads_[thread]) continue;
+    for (const model::Marker& marker : profile_.threads[thread].markers) {
+      if (marker.instant || !matches(filter_.spans, marker.name)) continue;
+      if (!filter_.slowest || (marker.end > filter_.from && marker.start < filter_.to))
+        chosen.push_back({thread, {marker.start, marker.end}});
+    }
   }
-  std::ranges::sort(spans, {}, &Range::start);
-  std::vector<Range> merged;
-  for (const Range& span : spans) {
+  if (filter_.slowest && *filter_.slowest < chosen.size()) {
+    std::ranges::stable_sort(chosen, std::greater(),
+                             [](const Chosen& span) { return span.time.end - span.time.start; });
+    chosen.resize(*filter_.slowest);
+  }
+  std::ranges::sort(chosen, {}, [](const Chosen& span) { return std::pair(span.thread, span.time.start); });
+  spans_.resize(threads_.size());
+  for (const auto& [thread, span] : chosen) {
+    std::vector<Range>& merged = spans_[thread];
     if (merged.empty() || span.start > merged.back().end) merged.push_back(span);
     merged.back().end = std::max(merged.back().end, span.end);
   }
-  return merged;
 }
 
 std::vector<const model::File*> Selection::files() const {
@@ -155,7 +169,9 @@ void Selection::require_matches() const {
   if (!filter_.threads.empty() && std::ranges::count(threads_, true) == 0)
     fail("--thread matches none of the threads: {}", some_of(threads));
   if (!filter_.spans.empty() && std::ranges::all_of(spans_, &std::vector<Range>::empty))
-    fail("--span matches none of the spans: {}", some_of(spans));
+    fail("--span matches none of the spans{}: {}",
+         filter_.slowest && (std::isfinite(filter_.from) || std::isfinite(filter_.to)) ? " in that time" : "",
+         some_of(spans));
   if (!stacks_.empty() && std::ranges::count(stacks_, true) == 0)
     fail("--function is part of no function's name");
   const double end = std::ranges::max(files(), {}, &model::File::end)->end;

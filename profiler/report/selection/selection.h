@@ -24,6 +24,7 @@ struct Filter {
   double from = -std::numeric_limits<double>::infinity();
   double to = std::numeric_limits<double>::infinity();
   std::optional<uint32_t> file = {};
+  std::optional<size_t> slowest = {};  // of those spans, only so many of the longest
 };
 
 // A sample or an allocation.
@@ -79,7 +80,7 @@ class Selection {
   bool has_file(uint32_t file) const { return filter_.file.value_or(file) == file; }
   bool has_process_of(const model::Thread& thread) const;
   bool passes(uint32_t thread, uint32_t stack, double time) const;
-  std::vector<Range> spans_of(const model::Thread& thread) const;
+  void choose_spans();
   void for_each_sample(Source source, const std::function<void(const Event&)>& visit) const;
   void for_each_allocation(const Metric& metric, const std::function<void(const Event&)>& visit) const;
 

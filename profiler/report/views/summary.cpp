@@ -1,7 +1,6 @@
 #include "profiler/report/views/summary.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "profiler/report/tree/call_tree.h"
@@ -96,42 +95,6 @@ std::vector<WaitSummary> summarize_waits(const Selection& selection) {
   for (const auto& [key, time] : sums) waits.push_back({key[0], key[1], key[2], key[3], time});
   std::ranges::stable_sort(waits, std::greater(), &WaitSummary::milliseconds);
   return waits;
-}
-
-void add_durations(MarkerSummary& summary, Values& durations) {
-  const size_t count = summary.spans = durations.size();
-  if (count == 0) return;
-  std::ranges::sort(durations);
-  summary.total = std::reduce(durations.begin(), durations.end());
-  summary.median = (durations[(count - 1) / 2] + durations[count / 2]) / 2;
-  summary.p99 = durations[(count * 99 + 99) / 100 - 1];
-  summary.max = durations.back();
-}
-
-std::vector<MarkerSummary> summarize_markers(const Selection& selection) {
-  absl::flat_hash_map<std::string_view, std::pair<MarkerSummary, Values>> by_name;
-  const auto& threads = selection.profile().threads;
-  for (uint32_t thread = 0; thread < threads.size(); ++thread) {
-    for (const model::Marker& marker : threads[thread].markers) {
-      // A span that is open when the range begins belongs to it.
-      const double moment = std::clamp(selection.filter().from, marker.start, marker.end);
-      if (!selection.has_moment(thread, moment)) continue;
-      auto& [summary, durations] = by_name[marker.name];
-      summary.name = marker.name;
-      ++summary.count;
-      summary.unfinished += marker.unfinished ? 1 : 0;
-      if (!marker.instant) durations.push_back(marker.end - marker.start);
-    }
-  }
-  std::vector<MarkerSummary> markers;
-  for (auto& [name, entry] : by_name) {
-    add_durations(entry.first, entry.second);
-    markers.push_back(entry.first);
-  }
-  std::ranges::sort(markers, {}, [](const MarkerSummary& entry) {
-    return std::tuple(-entry.total, -static_cast<double>(entry.count), entry.name);
-  });
-  return markers;
 }
 
 // With no memory metric chosen, a stack ranks by its largest share of the three, so that a leak shows too.

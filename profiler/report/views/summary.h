@@ -5,6 +5,7 @@
 #include <map>
 
 #include "profiler/report/selection/selection.h"
+#include "profiler/report/views/markers.h"
 
 namespace gyre::report {
 
@@ -32,13 +33,6 @@ struct WaitSummary {
   std::string_view function;
   std::string_view caller;  // the nearest that belongs to the program itself
   double milliseconds;
-};
-
-// Times are in milliseconds, and are those of the spans among the markers.
-struct MarkerSummary {
-  std::string_view name;
-  size_t count = 0, spans = 0, unfinished = 0;
-  double total = 0, median = 0, p99 = 0, max = 0;
 };
 
 struct Blocks {

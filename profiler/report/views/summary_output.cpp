@@ -111,6 +111,9 @@ class TextSummary {
               if (entry.unfinished > 0) row.cells.back() += fmt::format(" ({} unfinished)", entry.unfinished);
               return row;
             });
+    const auto markers = first(summary_.markers, options_.top.value_or(kOtherRows));
+    write_span_parts(page_, markers);
+    write_slowest_spans(page_, markers, selection_.filter().slowest);
   }
 
   void write_memory() {
@@ -189,6 +192,7 @@ void write_json_tables(JsonOutput& json, const Summary& summary, size_t top) {
     json.number("median_ms", entry.median);
     json.number("p99_ms", entry.p99);
     json.number("max_ms", entry.max);
+    write_span_details(json, entry);
   });
 }
 
