@@ -5,8 +5,15 @@
 
 namespace gyre {
 
-// The signal that gyre's clocks send. It is ignored by default, so a stray one after exec is harmless.
+// The signal that a thread's clocks send at first, and the one that they move to if the program uses that
+// itself. Both are ignored by default, so a stray one after exec is harmless, and neither queues. Of the
+// other such signals, SIGCHLD is in constant use and SIGCONT acts on job control.
 constexpr int kClockSignal = SIGURG;
+constexpr int kSpareClockSignal = SIGWINCH;
+
+constexpr bool may_be_clock_signal(int signal) {
+  return signal == kClockSignal || signal == kSpareClockSignal;
+}
 
 // The value that gyre's timers send. It is not a valid address, so no timer of the program's has it by
 // chance.

@@ -27,7 +27,7 @@ constexpr int64_t kShortestNapNs = 100'000;
 constexpr int64_t kDetachTimeoutNs = 100'000'000;
 
 bool is_clock_signal(const siginfo_t& info) {
-  return info.si_signo == kClockSignal &&
+  return may_be_clock_signal(info.si_signo) &&
          (is_from_gyres_timer(info) || (info.si_code == POLL_IN && info.si_fd == kPerfDescriptor));
 }
 
@@ -106,11 +106,14 @@ TracedThread::~TracedThread() {
 }
 
 bool TracedThread::would_fail_for_clock_signal() const {
-  if (!registers_.is_interrupted_call() || (signal_mask() & signal_bit(kClockSignal)) != 0) return false;
+  if (!registers_.is_interrupted_call()) return false;
+  const SignalMask mask = signal_mask();
   siginfo_t pending[32];
   __ptrace_peeksiginfo_args of_thread{0, 0, std::size(pending)};
   const long count = ptrace(PTRACE_PEEKSIGINFO, tid_, &of_thread, pending);
-  return std::any_of(pending, pending + std::max(count, 0L), is_clock_signal);
+  return std::any_of(pending, pending + std::max(count, 0L), [&](const siginfo_t& signal) {
+    return is_clock_signal(signal) && (mask & signal_bit(signal.si_signo)) == 0;
+  });
 }
 
 TracedThread::State TracedThread::poll() {

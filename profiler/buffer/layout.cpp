@@ -14,7 +14,7 @@ static_assert(sizeof(Invitation) == 104 && sizeof(Hello) == 72 && sizeof(Library
 static_assert(Channel::size_for(0) == 7'274'496 && sizeof(ChannelHeader) == 6'686'336 &&
               sizeof(LabelStack) == 28712);
 static_assert(offsetof(ChannelHeader, replies) == 32 && offsetof(ChannelHeader, notice) == 292);
-static_assert(int(Tag::kFrameNumber) == 17 && int(EventKind::kDropPerf) == 19 &&
+static_assert(int(Tag::kFrameNumber) == 17 && int(EventKind::kDropPerf) == 20 &&
               int(MarkerKind::kJitNote) == 5);
 static_assert(sizeof(AllocationHeader) == 192 && sizeof(SiteRow) == 64 && sizeof(FreedBlock) == 40);
 static_assert(AllocationRecord::kFileBytes == 8'866'824'192);

@@ -23,6 +23,7 @@ enum class EventKind : uint8_t {
   kProgramEnd,    // value and size as in kProgramStart; tid: the exit code, or kNoExitCode at an exec
   kJitAdd,        // value: the address; size; text: the name, a null, and the tier
   kJitRetire,
+  kAllowPerf,  // the thread may be given a perf clock; value: the signal that it is to send
   // The process whose pid is in `tid`, this one or a child, executes a new program. A child whose pid is
   // unknown is given as minus this process's pid. value: 1, or 0 if the exec has failed; size: a time before
   // the program began.
@@ -35,7 +36,7 @@ enum class EventKind : uint8_t {
   kDump,      // text: the path
   kExit,      // the first process is about to end: write the file
   kLeave,     // it is about to execute a program without gyre: write the file, but go on recording
-  kDropPerf,  // close this thread's perf clock
+  kDropPerf,  // close this thread's perf clock, and open none until the next kAllowPerf
 };
 
 constexpr uint32_t kNoExitCode = 256;

@@ -32,6 +32,8 @@ class SignalFrame {
     return static_cast<const char*>(handler_frame) + 16 == context;
   }
 
+  uintptr_t start() const { return reinterpret_cast<uintptr_t>(context_) - sizeof(void*); }
+
   // Copies the frame to end at or below `top`. Does nothing if it would reach below `bottom`.
   void move_below(uintptr_t top, uintptr_t bottom) {
     const uintptr_t shift = (top - end()) & ~uintptr_t{63};  // the vector registers' alignment
@@ -51,8 +53,6 @@ class SignalFrame {
   static T* shifted(T* pointer, uintptr_t shift) {
     return reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(pointer) + shift);
   }
-
-  uintptr_t start() const { return reinterpret_cast<uintptr_t>(context_) - sizeof(void*); }
 
   uintptr_t end() const {
     constexpr size_t kLegacySize = 512;

@@ -6,6 +6,7 @@
 #include "profiler/agent/linking/next.h"
 #include "profiler/agent/processes/new_program.h"
 #include "profiler/agent/signals/brief_lock.h"
+#include "profiler/agent/threads/signal_masks.h"
 
 using namespace gyre::agent;
 

@@ -4,6 +4,7 @@
 #include "profiler/agent/signals/handler_stubs.h"
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/startup/late_loading.h"
+#include "profiler/agent/threads/shared_signal.h"
 #include "profiler/agent/threads/signal_masks.h"
 #include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/agent/threads/thread_clocks.h"
@@ -55,8 +56,13 @@ int past_false_wakeups(Wait wait) {
 template <class Wait>
 int wait_with_mask(const sigset_t* mask, Wait wait) {
   if (mask == nullptr) return wait();
-  const ScopedTemporaryMask temporary(mask);
-  return past_false_wakeups(wait);
+  int result = 0;
+  {
+    const ScopedTemporaryMask temporary(*mask);
+    result = past_false_wakeups(wait);
+  }
+  if (result < 0) stop_deferring_programs_signal();
+  return result;
 }
 
 int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
@@ -64,7 +70,7 @@ int wait_for_signal(const sigset_t* set, siginfo_t* info, const timespec* timeou
   int number = 0;
   do {
     number = past_false_wakeups([&] { return next::sigtimedwait(set, &taken, timeout); });
-  } while (number == gyre::kClockSignal && is_clock_signal(taken));
+  } while (number > 0 && is_clock_signal(taken));
   if (number > 0 && info != nullptr) *info = taken;
   stop_deferring_programs_signal();
   return number;
@@ -77,14 +83,15 @@ GYRE_EXPORT int sigaction(int number, const struct sigaction* action, struct sig
 }
 
 GYRE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
-  if (is_intercepted(number)) return set_handler(number, handler, SA_RESTART);
   // libc's signal() is used because it honours siginterrupt(). But it would return gyre's stub, so the
   // previous handler is read separately.
   struct sigaction previous {};
-  const sighandler_t installed = is_intercepted(gyre::kClockSignal) ? behind_stub(handler) : handler;
-  if (change_programs_action(number, nullptr, &previous) != 0 || next::signal(number, installed) == SIG_ERR)
-    return SIG_ERR;
-  return previous.sa_handler;
+  if (change_programs_action(number, nullptr, &previous) != 0) return SIG_ERR;
+  if (const ScopedActionChange change(number); !is_intercepted(number)) {
+    const sighandler_t installed = is_intercepted(gyre::kClockSignal) ? behind_stub(handler) : handler;
+    return next::signal(number, installed) == SIG_ERR ? SIG_ERR : previous.sa_handler;
+  }
+  return set_handler(number, handler, SA_RESTART);
 }
 
 GYRE_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept

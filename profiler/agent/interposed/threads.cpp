@@ -34,6 +34,7 @@ ThreadState* prepare_thread(void* function, void* argument, const pthread_attr_t
   if (inherits_mask && this_thread != nullptr) {
     thread->own.mask = this_thread->own.mask;
     thread->own.mask.defers_programs_signal = false;
+    thread->own.mask.wait = MaskedWait::kNone;
   }
   return thread;
 }

@@ -9,7 +9,7 @@
 #include "profiler/agent/connection/environment.h"
 #include "profiler/agent/processes/exit.h"
 #include "profiler/agent/signals/signal_actions.h"
-#include "profiler/agent/threads/signal_masks.h"
+#include "profiler/agent/threads/shared_signal.h"
 
 // Prepares what a program started by exec or spawn inherits. It must get the signal mask and the ignored
 // signals that the calling program has set, and not gyre's. If it will load gyre, it needs the invitation, or

@@ -58,7 +58,7 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   if (thread == nullptr) return;
   // The thread had the signal blocked, so a wait's temporary mask has let it in, and that wait now fails with
   // EINTR.
-  if ((mask_of(context.uc_sigmask) & kClockBit) != 0) ++thread->own.mask.false_wakeups;
+  if ((mask_of(context.uc_sigmask) & signal_bit(info.si_signo)) != 0) ++thread->own.mask.false_wakeups;
   if (!thread->own.is_set_up) set_up_own_thread(*thread, &context);
   const int64_t now = clock::now();
   RecordingState state = recording_state();
@@ -68,6 +68,7 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
     state = RecordingState::kStopped;
   }
   if (state != RecordingState::kRecording || !thread->own.sampling) return set_timer_for(*thread, state);
+  allow_perf_clock(*thread);
 
   CpuAccount::Share share =
       info.si_code == SI_TIMER ? on_timer(*thread, context) : thread->own.account.on_perf_clock();

@@ -1,5 +1,6 @@
 #include "profiler/agent/signals/interrupted_calls.h"
 
+#include <linux/futex.h>
 #include <linux/kvm.h>
 #include <sys/stat.h>
 
@@ -9,7 +10,7 @@
 #include "platform/cpu/repeated_call.h"
 #include "platform/cpu/signal_frame.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/signal_safe/clock_signal.h"
+#include "platform/signal_safe/restarted_sleep.h"
 
 namespace gyre::agent {
 namespace {
@@ -108,10 +109,10 @@ long peek_at_completions(const RingWait& wait) {
 
 // Whether a signal that the program handles is pending and unblocked. It may be what has interrupted the
 // call, so the call is then not repeated.
-bool is_handled_signal_pending(const ucontext_t& context) {
+bool is_handled_signal_pending(const ucontext_t& context, int clock_signal) {
   SignalMask pending = 0;
   sys::call(SYS_rt_sigpending, &pending, sizeof pending);
-  pending &= ~mask_of(context.uc_sigmask) & ~signal_bit(kClockSignal);
+  pending &= ~mask_of(context.uc_sigmask) & ~signal_bit(clock_signal);
   for (int signal = 1; signal < NSIG; ++signal) {
     cpu::KernelAction action{};
     if ((pending & signal_bit(signal)) != 0 &&
@@ -204,7 +205,53 @@ void resume_ring_wait(FinishedCall& call, WaitStart start, int64_t now) {
   call.repeat(SYS_io_uring_enter, arguments, !has_failed);
 }
 
+// The call that continues the sleep `number` after an interruption, if there is one. For a relative timeout
+// the kernel either remembers the deadline for restart_syscall, or has written the rest back into the
+// arguments. A call with a mask of its own might open a blocked signal again and again, so it is not
+// continued for one.
+std::optional<long> continuation_of(long number, const SyscallArguments& arguments, bool is_blocked) {
+  const auto again_if = [&](bool can) { return can ? std::optional(number) : std::nullopt; };
+  switch (number) {
+    case cpu::kPoll:
+    case SYS_nanosleep:
+      return SYS_restart_syscall;
+    case SYS_clock_nanosleep:
+      return (arguments[1] & TIMER_ABSTIME) != 0 ? number : SYS_restart_syscall;
+    case SYS_futex:
+      return again_if((arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET);
+    case cpu::kPause:
+    case cpu::kSelect:
+    case SYS_msgrcv:
+    case SYS_msgsnd:
+      return number;
+    case SYS_semtimedop:
+      return again_if(arguments[3] == 0);
+    case SYS_pselect6:
+      return again_if(!is_blocked || arguments[5] == 0);
+    case SYS_ppoll:
+      return again_if(!is_blocked || arguments[3] == 0);
+    case SYS_rt_sigsuspend:
+      return again_if(!is_blocked);
+    case cpu::kEpollWait:
+      return again_if(static_cast<int>(arguments[3]) < 0);
+    case SYS_epoll_pwait:
+      return again_if(static_cast<int>(arguments[3]) < 0 && (!is_blocked || arguments[4] == 0));
+    default:
+      return std::nullopt;
+  }
+}
+
 }  // namespace
+
+void resume_needlessly_interrupted_sleep(int signal, ucontext_t& context, bool is_blocked) {
+  FinishedCall call(context);
+  if (!call.is_plausible() || call.result() != -EINTR || call.is_marked()) return;
+  const std::optional<long> next =
+      continuation_of(call.number(sys::probe_page), call.arguments(), is_blocked);
+  if (!next || is_handled_signal_pending(context, signal)) return;
+  call.rewind(*next);
+  if (next == SYS_restart_syscall) leave_handler_without_sigreturn(context, true);
+}
 
 void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontext_t& context,
                              bool may_use_stack) {
@@ -212,8 +259,13 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
   const int64_t last_signal = std::exchange(thread.own.last_clock_signal, now);
   // The perf clock's signal can interrupt a call only if it was blocked and pending, and the call's own mask
   // has unblocked it.
-  const bool was_blocked = (mask_of(context.uc_sigmask) & signal_bit(kClockSignal)) != 0;
+  const bool was_blocked = (mask_of(context.uc_sigmask) & signal_bit(info.si_signo)) != 0;
   FinishedCall call(context);
+  // A tick is delivered ahead of the signal that has ended a wait such as ppoll. The return from this handler
+  // then restores the lasting mask, and that signal's handler does not run unless the wait is made again.
+  if (thread.own.mask.wait != MaskedWait::kNone && call.is_plausible() && call.result() == -EINTR &&
+      !call.is_marked())
+    ++thread.own.mask.false_wakeups;
   if ((info.si_code != SI_TIMER && !was_blocked) || call.is_marked()) return;
   const std::optional<long> number = identify(call);
   if (!number) return;
@@ -225,7 +277,7 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
     if (call.number(sys::probe_page) != number && !may_be_ring(arguments[0], is_index)) return;
     if (has_failed && !is_ring(arguments[0], is_index)) return;
   }
-  if (is_handled_signal_pending(context)) return;
+  if (is_handled_signal_pending(context, info.si_signo)) return;
 
   if (call.is_repetition()) {
     // The interrupted call was already a repetition, with arguments that gyre owns. So it is restarted in
@@ -251,7 +303,7 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
 void note_programs_signal(ucontext_t& context) {
   FinishedCall call(context);
   call.interrupt_repetition();
-  if (identify(call)) call.mark();
+  if ((call.is_plausible() && call.result() == -EINTR) || identify(call)) call.mark();
 }
 
 void note_ring_wait(uint64_t flags, uint64_t extra) {

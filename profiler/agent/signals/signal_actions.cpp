@@ -7,9 +7,9 @@
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/next.h"
 #include "profiler/agent/sampling/sampler.h"
-#include "profiler/agent/signals/brief_lock.h"
 #include "profiler/agent/signals/handler_stubs.h"
 #include "profiler/agent/signals/interrupted_calls.h"
+#include "profiler/agent/threads/shared_signal.h"
 #include "profiler/agent/threads/signal_masks.h"
 #include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/agent/threads/thread_clocks.h"
@@ -48,6 +48,7 @@ class StoredAction {
 
 StoredAction programs_actions[NSIG];
 std::atomic<SignalMask> intercepted;
+std::atomic<pid_t> spare_signal_lock;
 
 // The Go runtime is recognised by the flags and mask with which it installs its SIGURG handler.
 bool is_like_go(const struct sigaction& action) {
@@ -77,8 +78,12 @@ bool just_came_to_our_stack(const ucontext_t& context) {
       frame.move_below(sp - cpu::kRedZone, 0);
     }
   }
-  const SignalMask mask = mask_of(context->uc_sigmask) | mask_of(action.sa_mask) |
-                          ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
+  SignalMask mask = mask_of(context->uc_sigmask) | mask_of(action.sa_mask) |
+                    ((action.sa_flags & SA_NODEFER) != 0 ? 0 : signal_bit(signal));
+  if (ThreadState* thread = thread_with_free_signal_stack(*context, frame.start())) {
+    ++thread->own.mask.signals_handled;
+    mask = virtualise_handlers_mask(thread->own.mask, mask_of(context->uc_sigmask), mask);
+  }
   const bool may_set_mask =
       sandbox::allows(SYS_rt_sigprocmask, {SIG_SETMASK, sys::to_word(&mask), 0, sizeof mask});
   frame.enter(signal, reinterpret_cast<void*>(action.sa_sigaction), may_set_mask ? &mask : nullptr);
@@ -97,13 +102,14 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
 // plain sample small.
 [[gnu::noinline]] void pass_to_program(int signal, siginfo_t* info, ucontext_t* context, bool from_kernel) {
   ThreadState* thread = is_vfork_child() ? nullptr : interrupted_thread_state(*context);
-  const SignalMask interrupted_mask = mask_of(context->uc_sigmask);
-  if (signal == kClockSignal && thread != nullptr &&
-      blocks_clock_signal(thread->own.mask, interrupted_mask)) {
-    return defer_programs_signal(*thread, *info, *context);
-  }
   const struct sigaction action = programs_actions[signal].load();
-  if (!has_handler(action)) return;
+  const bool is_blocked =
+      thread != nullptr && may_be_clock_signal(signal) &&
+      !admit_programs_signal(*thread, *info, *context, has_handler(action), intercept_spare_signal);
+  if (is_blocked || !has_handler(action)) {
+    if (from_kernel && !has_go_runtime) resume_needlessly_interrupted_sleep(signal, *context, is_blocked);
+    return;
+  }
   if ((action.sa_flags & SA_RESETHAND) != 0) {
     struct sigaction reset = action;
     reset.sa_handler = SIG_DFL;
@@ -114,28 +120,12 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   enter_handler(signal, info, context, action);
 }
 
-// Go preempts a thread by sending it SIGURG. That signal does not queue, so Go's is lost if a clock signal is
-// pending, and Go never sends that thread another. A spurious one is harmless to Go, so its handler is called
-// at intervals.
-[[gnu::noinline]] void repeat_preemption(siginfo_t* info, ucontext_t* context, bool from_kernel) {
-  constexpr int64_t kPeriod = 20 * clock::kMillisecond;
-  ThreadState* thread = interrupted_thread_state(*context);
-  const int64_t now = clock::now();
-  if (thread == nullptr || now - thread->own.last_preemption < kPeriod ||
-      blocks_clock_signal(thread->own.mask, mask_of(context->uc_sigmask))) {
-    return;
-  }
-  thread->own.last_preemption = now;
-  info->si_code = SI_TKILL;
-  pass_to_program(kClockSignal, info, context, from_kernel);
-}
-
 void on_intercepted_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   // A handler that was installed without gyre's wrappers may chain to this one, with any arguments.
   if (info == nullptr || context == nullptr) return;
   const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
-  if (signal == kClockSignal && is_clock_signal(*info)) {
+  if (signal == info->si_signo && is_clock_signal(*info)) {
     const bool follows_another = cpu::is_leaving_handler(*context);
     // Not for Go: a goroutine's stack may have no room for the saved registers, and Go retries an interrupted
     // call itself.
@@ -148,7 +138,12 @@ void on_intercepted_signal(int signal, siginfo_t* info, void* raw_context) {
     if (restarts_sleep) return leave_handler_without_sigreturn(*context, !keeps_stack);
     if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr)
       resume_interrupted_call(*thread, *info, *context, has_left_stack && !has_go_runtime);
-    if (has_go_runtime && info->si_code == SI_TIMER) repeat_preemption(info, context, from_kernel);
+    // Go preempts a thread with SIGURG, which a pending clock signal swallows, and never sends it twice. A
+    // spurious one is harmless to Go, and moves the clocks out of its way.
+    if (has_go_runtime && signal == SIGURG && info->si_code == SI_TIMER) {
+      info->si_code = SI_TKILL;
+      pass_to_program(signal, info, context, from_kernel);
+    }
     return;
   }
   on_control_signal(signal);
@@ -180,6 +175,25 @@ int change_intercepted_action(int signal, const struct sigaction* wanted, struct
 // sys::call does.
 bool may_change_action(int signal) {
   return sandbox::allows(SYS_rt_sigaction, {sys::to_word(signal), 0, 0, sizeof(SignalMask)});
+}
+
+void intercept(int signal) {
+  struct sigaction programs {};
+  if (next::sigaction(signal, nullptr, &programs) != 0 || programs.sa_sigaction == on_intercepted_signal)
+    return;
+  programs.sa_handler = without_stub(programs.sa_handler);
+  if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
+  if (signal == SIGURG && is_like_go(programs)) has_go_runtime = true;
+  if (install_own_handler(signal, programs) == 0) intercepted |= signal_bit(signal);
+}
+
+// Go installs its handlers before it starts any thread, and threads inherit their creator's clock signal.
+void make_way_for_go() {
+  if (has_go_runtime.exchange(true) || this_thread == nullptr || this_thread->own.mask.uses_spare_signal)
+    return;
+  SignalMask real = change_signal_mask(SIG_BLOCK, kAllSignals);
+  move_clocks(*this_thread, real, intercept_spare_signal);
+  change_signal_mask(SIG_SETMASK, real);
 }
 
 void install_own_handlers(SignalMask signals) {
@@ -219,6 +233,23 @@ bool is_intercepted(int signal) {
   return signal >= 1 && signal < NSIG && (intercepted & signal_bit(signal)) != 0;
 }
 
+bool intercept_spare_signal() {
+  const buffer::Invitation& invitation = connection.invitation();
+  if (!is_intercepted(kClockSignal) || invitation.start_signal == kSpareClockSignal ||
+      invitation.stop_signal == kSpareClockSignal) {
+    return false;
+  }
+  const ScopedActionChange change(kSpareClockSignal);
+  if (!is_intercepted(kSpareClockSignal) && may_change_action(kSpareClockSignal))
+    intercept(kSpareClockSignal);
+  return is_intercepted(kSpareClockSignal);
+}
+
+ScopedActionChange::ScopedActionChange(int signal) {
+  if (signal == kSpareClockSignal && intercepted != 0 && !is_intercepted(signal) && !is_vfork_child())
+    lock_.emplace(spare_signal_lock);
+}
+
 bool program_handles(int signal) { return has_handler(programs_actions[signal].load()); }
 
 bool program_ignores_intercepted_signal() {
@@ -237,19 +268,21 @@ void forget_programs_handlers() {
 
 int change_programs_action(int signal, const struct sigaction* wanted, struct sigaction* previous) {
   if (intercepted == 0 || signal < 1 || signal >= NSIG) return next::sigaction(signal, wanted, previous);
+  const ScopedActionChange change(signal);
   const bool is_ours = wanted != nullptr && (wanted->sa_sigaction == on_programs_signal ||
                                              wanted->sa_sigaction == on_intercepted_signal);
   const bool needs_stub = wanted != nullptr && has_handler(*wanted) && (wanted->sa_flags & SA_ONSTACK) != 0;
   // A vfork child has its own dispositions, but shares `programs_actions` with its parent, so it must not
   // write there.
   const bool remembers = (is_intercepted(signal) || needs_stub) && !is_ours && !is_vfork_child();
-  if (remembers && needs_stub && signal == SIGURG && is_like_go(*wanted)) has_go_runtime = true;
+  if (remembers && needs_stub && signal == SIGURG && is_like_go(*wanted)) make_way_for_go();
   if (remembers && is_intercepted(signal)) return change_intercepted_action(signal, wanted, previous);
 
   const struct sigaction before = programs_actions[signal].load();
   struct sigaction stub {};
   if (wanted != nullptr) {
     stub = *wanted;
+    note_handlers_mask(signal, wanted->sa_mask);
     if (!is_ours && !remembers) stub.sa_handler = behind_stub(wanted->sa_handler);
   }
   if (remembers) {
@@ -273,15 +306,7 @@ void intercept_signals() {
   const bool is_first_time = intercepted == 0;
   const buffer::Invitation& invitation = connection.invitation();
   for (const int signal : {kClockSignal, int{invitation.start_signal}, int{invitation.stop_signal}}) {
-    struct sigaction programs {};
-    if (signal == 0 || next::sigaction(signal, nullptr, &programs) != 0 ||
-        programs.sa_sigaction == on_intercepted_signal)
-      continue;
-    programs.sa_handler = without_stub(programs.sa_handler);
-    if (programs.sa_sigaction != on_programs_signal) programs_actions[signal].store(programs);
-    if (signal == SIGURG && is_like_go(programs)) has_go_runtime = true;
-    intercepted |= signal_bit(signal);
-    install_own_handler(signal, programs);
+    if (signal != 0) intercept(signal);
   }
   // Handlers that were installed before gyre was loaded need their stubs too.
   for (int signal = 1; is_first_time && signal < NSIG; ++signal) {
@@ -296,21 +321,22 @@ void give_up_clock_signal() {
   for (ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
     if (thread->tid > 0) delete_timer(*thread);
   }
-  const struct sigaction programs = programs_actions[kClockSignal].load();
-  intercepted &= ~kClockBit;
-  if (may_change_action(kClockSignal)) {
-    next::sigaction(kClockSignal, &programs, nullptr);
-  } else {
-    change_signal_mask(SIG_BLOCK, kClockBit);
+  for (const int signal : {kClockSignal, kSpareClockSignal}) {
+    if ((intercepted.fetch_and(~signal_bit(signal)) & signal_bit(signal)) == 0) continue;
+    const struct sigaction programs = programs_actions[signal].load();
+    if (may_change_action(signal)) {
+      next::sigaction(signal, &programs, nullptr);
+    } else {
+      change_signal_mask(SIG_BLOCK, signal_bit(signal));
+    }
   }
 }
 
 ScopedTrueSignalState::ScopedTrueSignalState() {
-  if (const ThreadState* thread = this_thread;
-      thread != nullptr && is_virtually_blocked_for_caller(thread->own.mask)) {
+  if (const ThreadState* thread = this_thread; thread != nullptr && may_block_virtually(thread->own.mask)) {
     const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
-    blocked_ = (real & kClockBit) == 0 && blocks_clock_signal(thread->own.mask, real);
-    if (blocked_) change_signal_mask(SIG_BLOCK, kClockBit);
+    blocked_ = virtual_blocks(thread->own.mask, real) & ~real;
+    if (blocked_ != 0) change_signal_mask(SIG_BLOCK, blocked_);
   }
   if (!program_ignores_intercepted_signal()) return;
   if (is_vfork_child()) {
@@ -329,7 +355,7 @@ ScopedTrueSignalState::~ScopedTrueSignalState() {
     const ScopedBriefLock lock(spawning.lock);
     if (--spawning.threads == 0) install_own_handlers(std::exchange(spawning.ignored, 0));
   }
-  if (blocked_) change_signal_mask(SIG_UNBLOCK, kClockBit);
+  if (blocked_ != 0) change_signal_mask(SIG_UNBLOCK, blocked_);
 }
 
 void ScopedTrueSignalState::after_fork() {

@@ -13,6 +13,7 @@
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/startup/late_loading.h"
 #include "profiler/agent/startup/startup.h"
+#include "profiler/agent/threads/shared_signal.h"
 #include "profiler/agent/threads/signal_masks.h"
 #include "profiler/agent/threads/thread_clocks.h"
 #include "profiler/agent/threads/threads.h"
@@ -56,16 +57,18 @@ void prepare_return(ThreadState& thread, SignalMask& mask, bool has_joined) {
   if (!has_joined) return;
   set_up_outside_handler(thread, sys::to_word(&mask));
   if ((mask & signal_bit(32)) == 0) {
+    MaskView& view = thread.own.mask;
+    const SignalMask blocked_clock = mask & view.clock_bit();
     // The thread may be in a sigsuspend or ppoll that began before the wrappers were installed, and will
-    // unblock the signal without gyre seeing it. So the signal stays really blocked.
-    if ((mask & kClockBit) != 0 && !thread.own.mask.blocks_clock_signal && program_handles(kClockSignal)) {
-      thread.own.mask.defers_programs_signal = true;
-      return;
+    // unblock the signal without gyre seeing it. So a signal that has a handler stays really blocked.
+    const bool may_open_unseen = (blocked_clock & ~view.blocked) != 0 && program_handles(view.clock_signal());
+    const SignalMask opened = may_open_unseen ? mask : virtualise_mask(thread, mask);
+    if (blocked_clock == 0 || !(may_open_unseen || programs_signal_waits || view.defers_programs_signal)) {
+      mask = opened;
+    } else if (!move_clocks(thread, mask, intercept_spare_signal)) {
+      view.defers_programs_signal = true;
     }
-    if ((mask & kClockBit) != 0 && programs_signal_waits) thread.own.mask.defers_programs_signal = true;
-    const SignalMask opened = virtualise_mask(thread, mask);
-    if (thread.own.mask.defers_programs_signal) return;
-    mask = opened;
+    if (view.defers_programs_signal) return;
   }
   resume_timer(thread, clock::kMillisecond);
 }
@@ -109,7 +112,7 @@ void register_other_threads(const ThreadState* own, std::span<ArrivingThread> th
 }
 
 // Registers the calling thread with its timer paused. Its signals are blocked now, and a pending clock signal
-// would swallow a SIGURG that is meant for the program.
+// would swallow one of the same number that is meant for the program.
 ThreadState* register_self() {
   ThreadState* own = register_thread(sys::thread_id()) ? own_thread_state() : nullptr;
   if (own != nullptr) pause_timer(*own);

@@ -28,7 +28,7 @@ bool really_blocks_clock_signal(int directory, const char* thread_name) {
   if (key != std::string_view::npos) std::from_chars(status + key + kKey.size(), status + size, mask, 16);
   // Only glibc can block signal 32. It blocks all signals briefly, as in a thread that is starting, so that
   // mask does not count.
-  return (mask & kClockBit) != 0 && (mask & signal_bit(32)) == 0;
+  return (mask & signal_bit(kClockSignal)) != 0 && (mask & signal_bit(32)) == 0;
 }
 
 void register_listed_threads() {

@@ -125,9 +125,12 @@ void register_fork_handler() {
 void after_fork() {
   ScopedGatePassage::after_fork();
   if (connection.pid == 0) return;  // the process has never joined a recording
-  // A child inherits no pending signals, so it has no SIGURG left to defer.
-  if (this_thread != nullptr && std::exchange(this_thread->own.mask.defers_programs_signal, false))
+  // A child inherits no pending signals, so it has none left to defer. One that was forked in a handler
+  // seldom returns from it, so it takes the handler's mask for its own.
+  if (this_thread != nullptr && (std::exchange(this_thread->own.mask.defers_programs_signal, false) ||
+                                 this_thread->own.mask.added_by_handler != 0)) {
     virtualise_mask(*this_thread);
+  }
   const ScopedSignalBlock block;
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation();

@@ -1,196 +1,153 @@
 #include "profiler/agent/threads/signal_masks.h"
 
-#include "platform/signal_safe/clock.h"
-#include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/next.h"
 #include "profiler/agent/threads/thread_clocks.h"
 
 namespace gyre::agent {
 namespace {
 
-std::atomic<unsigned> requeue_count;
-std::atomic<unsigned> waits_ended;  // counts returns from sigwait and the like, which may take a SIGURG
-
-MaskView own_view() { return this_thread != nullptr ? this_thread->own.mask : MaskView{}; }
-
-void set_virtual_block(MaskView& view, SignalMask wanted) {
-  view.blocked_with_it = wanted & kBlockable & ~kClockBit;
+// `candidates` are the signals whose block is to be remembered, if `wanted` has them.
+void set_lasting_block(MaskView& view, SignalMask wanted, SignalMask candidates) {
+  view.blocked_with_it = wanted & kBlockable & ~candidates;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  view.blocks_clock_signal = (wanted & kClockBit) != 0;
+  view.blocked = wanted & candidates;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  view.added_by_handler = 0;
 }
 
 SignalMask combine(int how, SignalMask current, SignalMask set) {
   return how == SIG_BLOCK ? current | set : how == SIG_UNBLOCK ? current & ~set : set;
 }
 
-// Discards pending clock signals. If it meets a SIGURG for the program, it stops, puts that in `programs`,
-// and returns true.
-bool discard_clock_signals(siginfo_t& programs) {
-  const timespec no_wait{};
-  while (sys::call(SYS_rt_sigtimedwait, &kClockBit, &programs, &no_wait, sizeof kClockBit) == kClockSignal) {
-    if (!is_clock_signal(programs)) return true;
-  }
-  return false;
+// This uses libc and not sys::call. The call is the program's own, so the seccomp filters of other threads
+// must not suppress it.
+int set_real_mask(SignalMask mask) {
+  sigset_t set{};
+  store_mask(set, mask);
+  return next::pthread_sigmask(SIG_SETMASK, &set, nullptr);
 }
 
-void queue_again(const ThreadState& thread, const siginfo_t& info) {
-  // Sends the signal again with its original siginfo, which the kernel allows a thread to do only to its own
-  // id. rt_sigqueueinfo then delivers it to the whole process.
-  if (info.si_code == SI_TKILL) {
-    sys::call(SYS_rt_tgsigqueueinfo, connection.pid, thread.tid.load(), kClockSignal, &info);
-  } else {
-    sys::call(SYS_rt_sigqueueinfo, thread.tid.load(), kClockSignal, &info);
-  }
+// For a caller in a handler, whose mask had the clock signal and is to keep it. The lasting block is left as
+// it is, since it applies again after the return. The block becomes real if nothing else would show that
+// return.
+int set_handlers_mask(MaskView& view, SignalMask real, SignalMask wanted) {
+  const SignalMask added = handlers_block(view, real) != 0 ? view.added_by_handler & wanted : 0;
+  if (added != 0) view.added_by_handler = added;
+  const SignalMask hidden = virtual_blocks(view, wanted) & view.clock_bit() & ~real;
+  const int error = set_real_mask(wanted & ~hidden);
+  view.added_by_handler = added;
+  return error;
 }
 
-// The perf clock belongs to the collector, so this waits for its answer. The thread then has only its timer,
-// until it joins another collector or forks.
-void drop_perf_clock(ThreadState& thread) {
-  if (std::exchange(thread.own.perf_dropped, true)) return;
-  request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
-          [](int64_t waited) { return waited < 200 * clock::kMillisecond; });
-}
-
-// Whether a process-directed SIGURG will be taken and queued again by yet another thread. That is so if all
-// threads block it, and at least one does so only virtually.
-bool is_still_being_requeued() {
-  bool some_thread_is_open = false;
-  for (const ThreadState* thread = first_thread_state(); thread != nullptr; thread = thread->next) {
-    if (thread->tid <= 0) continue;
-    if (!thread->own.mask.blocks_clock_signal && !thread->own.mask.defers_programs_signal) return false;
-    some_thread_is_open |= !thread->own.mask.defers_programs_signal;
+int set_lasting_mask(ThreadState& thread, SignalMask real, SignalMask wanted) {
+  MaskView& view = thread.own.mask;
+  const bool was_deferring = std::exchange(view.defers_programs_signal, false);
+  SignalMask candidates = lasting_blocks(view, real);
+  // A signal of the program's can move the clocks at any moment, and then the mask has to be set again.
+  for (SignalMask clock = 0; clock != view.clock_bit();) {
+    clock = view.clock_bit();
+    candidates |= clock;
+    set_lasting_block(view, wanted, candidates);
+    if (const int error = set_real_mask(wanted & ~clock); error != 0) return error;
   }
-  return some_thread_is_open;
-}
-
-// Waits up to 50 ms for all threads to really block the signal. While another thread's handler has taken it,
-// it is not pending, and a signalfd that was just reported ready would have nothing to read.
-void wait_until_all_defer() {
-  constexpr int kMostNaps = 500;
-  const timespec nap = clock::to_timespec(100 * clock::kMicrosecond);
-  const unsigned waits_before = waits_ended;
-  for (int naps = 0; naps < kMostNaps && is_still_being_requeued() && waits_ended == waits_before; ++naps) {
-    sys::call(SYS_nanosleep, &nap, nullptr);
-  }
+  if (was_deferring) follow_recording_state(thread);
+  return 0;
 }
 
 }  // namespace
 
-bool blocks_clock_signal(const MaskView& view, SignalMask real) {
-  // siglongjmp, the return from a handler and raw system calls change the mask without passing a wrapper. If
-  // they have unblocked any signal that was blocked together with the clock signal, the virtual block is
-  // taken to have ended too.
-  return view.blocks_clock_signal && (view.blocked_with_it & ~real) == 0;
+SignalMask lasting_blocks(const MaskView& view, SignalMask real) {
+  return (view.blocked_with_it & ~real) == 0 ? view.blocked : 0;
 }
 
-bool is_virtually_blocked_for_caller(const MaskView& view) {
-  return view.blocks_clock_signal &&
+SignalMask handlers_block(const MaskView& view, SignalMask real) {
+  return view.added_by_handler != 0 && (view.added_by_handler & ~real) == 0 ? view.clock_bit() : 0;
+}
+
+SignalMask virtual_blocks(const MaskView& view, SignalMask real) {
+  return lasting_blocks(view, real) | handlers_block(view, real);
+}
+
+bool may_block_virtually(const MaskView& view) {
+  return (view.blocked | view.added_by_handler) != 0 &&
          (view.does_not_apply_to == 0 || view.does_not_apply_to != sys::thread_id());
 }
 
 void virtualise_mask(ThreadState& thread) {
   const SignalMask real = change_signal_mask(SIG_BLOCK, 0);
-  if (virtualise_mask(thread, real) != real) change_signal_mask(SIG_UNBLOCK, kClockBit);
+  if (virtualise_mask(thread, real) != real) change_signal_mask(SIG_UNBLOCK, thread.own.mask.clock_bit());
 }
 
 SignalMask virtualise_mask(ThreadState& thread, SignalMask mask) {
-  if ((mask & kClockBit) != 0) set_virtual_block(thread.own.mask, mask);
-  return mask & ~kClockBit;
+  MaskView& view = thread.own.mask;
+  const SignalMask clock = view.clock_bit();
+  const SignalMask lasting = lasting_blocks(view, mask);
+  if (((mask | (handlers_block(view, mask) & ~lasting)) & clock) != 0)
+    set_lasting_block(view, mask | lasting | clock, lasting | clock);
+  view.added_by_handler = 0;
+  return mask & ~clock;
 }
 
-bool drop_pending_clock_signals(const ThreadState& thread) {
-  siginfo_t programs{};
-  const bool is_pending = discard_clock_signals(programs);
-  if (is_pending) queue_again(thread, programs);
-  return is_pending;
-}
-
-void leave_no_clock_signal_at_exec() {
-  ThreadState* thread = own_thread_state();
-  if (thread == nullptr || (change_signal_mask(SIG_BLOCK, 0) & kClockBit) == 0) return;
-  if (is_recording()) drop_perf_clock(*thread);
-  drop_pending_clock_signals(*thread);
+SignalMask virtualise_handlers_mask(MaskView& view, SignalMask interrupted, SignalMask mask) {
+  const SignalMask clock = view.clock_bit();
+  const bool is_nested = handlers_block(view, interrupted) != 0;
+  if (!is_nested) view.added_by_handler = 0;
+  if ((mask & ~interrupted & clock) == 0 || view.defers_programs_signal) return mask;
+  if (is_nested) return handlers_block(view, mask) != 0 ? mask & ~clock : mask;
+  // If the return restores a block that a wait has lifted, the handler's block stands in for that until the
+  // wait's wrapper is done. So there it is tied to signals that stay blocked.
+  const SignalMask others = mask & kBlockable & ~clock;
+  const bool outlasts_handler = view.wait == MaskedWait::kFromBlocked && (others & interrupted) != 0;
+  view.added_by_handler = others & (outlasts_handler ? interrupted : ~interrupted);
+  return view.added_by_handler != 0 ? mask & ~clock : mask;
 }
 
 int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
-  const bool names_clock_signal = set != nullptr && (mask_of(*set) & kClockBit) != 0;
+  const bool names_clock_signal = set != nullptr && (mask_of(*set) & kClockBits) != 0;
   const bool is_valid = set == nullptr || how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
   ThreadState* thread = this_thread;
-  if (thread == nullptr || !is_valid || (!names_clock_signal && !thread->own.mask.blocks_clock_signal)) {
+  if (thread == nullptr || !is_valid ||
+      (!names_clock_signal && (thread->own.mask.blocked | thread->own.mask.added_by_handler) == 0)) {
     return next::pthread_sigmask(how, set, previous);
   }
   MaskView& view = thread->own.mask;
-  // This uses libc and not sys::call. The call is the program's own, so the seccomp filters of other threads
-  // must not suppress it.
+  const SignalMask clock = view.clock_bit();
   sigset_t real_set{};
   if (const int error = next::pthread_sigmask(SIG_BLOCK, nullptr, &real_set); error != 0) return error;
   const SignalMask real = mask_of(real_set);
-  const SignalMask seen =
-      real | (is_virtually_blocked_for_caller(view) && blocks_clock_signal(view, real) ? kClockBit : 0);
+  const SignalMask seen = real | (may_block_virtually(view) ? virtual_blocks(view, real) : 0);
   if (set != nullptr) {
-    sigset_t wanted = *set;
-    store_mask(wanted, combine(how, seen, mask_of(*set)));
-    // A real block that gyre did not make, such as the kernel's on entry to a handler, stays real.
-    const bool stays_real = (real & mask_of(wanted) & kClockBit) != 0 && !view.defers_programs_signal;
+    const SignalMask wanted = combine(how, seen, mask_of(*set));
     const bool is_owner = own_thread_state() == thread;
     view.does_not_apply_to = is_owner ? 0 : sys::thread_id();
-    const bool is_ours = is_owner && !stays_real;
-    const bool was_deferring = is_ours && std::exchange(view.defers_programs_signal, false);
-    if (is_ours) {
-      set_virtual_block(view, mask_of(wanted));
-      store_mask(wanted, mask_of(wanted) & ~kClockBit);
-    }
-    if (const int error = next::pthread_sigmask(SIG_SETMASK, &wanted, nullptr); error != 0) return error;
-    if (was_deferring) follow_recording_state(*thread);
+    // A real block that gyre did not make is most likely the kernel's, on entry to a handler.
+    const bool is_kernels = (real & clock) != 0 && !view.defers_programs_signal && clock == view.clock_bit();
+    const bool is_handlers = (wanted & clock) != 0 && (is_kernels || handlers_block(view, real) != 0);
+    const int error = !is_owner     ? set_real_mask(wanted)
+                      : is_handlers ? set_handlers_mask(view, real, wanted)
+                                    : set_lasting_mask(*thread, real, wanted);
+    if (error != 0) return error;
   }
   if (previous != nullptr) store_mask(*previous, seen);
   return 0;
 }
 
-void defer_programs_signal(ThreadState& thread, siginfo_t& info, ucontext_t& context) {
-  // A process-directed signal is queued again at once, since another thread may be waiting for it.
-  const bool is_for_thread = info.si_code == SI_TKILL;
-  if (!is_for_thread) {
-    ++requeue_count;
-    queue_again(thread, info);
-  }
-  // The clocks are stopped. Once the signal is really blocked, theirs would stay pending too, and the program
-  // could read them from a signalfd.
-  pause_timer(thread);
-  drop_perf_clock(thread);
-  drop_pending_clock_signals(thread);
-  thread.own.mask.defers_programs_signal = true;
-  store_mask(context.uc_sigmask, mask_of(context.uc_sigmask) | kClockBit);
-  is_for_thread ? queue_again(thread, info) : wait_until_all_defer();
-}
-
-void stop_deferring_programs_signal() {
-  ++waits_ended;
-  if (this_thread == nullptr || !this_thread->own.mask.defers_programs_signal) return;
-  const sigset_t nothing{};
-  change_programs_mask(SIG_BLOCK, &nothing, nullptr);
-}
-
-FalseWakeupCheck::FalseWakeupCheck()
-    : requeue_count_(requeue_count.load(std::memory_order_relaxed)), before_(own_view()) {}
-
-bool FalseWakeupCheck::explains(int result) const {
-  if (result >= 0 || errno != EINTR) return false;
-  const MaskView after = own_view();
-  return after.signals_handled == before_.signals_handled &&
-         (requeue_count != requeue_count_ || after.false_wakeups != before_.false_wakeups);
-}
-
-ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t* mask) {
-  ThreadState* thread = this_thread;
-  if (mask == nullptr || thread == nullptr || (mask_of(*mask) & kClockBit) != 0) return;
-  lifted_ = std::exchange(thread->own.mask.blocks_clock_signal, false) ? thread : nullptr;
+ScopedTemporaryMask::ScopedTemporaryMask(const sigset_t& mask) {
+  if (this_thread == nullptr) return;
+  view_ = &this_thread->own.mask;
+  const bool is_blocked = (view_->blocked & view_->clock_bit()) != 0;
+  outer_wait_ = std::exchange(view_->wait, is_blocked ? MaskedWait::kFromBlocked : MaskedWait::kFromOpen);
+  lifted_ = view_->blocked & ~mask_of(mask);
+  view_->blocked &= ~lifted_;
+  added_by_handler_ = view_->added_by_handler;
+  if ((mask_of(mask) & view_->clock_bit()) == 0) view_->added_by_handler = 0;
 }
 
 ScopedTemporaryMask::~ScopedTemporaryMask() {
-  if (lifted_ == nullptr) return;
-  lifted_->own.mask.blocks_clock_signal = true;
-  stop_deferring_programs_signal();
+  if (view_ == nullptr) return;
+  view_->blocked |= lifted_;
+  view_->added_by_handler = added_by_handler_;
+  view_->wait = outer_wait_;
 }
 
 }  // namespace gyre::agent

@@ -26,4 +26,13 @@ inline bool is_on_stack(const stack_t& stack, uintptr_t sp) {
          sp - 1 - reinterpret_cast<uintptr_t>(stack.ss_sp) < stack.ss_size;
 }
 
+// For a handler of the program's whose frame is at `frame`: its thread's state, if a sample would be taken on
+// gyre's signal stack with nothing else on it. Otherwise null, since the stack in use may have no room for
+// one.
+inline ThreadState* thread_with_free_signal_stack(const ucontext_t& context, uintptr_t frame) {
+  const bool is_free =
+      context.uc_stack.ss_size == ThreadState::kSignalStackSize && !is_on_stack(context.uc_stack, frame);
+  return is_free ? interrupted_thread_state(context) : nullptr;
+}
+
 }  // namespace gyre::agent

@@ -19,11 +19,23 @@ void set_timer(ThreadState& thread, int64_t first, int64_t period) {
     thread.own.timer_period = period;
 }
 
+// The timer's id, or -1.
+int new_timer(pid_t tid, int signal) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = signal;
+  event.sigev_value.sival_ptr = reinterpret_cast<void*>(kTimerCookie);
+  event._sigev_un._tid = tid;
+  int timer = -1;
+  return sys::call(SYS_timer_create, clock::thread_cpu_clock(tid), &event, &timer) == 0 ? timer : -1;
+}
+
 }  // namespace
 
 bool is_clock_signal(const siginfo_t& info) {
-  return is_from_gyres_timer(info) ||
-         (info.si_code == POLL_IN && info.si_fd == connection.invitation().perf_descriptor);
+  return may_be_clock_signal(info.si_signo) &&
+         (is_from_gyres_timer(info) ||
+          (info.si_code == POLL_IN && info.si_fd == connection.invitation().perf_descriptor));
 }
 
 void set_timer_for(ThreadState& thread, RecordingState state) {
@@ -47,15 +59,37 @@ void set_timer_for(ThreadState& thread, RecordingState state) {
 }
 
 bool create_timer(ThreadState& thread) {
-  sigevent event{};
-  event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = kClockSignal;
-  event.sigev_value.sival_ptr = reinterpret_cast<void*>(kTimerCookie);
-  event._sigev_un._tid = thread.tid;
-  thread.own.timer = -1;
   thread.own.timer_period = 0;
   thread.own.sampling = false;
-  return sys::call(SYS_timer_create, clock::thread_cpu_clock(thread.tid), &event, &thread.own.timer) == 0;
+  thread.own.timer = new_timer(thread.tid, thread.own.mask.clock_signal());
+  return thread.own.timer >= 0;
+}
+
+bool move_timer(ThreadState& thread) {
+  const int timer =
+      new_timer(thread.tid, thread.own.mask.uses_spare_signal ? kClockSignal : kSpareClockSignal);
+  if (timer < 0) return false;
+  delete_timer(thread);
+  thread.own.timer = timer;
+  if (thread.own.timer_period != 0) set_timer(thread, kSoon, thread.own.timer_period);
+  return true;
+}
+
+void allow_perf_clock(ThreadState& thread) {
+  if (thread.own.perf_permission == PerfPermission::kNone &&
+      post({.kind = buffer::EventKind::kAllowPerf,
+            .tid = static_cast<uint32_t>(thread.tid),
+            .value = static_cast<uint64_t>(thread.own.mask.clock_signal())})) {
+    thread.own.perf_permission = PerfPermission::kGiven;
+  }
+}
+
+void drop_perf_clock(ThreadState& thread) {
+  if (thread.own.perf_permission != PerfPermission::kGiven || recording_state() == RecordingState::kEnded)
+    return;
+  const int error = request({.kind = buffer::EventKind::kDropPerf, .tid = static_cast<uint32_t>(thread.tid)},
+                            [](int64_t waited) { return waited < 200 * clock::kMillisecond; });
+  thread.own.perf_permission = error == 0 ? PerfPermission::kNone : PerfPermission::kWithdrawnForGood;
 }
 
 void delete_timer(ThreadState& thread) {

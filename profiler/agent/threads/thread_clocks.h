@@ -12,7 +12,7 @@
 // recording is stopped, so that its handler can notice a start, and not at all once the recording has ended.
 namespace gyre::agent {
 
-constexpr SignalMask kClockBit = signal_bit(kClockSignal);
+constexpr SignalMask kClockBits = signal_bit(kClockSignal) | signal_bit(kSpareClockSignal);
 
 bool is_clock_signal(const siginfo_t& info);
 
@@ -22,6 +22,15 @@ void delete_timer(ThreadState& thread);
 void pause_timer(ThreadState& thread);
 // Puts the timer in its slow state. Its handler then starts sampling if the process is recording.
 void resume_timer(ThreadState& thread, int64_t delay = 0);
+
+// Replaces the calling thread's timer by one that sends the other of the two clock signals. If none can be
+// made, it returns false and changes nothing.
+bool move_timer(ThreadState& thread);
+
+// Lets the collector open a perf clock for the calling thread, with the thread's present clock signal.
+void allow_perf_clock(ThreadState& thread);
+// Withdraws that, and waits until the collector has closed the clock.
+void drop_perf_clock(ThreadState& thread);
 
 // Puts the calling thread's timer in the state that the recording requires.
 void follow_recording_state(ThreadState& thread);

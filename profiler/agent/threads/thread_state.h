@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "platform/signal_safe/burst_clock.h"
+#include "platform/signal_safe/clock_signal.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/unwind/local_memory.h"
 #include "profiler/agent/threads/cpu_account.h"
@@ -11,15 +12,38 @@
 
 namespace gyre::agent {
 
+// Whether a thread is in a call such as sigsuspend, which has a mask of its own.
+enum class MaskedWait {
+  kNone,
+  kFromOpen,     // the program's lasting mask does not have the clock signal
+  kFromBlocked,  // it does
+};
+
 // The clock signal's place in one thread's mask, as the program sees it. See signal_masks.h.
 struct MaskView {
-  bool blocks_clock_signal;
-  // The other signals that the program had blocked when it blocked the clock signal.
+  int clock_signal() const { return uses_spare_signal ? kSpareClockSignal : kClockSignal; }
+  SignalMask clock_bit() const { return signal_bit(clock_signal()); }
+
+  bool uses_spare_signal;
+  // The clock signal, if the program has blocked it. A signal that the clocks have moved away from stays here
+  // for as long as it is blocked, since siglongjmp can bring back a mask in which it was really open.
+  SignalMask blocked;
+  // The other signals that the program had blocked when it blocked those.
   SignalMask blocked_with_it;
-  bool defers_programs_signal;  // it is really blocked, to keep a SIGURG for the program pending
+  // If a handler's mask has the clock signal: the other signals that will be unblocked when it returns.
+  SignalMask added_by_handler;
+  MaskedWait wait;
+  bool defers_programs_signal;  // the clock signal is really blocked, to keep the program's own pending
   pid_t does_not_apply_to;      // a vfork child that shares this struct, and has set its own mask
   unsigned signals_handled;
-  unsigned false_wakeups;  // pending clock signals that a wait's own mask has unblocked
+  unsigned false_wakeups;  // clock signals that have come at the end of a wait with a mask of its own
+};
+
+// What the collector has been told about a thread's perf clock.
+enum class PerfPermission {
+  kNone,
+  kGiven,
+  kWithdrawnForGood,  // the collector was too slow to close the last one
 };
 
 // The last io_uring wait that a thread made through syscall(). See interrupted_calls.h.
@@ -40,7 +64,7 @@ struct ThreadState {
   struct Fields {
     bool is_pthread;
     bool is_set_up;  // set_up_own_thread has run
-    bool perf_dropped;
+    PerfPermission perf_permission;
     int timer;
     int64_t timer_period;  // 0 while the timer is paused
     bool sampling;         // false while the timer is paused or slow
@@ -57,7 +81,6 @@ struct ThreadState {
     int64_t skipped_time;  // the CPU time of the samples that were skipped for that
     int64_t last_clock_signal;
     NotedRingWait noted_ring_wait;
-    int64_t last_preemption;
     int64_t last_heartbeat;
     int64_t last_frame;
     uintptr_t runtime_hint;  // see runtimes::Thread

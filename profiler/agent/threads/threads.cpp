@@ -107,7 +107,7 @@ void begin_thread(ThreadState& thread) {
 void end_thread(ThreadState& thread) {
   // The signal is blocked because the perf clock may still fire, and this signal stack is about to be reused
   // by another thread.
-  change_signal_mask(SIG_BLOCK, kClockBit);
+  change_signal_mask(SIG_BLOCK, thread.own.mask.clock_bit());
   delete_timer(thread);
   post_with_own_name({.kind = EventKind::kThreadEnd, .tid = static_cast<uint32_t>(thread.tid)});
   if (!remove_signal_stack(thread)) return;
@@ -154,7 +154,7 @@ bool reclaim_if_ended(ThreadState& thread) {
 }
 
 void reregister_thread(ThreadState& thread) {
-  thread.own.perf_dropped = false;  // a new collector may open a perf clock again
+  thread.own.perf_permission = PerfPermission::kNone;  // a new collector has been told nothing
   post(start_event(thread));
   if (!thread.own.mask.defers_programs_signal) resume_timer(thread);
 }
@@ -166,7 +166,7 @@ void keep_only_this_thread(ThreadState* thread) {
   if (thread == nullptr) return;
   assign_thread_state(*thread, connection.pid);
   thread->own.timer = -1;  // the child of a fork inherits no timers
-  thread->own.perf_dropped = false;
+  thread->own.perf_permission = PerfPermission::kNone;
   if (!connection.open || !create_timer(*thread)) return;
   post_with_own_name(start_event(*thread));
   follow_recording_state(*thread);

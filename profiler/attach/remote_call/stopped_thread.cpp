@@ -192,9 +192,10 @@ void StoppedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
   const auto call = blocked_call(target_.pid(), tid);
   const bool is_stuck = waited >= kStuck;
   if (!is_stuck && (!call || call->number != SYS_futex)) return;
-  // gyre's clock signal and glibc's cancellation signal (32) stay blocked until the script has ended.
-  const SignalMask signals = proc::bits_in(proc::status(target_.pid(), tid), "SigPnd") &
-                             ~(saved_.mask | signal_bit(kClockSignal) | signal_bit(32));
+  // gyre's clock signals and glibc's cancellation signal (32) stay blocked until the script has ended.
+  const SignalMask signals =
+      proc::bits_in(proc::status(target_.pid(), tid), "SigPnd") &
+      ~(saved_.mask | signal_bit(kClockSignal) | signal_bit(kSpareClockSignal) | signal_bit(32));
   if (signals == 0 && !(is_stuck && keeps_others_from_module_list())) return;
   if (!thread_->stop(kStopTimeout)) return;
   const TracedRegisters& now = thread_->registers();

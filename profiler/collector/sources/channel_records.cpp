@@ -1,4 +1,5 @@
 // What each event of the ledger and each record of the ring means.
+#include "platform/signal_safe/clock_signal.h"
 #include "profiler/collector/sources/channel_source.h"
 
 namespace gyre::collector {
@@ -72,8 +73,13 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
         pool_.expected_programs.expect(id, process_.plausible(static_cast<int64_t>(event.size), now), now);
       }
       break;
+    case EventKind::kAllowPerf:
+      if (const auto signal = static_cast<int>(event.value); may_be_clock_signal(signal))
+        threads_[&thread()].perf_signal = signal;
+      break;
     case EventKind::kDropPerf:
-      threads_[&thread()].perf_is_barred = true;
+      threads_[&thread()].perf_signal = 0;
+      threads_[&thread()].perf_was_tried = false;
       threads_[&thread()].perf_clock = nullptr;
       reply(event.value, 0);
       break;

@@ -121,9 +121,9 @@ void ChannelSource::poll(int64_t /*now*/) {
       state.perf_was_tried = false;
       continue;
     }
-    if (state.perf_is_barred || std::exchange(state.perf_was_tried, true)) continue;
-    state.perf_clock =
-        pool_.perf_clocks.start(process_.pid(), thread.info->tid, context_.settings.interval, SIGURG);
+    if (state.perf_signal == 0 || std::exchange(state.perf_was_tried, true)) continue;
+    state.perf_clock = pool_.perf_clocks.start(process_.pid(), thread.info->tid, context_.settings.interval,
+                                               state.perf_signal);
     pool_.uses_perf = !pool_.perf_clocks.refusal();
   }
 }

@@ -66,8 +66,8 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
     std::vector<Snapshot::OpenSpan> open_spans;
     PerfClocks::Clock perf_clock;
     bool perf_was_tried = false;
-    bool perf_is_barred = false;  // by the library, which outlasts a stop
-    bool is_named = false;        // by the program, and not after its creator
+    int perf_signal = 0;    // 0 while the library allows no perf clock
+    bool is_named = false;  // by the program, and not after its creator
   };
   struct Values;
 
