@@ -91,6 +91,16 @@ TEST(CpuAccount, SharesMatchTheClockThoughAnotherThreadRunsBetweenTheTicks) {
   }
 }
 
+TEST(CpuAccount, KernelTimeIsKeptThoughTheThreadSeldomMeetsATick) {
+  SimulatedThread thread(true, 40'000);
+  std::mt19937 random(1);
+  for (int round = 0; round < 20'000; ++round) {
+    thread.run(Doing::kComputing, 1 + random() % 300);
+    thread.run(Doing::kCalling, 1 + random() % 700);
+  }
+  EXPECT_NEAR(thread.share(SampleKind::kSystemCall), 0.7, 0.03);
+}
+
 TEST(CpuAccount, ATickInAnInterruptIsNoPageFault) {
   SimulatedThread thread(true);
   std::mt19937 random(1);

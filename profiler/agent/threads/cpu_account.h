@@ -60,7 +60,9 @@ class CpuAccount {
     // The total is kept near the CPU clock. The perf clock drifts against it, and time that went unexplained
     // long ago should not be charged to the present stack.
     const int64_t since_last_tick = tick.cpu_time - std::exchange(last_cpu_time_, tick.cpu_time);
-    explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - kMostStepsBehind * step_,
+    // On a busy machine, a thread that runs in short bursts meets a tick much less often than once a step.
+    recent_gap_ = std::max({step_, since_last_tick, recent_gap_ - recent_gap_ / kMostStepsBehind});
+    explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - kMostStepsBehind * recent_gap_,
                             tick.cpu_time + kMostSamplesAhead * (has_perf_ ? interval_ : step_));
     const int64_t unexplained = tick.cpu_time - explained_;
     const int64_t last_kernel_time = std::exchange(last_kernel_time_, tick.kernel_time);
@@ -133,6 +135,7 @@ class CpuAccount {
   int64_t step_;
   int64_t explained_;  // the CPU time that has been given to samples or written off
   int64_t last_cpu_time_;
+  int64_t recent_gap_;  // the longest CPU time between two of the last few timer signals
   int64_t last_user_time_;
   int64_t last_kernel_time_;
   int64_t user_time_without_perf_;
