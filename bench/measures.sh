@@ -18,6 +18,7 @@ choose() {
     gyre) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --) ;;
     other) launcher=("$OTHER_GYRE" record -o "$here/profile.json.gz" --) ;;
     perf) launcher=(perf record -q -N -e cpu-clock:u -F 1000 --call-graph dwarf --user-callchains -o "$here/perf.data" --) ;;
+    outside) launcher=("$here/bin/gyre" record --mode outside -o "$here/profile.json.gz" --) ;;
     gperftools) launcher=(env LD_PRELOAD=libprofiler.so.0 CPUPROFILE="$here/cpu.prof" CPUPROFILE_FREQUENCY=1000) ;;
     samply) launcher=("${SAMPLY:-samply}" record --save-only -o "$here/samply.json.gz" --) ;;
     heaptrack) launcher=(heaptrack -o "$here/heaptrack.out") ;;
@@ -149,6 +150,28 @@ while time.process_time() < 5:
   figure "From python3's end to a file with names, s" perf "$(time_to_file "$job" perf script -i perf.data)"
   figure "Size of that file, KB" gyre $(($(stat -c %s profile.json.gz) / 1000))
   figure "Size of that file, KB" perf $(($(stat -c %s perf.data) / 1000))
+}
+
+# The program reports its own CPU time, which includes the kernel's work of copying its stacks.
+outside() {
+  local tool plain_cpu own_cpu seconds job='
+import json, re, time
+for _ in range(150):
+    re.findall(r"\d+", json.dumps(sorted(str(i * 7919 % 10007) for i in range(20000))))
+open("own_cpu.txt", "w").write(str(time.process_time()))'
+  for tool in plain outside perf; do
+    choose $tool
+    figure "From outside: taken from a busy thread, %" $tool "$(stolen "${launcher[@]}")"
+    if [[ $tool == perf ]]; then
+      seconds=$(time_to_file "$job" perf script -i perf.data)
+    else
+      seconds=$(time_to_file "$job" true)
+    fi
+    own_cpu=$(<own_cpu.txt)
+    [[ $tool == plain ]] && plain_cpu=$own_cpu && continue
+    figure "From outside: python3's own CPU time, times plain" $tool "$(calculate "$own_cpu / $plain_cpu")"
+    figure "From outside: from python3's end to a file with names, s" $tool "$seconds"
+  done
 }
 
 # Ceph's client library has the DWARF. After the short job nearly all of the reading is still to do.

@@ -147,11 +147,14 @@ std::optional<uint64_t> soft_limit(pid_t pid, std::string_view row) {
 
 ThreadStat thread_stat(pid_t pid, pid_t tid) {
   constexpr int kFlags = 9, kPendingSignals = 31;
-  constexpr uint64_t kExiting = 0x4, kSignaled = 0x400;  // the kernel's PF_EXITING and PF_SIGNALED
+  // The kernel's PF_EXITING, PF_FORKNOEXEC and PF_SIGNALED.
+  constexpr uint64_t kExiting = 0x4, kOnlyForked = 0x40, kSignaled = 0x400;
   const std::string stat = stat_after_name(pid, tid);
+  const uint64_t flags = stat_number(stat, kFlags).value_or(kExiting | kOnlyForked);
   return {stat.empty() ? 'X' : stat[0],
-          (stat_number(stat, kFlags).value_or(kExiting) & (kExiting | kSignaled)) != 0 ||
-              (stat_number(stat, kPendingSignals).value_or(0) & signal_bit(SIGKILL)) != 0};
+          (flags & (kExiting | kSignaled)) != 0 ||
+              (stat_number(stat, kPendingSignals).value_or(0) & signal_bit(SIGKILL)) != 0,
+          (flags & kOnlyForked) == 0};
 }
 
 SchedulerCounts parse_schedstat(std::string_view text) {
@@ -163,9 +166,13 @@ SchedulerCounts parse_schedstat(std::string_view text) {
   return counts;
 }
 
-std::optional<int64_t> age(pid_t pid) {
+std::optional<uint64_t> start_ticks(pid_t pid) {
   constexpr int kStartTime = 22;
-  const auto ticks = stat_number(stat_after_name(pid, pid), kStartTime);
+  return stat_number(stat_after_name(pid, pid), kStartTime);
+}
+
+std::optional<int64_t> age(pid_t pid) {
+  const auto ticks = start_ticks(pid);
   timespec now{};
   if (!ticks || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return std::nullopt;
   return clock::from_timespec(now) - static_cast<int64_t>(*ticks) * (clock::kSecond / sysconf(_SC_CLK_TCK));
@@ -179,6 +186,15 @@ std::vector<pid_t> threads(pid_t pid) {
     for (const uint64_t tid : numbers(entry->d_name)) found.push_back(static_cast<pid_t>(tid));
   }
   closedir(directory);
+  return found;
+}
+
+std::vector<pid_t> children(pid_t pid, const std::vector<pid_t>& threads) {
+  std::vector<pid_t> found;
+  for (const pid_t tid : threads) {
+    for (const uint64_t child : numbers(read(pid, tid, "children").value_or("")))
+      found.push_back(static_cast<pid_t>(child));
+  }
   return found;
 }
 

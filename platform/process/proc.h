@@ -40,8 +40,9 @@ inline char state_in(std::string_view status) { return field(status, "State").va
 inline bool has_ended(char state) { return state == 'Z' || state == 'X'; }
 
 struct ThreadStat {
-  char state;      // such as 'S'; 'X' if the thread has gone
-  bool is_ending;  // it has ended, is exiting or has been killed; `state` shows only the first
+  char state;            // such as 'S'; 'X' if the thread has gone
+  bool is_ending;        // it has ended, is exiting or has been killed; `state` shows only the first
+  bool has_run_program;  // it has called exec since it was forked
 };
 ThreadStat thread_stat(pid_t pid, pid_t tid);
 
@@ -62,7 +63,12 @@ inline SchedulerCounts schedstat(pid_t pid, pid_t tid) {
 // The nanoseconds since the process was forked, to a hundredth of a second.
 std::optional<int64_t> age(pid_t pid);
 
+// When it was forked, in the kernel's units. With the pid, this names one process for ever.
+std::optional<uint64_t> start_ticks(pid_t pid);
+
 std::vector<pid_t> threads(pid_t pid);
+// Those that the given threads of the process have forked, or have adopted as orphans.
+std::vector<pid_t> children(pid_t pid, const std::vector<pid_t>& threads);
 
 // The id by which a thread knows itself, which differs inside a pid namespace.
 std::optional<pid_t> own_id(pid_t pid, pid_t tid);

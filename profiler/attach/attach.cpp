@@ -294,7 +294,7 @@ Pause attach(pid_t pid, const buffer::Invitation& invitation, const std::string&
     attachment->set_up_threads(owner);
     return std::max(earlier_pause, attachment->longest_pause());
   }
-  if (!attachment) fail("process {} has not loaded glibc, so it cannot load libgyre.so: use perf", pid);
+  if (!attachment) fail("process {} has not loaded glibc, so it can be sampled only from outside", pid);
   fail(
       "process {} came to no safe moment for loading a library in {} s (the last thread tried was {}): try "
       "again, or start it under `gyre record`",

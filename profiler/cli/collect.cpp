@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "platform/error.h"
@@ -68,7 +69,9 @@ int run_collect(const Arguments& arguments) {
   std::optional<collector::Server> collector;
   try {
     if (const auto harm = why_clocks_do_harm()) fail("{}", *harm);
-    const pid_t first_pid = parse_pid(arguments.operands[0]);
+    std::vector<pid_t> roots(arguments.operands.size());
+    std::ranges::transform(arguments.operands, roots.begin(), parse_pid);
+    const pid_t first_pid = roots.front();
     auto enclosing = owner == Owner::kLibrary ? control::find_enclosing_recording(first_pid) : std::nullopt;
     if (enclosing && enclosing->invitation) {
       control::send_invitation(*enclosing->invitation);
@@ -77,12 +80,13 @@ int run_collect(const Arguments& arguments) {
     for (const std::string& warning : collector::unknown_variable_warnings())
       fmt::print(stderr, "gyre: {}\n", warning);
     collector::Settings settings = collector::read_settings();
+    settings.mode = collector::mode_named(arguments.value("mode").value_or("auto"));
     warn_if_named_as_report(settings.output);
     if (names_one_file(settings.output)) {
       if (owner != Owner::kLibrary) enclosing = control::find_enclosing_recording(getppid());
       if (enclosing) keep_off_file_of(*enclosing, settings, first_pid);
     }
-    collector.emplace(first_pid, owner, std::move(settings));
+    collector.emplace(roots, owner, std::move(settings));
   } catch (const std::exception& error) {
     fmt::print(stderr, "gyre: {}{}\n", error.what(),
                owner == Owner::kLibrary ? "; the program runs unprofiled" : "");
@@ -97,8 +101,9 @@ int run_collect(const Arguments& arguments) {
 const Registration kCollect({
     .name = "collect",
     .summary = "",
-    .operands = {"PID", "The first process", 1, 1},
-    .options = {{"for", 0, "COMMAND", "The command that started it", {"record", "attach"}}},
+    .operands = {"PID", "The first process, and any others that are attached to", 1, Operands::kMany},
+    .options = {{"for", 0, "COMMAND", "The command that started it", {"record", "attach"}},
+                {"mode", 0, "MODE", "As for `gyre record`", {"auto", "inside", "outside"}}},
     .run = run_collect,
 });
 

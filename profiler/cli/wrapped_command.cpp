@@ -14,6 +14,7 @@
 #include "platform/io/unix_socket.h"
 #include "platform/text.h"
 #include "profiler/cli/job_control.h"
+#include "profiler/collector/settings/settings.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/elf_file.h"
 
@@ -36,8 +37,13 @@ void preload(const std::string& library) {
                                const std::string& library) {
   std::optional<Message> variable = receive_message(go);
   if (!variable || variable->bytes.empty()) _exit(2);
-  putenv(variable->bytes.data());
-  preload(library);
+  if (library.empty()) {
+    for (const collector::Setting& setting : collector::all_settings())
+      unsetenv(std::string(setting.variable).c_str());
+  } else {
+    putenv(variable->bytes.data());
+    preload(library);
+  }
   _exit(exec_program(path, arguments));
 }
 
@@ -130,11 +136,11 @@ std::string find_program(const std::string& name) {
   return "";
 }
 
-std::string why_not_preloadable(const std::string& path) {
+std::string why_not_profiled(const std::string& path, bool needs_library) {
   UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   stat(path.c_str(), &status);
-  char magic[SELFMAG] = {};
+  char magic[EI_NIDENT] = {};
   const bool is_elf = symbols::read_at(file.get(), 0, magic) && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
   if (file && !is_elf) return "";  // a script, whose mode bits mean nothing
   if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "it is setuid";
@@ -142,16 +148,18 @@ std::string why_not_preloadable(const std::string& path) {
   if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0)
     return "it has file capabilities";
   if (!is_elf) return "";
-  const auto elf = symbols::ElfFile::open(std::move(file));
-  if (!elf) return "it is a 32-bit program";
+  if (magic[EI_CLASS] == ELFCLASS32) return "it is a 32-bit program";
+  const auto elf = needs_library ? symbols::ElfFile::open(std::move(file)) : nullptr;
+  if (!elf) return "";
   const Elf64_Phdr* segment = elf->segment(PT_INTERP);
   const std::string interpreter =
       segment == nullptr
           ? ""
           : elf->read(segment->p_offset, std::min<uint64_t>(segment->p_filesz, PATH_MAX)).string_at(0);
-  if (interpreter.find("musl") != std::string::npos)
-    fail("{} uses musl, and libgyre.so needs glibc", printable(path));
-  return interpreter.empty() && path.find("/ld-linux") == std::string::npos ? "it is statically linked" : "";
+  if (interpreter.find("musl") != std::string::npos) return "it uses musl, which needs --mode auto";
+  return interpreter.empty() && path.find("/ld-linux") == std::string::npos
+             ? "it is statically linked, which needs --mode auto"
+             : "";
 }
 
 }  // namespace gyre::cli

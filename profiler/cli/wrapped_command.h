@@ -13,7 +13,8 @@ namespace gyre::cli {
 // The command of `gyre record`. It has its pid from the start, and runs once it is let go.
 class WrappedCommand {
  public:
-  // If the profile takes the standard output, the command's goes to the standard error.
+  // With no `library`, it gets none of gyre's variables either. If the profile takes the standard output, the
+  // command's goes to the standard error.
   WrappedCommand(const std::string& path, const std::vector<std::string>& arguments,
                  const std::string& library, bool profile_takes_output);
 
@@ -38,8 +39,7 @@ int exec_program(const std::string& path, std::vector<std::string> arguments);
 // Searches PATH as the shell does. Empty, with errno set, if there is nothing to run.
 std::string find_program(const std::string& name);
 
-// Why the loader will not preload a library into the program, or empty. Throws an Error if trying would break
-// it.
-std::string why_not_preloadable(const std::string& path);
+// Why the program cannot be profiled, or empty.
+std::string why_not_profiled(const std::string& path, bool needs_library);
 
 }  // namespace gyre::cli

@@ -5,6 +5,7 @@
 
 #include "platform/error.h"
 #include "profiler/collector/sources/census.h"
+#include "profiler/collector/sources/outside_choice.h"
 #include "profiler/collector/sources/wait_source.h"
 
 namespace gyre::collector {
@@ -48,9 +49,13 @@ ProcessSet::ProcessSet(const Settings& settings, Notes& notes)
   channels_.uses_perf = settings.clock == ClockChoice::kPerf
                             ? !perf_clocks().refusal()
                             : settings.clock == ClockChoice::kAuto && settings.interval < clock::tick();
+  if (settings.mode == Mode::kOutside) channels_.uses_perf = !perf_.is_refused();
   if (settings.clock == ClockChoice::kPerf && !channels_.uses_perf)
     notes.add("perf", fmt::format("GYRE_CLOCK=perf is refused ({}); the CPU timer is used",
                                   *perf_clocks().refusal()));
+  if (settings.mode == Mode::kOutside && !can_read_proc_) fail("--mode outside needs /proc");
+  context_.may_sample_outside = can_sample_outside();
+  perf_.interval = facts().interval;
 }
 
 template <class Work>
@@ -64,17 +69,20 @@ bool ProcessSet::within_memory(Work work) try {
 
 bool ProcessSet::add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
   const int64_t now = clock::now();
-  // A parent knows its child by one of the first two, depending on which pid namespace it is in.
-  for (const pid_t id : {pid, static_cast<pid_t>(hello.own_pid), static_cast<pid_t>(0U - hello.parent_pid)})
-    expected_programs().note_hello(id, hello.time, now);
+  // A parent knows its child by one of these, depending on which pid namespace it is in.
+  for (const pid_t id : {pid, static_cast<pid_t>(hello.own_pid)})
+    expected_programs().note_program(id, static_cast<pid_t>(hello.parent_pid), hello.time, now);
   bool has_joined = false;
   try {
-    has_joined = memory().make_room_for_process(members_.empty() || members_.contains(pid)) &&
+    has_joined = memory().make_room_for_process(members_.empty() ||
+                                                (members_.size() == 1 && members_.contains(pid))) &&
                  within_memory([&] { take_in(pid, hello, std::move(descriptors)); });
   } catch (const Error& error) {
     context_.notes.add("channel", fmt::format("process {} is not sampled: {}", pid, error.what()));
   }
-  if (!has_joined) history().add_loss(Loss::kProcessesNotSampled, 1, now);
+  const auto member = members_.find(pid);
+  const bool is_left_to_outside = member != members_.end() && !member->second.process->has_channel;
+  if (!has_joined && !is_left_to_outside) history().add_loss(Loss::kProcessesNotSampled, 1, now);
   return has_joined;
 }
 
@@ -89,35 +97,54 @@ void ProcessSet::take_in(pid_t pid, const buffer::Hello& hello, std::vector<Uniq
   UniqueFd allocations;
   if (hello.has_allocations != 0 && !descriptors.empty()) allocations = std::move(descriptors.back());
   descriptors.resize(2);  // the channel and the executable, either of which may be missing
-  const auto process = std::make_shared<LiveProcess>(
-      context_.settings, context_.modules,
-      LiveProcess::Identity{pid, static_cast<pid_t>(hello.own_pid), hello.time, hello.clock_shift},
-      std::move(descriptors[1]));
-  const auto channel = std::make_shared<ChannelSource>(context_, process, channels_, descriptors[0]);
-  Member member{process, {channel}};
+  const auto current = members_.find(pid);
+  const bool is_known = current != members_.end() && !current->second.process->has_channel;
+  Member made = is_known ? Member() : make_member(pid, hello.time);
+  Member& member = is_known ? current->second : made;
+  const auto channel = std::make_shared<ChannelSource>(context_, member.process, channels_, descriptors[0]);
+  member.process->join(static_cast<pid_t>(hello.own_pid), hello.clock_shift);
+  member.process->files.set_executable(std::move(descriptors[1]));
+  channel->header().doorbell = member.process->own_pid == pid ? getpid() : 0;
   if (context_.settings.allocation_distance != 0) {
     if (auto reader =
-            AllocationReader::open(context_, process, *channel, allocations_, std::move(allocations)))
-      member.sources.push_back(std::move(reader));
+            AllocationReader::open(context_, member.process, *channel, allocations_, std::move(allocations)))
+      member.sources.insert(member.sources.begin(), std::move(reader));
+  }
+  member.sources.insert(member.sources.begin(), channel);
+  if (!is_known) add_member(std::move(made));
+
+  // The process may have started the recording itself, and its request is still in the ledger.
+  drain(members_[pid]);
+  if (std::ranges::count(channels_.requests, buffer::EventKind::kStart, &Request::kind) == 0)
+    channel->header().state = context_.state;
+  context_.pace.hurry_for(clock::now(), PollPace::kThreadStartUp);
+}
+
+ProcessSet::Member ProcessSet::make_member(pid_t pid, int64_t start) {
+  const auto process = std::make_shared<LiveProcess>(context_.settings, context_.modules, pid, start);
+  Member member{process, {}};
+  if (can_sample_outside()) {
+    member.sources.push_back(make_outside_choice(context_, process));
+    member.sources.push_back(std::make_shared<PerfSource>(context_, process, perf_));
   }
   if (can_read_proc_) {
     member.sources.push_back(make_census(context_, process));
     if (context_.settings.waits) member.sources.push_back(make_wait_source(context_, process, perf_clocks()));
     member.sources.push_back(make_memory_counters(context_, process));
   }
+  return member;
+}
 
-  if (const auto earlier = members_.find(pid); earlier != members_.end()) {
+void ProcessSet::add_member(Member member) {
+  LiveProcess& process = *member.process;
+  if (const auto earlier = members_.find(process.pid()); earlier != members_.end()) {
     earlier->second.process->info->replaced = true;
-    retire(earlier->second, process->info->start);
+    retire(earlier->second, process.info->start);
   }
-  // The process may have started the recording itself, and its request is still in the ledger.
-  drain(member);
-  if (std::ranges::count(channels_.requests, buffer::EventKind::kStart, &Request::kind) == 0)
-    channel->header().state = context_.state;
-  history().current().track(process->main_thread().info);
+  history().current().track(process.main_thread().info);
   // Most children are gone before then, and reading their mappings would be a quarter of what they cost.
-  if (!members_.empty()) process->next_file_check = process->info->start + 20 * kMillisecond;
-  members_[pid] = std::move(member);
+  if (!members_.empty()) process.next_file_check = process.info->start + 20 * kMillisecond;
+  members_[process.pid()] = std::move(member);
   context_.pace.hurry_for(clock::now(), PollPace::kThreadStartUp);
 }
 
@@ -148,6 +175,7 @@ void ProcessSet::set_state(buffer::RecordingState state, int64_t time) {
   context_.state = state;
   context_.state_since = time;
   context_.pace.hurry_for(time, PollPace::kThreadStartUp);
+  perf_.set_sampling(is_recording());
   for (const auto& [pid, member] : members_) {
     for (const auto& source : member.sources) source->follow_state();
   }
@@ -155,7 +183,6 @@ void ProcessSet::set_state(buffer::RecordingState state, int64_t time) {
 
 std::vector<Request> ProcessSet::poll() {
   const int64_t start = clock::now();
-  context_.pace.begin_poll();
   LiveProcess* oldest = nullptr;
   for (const auto& [pid, member] : members_) {
     within_memory([&member = member] {

@@ -8,6 +8,7 @@
 #include "profiler/collector/resolver/snapshot_stream.h"
 #include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/counters.h"
+#include "profiler/collector/sources/perf_source.h"
 
 namespace gyre::collector {
 
@@ -30,8 +31,12 @@ class ProcessSet {
 
   ProcessSet(const Settings& settings, Notes& notes);
 
-  // A process's earlier program ends here. False, with the loss counted, if the descriptors are not a channel
-  // or there is no room for it.
+  // A program with no channel. It is not recorded until it is added, which ends its process's earlier
+  // program.
+  Member make_member(pid_t pid, int64_t start);
+  void add_member(Member member);
+  // Gives the channel to the process's program, or to a new one if that has a channel already. False if the
+  // descriptors are not a channel, or there is no room for it.
   bool add_process(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
   void end_process(pid_t pid);
   const std::map<pid_t, Member>& all() const { return members_; }
@@ -45,7 +50,7 @@ class ProcessSet {
   // Tells every process that the collector is alive, and whether its work advances.
   void show_life(bool has_advanced);
   // How long the next poll can wait.
-  int64_t poll_period() const { return context_.pace.period(is_recording()); }
+  int64_t next_poll_period() { return context_.pace.next_period(is_recording()); }
 
   // Ends the current segment, with all waits up to now in it. Returns the time.
   int64_t seal();
@@ -55,6 +60,10 @@ class ProcessSet {
   void begin_window(int64_t time);
   RecordingFacts facts() const;
 
+  bool can_sample_outside() const { return can_read_proc_ && context_.settings.mode != Mode::kInside; }
+
+  SourceContext& context() { return context_; }
+  PerfPool& perf() { return perf_; }
   History& history() { return context_.history; }
   MemoryBudget& memory() { return context_.memory; }
   LibraryInbox& library_inbox() { return context_.modules.inbox; }
@@ -73,6 +82,7 @@ class ProcessSet {
 
   SourceContext context_;
   ChannelPool channels_;
+  PerfPool perf_{channels_.perf_clocks};
   AllocationPool allocations_;
   AllocationTotals allocation_totals_{context_.settings.history_bytes};
   EnergyMeter energy_{context_};

@@ -47,15 +47,15 @@ buffer::Invitation invite(const Settings& settings, pid_t first_pid, Owner owner
 
 }  // namespace
 
-Server::Server(pid_t first_pid, Owner owner, Settings settings)
-    : first_pid_(first_pid),
+Server::Server(std::vector<pid_t> roots, Owner owner, Settings settings)
+    : roots_(std::move(roots)),
       owner_(owner),
       program_stderr_(owner != Owner::kLibrary),
       settings_(std::move(settings)),
       notes_([this](const std::string& text) { say_note(text); }),
       processes_(settings_, notes_),
-      schedule_(settings_, processes_, loop_, first_pid, [this](const std::string& text) { say(text); }),
-      invitation_(invite(settings_, first_pid, owner, processes_.perf_clocks().signal_descriptor())),
+      schedule_(settings_, processes_, loop_, first_pid_, [this](const std::string& text) { say(text); }),
+      invitation_(invite(settings_, first_pid_, owner, processes_.perf_clocks().signal_descriptor())),
       entrance_(
           invitation_,
           {[this](pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
@@ -83,12 +83,18 @@ Server::Server(pid_t first_pid, Owner owner, Settings settings)
     if (read(signals_.get(), &signal, sizeof signal) == sizeof signal && signal.ssi_signo != SIGURG) finish();
     next_turn_ = 0;
   });
-  loop_.watch(entrance_.descriptor(), [this] {
-    has_callers_ = true;
-    next_turn_ = 0;
-  });
-  watch_process(first_pid);
-  if (owner == Owner::kRecord) processes_.expected_programs().expect(first_pid, clock::now(), clock::now());
+  loop_.watch(entrance_.descriptor(), [this] { next_turn_ = 0; });
+  for (const pid_t root : roots_) watch_process(root);
+  tree_.set_collector_name(buffer::channel_name(invitation_.name));
+  if (owner == Owner::kRecord) {
+    processes_.expected_programs().expect(first_pid_, clock::now(), clock::now());
+    tree_.expect_command(first_pid_);
+  } else if (owner == Owner::kAttach) {
+    tree_.ignore(getppid());
+    // Without perf, threads are sampled by stopping them, and a thread can have only one tracer.
+    if (processes_.can_sample_outside() && processes_.perf().is_refused())
+      processes_.context().may_sample_outside = false;
+  }
 }
 
 void Server::run() {
@@ -98,12 +104,7 @@ void Server::run() {
   leave_program();
   control::send_invitation(invitation_);
   if (owner_ == Owner::kLibrary) owner_link_ = nullptr;
-  if (owner_ == Owner::kAttach) {
-    loop_.watch(control::kOwnerDescriptor, [this] {
-      loop_.forget(control::kOwnerDescriptor);
-      finish();
-    });
-  }
+  if (owner_ == Owner::kAttach) loop_.watch(control::kOwnerDescriptor, [this] { hear_owner(); });
   for (int64_t now = clock::now(); !is_finished(now); now = clock::now()) {
     try {
       if (now >= next_turn_) turn();
@@ -130,31 +131,53 @@ void Server::leave_program() {
 }
 
 void Server::turn() {
-  if (has_callers_ || !entrance_.is_empty() || !dead_.empty()) admit_callers();
+  find_dead_processes();
+  admit_callers();
   serve_processes();
   end_dead_processes();
   write_for_dead_processes();
   if (schedule_.has_used_up_output()) finish();
   const int64_t now = clock::now();
   const bool keeps_schedule =
-      !is_finishing_ && !alive_.empty() && (owner_ != Owner::kAttach || !processes_.all().empty());
+      !is_finishing_ && !alive_.empty() && (owner_ != Owner::kAttach || attach_has_begun_);
   const int64_t due = keeps_schedule ? schedule_.keep_schedule(now) : INT64_MAX;
   if (owner_ == Owner::kAttach && settings_.stop.kind == Trigger::kAfter && schedule_.has_started() &&
       !schedule_.is_recording())
     finish();
   if (now >= next_sign_of_life_) show_life(now);
   processes_.expected_programs().give_up_on_overdue(processes_.history(), now);
-  next_turn_ = std::min(due, now + (entrance_.is_empty() ? processes_.poll_period() : 2 * kMillisecond));
+  const int64_t period = processes_.next_poll_period();
+  next_turn_ = std::min(due, now + (entrance_.is_empty() ? period : 2 * kMillisecond));
+  watch_perf();
+}
+
+// A new program should be looked at soon, and once it has had a moment to load the library. But every new
+// thread would bring a turn too, so after a turn without a new program, perf may not wake the next.
+void Server::watch_perf() {
+  const bool has_news = tree_.take_news();
+  const bool was_in_vain = std::exchange(perf_has_woken_, false) && !has_news;
+  if (was_in_vain || std::exchange(watches_perf_, true)) return;
+  const PerfWatcher& watcher = processes_.perf().watcher;
+  loop_.watch(watcher.descriptor(), [this, &watcher] {
+    loop_.forget(watcher.descriptor());
+    watcher.clear_wakeups();
+    watches_perf_ = false;
+    perf_has_woken_ = true;
+    next_turn_ = std::min(next_turn_, clock::now() + kMillisecond);
+  });
 }
 
 // After the collector has been held up, thousands may be waiting, most of them dead by now. Those are ended
 // batch by batch, to free their channels.
 void Server::admit_callers() {
-  has_callers_ = false;
+  const int64_t start = clock::now();
   for (int batch = 0; batch < Entrance::kBatchesInQueue; ++batch) {
     if (!entrance_.admit(clock::now())) break;
+    find_dead_processes();
     end_dead_processes();
   }
+  tree_.advance(start);
+  tree_.poll(clock::now());
 }
 
 // A child that called before its parent asked for a file belongs in that file.
@@ -193,17 +216,45 @@ void Server::say_note(const std::string& text) {
 
 void Server::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
   file_is_current_ = false;
+  // Without /proc, a process in a time namespace does not know the collector's time.
+  const bool knows_time =
+      std::abs(static_cast<double>(clock::epoch()) - hello.clock_epoch) < 10 * kMillisecond;
+  tree_.prepare_for_hello(pid, knows_time ? std::min(hello.time, clock::now()) : clock::now());
   // An attached process records from its hello on, however late the collector reads that.
-  if (owner_ == Owner::kAttach && pid == first_pid_ && !schedule_.has_started()) {
-    const int64_t time = std::clamp(hello.time, processes_.history().oldest_time(), clock::now());
-    invitation_.starts_recording != 0 ? schedule_.start(time) : schedule_.schedule_start();
-  }
+  const bool begins_attach = owner_ == Owner::kAttach && !attach_has_begun_;
+  if (begins_attach) begin_attach(std::clamp(hello.time, processes_.history().oldest_time(), clock::now()));
   processes_.add_process(pid, hello, std::move(descriptors));
+  if (begins_attach)
+    for (const pid_t root : roots_) tree_.add_root(root);
   watch_process(pid);
+}
+
+void Server::begin_attach(int64_t time) {
+  attach_has_begun_ = true;
+  invitation_.starts_recording != 0 ? schedule_.start(time) : schedule_.schedule_start();
+}
+
+// `gyre record -p` says when it has loaded the library wherever it could, and hangs up to end the recording.
+void Server::hear_owner() {
+  const auto message = receive_message(control::kOwnerDescriptor);
+  if (!message) return;
+  if (message->bytes.empty()) {
+    loop_.forget(control::kOwnerDescriptor);
+    return finish();
+  }
+  admit_callers();
+  if (!attach_has_begun_) begin_attach(clock::now());
+  processes_.context().may_sample_outside = processes_.can_sample_outside();
+  for (const pid_t root : roots_) tree_.add_root(root);
+  tree_.poll(clock::now());
+  serve_processes();
+  if (owner_link_ != nullptr) send_message(control::kOwnerDescriptor, {&control::kAttached, 1});
+  next_turn_ = 0;
 }
 
 void Server::watch_process(pid_t pid) {
   if (alive_.contains(pid)) return;
+  file_is_current_ = false;
   const int pidfd = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
   alive_[pid].reset(pidfd);
   loop_.watch(pidfd, [this, pid, pidfd] {
@@ -213,27 +264,38 @@ void Server::watch_process(pid_t pid) {
   });
 }
 
-void Server::end_dead_processes() {
+// A process has no pidfd if it was gone before it was heard of, or the system has none.
+void Server::find_dead_processes() {
   for (const auto& [pid, pidfd] : alive_) {
     if (!pidfd && kill(pid, 0) != 0 && errno == ESRCH) dead_.push_back(pid);
   }
+}
+
+void Server::end_dead_processes() {
   for (const pid_t pid : std::exchange(dead_, {})) {
+    tree_.note_end(pid);
     processes_.end_process(pid);
     if (const auto entry = alive_.find(pid); entry != alive_.end()) {
       loop_.forget(entry->second.get());
       alive_.erase(entry);
     }
-    file_is_due_ |= (pid == first_pid_ && !std::exchange(first_has_ended_, true)) || alive_.empty();
+    const bool has_root = std::ranges::any_of(roots_, [&](pid_t root) { return alive_.contains(root); });
+    file_is_due_ |= (!has_root && !std::exchange(roots_have_ended_, true)) || alive_.empty();
     last_death_ = clock::now();
   }
 }
 
 void Server::write_for_dead_processes() {
   if (!std::exchange(file_is_due_, false)) return;
+  // Children that were gone before they were heard of are not left running.
+  find_dead_processes();
+  admit_callers();
+  end_dead_processes();
+  file_is_due_ = false;
   serve_processes();  // their last words
   if (!file_is_current_) schedule_.write_so_far();
   file_is_current_ = alive_.empty();
-  if (first_has_ended_) report_to_owner();
+  if (roots_have_ended_) report_to_owner();
 }
 
 void Server::finish() {

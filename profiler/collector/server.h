@@ -4,6 +4,7 @@
 
 #include "profiler/collector/entrance.h"
 #include "profiler/collector/file_schedule.h"
+#include "profiler/collector/process_tree.h"
 #include "profiler/collector/program_stderr.h"
 #include "profiler/control/protocol.h"
 #include "profiler/listen/listener.h"
@@ -20,8 +21,9 @@ using control::Owner;
 // the last of them does.
 class Server {
  public:
-  // Throws an Error for a bad setting, or an output that cannot be written.
-  Server(pid_t first_pid, Owner owner, Settings settings);
+  // Only an attach has more roots than the first process. Throws an Error for a bad setting, or an output
+  // that cannot be written.
+  Server(std::vector<pid_t> roots, Owner owner, Settings settings);
 
   // Sends the invitation to the owner, lets go of the program's descriptors, and serves to the end.
   void run();
@@ -29,6 +31,7 @@ class Server {
  private:
   void leave_program();
   void turn();
+  void watch_perf();
   void admit_callers();
   void serve_processes();
   void show_life(int64_t now);
@@ -37,7 +40,10 @@ class Server {
   void say_note(const std::string& text);
 
   void join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors);
+  void begin_attach(int64_t time);
+  void hear_owner();
   void watch_process(pid_t pid);
+  void find_dead_processes();
   void end_dead_processes();
   void write_for_dead_processes();
   void finish();
@@ -53,7 +59,8 @@ class Server {
   std::function<void(char status, const std::string& text, int descriptor)> promise_reply(
       const Entrance::Client& client);
 
-  const pid_t first_pid_;
+  const std::vector<pid_t> roots_;
+  const pid_t first_pid_ = roots_.front();
   const Owner owner_;
   Entrance::Client owner_link_;
   ProgramStderr program_stderr_;
@@ -61,6 +68,7 @@ class Server {
   EventLoop loop_;
   Notes notes_;
   ProcessSet processes_;
+  ProcessTree tree_{processes_, [this](pid_t pid) { watch_process(pid); }};
   FileSchedule schedule_;
   const buffer::Invitation invitation_;
   Entrance entrance_;
@@ -72,11 +80,13 @@ class Server {
   std::vector<Entrance::Client> awaiting_reply_;
   std::string undelivered_;
   std::shared_ptr<const Allocations> listed_blocks_;  // until their stacks are asked for
-  bool first_has_ended_ = false;
+  bool attach_has_begun_ = false;
+  bool roots_have_ended_ = false;
   bool file_is_due_ = false;      // the first process or the last has ended
   bool summary_is_due_ = false;   // the owner is waiting for it
   bool file_is_current_ = false;  // nothing has been recorded since it was written
-  bool has_callers_ = false;
+  bool watches_perf_ = false;
+  bool perf_has_woken_ = false;
   bool is_finishing_ = false;
   int64_t last_death_ = 0;
   int64_t next_turn_ = 0;

@@ -12,6 +12,7 @@
 #include "platform/process/process_end.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/buffer/patience.h"
+#include "profiler/control/signpost.h"
 
 namespace gyre::control {
 
@@ -34,11 +35,16 @@ bool has_library(pid_t pid) {
       proc::mappings(pid), [](const proc::Mapping& mapping) { return mapping.path.ends_with("libgyre.so"); });
 }
 
+std::optional<buffer::ChannelName> any_collector_of(pid_t pid) {
+  const auto name = collector_of(pid);
+  return name ? name : read_signpost(pid);
+}
+
 // After `gyre record -- ./server &`, the id that a shell or a service manager knows is gyre's own.
 std::optional<buffer::ChannelName> collector_of_command(pid_t pid) {
   if (proc::read(pid, "comm") != "gyre\n") return std::nullopt;
-  for (const uint64_t child : proc::numbers(proc::read(pid, pid, "children").value_or(""))) {
-    if (auto name = collector_of(static_cast<pid_t>(child))) return name;
+  for (const pid_t child : proc::children(pid, {pid})) {
+    if (auto name = any_collector_of(child)) return name;
   }
   return std::nullopt;
 }
@@ -47,7 +53,7 @@ std::optional<buffer::ChannelName> collector_of_command(pid_t pid) {
 std::optional<buffer::ChannelName> await_collector_of(pid_t pid) {
   constexpr int64_t kStartUp = clock::kSecond;
   for (;; usleep(5000)) {
-    auto name = collector_of(pid);
+    auto name = any_collector_of(pid);
     if (!name) name = collector_of_command(pid);
     if (name || proc::age(pid).value_or(kStartUp) >= kStartUp) return name;
   }
@@ -100,7 +106,9 @@ Message await_reply(int socket, pid_t collector) {
                                                                         : Sign::kAdvance;
     if (!patience.lasts(sign))
       fail("the collector does not answer, or makes no progress; the profile may be late or missing");
-    if (sign != Sign::kAdvance || message->bytes == std::string(1, kAdvancing)) continue;
+    if (sign != Sign::kAdvance || message->bytes == std::string(1, kAdvancing) ||
+        message->bytes == std::string(1, kAttached))
+      continue;
     if (message->bytes.empty()) fail("the collector is gone; the profile may be missing");
     const bool failed = message->bytes.front() != kOk;
     message->bytes.erase(0, 1);
@@ -109,7 +117,8 @@ Message await_reply(int socket, pid_t collector) {
   }
 }
 
-std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner) {
+std::optional<OwnedCollector> start_collector(const std::vector<pid_t>& roots, Owner owner,
+                                              const std::string& mode) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
     fail_errno("cannot start the collector");
@@ -121,14 +130,16 @@ std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner) {
     if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) environment.push_back(*entry);
   }
   environment.push_back(nullptr);
-  const std::string pid = std::to_string(first_pid);
-  const char* arguments[] = {
-      "gyre", "collect", pid.c_str(), "--for", owner == Owner::kAttach ? "attach" : "record", nullptr};
+  std::vector<std::string> words = {"gyre", "collect"};
+  for (const pid_t root : roots) words.push_back(std::to_string(root));
+  words.insert(words.end(), {"--for", owner == Owner::kAttach ? "attach" : "record", "--mode", mode});
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kOwnerDescriptor);
   errno = posix_spawn(nullptr, std::filesystem::read_symlink("/proc/self/exe").c_str(), &actions, nullptr,
-                      const_cast<char**>(arguments), environment.data());
+                      arguments.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
   if (errno != 0) fail_errno("cannot start the collector");
   theirs.reset();

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <string>
+#include <vector>
 
 #include "profiler/control/protocol.h"
 
@@ -25,8 +26,9 @@ struct OwnedCollector {
   buffer::Invitation invitation;
 };
 
-// The collector reads its settings from the environment. Empty if it refuses, having said why.
-std::optional<OwnedCollector> start_collector(pid_t first_pid, Owner owner);
+// The collector reads its other settings from the environment. Empty if it refuses, having said why.
+std::optional<OwnedCollector> start_collector(const std::vector<pid_t>& roots, Owner owner,
+                                              const std::string& mode);
 
 // The libgyre.so that was installed or built beside this program.
 std::string library_path();

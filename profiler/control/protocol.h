@@ -12,6 +12,9 @@ constexpr char kFailed = '-';
 // While a reply is being made, one of these is sent twice a second: see buffer::Patience.
 constexpr char kAdvancing = '.';
 constexpr char kNotAdvancing = ',';
+// `gyre record -p` sends this once it has loaded the library wherever it could. The collector returns it when
+// it samples the rest from outside.
+constexpr char kAttached = '!';
 
 // Who has started a collector.
 enum class Owner { kLibrary, kRecord, kAttach };

@@ -44,6 +44,9 @@ constexpr LossText kTexts[] = {
     {"filesNotWritten", {"earlier file", " that could not be written"}},
     {"allocationsMissing", {"process", " whose allocations are missing"}},
     {"runtimeFramesLost", {"sample", " with native frames only, as the interpreter's could not be read"}},
+    {"perfRecordsLost",
+     {"record", " of perf, as its ring was full (raise GYRE_INTERVAL, or `ulimit -l`)"},
+     {"record", " of perf dropped before being read (raise --interval, or `ulimit -l`)"}},
 };
 static_assert(std::size(kTexts) == Loss::kCauses);
 

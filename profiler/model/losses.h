@@ -21,6 +21,7 @@ struct Loss {
     kFilesNotWritten,
     kAllocationsMissing,
     kRuntimeFramesLost,
+    kPerfRecordsLost,
     kCauses,
   };
 

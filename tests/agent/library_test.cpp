@@ -40,6 +40,8 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
       "posix_spawnattr_setsigmask", "pthread_setcancelstate", "waitpid",
       // The last steps of exit(), which the first process takes before it waits for the file.
       "__cxa_finalize", "fcloseall",
+      // The value of `stdin`.
+      "_IO_2_1_stdin_",
       // Weak, from the compiler's start files.
       "_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable"};
   // clang-format on
@@ -52,7 +54,7 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   Strings expected = {
       "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest", "gyre_sandbox_gate",
-      "__asan_default_options", "__gmon_start__", "__libc_start_main",
+      "__asan_default_options", "__gmon_start__", "__libc_start_main", "stdin",
       // The allocator.
       "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
       // The second versions of these, and the names of all versions.

@@ -51,9 +51,10 @@ class Attach : public testing::Test {
 
   Strings command() const { return {gyre_, "record", "-p", std::to_string(pid_), "-o", output_}; }
 
+  // It fails where the library cannot be loaded.
   RunResult attach_briefly() const {
     Strings brief = command();
-    brief.insert(brief.end(), {"-d", "20ms"});
+    brief.insert(brief.end(), {"-d", "20ms", "--mode", "inside"});
     return run(brief, options_);
   }
 

@@ -1,4 +1,4 @@
-// What `gyre record -p` refuses, and what it says then.
+// What `gyre record -p --mode inside` refuses, and what it says then.
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
@@ -62,7 +62,7 @@ TEST_F(Attach, LeavesAProcessItsLastDescriptors) {
 
 TEST_F(Attach, RefusesAStaticProgram) {
   start({program("keeps_state_static")});
-  expect_refusal("linked statically", "perf");
+  expect_refusal("linked statically", "from outside");
   expect_no_harm();
 }
 

@@ -289,7 +289,8 @@ TEST_F(Record, ExitsAsAShellDoesIfTheCommandCannotRun) {
 
 TEST_F(Record, SaysWhenACommandCannotBePreloaded) {
   output_of({"cp", program("workloads/puppet_static"), programs_ / "first"});
-  EXPECT_THAT(run(record() + Strings{programs_ / "first", "a=10"}, as_user()).err, HasSubstr("static"));
+  EXPECT_THAT(run(record({"--mode", "inside"}) + Strings{programs_ / "first", "a=10"}, as_user()).err,
+              HasSubstr("static"));
   // `mount` is setuid root on Debian.
   EXPECT_THAT(run(record() + Strings{"mount", "--version"}, as_user()).err, HasSubstr("setuid"));
 }

@@ -29,6 +29,14 @@ std::string name_of(const testing::TestParamInfo<PlannedRun>& run) {
 
 INSTANTIATE_TEST_SUITE_P(Hosts, Host, testing::ValuesIn(planned_runs()), name_of);
 
+std::vector<PlannedRun> runs_from_outside() {
+  std::vector<PlannedRun> runs;
+  for (const std::string& host : host_names()) runs.push_back({host, {true, "1ms", "outside"}});
+  return runs;
+}
+
+INSTANTIATE_TEST_SUITE_P(HostsFromOutside, Host, testing::ValuesIn(runs_from_outside()), name_of);
+
 TEST(HostsTable, RunsEveryHostWithAllocationsSampledAndWithout) {
   std::set<std::string> with;
   std::set<std::string> without;

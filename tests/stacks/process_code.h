@@ -9,7 +9,7 @@ namespace gyre::test {
 
 // What the collector keeps of one process's code.
 struct ProcessCode {
-  explicit ProcessCode(pid_t pid) : files(cache, pid, UniqueFd()), code(files, pid, leaving_since) {}
+  explicit ProcessCode(pid_t pid) : files(cache, pid), code(files, pid, leaving_since) {}
 
   collector::WalkedStack walk(const cpu::Registers& registers, const stacks::StackMemory& memory) {
     collector::WalkedStack stack;

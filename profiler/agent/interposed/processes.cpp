@@ -135,3 +135,11 @@ GYRE_EXPORT int __libc_start_main(void* main, int count, char** arguments, void*
                                   void* loader_fini, void* stack) {
   return next::__libc_start_main(main, count, arguments, init, fini, loader_fini, stack);
 }
+
+// A program that uses musl would fail to start with this library preloaded. But musl's loader takes a library
+// that defines both __libc_start_main and stdin for another libc, and skips it. Under glibc this becomes the
+// one `stdin` of the process, as a program's own copy of it does.
+extern "C" {
+extern FILE _IO_2_1_stdin_;
+[[gnu::visibility("default")]] FILE* stdin = &_IO_2_1_stdin_;
+}

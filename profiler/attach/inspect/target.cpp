@@ -22,7 +22,7 @@ pid_t live_thread(pid_t pid) {
       std::string_view::npos)
     fail("process {} has a shadow stack, which attaching would break: start it under `gyre record`", pid);
   for (const pid_t tid : proc::threads(pid)) {
-    const auto [state, is_ending] = proc::thread_stat(pid, tid);
+    const auto [state, is_ending, has_run_program] = proc::thread_stat(pid, tid);
     if (state == 'T') fail("process {} is stopped: let it go on first, with `kill -CONT {}`", pid, pid);
     if (state == 't') fail_to_trace(pid, tid, EPERM);
     if (!is_ending) return tid;
@@ -39,10 +39,7 @@ uint64_t auxiliary_value(const std::string& vector, uint64_t type) {
 }
 
 [[noreturn]] void refuse_program(pid_t pid, std::string_view what) {
-  fail(
-      "process {} {}, so it cannot load libgyre.so: link it dynamically with glibc 2.35 or later, or use "
-      "perf",
-      pid, what);
+  fail("process {} {}, so it cannot load libgyre.so, and can be sampled only from outside", pid, what);
 }
 
 }  // namespace

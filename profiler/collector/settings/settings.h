@@ -19,10 +19,18 @@ struct Trigger {
 
 enum class ClockChoice : uint8_t { kAuto, kPerf, kTimer };
 
+// Where samples are taken: by the library in the process, by the collector from outside, or from outside only
+// where the library does not reach.
+enum class Mode : uint8_t { kAuto, kInside, kOutside };
+inline Mode mode_named(std::string_view name) {
+  return name == "inside" ? Mode::kInside : name == "outside" ? Mode::kOutside : Mode::kAuto;
+}
+
 // Durations are in nanoseconds.
 struct Settings {
   std::string output;        // an absolute path, with its % fields; or "-"
   uint64_t output_hash = 0;  // of that as the user gave it
+  Mode mode = Mode::kAuto;   // a flag of `gyre record`, with no variable
   Trigger start;
   Trigger stop;
   int64_t interval = 0;

@@ -43,6 +43,7 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
     case EventKind::kThreadStart:
       context_.pace.hurry_for(now, PollPace::kThreadStartUp);
       thread().has_clock = true;
+      thread().is_sampled_outside = false;
       thread().label_stack = event.value;
       thread().info->start = std::min(thread().info->start, time);
       thread().info->end = 0;
@@ -138,8 +139,9 @@ void ChannelSource::decode(const buffer::Record& record, int64_t now) {
   if (!thread.is_wanted) return;
   if (values.responsiveness >= kShortestStall)
     add_stall(history_.current(), thread, {values.time - values.responsiveness, values.time});
-  if (values.sample) {
+  if (values.sample && !thread.is_sampled_outside) {
     thread.last_sampled = now;
+    process_.sampled_cpu_time += values.cpu_time;
     add_sample(thread, values, stack);
   }
   if (values.marker) add_marker(thread, values, stack);

@@ -39,9 +39,7 @@ ChannelSource::ChannelSource(SourceContext& context, std::shared_ptr<LiveProcess
       memory_(map(memory, buffer::Channel::size_for(context.settings.ring_bytes))),
       channel_(memory_.get(), context.settings.ring_bytes),
       ring_reader_(channel_.buffer().ring()),
-      ledger_reader_(channel_.ledger().ring()) {
-  header().doorbell = process_.own_pid == process_.pid() ? getpid() : 0;
-}
+      ledger_reader_(channel_.ledger().ring()) {}
 
 // The ledger comes first: a thread's start is in it before its samples are in the ring.
 void ChannelSource::drain() {
@@ -85,7 +83,9 @@ void ChannelSource::count_losses(int64_t now) {
                       std::max(process_.info->start, std::min(now, context_.pace.last_poll())));
     return true;
   };
-  add(Loss::kProcessesNotSampled, children_lost_, header().children_not_sampled);
+  // Otherwise such children are found and sampled from outside.
+  if (!context_.may_sample_outside)
+    add(Loss::kProcessesNotSampled, children_lost_, header().children_not_sampled);
   add(Loss::kRingLapped, samples_lost_, ring_reader_.lost(RecordKind::kSample));
   if (add(Loss::kMarkersLost, markers_lost_, ring_reader_.lost(RecordKind::kMarker))) {
     for (auto& [thread, state] : threads_) state.open_spans.clear();  // their ends may be among the lost
@@ -114,7 +114,8 @@ void ChannelSource::poll(int64_t /*now*/) {
   header().state = context_.state;
   for (const auto& [tid, thread] : process_.threads) {
     if (!pool_.uses_perf || process_.is_leaving()) return;
-    if (thread.last_sampled < context_.state_since || thread.info->end != 0) continue;
+    if (thread.last_sampled < context_.state_since || thread.info->end != 0 || thread.is_sampled_outside)
+      continue;
     ThreadState& state = threads_[&thread];
     if (thread.switches_often) {
       state.perf_clock = nullptr;

@@ -41,6 +41,7 @@ void CodeMap::read_mappings() {
   if (leaving_since_ == INT64_MAX) mappings = proc::mappings(pid_);
   // Of a process that has ended, what was seen last is the best there is.
   const bool has_ended = mappings.empty();
+  if (!has_ended) files_.find_executable();
   if (has_ended) mappings = files_.last_mappings();
   std::map<uintptr_t, Region> known = has_ended ? regions_ : std::exchange(regions_, {});
   for (proc::Mapping& mapping : mappings) {

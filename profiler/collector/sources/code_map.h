@@ -53,6 +53,11 @@ class CodeMap final : public stacks::Code {
   void copy_from(const CodeMap& parent);
   // Starts again from what /proc says now, unless the process has ended.
   void read_mappings();
+  // Call when `add` will no longer be told of new mappings.
+  void read_proc_again() {
+    is_told_ = false;
+    is_stale_ = true;
+  }
   // Call when the process has unloaded a library.
   void note_unload();
 

@@ -19,6 +19,11 @@ void ExpectedPrograms::expect(pid_t pid, int64_t since, int64_t now) {
   if (hello == last_hellos_.end() || hello->second.time < since) expected_.insert({pid, {since, now}});
 }
 
+void ExpectedPrograms::note_program(pid_t pid, pid_t parent, int64_t time, int64_t now) {
+  note_hello(pid, time, now);
+  note_hello(static_cast<pid_t>(0U - parent), time, now);
+}
+
 void ExpectedPrograms::note_hello(pid_t pid, int64_t time, int64_t now) {
   last_hellos_[pid] = {time, now};
   for (auto [program, end] = expected_.equal_range(pid); program != end;)

@@ -8,7 +8,7 @@
 
 namespace gyre::collector {
 
-// Counts the programs that processes of the recording have run, and that never joined it. Such a program
+// Counts the programs that processes of the recording have run, and that were never seen. Such a program
 // cannot say so itself, so the process that runs it announces it. The announcement and the program's hello
 // come by different ways, in either order.
 //
@@ -18,7 +18,9 @@ class ExpectedPrograms {
  public:
   void expect(pid_t pid, int64_t since, int64_t now);
   void cancel(pid_t pid) { expected_.erase(pid); }
-  void note_hello(pid_t pid, int64_t time, int64_t now);
+  // The program has said hello, or has been found from outside. Its parent may have announced it as any
+  // child.
+  void note_program(pid_t pid, pid_t parent, int64_t time, int64_t now);
 
   // Gives up on those that are long overdue, and counts them in the history. Call it only when no hello is
   // waiting to be read.
@@ -31,6 +33,8 @@ class ExpectedPrograms {
     int64_t time;
     int64_t learned;  // when the collector heard of it, which is much later if it was held up
   };
+
+  void note_hello(pid_t pid, int64_t time, int64_t now);
 
   std::multimap<pid_t, Event> expected_;
   std::map<pid_t, Event> last_hellos_;

@@ -47,18 +47,46 @@ std::optional<proc::SchedulerCounts> LiveThread::scheduler_counts() {
   return counts == proc::SchedulerCounts() ? std::nullopt : std::optional(counts);
 }
 
-LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, const Identity& identity,
-                         UniqueFd executable)
+LiveProcess::LiveProcess(const Settings& settings, ModuleCache& cache, pid_t pid, int64_t start)
     : info(std::make_shared<ProcessInfo>()),
-      own_pid(identity.own_pid),
-      files(cache, identity.pid, std::move(executable)),
-      code(files, identity.pid, leaving_since),
+      own_pid(pid),
+      files(cache, pid),
+      code(files, pid, leaving_since),
       runtimes(code, info->name, cache.notes, settings.runtimes),
-      settings_(settings),
-      clock_shift_(identity.clock_shift) {
+      settings_(settings) {
   info->serial = next_serial();
-  info->pid = identity.pid;
-  info->start = std::clamp<int64_t>(identity.start, 0, clock::now());
+  info->pid = pid;
+  info->start = std::clamp<int64_t>(start, 0, clock::now());
+}
+
+void LiveProcess::join(pid_t id, int64_t clock_shift) {
+  own_pid = id;
+  clock_shift_ = clock_shift;
+  has_channel = true;
+  set_sampled_outside(false);
+  if (own_pid == pid()) return;
+  for (auto earlier = std::exchange(threads, {}); !earlier.empty();) {
+    auto thread = earlier.extract(earlier.begin());
+    // One that has ended has no id any more, and keeps a key that no other can get.
+    thread.key() =
+        thread.key() == pid() ? own_pid : proc::own_id(pid(), thread.key()).value_or(-thread.key());
+    thread.mapped().own_tid = thread.key();
+    threads.insert(std::move(thread));
+  }
+}
+
+void LiveProcess::set_sampled_outside(bool is_on) {
+  is_sampled_outside = is_on;
+  has_sampled_outside |= is_on;
+  for (auto& [id, thread] : threads) thread.is_sampled_outside = is_on;
+}
+
+LiveThread* LiveProcess::find_thread(pid_t tid) {
+  const auto found =
+      own_pid == pid()
+          ? threads.find(tid)
+          : std::ranges::find_if(threads, [&](const auto& entry) { return entry.second.info->tid == tid; });
+  return found == threads.end() ? nullptr : &found->second;
 }
 
 pid_t LiveProcess::outer_id(pid_t own_tid) {
@@ -77,6 +105,7 @@ LiveThread& LiveProcess::thread(pid_t own_tid, int64_t time) {
     thread.info = std::make_shared<ThreadInfo>(
         ThreadInfo{next_serial(), outer_id(own_tid), "", time, 0, own_tid == own_pid, info});
     thread.own_tid = own_tid;
+    thread.is_sampled_outside = is_sampled_outside;
     rename(thread, info->name);
   }
   return thread;
@@ -96,8 +125,10 @@ void LiveProcess::read_name(LiveThread& thread) const {
 }
 
 GeneratedCode& LiveProcess::generated_code() {
-  if (info->generated_code == nullptr)
-    info->generated_code = std::make_shared<GeneratedCode>(pid(), own_pid, birth_time(*info), clock_shift_);
+  if (info->generated_code == nullptr) {
+    const pid_t id = has_channel ? own_pid : proc::own_id(pid(), pid()).value_or(pid());
+    info->generated_code = std::make_shared<GeneratedCode>(pid(), id, birth_time(*info), clock_shift_);
+  }
   return *info->generated_code;
 }
 

@@ -27,6 +27,7 @@ struct LiveThread {
   bool is_wanted = true;             // by GYRE_THREADS
   bool has_clock = false;            // the library samples it
   bool switches_often = false;       // so often that a perf event on it would slow it down
+  bool is_sampled_outside = false;   // then the library's CPU samples of it are dropped
   uintptr_t label_stack = 0;         // an address in the process, or 0
   int64_t last_sampled = 0;          // when the collector last read a CPU sample of it
   int64_t last_seen = 0;             // when it was last seen to be alive
@@ -38,17 +39,11 @@ struct LiveThread {
 
 // One program that one process of the recording runs, with its threads and its code. It ends when the process
 // does, or runs another program.
-// Threads are known by the ids that the process itself sees, which differ in a pid namespace.
+// Threads are known by the ids that the process itself sees, which differ in a pid namespace. Until it
+// has a channel, they are known by those that the collector sees.
 class LiveProcess {
  public:
-  struct Identity {
-    pid_t pid;
-    pid_t own_pid;
-    int64_t start;
-    int64_t clock_shift;  // what has to be added to its CLOCK_MONOTONIC
-  };
-
-  LiveProcess(const Settings& settings, ModuleCache& cache, const Identity& identity, UniqueFd executable);
+  LiveProcess(const Settings& settings, ModuleCache& cache, pid_t pid, int64_t start);
 
   // What the library has said of the program's command line, its CPU clocks or a child.
   struct Statement {
@@ -62,6 +57,13 @@ class LiveProcess {
 
   pid_t pid() const { return info->pid; }
 
+  // The program has loaded the library. `clock_shift` is what has to be added to its CLOCK_MONOTONIC.
+  void join(pid_t own_pid, int64_t clock_shift);
+  // For all its threads, and those to come.
+  void set_sampled_outside(bool is_on);
+
+  // By the id that the collector sees. Null if it is not known.
+  LiveThread* find_thread(pid_t tid);
   // Makes it if it is new.
   LiveThread& thread(pid_t own_tid, int64_t time);
   LiveThread& main_thread() { return thread(own_pid, info->start); }
@@ -80,7 +82,7 @@ class LiveProcess {
   bool is_leaving() const { return leaving_since != INT64_MAX; }
 
   const std::shared_ptr<ProcessInfo> info;
-  const pid_t own_pid;
+  pid_t own_pid;
   ModuleFiles files;
   absl::node_hash_map<pid_t, LiveThread> threads;
   int64_t leaving_since = INT64_MAX;  // once it is in exec or exit, /proc no longer tells of this program
@@ -90,13 +92,16 @@ class LiveProcess {
   uint32_t modules_unloaded = 0;
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's
   bool has_channel = false;
+  bool is_sampled_outside = false;    // as a whole
+  bool has_sampled_outside = false;   // any of its threads is, or has been
+  int64_t sampled_cpu_time = 0;       // that all its samples stand for
   std::vector<Statement> statements;  // until the process's account takes them
 
  private:
   pid_t outer_id(pid_t own_tid);
 
   const Settings& settings_;
-  const int64_t clock_shift_;
+  int64_t clock_shift_ = 0;
 };
 
 }  // namespace gyre::collector

@@ -86,8 +86,15 @@ void ModuleCache::forget_unused() {
   std::erase_if(modules, is_unused);
 }
 
-ModuleFiles::ModuleFiles(ModuleCache& cache, pid_t pid, UniqueFd executable)
-    : cache_(cache), pid_(pid), executable_(std::move(executable)), executable_path_(path_of(executable_)) {}
+void ModuleFiles::set_executable(UniqueFd file) {
+  if (!file) return;
+  executable_ = std::move(file);
+  executable_path_ = path_of(executable_);
+}
+
+void ModuleFiles::find_executable() {
+  if (executable_path_.empty()) set_executable(open_regular_file(fmt::format("/proc/{}/exe", pid_)));
+}
 
 UniqueFd ModuleFiles::open_mapped(const proc::Mapping& mapping) const {
   // Only a privileged user may open this, but it works for a deleted file.
@@ -119,6 +126,7 @@ void ModuleFiles::hold_mapped_files() {
   std::erase_if(mappings, [](const proc::Mapping& mapping) { return !mapping.path.starts_with('/'); });
   if (mappings.empty()) return;  // it has ended, and what is held is all there is
   mappings_ = std::move(mappings);
+  find_executable();
   Files held;
   std::vector<const proc::Mapping*> missing;
   for (const proc::Mapping& mapping : mappings_) {

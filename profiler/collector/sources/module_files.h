@@ -42,8 +42,11 @@ struct ModuleCache {
 // falls in it, so all that are mapped are held open from the start.
 class ModuleFiles {
  public:
-  ModuleFiles(ModuleCache& cache, pid_t pid, UniqueFd executable);
+  ModuleFiles(ModuleCache& cache, pid_t pid) : cache_(cache), pid_(pid) {}
 
+  void set_executable(UniqueFd file);
+  // From /proc, unless it is known already.
+  void find_executable();
   const UniqueFd& executable() const { return executable_; }
   void hold_mapped_files();
   // Call when the process has ended.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "platform/signal_safe/clock.h"
 
@@ -16,7 +17,6 @@ class PollPace {
 
   void hurry_for(int64_t now, int64_t duration) { hurry_until_ = std::max(hurry_until_, now + duration); }
 
-  void begin_poll() { time_to_fill_ring_ = INT64_MAX; }
   // A ring has filled by this fraction since the last poll.
   void note_fill(double fraction, int64_t now) {
     time_to_fill_ring_ = std::min<int64_t>(time_to_fill_ring_, std::min(1e15, (now - last_poll_) / fraction));
@@ -28,15 +28,17 @@ class PollPace {
   }
   int64_t last_poll() const { return last_poll_; }
 
-  int64_t period(bool is_recording) const {
+  // Call once after each poll.
+  int64_t next_period(bool is_recording) {
     using clock::kMillisecond;
+    const int64_t time_to_fill_ring = std::exchange(time_to_fill_ring_, INT64_MAX);
     if (!is_recording) return 250 * kMillisecond;
     const int64_t wanted = last_poll_ > hurry_until_
                                ? 30 * kMillisecond
                                : std::clamp(30 * cost_, 4 * kMillisecond, 50 * kMillisecond);
     // The jitter keeps polls from falling into step with a program's own period.
     const int64_t jittered = wanted * (96 + (last_poll_ >> 4) % 64) / 128;
-    return std::min(jittered, time_to_fill_ring_ / 4);
+    return std::min(jittered, time_to_fill_ring / 4);
   }
 
  private:

@@ -29,6 +29,7 @@ struct SourceContext {
   CpuQuotas quotas = {};
   buffer::RecordingState state = buffer::RecordingState::kStopped;
   int64_t state_since = 0;
+  bool may_sample_outside = false;
 };
 
 // One way in which the collector learns of one process: its channel, its allocation record, or /proc. A

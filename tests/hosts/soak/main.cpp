@@ -33,7 +33,7 @@ Plan read_plan(const Strings& arguments) {
 int soak(const Plan& plan) {
   const Trial trial;
   fmt::print("{:<20}", "passes of " + std::to_string(plan.runs));
-  for (const Conditions& conditions : all_conditions()) fmt::print("{:>18}", describe(conditions));
+  for (const Conditions& conditions : all_conditions()) fmt::print("{:>20}", describe(conditions));
   fmt::print("\n");
 
   std::string faults;
@@ -50,7 +50,7 @@ int soak(const Plan& plan) {
         if (is_skipped) break;
         if (!fault.empty()) faults += fmt::format("{}, {}: {}\n", host, describe(conditions), fault);
       }
-      fmt::print("{:>18}", is_skipped ? "skipped" : std::to_string(passes));
+      fmt::print("{:>20}", is_skipped ? "skipped" : std::to_string(passes));
       std::fflush(stdout);
     }
     fmt::print("\n");

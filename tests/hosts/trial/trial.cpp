@@ -37,7 +37,7 @@ std::vector<Conditions> all_conditions() {
   std::vector<Conditions> all;
   for (const bool unprivileged : {true, false})
     for (const char* interval : {"1ms", "100us"})
-      for (const char* clock : {"auto", "timer"})
+      for (const char* clock : {"auto", "timer", "outside"})
         if (unprivileged || geteuid() == 0) all.push_back({unprivileged, interval, clock});
   return all;
 }
@@ -80,9 +80,10 @@ Strings host_names() {
 
 Trial::Trial() { output_of({"cp", "-r", build_path("hosts"), installation_.prefix()}); }
 
-std::string Trial::run_host(const std::string& host, RunOptions options) const {
+std::string Trial::run_host(const std::string& host, RunOptions options, Strings launcher) const {
   options.timeout_seconds = 20;
-  const RunResult result = run({installation_.prefix() + "/hosts/host_" + host}, options);
+  launcher.push_back(installation_.prefix() + "/hosts/host_" + host);
+  const RunResult result = run(launcher, options);
   if (result.timed_out) return "hung. " + result.err;
   if (result.status == 0 && result.out.starts_with(kSkipped)) return result.out;
   if (result.status != 0 || result.out != "ok\n")
@@ -100,11 +101,16 @@ std::string Trial::run_stopped(const std::string& host) const {
 
 std::string Trial::run_profiled(const std::string& host, const Conditions& conditions) const {
   const TempDir dir;
-  Strings variables = {installation_.preload(), "GYRE_OUTPUT=profile.json.gz",
-                       "GYRE_INTERVAL=" + conditions.interval, "GYRE_CLOCK=" + conditions.clock};
+  Strings variables = {"GYRE_OUTPUT=profile.json.gz", "GYRE_INTERVAL=" + conditions.interval};
   variables.insert(variables.end(), conditions.more_variables.begin(), conditions.more_variables.end());
-  std::string outcome =
-      run_host(host, {.env = variables, .cwd = dir.path(), .unprivileged = conditions.unprivileged});
+  Strings launcher;
+  if (conditions.clock == "outside") {
+    launcher = {installation_.gyre(), "record", "--mode", "outside", "--"};
+  } else {
+    variables.insert(variables.end(), {installation_.preload(), "GYRE_CLOCK=" + conditions.clock});
+  }
+  std::string outcome = run_host(
+      host, {.env = variables, .cwd = dir.path(), .unprivileged = conditions.unprivileged}, launcher);
   if (!outcome.empty() && !outcome.starts_with(kSkipped)) return outcome;
 
   // The only image of exec_spawn that allocates is started with an empty environment.

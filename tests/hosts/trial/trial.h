@@ -11,11 +11,11 @@ namespace gyre::test {
 struct Conditions {
   bool unprivileged = false;
   std::string interval;
-  std::string clock;
+  std::string clock;  // GYRE_CLOCK, or "outside" for `gyre record --mode outside` in place of LD_PRELOAD
   Strings more_variables{};
 };
 
-// Each user that the caller can be, at 1ms and 100us, on both clocks.
+// Each user that the caller can be, at 1ms and 100us, on both clocks and from outside.
 std::vector<Conditions> all_conditions();
 
 std::string describe(const Conditions& conditions);
@@ -47,7 +47,7 @@ class Trial {
   std::string run_profiled(const std::string& host, const Conditions& conditions) const;
 
  private:
-  std::string run_host(const std::string& host, RunOptions options) const;
+  std::string run_host(const std::string& host, RunOptions options, Strings launcher = {}) const;
 
   Installation installation_;
 };

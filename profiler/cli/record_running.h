@@ -1,0 +1,14 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+namespace gyre::cli {
+
+// `gyre record -p`. Returns the exit status, or throws an Error if a process cannot be recorded in that mode.
+int record_running(const std::vector<pid_t>& pids, const std::string& mode, bool follows_children,
+                   bool opens_viewer);
+
+}  // namespace gyre::cli

@@ -1,0 +1,155 @@
+#include "profiler/collector/sources/outside_choice.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+namespace gyre::collector {
+namespace {
+
+using clock::kMillisecond;
+
+struct Allowance {
+  int64_t cpu_time;
+  int64_t time;
+};
+// What a program may use before it has mapped the library, and then before it has joined.
+constexpr Allowance kToMapLibrary{2 * kMillisecond, 200 * kMillisecond};
+constexpr Allowance kToJoin{20 * kMillisecond, 1000 * kMillisecond};
+// What a new thread may use before the library tells of it, and one with its signal blocked before it is let
+// in.
+constexpr Allowance kToRegister{kMillisecond, 200 * kMillisecond};
+constexpr Allowance kToUnblock{12 * kMillisecond, INT64_MAX};
+
+// Blocked threads are looked for each time that a process has used this much more than its samples stand for.
+constexpr int64_t kUnexplainedBetweenLooks = 12 * kMillisecond;
+constexpr int64_t kLookPeriodForEachThread = kMillisecond / 2;
+
+struct Use {
+  bool exceeds(const Use& before, const Allowance& allowance) const {
+    return cpu_time - before.cpu_time >= allowance.cpu_time || time - before.time >= allowance.time;
+  }
+
+  int64_t cpu_time;
+  int64_t time;
+};
+
+size_t count_threads(pid_t pid) {
+  struct stat folder {};
+  return stat(fmt::format("/proc/{}/task", pid).c_str(), &folder) == 0 ? folder.st_nlink - 2 : 0;
+}
+
+bool runs_with_signal_blocked(std::string_view status) {
+  return proc::state_in(status) == 'R' &&
+         (proc::bits_in(status, "SigPnd") & proc::bits_in(status, "SigBlk")) != 0;
+}
+
+class OutsideChoice : public Source {
+ public:
+  using Source::Source;
+
+  void poll(int64_t now) override;
+  void end_process() override;
+
+ private:
+  bool may_still_join(int64_t now);
+  bool needs_look_at_threads(int64_t cpu_time);
+  void look_at_threads(int64_t now);
+
+  std::optional<Use> start_;
+  bool has_library_ = false;
+  bool has_chosen_ = false;
+
+  absl::flat_hash_map<pid_t, Use> suspects_;  // since when, by the ids that the collector sees
+  absl::flat_hash_set<pid_t> chosen_;
+  int64_t cpu_time_ = 0;
+  int64_t unexplained_ = 0;
+  int64_t last_look_ = 0;
+  int64_t next_look_ = 0;
+};
+
+bool OutsideChoice::may_still_join(int64_t now) {
+  if (context_.settings.mode == Mode::kOutside) return false;
+  const Use use{clock::process_cpu_time(process_.pid()), now};
+  if (!start_) start_ = use;
+  if (!has_library_) {
+    const std::string maps = proc::read(process_.pid(), "maps").value_or("");
+    has_library_ = maps.find("libgyre.so") != std::string::npos;
+    // The kernel maps the vDSO after the loader. Only glibc's loader would load the library.
+    if (maps.find("[vdso]") != std::string::npos && maps.find("/ld-linux") == std::string::npos) return false;
+  }
+  return !use.exceeds(*start_, has_library_ ? kToJoin : kToMapLibrary);
+}
+
+bool OutsideChoice::needs_look_at_threads(int64_t cpu_time) {
+  if (!suspects_.empty()) return true;
+  if (std::exchange(cpu_time_, cpu_time) == cpu_time) return false;
+  const int64_t unexplained = cpu_time - process_.sampled_cpu_time;
+  unexplained_ = std::min(unexplained_, unexplained);
+  if (unexplained - unexplained_ > kUnexplainedBetweenLooks) {
+    unexplained_ = unexplained;
+    return true;
+  }
+  const size_t known = std::ranges::count_if(process_.threads, [](const auto& entry) {
+    return entry.second.has_clock || entry.second.is_sampled_outside;
+  });
+  return count_threads(process_.pid()) > known;
+}
+
+void OutsideChoice::look_at_threads(int64_t now) {
+  const auto earlier_suspects = std::exchange(suspects_, {});
+  const auto earlier_chosen = std::exchange(chosen_, {});
+  absl::flat_hash_map<pid_t, LiveThread*> known;
+  for (auto& [own_tid, thread] : process_.threads) known[thread.info->tid] = &thread;
+
+  for (const pid_t tid : proc::threads(process_.pid())) {
+    if (earlier_chosen.contains(tid)) chosen_.insert(tid);
+    LiveThread* thread = known[tid];
+    const bool has_clock = thread != nullptr && thread->has_clock;
+    if (chosen_.contains(tid) || (thread != nullptr && thread->info->end != 0)) continue;
+    if (has_clock && (!thread->is_wanted || thread->last_sampled > last_look_)) continue;
+    if (has_clock && !runs_with_signal_blocked(proc::status(process_.pid(), tid))) continue;
+    const Use use{proc::schedstat(process_.pid(), tid).running, now};
+    const auto suspect = earlier_suspects.find(tid);
+    const bool is_new = suspect == earlier_suspects.end();
+    if (is_new || !use.exceeds(suspect->second, has_clock ? kToUnblock : kToRegister)) {
+      suspects_[tid] = is_new ? use : suspect->second;
+      if (is_new) context_.pace.hurry_for(now, PollPace::kThreadStartUp);
+      continue;
+    }
+    const auto own_tid = proc::own_id(process_.pid(), tid);
+    if (!own_tid || proc::thread_stat(process_.pid(), tid).is_ending) continue;
+    thread = &process_.thread(*own_tid, suspect->second.time);
+    process_.read_name(*thread);
+    thread->is_sampled_outside = process_.has_sampled_outside = true;
+    chosen_.insert(tid);
+  }
+  last_look_ = now;
+}
+
+void OutsideChoice::poll(int64_t now) {
+  if (process_.is_leaving() || !context_.may_sample_outside) return;
+  if (process_.has_channel) {
+    if (now < next_look_ || !needs_look_at_threads(clock::process_cpu_time(process_.pid()))) return;
+    look_at_threads(now);
+    next_look_ = now + kLookPeriodForEachThread * std::ssize(process_.threads);
+  } else if (!has_chosen_ && (process_.is_sampled_outside || !may_still_join(now))) {
+    has_chosen_ = true;
+    process_.set_sampled_outside(true);
+    if (context_.settings.allocation_distance != 0) history_.add_loss(Loss::kAllocationsMissing, 1, now);
+  }
+}
+
+void OutsideChoice::end_process() {
+  if (context_.is_recording() && !process_.has_channel && !process_.has_sampled_outside)
+    history_.add_loss(Loss::kProcessesNotSampled, 1, process_.info->end);
+}
+
+}  // namespace
+
+std::shared_ptr<Source> make_outside_choice(SourceContext& context, std::shared_ptr<LiveProcess> process) {
+  return std::make_shared<OutsideChoice>(context, std::move(process));
+}
+
+}  // namespace gyre::collector

@@ -1,0 +1,208 @@
+// Programs and threads that the library cannot reach are sampled from outside, with no flag.
+#include <csignal>
+
+#include "tests/end_to_end/end_to_end.h"
+
+namespace gyre::test {
+namespace {
+
+using testing::DoubleNear;
+
+class Outside : public EndToEnd {
+ protected:
+  std::string job(const std::string& variant) const { return program("workloads/three_parts_" + variant); }
+
+  Profile recording_of(const Strings& command, const Strings& flags = {},
+                       const Strings& launcher = {}) const {
+    const RunResult result = run(launcher + record(flags) + command, as_user());
+    EXPECT_EQ(result.status, 0) << result;
+    return read_profile(output());
+  }
+
+  // Lets the processes work once gyre has attached, and waits for them.
+  Profile attach_to(const std::vector<Process*>& processes, const Strings& flags = {},
+                    const Strings& launcher = {}) const {
+    std::string pids;
+    for (const Process* process : processes) {
+      process->await_out("ready");
+      pids += (pids.empty() ? "" : ",") + std::to_string(process->pid());
+    }
+    Process recorder(launcher + Strings{installation_.gyre(), "record", "-o", output(), "-p", pids} + flags,
+                     as_user());
+    recorder.await_err("attached");
+    for (Process* process : processes) EXPECT_EQ(process->finish().status, 0);
+    const RunResult result = recorder.finish();
+    EXPECT_EQ(result.status, 0) << result;
+    return read_profile(output());
+  }
+
+  // `late_ms` is how much of the start may pass before the collector notices.
+  static void expect_three_parts(const Samples& all, double times = 1, double late_ms = 0) {
+    const Samples samples = all.running().under("serve");
+    const auto ms = [&](const char* caller, const char* part) {
+      return samples.under(caller).under(part).cpu_ms() / times;
+    };
+    EXPECT_THAT(ms("read_request", "parse"), AllOf(testing::Gt(270 - late_ms), testing::Lt(330)));
+    EXPECT_THAT(ms("answer_request", "compute"), DoubleNear(200, 20));
+    EXPECT_THAT(ms("send_reply", "render"), DoubleNear(100, 10));
+  }
+
+  static void expect_nothing_lost(const Profile& profile) {
+    EXPECT_THAT(profile.losses, testing::Each(testing::Pair(testing::_, 0)));
+  }
+};
+
+class EachKindOfProgram : public Outside, public testing::WithParamInterface<std::string> {};
+
+TEST_P(EachKindOfProgram, GivesItsFunctionsTheirTime) {
+  const Profile profile = recording_of({job(GetParam())});
+  expect_three_parts(profile.samples().under("main"));
+  EXPECT_EQ(profile.processes.size(), 1);
+  expect_nothing_lost(profile);
+}
+
+TEST_P(EachKindOfProgram, GivesThemUnderAnAttach) {
+  Process process({job(GetParam()), "wait"}, as_user());
+  expect_three_parts(attach_to({&process}).samples());
+}
+
+INSTANTIATE_TEST_SUITE_P(Outside, EachKindOfProgram,
+                         testing::Values("static_glibc", "static_musl", "dynamic_musl", "debug_frame"),
+                         [](const auto& kind) { return kind.param; });
+
+TEST_F(Outside, ReachesAnyProgramInATreeOnce) {
+  const std::string script = R"("$0"; "$1"; env -i "$2"; "$2"; true)";
+  const Profile profile =
+      recording_of({"sh", "-c", script, job("static_glibc"), job("dynamic_musl"), job("dynamic")});
+  size_t jobs = 0;
+  for (const ProcessTrack& process : profile.processes) {
+    if (!process.name.starts_with("three_parts")) continue;
+    ++jobs;
+    expect_three_parts(process.samples());
+  }
+  EXPECT_EQ(jobs, 4);
+}
+
+TEST_F(Outside, ReachesAMuslChildOfAPreloadedProgram) {
+  expect_three_parts(profile_of({"sh", "-c", R"("$0"; true)", job("dynamic_musl")}).samples(), 1, 100);
+}
+
+TEST_F(Outside, FollowsAForkOfAStaticProgram) {
+  const Profile profile = recording_of({job("static_musl"), "fork"});
+  ASSERT_EQ(profile.processes.size(), 2);
+  expect_three_parts(profile.processes[1].samples());
+  EXPECT_GT(profile.processes[0].samples().under("main").with_leaf_category("Blocked").ms(), 500);
+}
+
+TEST_F(Outside, ReachesAThreadFromABareClone) {
+  expect_three_parts(recording_of({job("dynamic"), "bare"}).samples(), 1, 30);
+}
+
+TEST_F(Outside, ReachesAThreadThatHasBlockedEverySignal) {
+  expect_three_parts(recording_of({job("dynamic"), "block"}).samples(), 1, 100);
+}
+
+TEST_F(Outside, CopiesMoreOfAStackThatWasCut) {
+  const Profile profile = recording_of({job("static_glibc"), "large"});
+  expect_three_parts(profile.samples());
+  EXPECT_GT(profile.losses.at("stackCut"), 0);
+  EXPECT_THAT(profile.samples().under("main").under("compute").cpu_ms(), DoubleNear(200, 20));
+}
+
+TEST_F(Outside, LoadsNothingInThatMode) {
+  const std::string script = R"(grep -c gyre /proc/$$/maps; env | grep -c 'GYRE\|LD_'; exec "$0")";
+  const RunResult result =
+      run(record({"--mode", "outside"}) + Strings{"sh", "-c", script, job("dynamic")}, as_user());
+  EXPECT_EQ(result.out, "0\n0\n") << result;
+  expect_three_parts(read_profile(output()).samples().under("main"));
+}
+
+TEST_F(Outside, RefusesWhatNeedsTheLibrary) {
+  for (const Strings& flags : {Strings{"--alloc", "on"}, {"--start", "signal:USR2"}}) {
+    const RunResult result = run(record(Strings{"--mode", "outside"} + flags) + Strings{"true"}, as_user());
+    EXPECT_EQ(result.status, 2);
+    EXPECT_THAT(result.err, is_one_line_with({"--mode outside"}));
+  }
+}
+
+TEST_F(Outside, IsLeftOutInTheModeInside) {
+  const RunResult result = run(record({"--mode", "inside"}) + Strings{job("dynamic_musl")}, as_user());
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.err, AllOf(HasSubstr("musl"), HasSubstr("1 process not sampled")));
+}
+
+TEST_F(Outside, StartsDumpsAndStopsOnRequest) {
+  Process process(
+      record({"--start", "manual"}) + Strings{job("static_glibc"), "serve", "wait", "serve", "say"},
+      as_user());
+  const auto tell = [&](const Strings& words) {
+    output_of(Strings{installation_.gyre(), words[0], std::to_string(process.pid())} +
+                  Strings(words.begin() + 1, words.end()),
+              as_user());
+  };
+  process.await_out("ready");
+  tell({"start"});
+  process.write("\n");
+  process.await_out("done");
+  tell({"dump", "-o", dir_ / "dump.json"});
+  expect_three_parts(read_profile(dir_ / "dump.json").samples());
+  tell({"stop"});
+  expect_three_parts(read_profile(output()).samples());
+  EXPECT_EQ(process.finish().status, 0);
+}
+
+TEST_F(Outside, RotatesWithNoGapOrOverlap) {
+  output_of(
+      {installation_.gyre(), "record", "-o", "part-%n.json", "--rotate", "150ms", "--", job("static_glibc")},
+      as_user());
+  Samples all;
+  for (const std::string& name : dir_.list()) {
+    const Samples part = read_profile(dir_ / name).samples();
+    all.rows.insert(all.rows.end(), part.rows.begin(), part.rows.end());
+  }
+  EXPECT_GT(dir_.list().size(), 2);
+  expect_three_parts(all);
+}
+
+TEST_F(Outside, FitsAThousandThreadsInTheUsualLockedMemory) {
+  const Profile profile =
+      recording_of(puppet({"crowd=1000"}), {"--mode", "outside"}, {"prlimit", "--memlock=8388608"});
+  EXPECT_EQ(profile.thread_names().size(), 1001);
+  EXPECT_THAT(ms_in(profile, "burn_b"), is_about(500));
+}
+
+TEST_F(Outside, CountsWhatAStoppedCollectorMisses) {
+  Process process(record({"-i", "100us"}) + Strings{job("static_glibc"), "wait", "serve", "say", "serve"},
+                  as_user());
+  const pid_t collector = collector_of(process, "ready");
+  kill(collector, SIGSTOP);
+  process.write("\n");
+  process.await_out("done");
+  kill(collector, SIGCONT);
+  EXPECT_THAT(process.finish().err, HasSubstr("of perf, as its ring was full"));
+  const Profile profile = read_profile(output());
+  EXPECT_NEAR(profile.samples().running().under("serve").count() + profile.losses.at("perfRecordsLost"),
+              12'000, 2'400);
+}
+
+class WholeService : public Outside, public testing::WithParamInterface<std::string> {};
+
+// Each shell has a child from before the attach, and then runs another program.
+TEST_P(WholeService, IsRecordedByOneAttach) {
+  const Strings service = {"sh", "-c", R"("$0" wait; "$0"; true)", job("dynamic")};
+  Process first(service, as_user());
+  Process second(service, as_user());
+  const Profile profile = attach_to({&first, &second}, {"--mode", GetParam()});
+  expect_three_parts(profile.samples().under("main"), 4);
+}
+
+INSTANTIATE_TEST_SUITE_P(Outside, WholeService, testing::Values("auto", "outside"),
+                         [](const auto& mode) { return mode.param; });
+
+TEST_F(Outside, LeavesChildrenAloneIfAsked) {
+  Process service({"sh", "-c", R"("$0" wait; true)", job("static_glibc")}, as_user());
+  EXPECT_THAT(attach_to({&service}, {"--children", "off"}).process_names(), ElementsAre("sh"));
+}
+
+}  // namespace
+}  // namespace gyre::test
