@@ -31,7 +31,6 @@ class LocalStack {
     if (own_.contains(sp - cpu::kRedZone) && own_.contains(sp)) set_window(sp - cpu::kRedZone, own_.high);
   }
 
-  static uintptr_t guess_fp(const cpu::FrameState& frame) { return frame.fp; }
   bool signals_blocked() const { return signals_blocked_; }
 
  private:

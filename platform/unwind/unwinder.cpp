@@ -1,6 +1,7 @@
 #include "platform/unwind/unwinder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "platform/cpu/instructions.h"
 #include "platform/cpu/stack_switch.h"
@@ -50,13 +51,24 @@ void Unwinder::forget_rules() {
   if ((epoch_.fetch_add(1) + uint64_t{1}) << RuleCache::kEpochShift == 0) cache_.clear();
 }
 
-uintptr_t Unwinder::function_start(uintptr_t address) {
-  uintptr_t start = 0;
-  with_libunwind(space_, false, [&] {
-    if (const LoadedModule* module = module_at(address))
-      start = LibunwindFrame(space_, *module).find_function(address);
+void Unwinder::find_modules(std::span<const uintptr_t> addresses, uint16_t* ids, bool signals_blocked) {
+  with_libunwind(space_, signals_blocked, [&] {
+    for (size_t i = 0; i < addresses.size(); ++i) {
+      if (const LoadedModule* module = module_at(addresses[i])) ids[i] = module->id;
+    }
   });
-  return start;
+}
+
+// The common rules restore only the stack and frame pointers. Assembly may keep the stack pointer of a frame
+// in any register, even across a call, so the collector starts from all of them if they are not far behind.
+void Unwinder::prepare_hand_over(HandOver* hand_over, const cpu::Registers& known, cpu::FrameState frame,
+                                 bool interrupted) {
+  constexpr uintptr_t kLongestCatchUp = 4096;
+  if (hand_over == nullptr || std::exchange(hand_over->is_wanted, true)) return;
+  hand_over->last_sp = frame.sp;
+  hand_over->registers = frame.sp - known.sp() <= kLongestCatchUp
+                             ? known
+                             : cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, interrupted);
 }
 
 const LoadedModule* Unwinder::module_at(uintptr_t address) {

@@ -19,6 +19,17 @@ struct StackFrame {
   uint16_t module;  // LoadedModule::id, or 0 for code in no module
 };
 
+// Help from outside the process, for code that has no table which the unwinder can use.
+struct HandOver {
+  const RuleCache* taught = nullptr;  // rules from there, with the epoch 0
+  bool is_allowed = false;            // otherwise the walk follows the frame pointer where it has no rule
+
+  // The walk sets these if it has lacked a rule, or the registers for one.
+  bool is_wanted = false;
+  uintptr_t last_sp = 0;     // of that frame
+  cpu::Registers registers;  // of that frame, or of one shortly before it of which more are known
+};
+
 // Walks stacks by cached rules, in any number of threads and signal handlers at once.
 //
 // libunwind derives a rule that is not cached yet. It runs under a spin lock and on a stack of its own. A
@@ -33,18 +44,17 @@ class Unwinder {
   // outermost. `stack` does the checked reads:
   //   bool load(uintptr_t address, uintptr_t& value);
   //   void enter(uintptr_t sp);                       // the walk begins here, or moves to this stack
-  //   uintptr_t guess_fp(const cpu::FrameState&);     // for a frame that needs an unknown fp
   //   bool signals_blocked() const;
   template <class Stack, class Visit>
-  bool walk(const cpu::Registers& start, Stack& stack, Visit&& visit);
+  bool walk(const cpu::Registers& start, Stack& stack, Visit&& visit, HandOver* hand_over = nullptr);
 
   // When a module may be unloaded, either tell `unloads()`, which keeps the other modules' rules, or call
   // `forget_rules`.
   UnloadWatch& unloads() { return unloads_; }
   void forget_rules();
 
-  // The start of the function that holds `address`, or 0.
-  uintptr_t function_start(uintptr_t address);
+  // Fills in the id of the module at each address, as far as it can just now.
+  void find_modules(std::span<const uintptr_t> addresses, uint16_t* ids, bool signals_blocked);
 
   // Call in the child of a fork, where the thread that held the libunwind lock no longer exists.
   static void after_fork();
@@ -55,6 +65,8 @@ class Unwinder {
   cpu::UnwindRule learn_rule(uintptr_t ip, bool interrupted, uint64_t key, bool signals_blocked);
   bool step_with_libunwind(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
                            bool signals_blocked);
+  static void prepare_hand_over(HandOver* hand_over, const cpu::Registers& known, cpu::FrameState frame,
+                                bool interrupted);
   bool full_step(cpu::Registers& registers);
   const LoadedModule* module_at(uintptr_t address);
 
@@ -70,7 +82,7 @@ class Unwinder {
 };
 
 template <class Stack, class Visit>
-bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
+bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, HandOver* hand_over) {
   using Rule = cpu::UnwindRule;
   const uint64_t epoch = epoch_.load(std::memory_order_acquire);
   const uint64_t unloads = unloads_.state();
@@ -97,13 +109,24 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
       bits = std::bit_cast<uint64_t>(learn_rule(frame.ip, interrupted, key, stack.signals_blocked()));
       if (std::bit_cast<Rule>(bits).kind == Rule::kUnavailable) return false;
     }
+    if (const auto own = std::bit_cast<Rule>(bits);
+        own.kind == Rule::kNoTable && own.module != 0 && hand_over != nullptr) [[unlikely]] {
+      const uint64_t taught = hand_over->taught->find(RuleCache::key(frame.ip, interrupted, 0));
+      if (std::bit_cast<Rule>(taught).module == own.module) {
+        bits = taught;
+      } else {
+        prepare_hand_over(hand_over, known, frame, interrupted);
+        if (hand_over->is_allowed) {
+          visit(StackFrame{frame.ip - (interrupted ? 0 : 1), frame.sp, own.module});
+          return false;
+        }
+      }
+    }
     const auto rule = std::bit_cast<Rule>(bits);
     const bool exact = interrupted || rule.kind == Rule::kSignalReturn || rule.kind == Rule::kStackBottom;
     visit(StackFrame{frame.ip - (exact ? 0 : 1), frame.sp, rule.module});
 
     if (rule.kind <= Rule::kNoTable) [[likely]] {
-      if (rule.kind != Rule::kFromSp && frame.fp == cpu::Registers::kUnknown)
-        frame.fp = stack.guess_fp(frame);
       // The loader's entry point and some runtimes' first frames have no table, and clear fp.
       if (!cpu::step(rule, frame, stack))
         return rule.kind == Rule::kNoTable && rule.module != 0 && frame.fp == 0;
@@ -113,7 +136,9 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit) {
     if (rule.kind >= Rule::kOutermost) return true;
     if (rule.kind == Rule::kSignalReturn) {
       if (!cpu::step_out_of_signal(frame.sp, known, stack)) return false;
-    } else if (!step_with_libunwind(known, depth - known_depth, frame, stack.signals_blocked())) {
+    } else if (const cpu::Registers before = known;
+               !step_with_libunwind(known, depth - known_depth, frame, stack.signals_blocked())) {
+      prepare_hand_over(hand_over, before, frame, interrupted);
       return false;
     }
     known_depth = depth + 1;

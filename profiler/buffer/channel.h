@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "platform/unwind/rule_cache.h"
 #include "profiler/buffer/function_table.h"
 #include "profiler/buffer/ledger.h"
 #include "profiler/buffer/module_table.h"
@@ -36,6 +37,7 @@ struct ChannelHeader {
   // A message that the process is to print, because the collector cannot reach its standard error.
   std::atomic<uint32_t> notice_size;
   char notice[1024];
+  RuleCache::Bucket taught_rules[8192];  // see HandOverReader
 
   // Written by the process.
   alignas(64) std::atomic<uint32_t> marker_epoch;

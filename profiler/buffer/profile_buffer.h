@@ -10,6 +10,7 @@ namespace gyre::buffer {
 //   sample     kThread kSample kTime kCpuTime [kResponsiveness] [kFrameNumber] stack... kSeal
 //   marker     kThread kMarker kTime stack... kSeal
 //   heartbeat  kThread kTime kResponsiveness kSeal
+//   question   kThread kHandOver... kSeal
 class ProfileBuffer {
  public:
   ProfileBuffer() = default;

@@ -31,6 +31,15 @@ enum class Tag : uint8_t {
   kCpuTime,         // the nanoseconds that the sample stands for
   kResponsiveness,  // nanoseconds since the thread's last heartbeat
   kFrameNumber,
+
+  // See hand_over.h.
+  kAnchor,
+  kHandOver,
+  kRegister,
+  kStackWord,
+  kStackEnd,
+  kFrameRecord,
+  kModule,
 };
 
 enum class SampleKind : uint8_t {

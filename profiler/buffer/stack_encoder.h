@@ -56,11 +56,22 @@ class StackEncoder {
     *next_++ = {Tag::kGap, Gap::kRuntimeFramesLost};
   }
 
+  // Call before `finish` if the collector is to go on with the walk, and so to place the remaining labels.
+  void expect_hand_over() { writes_anchors_ = true; }
+  // Tells the collector where the entries that follow belong, if it is to go on with the walk.
+  void put_anchor(uintptr_t sp) {
+    if (writes_anchors_ && outer_ == nullptr && ++label_entries_ <= kMaxLabelEntries)
+      *next_++ = {Tag::kAnchor, sp};
+  }
+
   std::span<const ProfileEntry> finish(bool reached_outermost) {
     if (outer_ != nullptr) std::rotate(outer_, outer_ + outer_next_, next_);
     if (!reached_outermost) *next_++ = {Tag::kGap, Gap::kUnwindingFailed};
     // The remaining labels were pushed by the last frame, or by one that the walk did not reach.
-    while (labels_left_ > 0) next_ = put_label(next_);
+    while (labels_left_ > 0) {
+      put_anchor(label_sp_);
+      next_ = put_label(next_);
+    }
     return {start_, next_};
   }
 
@@ -121,6 +132,7 @@ class StackEncoder {
   uint32_t functions_ = 0;
   ProfileEntry* outer_ = nullptr;
   size_t outer_next_ = 0;
+  bool writes_anchors_ = false;
 };
 
 }  // namespace gyre::buffer

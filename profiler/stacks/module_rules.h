@@ -47,6 +47,8 @@ class ModuleRules {
   // `ip` is a return address, unless `interrupted`. The result lasts until `trim` is called.
   const Site& site(uint64_t ip, bool interrupted);
   const Site& complete_site(uint64_t ip, bool interrupted);
+  // Reads .eh_frame now, and not at the first site.
+  void read_table() { eh_frame(); }
   // Forgets the sites if there are very many.
   void trim();
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "platform/cpu/architecture.h"
+#include "platform/cpu/registers.h"
 #include "platform/process/proc.h"
 
 namespace gyre::stacks {
@@ -28,6 +29,13 @@ CachedPage& cached_page(uintptr_t address) {
 
 StackMemory::StackMemory(uintptr_t address, std::span<const char> bytes, pid_t tid, bool is_whole)
     : copy_start_(address), copy_(bytes), tid_(tid), is_whole_(is_whole), serial_(++last_serial) {}
+
+bool StackMemory::load_word(uintptr_t address, uintptr_t& value) const {
+  const auto word = std::ranges::lower_bound(words_, address, {}, &Word::address);
+  const bool is_there = word != words_.end() && word->address == address;
+  value = is_there ? word->value : cpu::Registers::kUnknown;
+  return is_there || (address >= copy_start_ && address < words_end_);
+}
 
 bool StackMemory::read(uintptr_t address, void* bytes, size_t size) {
   if (tid_ == 0) return false;

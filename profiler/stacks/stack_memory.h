@@ -14,6 +14,11 @@ namespace gyre::stacks {
 // are cached, so make a new one once the thread has run.
 class StackMemory final : public AddressSpace {
  public:
+  struct Word {
+    uintptr_t address;
+    uintptr_t value;
+  };
+
   // A thread that is stopped or blocked.
   static StackMemory of_thread(pid_t tid) { return {0, {}, tid, true}; }
   // `bytes` were at `address`. The rest of the stack has changed since, so a walk that needs it is cut. Only
@@ -24,6 +29,14 @@ class StackMemory final : public AddressSpace {
   // As `of_copy`, but what the copy lacks is read from the process.
   static StackMemory of_copy_and_thread(uintptr_t address, std::span<const char> bytes, pid_t tid) {
     return {address, bytes, tid, true};
+  }
+  // As `of_copy`, for a copy that has only some words, in order of address. The others from `start` to `end`
+  // are known to be no addresses.
+  static StackMemory of_words(std::span<const Word> words, uintptr_t start, uintptr_t end, pid_t tid) {
+    StackMemory memory(start, {}, tid, false);
+    memory.words_ = words;
+    memory.words_end_ = end;
+    return memory;
   }
 
   // `returns` are the return addresses that were found, when the copy was made, by following frame pointers
@@ -40,7 +53,7 @@ class StackMemory final : public AddressSpace {
   bool load(uintptr_t address, uintptr_t& value) {
     const uintptr_t offset = address - copy_start_;
     if (offset >= copy_.size() || copy_.size() - offset < sizeof value)
-      return is_whole_ && read(address, value);
+      return is_whole_ ? read(address, value) : load_word(address, value);
     std::memcpy(&value, copy_.data() + offset, sizeof value);
     return true;
   }
@@ -56,9 +69,12 @@ class StackMemory final : public AddressSpace {
 
  private:
   StackMemory(uintptr_t address, std::span<const char> bytes, pid_t tid, bool is_whole);
+  bool load_word(uintptr_t address, uintptr_t& value) const;
 
   uintptr_t copy_start_;
   std::span<const char> copy_;
+  std::span<const Word> words_;
+  uintptr_t words_end_ = 0;
   pid_t tid_;
   bool is_whole_;
   int error_ = 0;

@@ -25,6 +25,11 @@ bool may_be_code(uintptr_t address) {
   return address >= cpu::kMinPageSize && address >> cpu::kAddressBits == 0;
 }
 
+const FrameRule& frame_pointer_rule() {
+  static const FrameRule rule = FrameRule::of_frame_pointer();
+  return rule;
+}
+
 // One walk. At each frame it tries the rules that are known for its address, and then the frame pointer. A
 // rule that is not from a table counts only if it leads to an address that a call can have left.
 class Walk {
@@ -38,11 +43,12 @@ class Walk {
   Code::Place find(uintptr_t address);
   Outcome leave_go_frame(const Code::Place& place, const GoSite& site);
   Outcome leave_module_frame(const Code::Place& place, const Site& site);
-  Outcome leave_generated_frame();
-  Outcome follow_frame_pointer();
+  Outcome leave_unknown_frame(const Code::Place& place);
+  bool is_frame_pointer_plausible();
   Outcome apply(const FrameRule& rule, Registers& caller);
   bool evaluate(const Formula& formula, uintptr_t base, uintptr_t& value);
   bool may_return_to(uintptr_t address);
+  void note(std::optional<cpu::UnwindRule> rule);
   void guess_frame_pointer();
   bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
 
@@ -53,6 +59,7 @@ class Walk {
   bool is_frame_certain_ = true;  // the step to `frame_` was no guess
   bool may_search_ = true;
   bool may_guess_ = true;
+  bool is_trial_ = false;  // of a guess at the frame pointer
   int switches_ = 0;
   uintptr_t unread_address_ = 0;  // of the last load that failed
 };
@@ -72,19 +79,24 @@ WalkEnd Walk::run() {
     const Code::Place place = find(frame_.interrupted ? ip : ip - 1);
     // Generated code may be gone by now. But an address in no code is believed only of the innermost frame.
     if (!place.is_code && !frame_.interrupted && memory_.is_whole()) return WalkEnd::kFailed;
-    if (place.rules != nullptr && frames_.empty() && may_guess_) place.rules->trim();
+    if (place.rules != nullptr && frames_.empty() && !is_trial_) place.rules->trim();
     const Site* site =
         place.rules == nullptr ? nullptr : &place.rules->site(ip - place.bias, frame_.interrupted);
     const bool is_bottom = site != nullptr && site->is_planted && is_frame_certain_ && !frames_.empty();
     const bool is_exact = frame_.interrupted || is_bottom || (site && site->source == Site::kSignalStub);
     frames_.push_back({is_exact ? ip : ip - 1, frame_.sp(), place.module});
-    if (is_bottom) return WalkEnd::kRoot;
-    const Outcome end = site != nullptr     ? leave_module_frame(place, *site)
-                        : place.module == 0 ? leave_generated_frame()
-                                            : follow_frame_pointer();
+    if (is_bottom) {
+      note({{.kind = cpu::UnwindRule::kStackBottom}});
+      return WalkEnd::kRoot;
+    }
+    const Outcome end = site != nullptr ? leave_module_frame(place, *site) : leave_unknown_frame(place);
     if (end) return *end;
   }
   return WalkEnd::kFailed;
+}
+
+void Walk::note(std::optional<cpu::UnwindRule> rule) {
+  if (rule && !is_trial_) code_.note_rule(frame_.ip(), frame_.interrupted, frames_.back().module, *rule);
 }
 
 Outcome Walk::leave_go_frame(const Code::Place& place, const GoSite& site) {
@@ -98,55 +110,50 @@ Outcome Walk::leave_go_frame(const Code::Place& place, const GoSite& site) {
 Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
   if (site.go) return leave_go_frame(place, *site.go);
   Registers caller{};
-  const auto accept = [&](bool is_certain) {
-    frame_ = caller;
+  const auto accept = [&](const FrameRule& rule, Outcome end, bool is_certain) {
+    note(cpu::packed(rule));
+    if (!end) frame_ = caller;
     is_frame_certain_ = is_certain;
-    return std::nullopt;
+    return end;
   };
-  if (site.source <= Site::kSignalStub) {
-    const Outcome end = apply(site.rules.front(), caller);
-    return end ? end : accept(true);
-  }
+  if (site.source <= Site::kSignalStub) return accept(site.rules[0], apply(site.rules[0], caller), true);
+  const auto is_cut = [&](Outcome end) { return end == WalkEnd::kCut && is_within_reach(unread_address_); };
   if (site.source == Site::kCertainCode) {
-    const Outcome end = apply(site.rules.front(), caller);
-    if (end == WalkEnd::kCut && is_within_reach(unread_address_)) return end;
-    if (!end && may_return_to(caller.ip())) return accept(true);
+    const Outcome end = apply(site.rules[0], caller);
+    if (is_cut(end) || (!end && may_return_to(caller.ip()))) return accept(site.rules[0], end, true);
   }
-  bool is_cut = false;
   for (const FrameRule& rule :
        place.rules->complete_site(frame_.ip() - place.bias, frame_.interrupted).rules) {
     const Outcome end = apply(rule, caller);
-    if (end == WalkEnd::kRoot && !is_cut) return end;
-    if (!end && !is_cut && may_return_to(caller.ip())) return accept(false);
-    is_cut |= end == WalkEnd::kCut && is_within_reach(unread_address_);
+    if (is_cut(end)) return end;
+    if (end == WalkEnd::kRoot || (!end && may_return_to(caller.ip()))) return accept(rule, end, false);
   }
-  if (is_cut) return WalkEnd::kCut;
   // A fiber's first function returns to an address that was planted, or to none.
-  if (site.source == Site::kCertainCode && !apply(site.rules.front(), caller) &&
+  if (site.source == Site::kCertainCode && !apply(site.rules[0], caller) &&
       (find(caller.ip()).module != 0 || (caller.ip() == 0 && !frame_.interrupted)))
-    return accept(true);
-  return follow_frame_pointer();
+    return accept(site.rules[0], std::nullopt, true);
+  const FrameRule& rule = frame_pointer_rule();
+  const Outcome end = is_frame_pointer_plausible() ? apply(rule, caller) : WalkEnd::kFailed;
+  if (end) return end;
+  return may_return_to(caller.ip()) ? accept(rule, end, false) : WalkEnd::kFailed;
 }
 
-Outcome Walk::leave_generated_frame() {
-  const int32_t size = frame_.interrupted ? 0 : cpu::guess_rule(memory_, frame_.ip(), false).base_offset;
-  if (size == 0) return follow_frame_pointer();
+// For generated code, and for a module that cannot be read.
+Outcome Walk::leave_unknown_frame(const Code::Place& place) {
+  const bool may_be_trampoline = place.module == 0 && !frame_.interrupted;
+  const int32_t size = may_be_trampoline ? cpu::guess_rule(memory_, frame_.ip(), false).base_offset : 0;
+  if (size == 0 && !is_frame_pointer_plausible()) return WalkEnd::kFailed;
   Registers caller{};
-  const Outcome end = apply(FrameRule::of_size(size), caller);
+  const Outcome end =
+      size != 0 ? apply(FrameRule::of_size(size), caller) : apply(frame_pointer_rule(), caller);
   if (!end) frame_ = caller;
+  is_frame_certain_ = false;
   return end;
 }
 
-Outcome Walk::follow_frame_pointer() {
-  static const FrameRule rule = FrameRule::of_frame_pointer();
+bool Walk::is_frame_pointer_plausible() {
   if (frame_.fp() == Registers::kUnknown) guess_frame_pointer();
-  if (frame_.fp() % sizeof(uintptr_t) != 0 || !is_within_reach(frame_.fp())) return WalkEnd::kFailed;
-  Registers caller{};
-  const Outcome end = apply(rule, caller);
-  if (end) return end;
-  frame_ = caller;
-  is_frame_certain_ = false;
-  return std::nullopt;
+  return frame_.fp() % sizeof(uintptr_t) == 0 && is_within_reach(frame_.fp());
 }
 
 bool Walk::evaluate(const Formula& formula, uintptr_t base, uintptr_t& value) {
@@ -213,6 +220,7 @@ void Walk::guess_frame_pointer() {
   for (uintptr_t fp = lowest; fp < lowest + kSearched && memory_.load(fp + cpu::kReturnAddressOffset, caller);
        fp += sizeof fp) {
     Walk trial(frame_, memory_, code_, frames);
+    trial.is_trial_ = true;
     trial.may_search_ = trial.may_guess_ = false;
     if (!trial.may_return_to(caller)) continue;
     frames.clear();

@@ -23,6 +23,9 @@ class Code {
   // `may_search` allows a slow look for code that is not known yet. A walk allows that only until it has once
   // found nothing, and never for a word that is unlikely to be an address.
   virtual Place find(uintptr_t address, bool may_search) = 0;
+  // Tells of a rule in a module that a walk has used, if it is one that fits in a word.
+  virtual void note_rule(uintptr_t /*ip*/, bool /*interrupted*/, uint16_t /*module*/,
+                         cpu::UnwindRule /*rule*/) {}
 
  protected:
   ~Code() = default;

@@ -41,7 +41,8 @@ TEST_P(NativeProgram, HasWholeStacks) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Debian, NativeProgram,
-                         testing::Values("perl", "python3", "xz", "sqlite3", "redis-server"), name_of);
+                         testing::Values("perl", "python3", "xz", "sqlite3", "redis-server", "x264", "gmp"),
+                         name_of);
 
 using Runtime = RealProgram;
 

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <random>
+
+#include "profiler/stacks/module_rules.h"
 #include "tests/stacks/process_code.h"
 #include "tests/stacks/stepper.h"
 #include "tests/support/files.h"
@@ -138,6 +141,28 @@ TEST_F(Walker, NeedsOnlyTheMappingsOfAProcessThatHasEnded) {
   EXPECT_EQ(child.code.module_at(page), nullptr);
   ASSERT_NE(child.code.module_at(page - 1), nullptr);
   EXPECT_EQ(child.code.module_at(page + cpu::page_size()), child.code.module_at(page - 1));
+}
+
+TEST_F(Walker, SurvivesDamagedTablesAndCode) {
+  const std::string path = compile({"", "cc -O2 -g -fno-asynchronous-unwind-tables"});
+  const std::string file = read_file(path);
+  const auto elf = symbols::ElfFile::from_image({file.begin(), file.end()});
+  const Elf64_Shdr& code = *elf->section(".text");
+  std::mt19937_64 random(1);
+  size_t rules_found = 0;
+  for (int round = 0; round < 200; ++round) {
+    std::vector<char> image(file.begin(), file.end());
+    for (const char* name : {".eh_frame_hdr", ".eh_frame", ".debug_frame", ".text"}) {
+      const Elf64_Shdr& section = *elf->section(name);
+      for (uint64_t left = random() % 8; left > 0; --left)
+        image[section.sh_offset + random() % section.sh_size] = static_cast<char>(random());
+    }
+    const auto damaged = symbols::ElfFile::from_image(std::move(image));
+    stacks::ModuleRules rules(*damaged, path, "/");
+    for (int site = 0; site < 20; ++site)
+      rules_found += rules.site(code.sh_addr + random() % code.sh_size, site % 2 == 0).rules.size();
+  }
+  EXPECT_GT(rules_found, 2000);
 }
 
 // As for a blocked thread, whose frame pointer /proc does not tell.

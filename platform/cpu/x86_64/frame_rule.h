@@ -2,10 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
-#include "platform/cpu/registers.h"
+#include "platform/cpu/unwind_rule.h"
 
 namespace gyre::cpu {
 
@@ -55,5 +56,29 @@ struct FrameRule {
   // By register number. The caller has the same value as this frame in every other register.
   std::vector<std::pair<int8_t, Formula>> restored = {};
 };
+
+// The same rule in one word, if it needs no more than the stack and frame pointers.
+inline std::optional<UnwindRule> packed(const FrameRule& rule) {
+  if (rule.kind == FrameRule::kRoot) return UnwindRule{.kind = UnwindRule::kOutermost};
+  const auto is_base = [&](int8_t number) { return rule.base == Formula::sum(number, rule.base.offset); };
+  // Of a word in the frame, the offset from its base.
+  const auto offset_of = [&](const Formula& formula) -> std::optional<int64_t> {
+    if (formula == Formula::word_at(Formula::kFrameBase, formula.offset)) return formula.offset;
+    if (formula != Formula::word_at(rule.base.base, formula.offset)) return std::nullopt;
+    return int64_t{formula.offset} - rule.base.offset;
+  };
+  if (rule.kind != FrameRule::kCall || !(is_base(Registers::kSp) || is_base(Registers::kFp)) ||
+      offset_of(rule.return_address) != -8)
+    return std::nullopt;
+  UnwindRule word{.base_offset = rule.base.offset,
+                  .kind = is_base(Registers::kSp) ? UnwindRule::kFromSp : UnwindRule::kFromFp};
+  for (const auto& [number, formula] : rule.restored) {
+    if (number == Registers::kSp) return std::nullopt;
+    if (number != Registers::kFp) continue;
+    word.saved_fp_offset = static_cast<int16_t>(offset_of(formula).value_or(0) / 8);
+    if (word.saved_fp_offset == 0 || word.saved_fp_offset * 8 != offset_of(formula)) return std::nullopt;
+  }
+  return word;
+}
 
 }  // namespace gyre::cpu

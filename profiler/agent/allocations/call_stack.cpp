@@ -13,8 +13,8 @@ CallStack::CallStack(const void* frame)
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (is_spare_) buffer_owner_ = reserve_thread_state();
   if (buffer_owner_ == nullptr) return;
-  entries_ =
-      capture_stack(*buffer_owner_, cpu::Registers::of_caller(frame), false, buffer_owner_->call_entries);
+  entries_ = capture_stack(*buffer_owner_, cpu::Registers::of_caller(frame), false,
+                           buffer_owner_->call_entries, /*goes_in_ring=*/false);
 }
 
 CallStack::~CallStack() {

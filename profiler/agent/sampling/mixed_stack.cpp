@@ -80,8 +80,11 @@ std::span<const ProfileEntry> MixedStack::finish(ThreadState& thread, bool reach
   const runtimes::Walk walk = walk_runtimes(thread, reached_root);
   if (walk.is_lost) encoder.put_loss_of_runtime_frames();
   auto frame = walk.frames.begin();
+  uintptr_t anchor = 0;
   const auto put_frames_of = [&](size_t native, uintptr_t sp) {
     for (; frame != walk.frames.end() && frame->native == native;) {
+      if (native == native_count_ && std::exchange(anchor, frame->sp) != frame->sp)
+        encoder.put_anchor(anchor);
       encoder.put(ProfileEntry::script_frame(frame->function, frame->line), sp);
       if (++frame == walk.frames.end() && walk.is_cut) encoder.put({Tag::kGap, Gap::kFramesCut}, sp);
     }

@@ -4,6 +4,7 @@
 
 #include "platform/unwind/unwinder.h"
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/sampling/hand_over_writer.h"
 #include "profiler/agent/sampling/mixed_stack.h"
 
 namespace gyre::agent {
@@ -33,12 +34,16 @@ constinit Unwinder unwinder(address_space, rules, watched_modules);
 }  // namespace
 
 std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const cpu::Registers& registers,
-                                                    bool in_handler, buffer::ProfileEntry* out) {
+                                                    bool in_handler, buffer::ProfileEntry* out,
+                                                    bool goes_in_ring) {
   LocalStack stack(thread.own.stack, in_handler);
+  HandOverWriter hand_over(thread, in_handler, goes_in_ring);
   const auto walk_native = [&](bool lacks_runtime_frames) {
     buffer::StackEncoder encoder(out, &thread.labels);
     if (lacks_runtime_frames) encoder.put_loss_of_runtime_frames();
-    return encoder.finish(unwinder.walk(registers, stack, encoder));
+    const bool reached_root = unwinder.walk(registers, stack, encoder, hand_over.request());
+    if (hand_over.has_stopped_walk()) encoder.expect_hand_over();
+    return hand_over.finish(unwinder, out, encoder.finish(reached_root).size());
   };
   if (!MixedStack::is_needed()) [[likely]] {
     const auto entries = walk_native(false);
@@ -47,10 +52,11 @@ std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const c
   MixedStack* mixed = MixedStack::of(thread, in_handler);
   if (mixed == nullptr) return walk_native(true);
   mixed->begin();
-  const bool reached_root = unwinder.walk(registers, stack, *mixed);
+  const bool reached_root = unwinder.walk(registers, stack, *mixed, hand_over.request());
   if (mixed->has_overflowed()) return walk_native(true);
   buffer::StackEncoder encoder(out, &thread.labels);
-  return mixed->finish(thread, reached_root, encoder);
+  if (hand_over.has_stopped_walk()) encoder.expect_hand_over();
+  return hand_over.finish(unwinder, out, mixed->finish(thread, reached_root, encoder).size());
 }
 
 buffer::ProfileEntry location_of_call(uintptr_t address) {

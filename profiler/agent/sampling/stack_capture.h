@@ -7,9 +7,10 @@
 namespace gyre::agent {
 
 // Walks the calling thread's stack from `registers`, and writes it to `out` with the thread's labels and the
-// frames of its language runtime.
+// frames of its language runtime. See HandOverWriter for `goes_in_ring`.
 std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const cpu::Registers& registers,
-                                                    bool in_handler, buffer::ProfileEntry* out);
+                                                    bool in_handler, buffer::ProfileEntry* out,
+                                                    bool goes_in_ring = true);
 
 // The entry that a stack walk would make for a caller's frame at `address`, with its module's id.
 buffer::ProfileEntry location_of_call(uintptr_t address);

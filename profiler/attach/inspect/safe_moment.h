@@ -3,9 +3,9 @@
 #include <string_view>
 #include <vector>
 
-#include "platform/trace/remote_unwinder.h"
 #include "platform/trace/traced_thread.h"
 #include "profiler/attach/inspect/target.h"
+#include "profiler/stacks/remote_unwinder.h"
 
 namespace gyre::attach {
 
@@ -19,7 +19,7 @@ class SafeMoment {
   explicit SafeMoment(const Target& target);
 
   // Reads the process's mappings, which is slow. Call it before stopping a thread for `obstacle`.
-  void prepare() { unwinder_.read_mappings_ahead(); }
+  void prepare() { unwinder_.prepare(); }
 
   // Why the thread cannot call dlopen now, in words that complete "the thread was ...". Empty if it can.
   std::string_view obstacle(const TracedThread& thread);
@@ -36,7 +36,7 @@ class SafeMoment {
   std::string_view obstacle_in(const std::vector<StackFrame>& frames, bool is_whole, bool is_waiting) const;
 
   const Target& target_;
-  RemoteUnwinder unwinder_;
+  stacks::RemoteUnwinder unwinder_;
   std::vector<Range> allocator_;
   std::vector<const RemoteModule*> allocator_modules_;
   std::vector<Range> locking_;        // libc functions that are never safe to call dlopen from

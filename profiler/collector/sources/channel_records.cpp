@@ -137,6 +137,7 @@ void ChannelSource::decode(const buffer::Record& record, int64_t now) {
   values.time = process_.plausible(values.time, now);
   thread.info->start = std::min(thread.info->start, values.time);
   if (!thread.is_wanted) return;
+  stack = hand_overs_.finish(stack, [this](uint16_t id) { return module(id); });
   if (values.responsiveness >= kShortestStall)
     add_stall(history_.current(), thread, {values.time - values.responsiveness, values.time});
   if (values.sample && !thread.is_sampled_outside) {

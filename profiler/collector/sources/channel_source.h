@@ -2,6 +2,7 @@
 
 #include "platform/system/perf_clock.h"
 #include "profiler/collector/sources/expected_programs.h"
+#include "profiler/collector/sources/hand_over_reader.h"
 #include "profiler/collector/sources/source.h"
 
 namespace gyre::collector {
@@ -86,6 +87,7 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   const buffer::Channel channel_;
   buffer::RecordReader ring_reader_;
   buffer::RecordReader ledger_reader_;
+  HandOverReader hand_overs_{process_, header().taught_rules};
   std::vector<PlacedModule> modules_;
   PerThread<ThreadState> threads_;
   uint64_t words_prepared_ = 0;

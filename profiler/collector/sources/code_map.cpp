@@ -18,11 +18,7 @@ void CodeMap::add(const proc::Mapping& mapping) {
     regions_[old.mapping.end] = old;
   }
   Region& region = regions_[mapping.end] = {mapping};
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (mapping.path.ends_with(kDeleted)) {
-    region.mapping.path.resize(mapping.path.size() - kDeleted.size());
-    region.mapping.deleted = true;
-  }
+  region.mapping.deleted |= proc::remove_deleted_mark(region.mapping.path);
   region.placed = files_.place(region.mapping);
 }
 

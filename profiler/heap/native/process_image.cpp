@@ -8,6 +8,8 @@
 namespace gyre::heap {
 namespace {
 
+using stacks::RemoteUnwinder;
+
 constexpr int64_t kLongestWaitForMalloc = 400 * clock::kMillisecond;
 // A lock may be held for long by a thread that changes nothing, as in fork.
 constexpr int kMostWaitsForLocks = 16;
@@ -90,12 +92,14 @@ void ProcessImage::copy(const ProcessPause& pause, RemoteUnwinder& unwinder) {
   }
   memory.take(reader, mappings);
   threads.clear();
+  unwinder.use_mappings(mappings);
   for (const auto& [tid, thread] : pause.threads()) threads.push_back(state_of(pid_, tid, thread, unwinder));
 }
 
 bool ProcessImage::take(StopEffect tolerated, const RecordSource& record_source, bool insist) {
   memory.prepare(reachable_thread(pid_), proc::mappings(pid_));
   RemoteUnwinder unwinder(pid_);
+  unwinder.prepare();
   const auto start = clock::now();
   ProcessPause pause(pid_, tolerated);
   const bool taken = leave_malloc(pause) || insist;

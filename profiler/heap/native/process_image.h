@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "platform/trace/process_pause.h"
-#include "platform/trace/remote_unwinder.h"
 #include "profiler/heap/native/block_record.h"
 #include "profiler/heap/native/glibc_arena.h"
 #include "profiler/heap/native/thread_memory.h"
+#include "profiler/stacks/remote_unwinder.h"
 
 namespace gyre::heap {
 
@@ -34,7 +34,7 @@ class ProcessImage {
 
  private:
   bool leave_malloc(ProcessPause& pause) const;
-  void copy(const ProcessPause& pause, RemoteUnwinder& unwinder);
+  void copy(const ProcessPause& pause, stacks::RemoteUnwinder& unwinder);
 
   pid_t pid_;
 };

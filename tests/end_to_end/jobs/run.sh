@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016
 # Gives a program about two seconds of work in the current directory. What it prints is the same each time.
 #
-# usage: run.sh perl|python3|xz|sqlite3|redis-server|node|go|cgo [LAUNCHER...]
+# usage: run.sh perl|python3|xz|sqlite3|redis-server|x264|gmp|node|go|cgo [LAUNCHER...]
 # Only the program itself is run through LAUNCHER, such as `gyre record --`.
 set -eu
 job=$1
@@ -45,6 +45,16 @@ print(digest.hexdigest())'
     redis-cli -s redis.sock llen mylist
     redis-cli -s redis.sock shutdown nosave
     wait $!
+    ;;
+  x264)
+    # The bytes of a program make frames with both flat and noisy parts.
+    "$@" /usr/bin/x264 --quiet --no-progress --threads 2 --demuxer raw --input-res 320x240 --frames 50 \
+      -o video.264 /usr/bin/python3 2>/dev/null
+    cksum video.264
+    ;;
+  gmp)
+    cc -O2 -o big_numbers "$here/big_numbers.c" -lgmp
+    "$@" ./big_numbers
     ;;
   node)
     "$@" node -e '
