@@ -14,20 +14,19 @@
 namespace gyre {
 namespace {
 
-constexpr size_t kTaskRingBytes = 64 << 10;
-constexpr size_t kCounterRingBytes = 64 << 10;
-constexpr size_t kMostCounterRings = 16;
-// The kernel lets each user lock this much for each CPU, and RLIMIT_MEMLOCK beyond that.
-constexpr size_t kFreeBytesForEachCpu = 512 << 10;
-constexpr size_t kLargestSampleRing = 4 << 20, kSmallestSampleRing = 128 << 10;
+constexpr size_t kCounterRingBytes = 128 << 10;
+constexpr size_t kMostCounterRings = 8;
+constexpr size_t kSmallestSampleRing = 128 << 10;
 
-// Half of the locked memory is left for other rings, and for other recordings of the same user.
+// The kernel lets each user lock 512 KiB for each CPU, and RLIMIT_MEMLOCK beyond that. Half of the latter is
+// left for other rings, and for other recordings.
 size_t sample_ring_bytes(size_t cpus) {
   rlimit locked{};
   getrlimit(RLIMIT_MEMLOCK, &locked);
-  const size_t share = std::min<size_t>(locked.rlim_cur / cpus / 2, kLargestSampleRing);
-  return std::bit_floor(std::max(share, kFreeBytesForEachCpu));
+  return std::bit_floor(std::clamp<size_t>(locked.rlim_cur / cpus / 2, 512 << 10, 4 << 20));
 }
+
+size_t task_ring_bytes(size_t cpus) { return sample_ring_bytes(cpus) / 16; }
 
 perf_event_attr waking_at(size_t bytes) {
   perf_event_attr attributes = perf::common_attributes();
@@ -107,7 +106,7 @@ void PerfWatcher::count_cpu_time(Watch& watch, pid_t tid) {
 }
 
 bool PerfWatcher::track(Watch& watch, pid_t tid) {
-  if (task_rings_.empty() && !make_rings(task_rings_, kTaskRingBytes, 1)) return false;
+  if (task_rings_.empty() && !make_rings(task_rings_, task_ring_bytes(cpu_count_), 1)) return false;
   perf_event_attr attributes = perf::common_attributes();
   attributes.inherit = attributes.task = attributes.comm = attributes.comm_exec = 1;
   if (!open_on_each_cpu(watch, attributes, tid, task_rings_)) return false;

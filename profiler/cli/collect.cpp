@@ -81,6 +81,7 @@ int run_collect(const Arguments& arguments) {
       fmt::print(stderr, "gyre: {}\n", warning);
     collector::Settings settings = collector::read_settings();
     settings.mode = collector::mode_named(arguments.value("mode").value_or("auto"));
+    settings.command_is_out_of_reach = arguments.has("out-of-reach");
     warn_if_named_as_report(settings.output);
     if (names_one_file(settings.output)) {
       if (owner != Owner::kLibrary) enclosing = control::find_enclosing_recording(getppid());
@@ -103,7 +104,8 @@ const Registration kCollect({
     .summary = "",
     .operands = {"PID", "The first process, and any others that are attached to", 1, Operands::kMany},
     .options = {{"for", 0, "COMMAND", "The command that started it", {"record", "attach"}},
-                {"mode", 0, "MODE", "As for `gyre record`", {"auto", "inside", "outside"}}},
+                {"mode", 0, "MODE", "As for `gyre record`", {"auto", "inside", "outside"}},
+                {"out-of-reach", 0, "", "The command will not load the library"}},
     .run = run_collect,
 });
 

@@ -74,7 +74,9 @@ int record_command(const Arguments& arguments, const std::string& mode, bool pro
   const std::string obstacle = why_not_profiled(path, mode == "inside");
   WrappedCommand command(path, arguments.operands, mode == "outside" ? "" : control::library_path(),
                          profile_takes_output);
-  const auto collector = control::start_collector({command.pid()}, control::Owner::kRecord, mode);
+  std::vector<std::string> flags = {"--mode", mode};
+  if (obstacle.empty() && !why_not_profiled(path, true).empty()) flags.emplace_back("--out-of-reach");
+  const auto collector = control::start_collector({command.pid()}, control::Owner::kRecord, flags);
   if (!collector) return kRefused;
   if (!obstacle.empty()) fmt::print(stderr, "gyre: {} runs unprofiled, as {}\n", printable(path), obstacle);
   const int status = command.run(buffer::to_environment(collector->invitation).data(), arguments.has("view"));

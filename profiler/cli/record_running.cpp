@@ -172,7 +172,7 @@ int record_running(const std::vector<pid_t>& pids, const std::string& mode, bool
     if (mode == "outside" || pids.size() > 1) require_access_from_outside(pid);
     claims.push_back(claim(pid));
   }
-  auto collector = control::start_collector(pids, control::Owner::kAttach, mode);
+  auto collector = control::start_collector(pids, control::Owner::kAttach, {"--mode", mode});
   if (!collector) return kRefused;
   const Recording recording(std::move(*collector));
 

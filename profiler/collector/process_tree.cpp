@@ -58,7 +58,7 @@ void ProcessTree::begin_program(pid_t pid, int64_t time, const std::string& name
   const bool replaces_fork = node.forked && !node.awaits_command;
   Member member = make_member(pid, earlier != nullptr ? earlier->process->info->parent : 0,
                               replaces_fork ? earlier->process->info->start : time, name);
-  if (earlier != nullptr && node.tracker != nullptr && context_.settings.mode == Mode::kOutside)
+  if (earlier != nullptr && node.tracker != nullptr)
     member.find<PerfSource>()->follow_exec(*earlier->find<PerfSource>(), time);
   node.forked.reset();
   node.awaits_command = node.has_exited = false;
@@ -90,12 +90,10 @@ void ProcessTree::expect_command(pid_t pid) {
   Node& node = add_node(pid);
   node.awaits_command = true;
   const Member& member = node.forked.emplace(make_member(pid, getppid(), clock::now(), ""));
-  const bool is_outside = context_.settings.mode == Mode::kOutside;
+  const bool is_outside =
+      context_.settings.mode == Mode::kOutside || context_.settings.command_is_out_of_reach;
   track(pid, node, is_outside ? kMostDescriptorsOutside : kMostDescriptorsInside);
-  if (!is_outside || node.tracker == nullptr) return;
-  // The clocks are there from the command's first instruction.
-  member.process->set_sampled_outside(true);
-  member.find<PerfSource>()->poll(clock::now());
+  if (is_outside && node.tracker != nullptr) member.find<PerfSource>()->open_before_exec();
 }
 
 void ProcessTree::add_root(pid_t pid) {
@@ -123,6 +121,7 @@ void ProcessTree::prepare_for_hello(pid_t pid, int64_t time) {
   if (node.tracker == nullptr && member != nullptr && !member->process->has_channel)
     look_for_exec(pid, node, time);
   show(node);
+  if (member = member_of(pid); member != nullptr) member->process->is_tracked = node.tracker != nullptr;
   node.signpost.reset();
   node.next_look = time + kTimeToFirstLook;
 }
@@ -146,6 +145,7 @@ void ProcessTree::poll(int64_t now) {
                         clock::process_cpu_time(pid) > kCpuTimeToExec))
       show(node);
     const Member* member = member_of(pid);
+    if (member != nullptr) member->process->is_tracked = node.tracker != nullptr;
     if (member == nullptr || node.forked || member->process->has_channel) continue;
     if (!node.signpost) node.signpost = control::put_up_signpost(pid, collector_name_);
     if (member->process->is_sampled_outside && node.tracker == nullptr &&

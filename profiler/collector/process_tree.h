@@ -47,8 +47,8 @@ class ProcessTree {
     bool has_exited = false;
     int64_t known_since = 0;  // its current program has been known of since then
     UniqueFd signpost;
-    std::string auxiliary_vector;  // changes at exec
-    int64_t cpu_time = -1;         // at the last look through /proc
+    std::string program;    // changes at exec
+    int64_t cpu_time = -1;  // at the last look through /proc
     int64_t next_look = 0;
   };
 

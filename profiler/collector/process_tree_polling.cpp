@@ -1,4 +1,8 @@
 // How ProcessTree finds the programs and children of a process that perf does not track.
+#include <elf.h>
+
+#include <cstring>
+
 #include "profiler/collector/process_tree.h"
 
 namespace gyre::collector {
@@ -12,6 +16,19 @@ std::string name_of(pid_t pid) {
   return name;
 }
 
+// Something that changes at each exec. It is empty while exec loads the program, and once the process is on
+// its way out. The kernel fills in the vector from its start, and AT_EXECFN comes after all the addresses but
+// one.
+std::string program_identity(pid_t pid) {
+  const std::string vector = proc::read(pid, "auxv").value_or("");
+  for (size_t offset = 0; offset + sizeof(Elf64_auxv_t) <= vector.size(); offset += sizeof(Elf64_auxv_t)) {
+    uint64_t type = 0;
+    std::memcpy(&type, &vector[offset], sizeof type);
+    if (type == AT_EXECFN) return vector.substr(0, offset);
+  }
+  return "";
+}
+
 bool has_lost_channel(pid_t pid) {
   const std::string maps = proc::read(pid, "maps").value_or("");
   return !maps.empty() && maps.find("/memfd:gyre-") == std::string::npos;
@@ -21,11 +38,12 @@ bool has_lost_channel(pid_t pid) {
 
 void ProcessTree::add_running(pid_t pid, pid_t parent, int64_t time) {
   Node& node = add_node(pid);
-  node.auxiliary_vector = proc::read(pid, "auxv").value_or("");
+  const bool has_run_program = proc::thread_stat(pid, pid).has_run_program;
+  node.program = program_identity(pid);
   node.known_since = clock::now();
   if (parent == 0) parent = static_cast<pid_t>(proc::number_in(proc::status(pid, pid), "PPid"));
   const int64_t age = proc::age(pid).value_or(0);
-  const bool is_fork = !proc::thread_stat(pid, pid).has_run_program;
+  const bool is_fork = !has_run_program || node.program.empty();
   node.forked =
       make_member(pid, parent, std::max(time - age, std::min(context_.state_since, time)), name_of(pid));
   if (!is_fork) processes_.expected_programs().note_program(pid, parent, time, time);
@@ -36,14 +54,13 @@ void ProcessTree::look_for_exec(pid_t pid, Node& node, int64_t now) {
   const Member* member = member_of(pid);
   if (member == nullptr) return;
   if (node.forked && !proc::thread_stat(pid, pid).has_run_program) return;
-  const std::string vector = proc::read(pid, "auxv").value_or("");
-  // It is all zeros until exec has loaded the program, and empty once the process is on its way out.
-  if (vector.find_first_not_of('\0') == std::string::npos) return;
-  const std::string before = std::exchange(node.auxiliary_vector, vector);
+  const std::string program = program_identity(pid);
+  if (program.empty()) return;
+  const std::string before = std::exchange(node.program, program);
   // The hello of a program can be read after the next has begun. So only the loss of the channel tells that.
   const bool has_changed = member->process->has_channel
-                               ? (vector != before || member->process->is_leaving()) && has_lost_channel(pid)
-                               : node.forked || (vector != before && !before.empty());
+                               ? (program != before || member->process->is_leaving()) && has_lost_channel(pid)
+                               : node.forked || (program != before && !before.empty());
   if (!has_changed) return;
   begin_program(pid, std::min(now, member->process->leaving_since), name_of(pid));
   node.known_since = clock::now();

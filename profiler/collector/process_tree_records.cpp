@@ -17,6 +17,7 @@ void ProcessTree::apply(int64_t time, const perf::Fork& fork) {
       return;
     LiveThread& thread = member->process->thread(fork.tid, time);
     member->process->rename(thread, name);
+    context_.pace.hurry_for(time, PollPace::kThreadStartUp);
     if (context_.is_recording()) context_.history.current().track(thread.info);
     return;
   }

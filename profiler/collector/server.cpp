@@ -85,12 +85,13 @@ Server::Server(std::vector<pid_t> roots, Owner owner, Settings settings)
   });
   loop_.watch(entrance_.descriptor(), [this] { next_turn_ = 0; });
   for (const pid_t root : roots_) watch_process(root);
+  // That is `gyre record`, or a process that only waits for this one.
+  tree_.ignore(getppid());
   tree_.set_collector_name(buffer::channel_name(invitation_.name));
   if (owner == Owner::kRecord) {
     processes_.expected_programs().expect(first_pid_, clock::now(), clock::now());
     tree_.expect_command(first_pid_);
   } else if (owner == Owner::kAttach) {
-    tree_.ignore(getppid());
     // Without perf, threads are sampled by stopping them, and a thread can have only one tracer.
     if (processes_.can_sample_outside() && processes_.perf().is_refused())
       processes_.context().may_sample_outside = false;
@@ -184,6 +185,11 @@ void Server::admit_callers() {
 void Server::serve_processes() {
   const std::vector<Request> requests = processes_.poll();
   if (!requests.empty() || is_finishing_) admit_callers();
+  // One that its parent has waited for is no reason to write the file again.
+  const auto ends_first = [&](const Request& request) {
+    return request.kind == buffer::EventKind::kExit && request.pid == first_pid_;
+  };
+  if (std::ranges::any_of(requests, ends_first)) end_reaped_processes();
   for (const Request& request : requests) handle(request);
 }
 
@@ -285,12 +291,18 @@ void Server::end_dead_processes() {
   }
 }
 
+// For when it matters exactly who is left. The main loop may not have heard from their pidfds yet.
+void Server::end_reaped_processes() {
+  for (const auto& [pid, pidfd] : alive_) {
+    if (kill(pid, 0) != 0 && errno == ESRCH) dead_.push_back(pid);
+  }
+  admit_callers();  // for what they did last
+  end_dead_processes();
+}
+
 void Server::write_for_dead_processes() {
   if (!std::exchange(file_is_due_, false)) return;
-  // Children that were gone before they were heard of are not left running.
-  find_dead_processes();
-  admit_callers();
-  end_dead_processes();
+  end_reaped_processes();
   file_is_due_ = false;
   serve_processes();  // their last words
   if (!file_is_current_) schedule_.write_so_far();

@@ -45,6 +45,7 @@ class Server {
   void watch_process(pid_t pid);
   void find_dead_processes();
   void end_dead_processes();
+  void end_reaped_processes();
   void write_for_dead_processes();
   void finish();
   void report_to_owner();

@@ -118,7 +118,7 @@ Message await_reply(int socket, pid_t collector) {
 }
 
 std::optional<OwnedCollector> start_collector(const std::vector<pid_t>& roots, Owner owner,
-                                              const std::string& mode) {
+                                              const std::vector<std::string>& flags) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
     fail_errno("cannot start the collector");
@@ -132,7 +132,8 @@ std::optional<OwnedCollector> start_collector(const std::vector<pid_t>& roots, O
   environment.push_back(nullptr);
   std::vector<std::string> words = {"gyre", "collect"};
   for (const pid_t root : roots) words.push_back(std::to_string(root));
-  words.insert(words.end(), {"--for", owner == Owner::kAttach ? "attach" : "record", "--mode", mode});
+  words.insert(words.end(), {"--for", owner == Owner::kAttach ? "attach" : "record"});
+  words.insert(words.end(), flags.begin(), flags.end());
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   posix_spawn_file_actions_t actions;

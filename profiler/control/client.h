@@ -26,9 +26,10 @@ struct OwnedCollector {
   buffer::Invitation invitation;
 };
 
-// The collector reads its other settings from the environment. Empty if it refuses, having said why.
+// `flags` are those of `gyre collect`, which reads its other settings from the environment. Empty if it
+// refuses, having said why.
 std::optional<OwnedCollector> start_collector(const std::vector<pid_t>& roots, Owner owner,
-                                              const std::string& mode);
+                                              const std::vector<std::string>& flags);
 
 // The libgyre.so that was installed or built beside this program.
 std::string library_path();

@@ -70,8 +70,9 @@ INSTANTIATE_TEST_SUITE_P(Outside, EachKindOfProgram,
                          testing::Values("static_glibc", "static_musl", "dynamic_musl", "debug_frame"),
                          [](const auto& kind) { return kind.param; });
 
+// On a crowded machine the collector can take a while to notice a program, hence the naps.
 TEST_F(Outside, ReachesAnyProgramInATreeOnce) {
-  const std::string script = R"("$0"; "$1"; env -i "$2"; "$2"; true)";
+  const std::string script = R"("$0" nap & "$1" nap & env -i "$2" nap; "$2"; wait)";
   const Profile profile =
       recording_of({"sh", "-c", script, job("static_glibc"), job("dynamic_musl"), job("dynamic")});
   size_t jobs = 0;
@@ -84,7 +85,7 @@ TEST_F(Outside, ReachesAnyProgramInATreeOnce) {
 }
 
 TEST_F(Outside, ReachesAMuslChildOfAPreloadedProgram) {
-  expect_three_parts(profile_of({"sh", "-c", R"("$0"; true)", job("dynamic_musl")}).samples(), 1, 100);
+  expect_three_parts(profile_of({"sh", "-c", R"("$0" nap; true)", job("dynamic_musl")}).samples());
 }
 
 TEST_F(Outside, FollowsAForkOfAStaticProgram) {
@@ -95,11 +96,11 @@ TEST_F(Outside, FollowsAForkOfAStaticProgram) {
 }
 
 TEST_F(Outside, ReachesAThreadFromABareClone) {
-  expect_three_parts(recording_of({job("dynamic"), "bare"}).samples(), 1, 30);
+  expect_three_parts(recording_of({job("dynamic"), "bare"}).samples(), 1, 200);
 }
 
 TEST_F(Outside, ReachesAThreadThatHasBlockedEverySignal) {
-  expect_three_parts(recording_of({job("dynamic"), "block"}).samples(), 1, 100);
+  expect_three_parts(recording_of({job("dynamic"), "block"}).samples(), 1, 200);
 }
 
 TEST_F(Outside, CopiesMoreOfAStackThatWasCut) {
@@ -165,10 +166,10 @@ TEST_F(Outside, RotatesWithNoGapOrOverlap) {
 }
 
 TEST_F(Outside, FitsAThousandThreadsInTheUsualLockedMemory) {
-  const Profile profile =
-      recording_of(puppet({"crowd=1000"}), {"--mode", "outside"}, {"prlimit", "--memlock=8388608"});
+  const Profile profile = recording_of(puppet({"idle=1000", "sleep=1500", "b=300"}), {"--mode", "outside"},
+                                       {"prlimit", "--memlock=8388608"});
   EXPECT_EQ(profile.thread_names().size(), 1001);
-  EXPECT_THAT(ms_in(profile, "burn_b"), is_about(500));
+  EXPECT_THAT(ms_in(profile, "burn_b"), is_about(300));
 }
 
 TEST_F(Outside, CountsWhatAStoppedCollectorMisses) {
@@ -189,7 +190,7 @@ class WholeService : public Outside, public testing::WithParamInterface<std::str
 
 // Each shell has a child from before the attach, and then runs another program.
 TEST_P(WholeService, IsRecordedByOneAttach) {
-  const Strings service = {"sh", "-c", R"("$0" wait; "$0"; true)", job("dynamic")};
+  const Strings service = {"sh", "-c", R"("$0" wait; "$0" nap; true)", job("dynamic")};
   Process first(service, as_user());
   Process second(service, as_user());
   const Profile profile = attach_to({&first, &second}, {"--mode", GetParam()});

@@ -28,9 +28,10 @@ inline Mode mode_named(std::string_view name) {
 
 // Durations are in nanoseconds.
 struct Settings {
-  std::string output;        // an absolute path, with its % fields; or "-"
-  uint64_t output_hash = 0;  // of that as the user gave it
-  Mode mode = Mode::kAuto;   // a flag of `gyre record`, with no variable
+  std::string output;                    // an absolute path, with its % fields; or "-"
+  uint64_t output_hash = 0;              // of that as the user gave it
+  Mode mode = Mode::kAuto;               // a flag of `gyre record`, with no variable
+  bool command_is_out_of_reach = false;  // `gyre record` has seen that it will not load the library
   Trigger start;
   Trigger stop;
   int64_t interval = 0;

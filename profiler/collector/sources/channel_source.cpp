@@ -83,9 +83,7 @@ void ChannelSource::count_losses(int64_t now) {
                       std::max(process_.info->start, std::min(now, context_.pace.last_poll())));
     return true;
   };
-  // Otherwise such children are found and sampled from outside.
-  if (!context_.may_sample_outside)
-    add(Loss::kProcessesNotSampled, children_lost_, header().children_not_sampled);
+  if (!process_.is_tracked) add(Loss::kProcessesNotSampled, children_lost_, header().children_not_sampled);
   add(Loss::kRingLapped, samples_lost_, ring_reader_.lost(RecordKind::kSample));
   if (add(Loss::kMarkersLost, markers_lost_, ring_reader_.lost(RecordKind::kMarker))) {
     for (auto& [thread, state] : threads_) state.open_spans.clear();  // their ends may be among the lost

@@ -32,10 +32,8 @@ void PerfPool::set_sampling(bool is_on) {
   }
 }
 
-// Unless everything is sampled from outside, the next program is likely to load the library.
 bool PerfSource::open(PerfWatcher::Watch& watch, pid_t tid, bool is_inherited) {
-  return pool_.watcher.sample(
-      watch, tid, {pool_.interval, stack_bytes_, is_inherited, context_.settings.mode != Mode::kOutside});
+  return pool_.watcher.sample(watch, tid, {pool_.interval, stack_bytes_, is_inherited, !outlasts_exec_});
 }
 
 void PerfSource::note_refusal(int error) {
@@ -120,19 +118,29 @@ void PerfSource::read_code() {
   if (samples_whole()) process_.code.read_mappings();
 }
 
+void PerfSource::open_before_exec() {
+  outlasts_exec_ = true;
+  process_.set_sampled_outside(true);
+  poll(clock::now());
+}
+
+void PerfSource::share_whole(const PerfSource& other) {
+  whole_ = other.whole_;
+  whole_since_ = other.whole_since_;
+  // Clocks that were meant to outlast only one exec are replaced at the first poll.
+  whole_was_tried_ = other.whole_was_tried_ && other.outlasts_exec_ == outlasts_exec_;
+  process_.set_sampled_outside(true);
+}
+
 void PerfSource::follow_fork(const PerfSource& parent, int64_t time) {
   if (!parent.samples_whole() || time < parent.whole_since_) return;
-  follow_exec(parent, time);
+  share_whole(parent);
   stack_bytes_ = parent.stack_bytes_;
   process_.code.copy_from(parent.process_.code);
 }
 
 void PerfSource::follow_exec(const PerfSource& earlier, int64_t time) {
-  if (!earlier.samples_whole() || time < earlier.whole_since_) return;
-  whole_ = earlier.whole_;
-  whole_since_ = earlier.whole_since_;
-  whole_was_tried_ = true;
-  process_.set_sampled_outside(true);
+  if (earlier.samples_whole() && earlier.outlasts_exec_ && time >= earlier.whole_since_) share_whole(earlier);
 }
 
 void PerfSource::add(const perf::NewCode& code) {

@@ -42,6 +42,8 @@ class PerfSource : public Source {
   void follow_state() override;
   void end_thread(LiveThread& thread) override { threads_.erase(&thread); }
 
+  // For a process that is about to run a program, which is then sampled from its first instruction.
+  void open_before_exec();
   // Call when the process is new, to go on with the clocks that it has from its parent or its last program.
   void follow_fork(const PerfSource& parent, int64_t time);
   void follow_exec(const PerfSource& earlier, int64_t time);
@@ -64,6 +66,7 @@ class PerfSource : public Source {
   bool open(PerfWatcher::Watch& watch, pid_t tid, bool is_inherited);
   void open_whole(int64_t now);
   void open_threads(int64_t now);
+  void share_whole(const PerfSource& other);
   bool is_duplicate(const LiveThread& thread, const perf::Sample& sample);
   void note_refusal(int error);
 
@@ -71,6 +74,8 @@ class PerfSource : public Source {
   PerfPool::Watch whole_;
   int64_t whole_since_ = 0;
   bool whole_was_tried_ = false;
+  // The next program is likely to load the library, unless everything is sampled from outside.
+  bool outlasts_exec_ = context_.settings.mode == Mode::kOutside;
   PerThread<ThreadState> threads_;
   int64_t next_thread_look_ = 0;
 

@@ -84,6 +84,7 @@ int main(int count, char** words) {
     const unsigned long all_signals = ~0UL;
     if (strcmp(words[i], "wait") == 0) await_line("ready");
     if (strcmp(words[i], "say") == 0) await_line("done");
+    if (strcmp(words[i], "nap") == 0) usleep(500000);
     if (strcmp(words[i], "block") == 0) bare_call(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, 0, 8);
     if (strcmp(words[i], "fork") == 0 && fork() > 0) return wait(NULL) < 0;
     if (strcmp(words[i], "bare") == 0) serve_in_bare_thread(&done);
