@@ -82,7 +82,7 @@ WalkEnd Walk::run() {
     if (place.rules != nullptr && frames_.empty() && !is_trial_) place.rules->trim();
     const Site* site =
         place.rules == nullptr ? nullptr : &place.rules->site(ip - place.bias, frame_.interrupted);
-    const bool is_bottom = site != nullptr && site->is_planted && is_frame_certain_ && !frames_.empty();
+    const bool is_bottom = site != nullptr && site->is_planted && is_frame_certain_;
     const bool is_exact = frame_.interrupted || is_bottom || (site && site->source == Site::kSignalStub);
     frames_.push_back({is_exact ? ip : ip - 1, frame_.sp(), place.module});
     if (is_bottom) {
@@ -221,6 +221,7 @@ void Walk::guess_frame_pointer() {
        fp += sizeof fp) {
     Walk trial(frame_, memory_, code_, frames);
     trial.is_trial_ = true;
+    trial.is_frame_certain_ = is_frame_certain_;
     trial.may_search_ = trial.may_guess_ = false;
     if (!trial.may_return_to(caller)) continue;
     frames.clear();
