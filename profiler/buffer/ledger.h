@@ -42,6 +42,8 @@ enum class EventKind : uint8_t {
 constexpr uint32_t kNoExitCode = 256;
 // A longer command line is cut.
 constexpr size_t kLongestCommand = 32 << 10;
+// A command line comes in pieces of this size, and then a shorter one.
+constexpr size_t kCommandPiece = 512;
 
 struct Event {
   EventKind kind;

@@ -79,7 +79,8 @@ int record_command(const Arguments& arguments, const std::string& mode, bool pro
   const auto collector = control::start_collector({command.pid()}, control::Owner::kRecord, flags);
   if (!collector) return kRefused;
   if (!obstacle.empty()) fmt::print(stderr, "gyre: {} runs unprofiled, as {}\n", printable(path), obstacle);
-  const int status = command.run(buffer::to_environment(collector->invitation).data(), arguments.has("view"));
+  command.run(buffer::to_environment(collector->invitation).data(), arguments.has("view"));
+  const int status = command.reap(collector->link.get());
   // Whatever has become of the collector, the command's status stands.
   end_with_summary(*collector, arguments.has("view"));
   WrappedCommand::exit_like(status);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -73,7 +74,7 @@ WrappedCommand::WrappedCommand(const std::string& path, const std::vector<std::s
   std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, there is no status to wait for
 }
 
-int WrappedCommand::run(const std::string& variable, bool keeps_output) {
+void WrappedCommand::run(const std::string& variable, bool keeps_output) {
   const sigset_t signals = forwarded_signals();
   sigprocmask(SIG_BLOCK, &signals, &original_mask_);
   send_message(go_.get(), variable);
@@ -82,12 +83,15 @@ int WrappedCommand::run(const std::string& variable, bool keeps_output) {
   dup2(null.get(), STDIN_FILENO);
   if (!keeps_output) dup2(null.get(), STDOUT_FILENO);
 
-  int status = 0;
   // As a container's first process, this one gets its orphans too.
-  for (pid_t ended = 0; (ended = waitpid(getpid() == 1 ? -1 : pid_, &status, WNOHANG | WUNTRACED)) >= 0;) {
-    if (ended == pid_ && !WIFSTOPPED(status)) break;
-    if (ended == pid_) stop_along_with(pid_, WSTOPSIG(status));
-    if (ended > 0) continue;
+  const idtype_t which = getpid() == 1 ? P_ALL : P_PID;
+  for (siginfo_t child{}; waitid(which, pid_, &child, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0;) {
+    if (child.si_pid == pid_ && child.si_code != CLD_STOPPED) break;
+    if (const pid_t changed = child.si_pid; changed > 0) {
+      waitid(P_PID, changed, &child, WSTOPPED | WNOHANG | (changed == pid_ ? 0 : WEXITED));
+      if (child.si_pid == pid_) stop_along_with(pid_, child.si_status);
+      continue;
+    }
     siginfo_t info{};
     const int signal = sigwaitinfo(&signals, &info);
     // The terminal's signals reach the command by themselves.
@@ -99,6 +103,15 @@ int WrappedCommand::run(const std::string& variable, bool keeps_output) {
   while (sigtimedwait(&signals, nullptr, &no_wait) > 0) continue;
   sigaddset(&original_mask_, SIGPIPE);
   sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+}
+
+int WrappedCommand::reap(int collector_link) const {
+  // Where there are no pidfds, the collector notices the end only once the command has been reaped.
+  constexpr int kMostMilliseconds = 500;
+  pollfd reply{collector_link, POLLIN, 0};
+  poll(&reply, 1, kMostMilliseconds);
+  int status = 0;
+  waitpid(pid_, &status, 0);
   return status;
 }
 

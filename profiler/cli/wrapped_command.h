@@ -20,9 +20,12 @@ class WrappedCommand {
 
   pid_t pid() const { return pid_; }
 
-  // Runs it with one more variable, passes signals on to it, stops when it stops, and returns its wait
-  // status.
-  int run(const std::string& variable, bool keeps_output);
+  // Runs it with one more variable, passes signals on to it, stops when it stops, and returns when it has
+  // ended.
+  void run(const std::string& variable, bool keeps_output);
+  // Returns its wait status. First the collector gets a moment to read that and its CPU time, which go with
+  // it.
+  int reap(int collector_link) const;
 
   // Ends this process as the command ended.
   [[noreturn]] static void exit_like(int wait_status);

@@ -16,10 +16,10 @@ using buffer::RecordingState;
 // A disk that cannot keep up makes files longer, and not the queue.
 constexpr int kMostWritesUnderWay = 3;
 
-std::string command_line(pid_t pid) {
-  std::string line = proc::read(pid, "cmdline").value_or("").substr(0, 256);
+std::string command_line(pid_t pid, const Settings& settings) {
+  std::string line = proc::read(pid, settings.command_lines ? "cmdline" : "comm").value_or("").substr(0, 256);
   std::ranges::replace(line, '\0', ' ');
-  return line.substr(0, line.find_last_not_of(' ') + 1);
+  return line.substr(0, line.find_last_not_of(" \n") + 1);
 }
 
 // Calls `write` until it has the memory that it needs, each time with less in `snapshot`.
@@ -248,7 +248,8 @@ void FileSchedule::drop_unneeded(int64_t now) {
 }
 
 int64_t FileSchedule::keep_schedule(int64_t now) {
-  if (command_.empty() && processes_.all().contains(first_pid_)) command_ = command_line(first_pid_);
+  if (command_.empty() && processes_.all().contains(first_pid_))
+    command_ = command_line(first_pid_, settings_);
   if (now >= start_at_) start(start_at_);
   if (now >= stop_at_) stop(stop_at_);
   if (now >= rotate_at_ && writes_under_way_ < kMostWritesUnderWay) rotate();

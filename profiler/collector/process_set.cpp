@@ -4,6 +4,7 @@
 #include <random>
 
 #include "platform/error.h"
+#include "profiler/collector/accounts/account_source.h"
 #include "profiler/collector/sources/census.h"
 #include "profiler/collector/sources/outside_choice.h"
 #include "profiler/collector/sources/wait_source.h"
@@ -105,6 +106,8 @@ void ProcessSet::take_in(pid_t pid, const buffer::Hello& hello, std::vector<Uniq
   member.process->join(static_cast<pid_t>(hello.own_pid), hello.clock_shift);
   member.process->files.set_executable(std::move(descriptors[1]));
   channel->header().doorbell = member.process->own_pid == pid ? getpid() : 0;
+  if (pid_t& parent = member.process->info->parent; parent == 0)
+    parent = static_cast<pid_t>(hello.own_pid == pid ? hello.parent_pid : 0U - hello.parent_pid);
   if (context_.settings.allocation_distance != 0) {
     if (auto reader =
             AllocationReader::open(context_, member.process, *channel, allocations_, std::move(allocations)))
@@ -127,6 +130,7 @@ ProcessSet::Member ProcessSet::make_member(pid_t pid, int64_t start) {
     member.sources.push_back(make_outside_choice(context_, process));
     member.sources.push_back(std::make_shared<PerfSource>(context_, process, perf_));
   }
+  member.sources.push_back(make_account_source(context_, process, accounts_));
   if (can_read_proc_) {
     member.sources.push_back(make_census(context_, process));
     if (context_.settings.waits) member.sources.push_back(make_wait_source(context_, process, perf_clocks()));
@@ -194,6 +198,7 @@ std::vector<Request> ProcessSet::poll() {
       oldest = member.process.get();
   }
   memory().renew_reserve();
+  within_memory([&] { accounts_.poll(start); });
   library_inbox().poll();
   // A process that has loaded a library must hold its file before the inbox lets it go.
   for (const pid_t pid : library_inbox().take_senders()) {
@@ -239,6 +244,9 @@ void ProcessSet::name_new_addresses(int64_t now) {
 }
 
 int64_t ProcessSet::seal() {
+  const int64_t drained = clock::now();
+  for (const auto& [pid, member] : members_) drain(member);
+  accounts_.flush(drained);
   const int64_t now = clock::now();
   for (const auto& [pid, member] : members_) {
     for (const auto& source : member.sources) source->flush(now);

@@ -4,6 +4,7 @@
 
 #include "platform/io/event_loop.h"
 #include "profiler/buffer/invitation.h"
+#include "profiler/collector/accounts/account_book.h"
 #include "profiler/collector/resolver/allocation_totals.h"
 #include "profiler/collector/resolver/snapshot_stream.h"
 #include "profiler/collector/sources/allocation_reader.h"
@@ -68,6 +69,7 @@ class ProcessSet {
   MemoryBudget& memory() { return context_.memory; }
   LibraryInbox& library_inbox() { return context_.modules.inbox; }
   AllocationTotals& allocation_totals() { return allocation_totals_; }
+  AccountBook& accounts() { return accounts_; }
   PerfClocks& perf_clocks() { return channels_.perf_clocks; }
   ExpectedPrograms& expected_programs() { return channels_.expected_programs; }
   int64_t naming_time() { return namer_.cpu_time(); }
@@ -91,6 +93,7 @@ class ProcessSet {
   const uint64_t id_;
   const int64_t start_;
   const bool can_read_proc_;
+  AccountBook accounts_{context_, can_read_proc_};
   int64_t next_naming_ = 0;
   Worker namer_;
 };

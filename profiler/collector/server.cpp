@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "platform/error.h"
+#include "platform/process/process_stat.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
 
@@ -87,6 +88,7 @@ Server::Server(std::vector<pid_t> roots, Owner owner, Settings settings)
   for (const pid_t root : roots_) watch_process(root);
   // That is `gyre record`, or a process that only waits for this one.
   tree_.ignore(getppid());
+  if (owner != Owner::kAttach) processes_.accounts().count_from_birth(first_pid_);
   tree_.set_collector_name(buffer::channel_name(invitation_.name));
   if (owner == Owner::kRecord) {
     processes_.expected_programs().expect(first_pid_, clock::now(), clock::now());
@@ -282,6 +284,8 @@ void Server::end_dead_processes() {
     tree_.note_end(pid);
     processes_.end_process(pid);
     if (const auto entry = alive_.find(pid); entry != alive_.end()) {
+      if (const auto status = proc::wait_status_of(entry->second.get()))
+        processes_.accounts().note_status(pid, *status);
       loop_.forget(entry->second.get());
       alive_.erase(entry);
     }

@@ -3,9 +3,13 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace gyre::model {
+
+struct Category;
 
 // Why some CPU time has no stack. gaps.cpp has a row for each cause.
 enum class Gap : uint8_t {
@@ -24,8 +28,11 @@ using GapTimes = std::array<int64_t, kGapCount>;
 
 // The cause's name in files and reports. It is the detail of the category of the gap's frame.
 std::string_view name_of(Gap gap);
-std::optional<Gap> gap_named(std::string_view name);
-// What the time was spent on, and what the user can do about it.
-std::string_view explain(Gap gap);
+std::optional<Gap> gap_of(const Category& leaf);
+
+int64_t total_of(const GapTimes& gaps);
+// A line for each cause that matters, the largest first, with what the user can do about it. Empty if the
+// gaps are no more than any program's start and exit leave.
+std::vector<std::string> describe_gaps(const GapTimes& gaps, int64_t cpu_time);
 
 }  // namespace gyre::model

@@ -37,7 +37,7 @@ TEST(Library, ImportsOnlyWhatIsSafe) {
       // In system(), popen() and wordexp().
       "__pthread_register_cancel", "__pthread_unregister_cancel", "__pthread_unwind_next", "__sigsetjmp",
       "posix_spawnattr_init", "posix_spawnattr_setflags", "posix_spawnattr_setsigdefault",
-      "posix_spawnattr_setsigmask", "pthread_setcancelstate", "waitpid",
+      "posix_spawnattr_setsigmask", "pthread_setcancelstate",
       // The last steps of exit(), which the first process takes before it waits for the file.
       "__cxa_finalize", "fcloseall",
       // The value of `stdin`.

@@ -63,7 +63,9 @@ TEST_F(ShortOfMemory, TurnsProcessesAwayAndCountsThem) {
         run(limited + record() + puppet({fmt::format("workers={}", kWorkers), "a=100"}), as_user());
     EXPECT_THAT(result.err, HasSubstr("no address space left"));
     const Profile profile = read_profile(output());
-    EXPECT_EQ(profile.processes.size() + profile.losses.at("processesNotSampled"), kWorkers + 1);
+    EXPECT_EQ(
+        std::ranges::count(profile.process_names(), "puppet") + profile.losses.at("processesNotSampled"),
+        kWorkers + 1);
     EXPECT_THAT(ms_in(profile, "burn_a"), is_about(100));
     unlink(output().c_str());
   }

@@ -125,15 +125,24 @@ struct BadValue {
 };
 
 const BadValue kBadValues[] = {
-    {"GYRE_INTERVAL", "--interval", "fast", "100us"},  {"GYRE_INTERVAL", "--interval", "1", "100us"},
-    {"GYRE_INTERVAL", "--interval", "99us", "100us"},  {"GYRE_INTERVAL", "--interval", "2s", "1s"},
-    {"GYRE_START", "--start", "soon", "manual"},       {"GYRE_START", "--start", "signal:KILL", "signal:"},
-    {"GYRE_STOP", "--stop", "signal:NONE", "exit"},    {"GYRE_CLOCK", "--clock", "wall\nclock", "timer"},
-    {"GYRE_BUFFER", "--buffer", "1K", "64K"},          {"GYRE_BUFFER", "--buffer", "2G", "1G"},
-    {"GYRE_HISTORY", "--history", "long", "duration"}, {"GYRE_ROTATE", "--rotate", "0s", "off"},
-    {"GYRE_WAITS", "--waits", "maybe", "off"},         {"GYRE_COUNTERS", "--counters", "rss,heat", "power"},
-    {"GYRE_ALLOC", "--alloc", "some", "all"},          {"GYRE_CHILDREN", "--children", "2", "off"},
+    {"GYRE_INTERVAL", "--interval", "fast", "100us"},
+    {"GYRE_INTERVAL", "--interval", "1", "100us"},
+    {"GYRE_INTERVAL", "--interval", "99us", "100us"},
+    {"GYRE_INTERVAL", "--interval", "2s", "1s"},
+    {"GYRE_START", "--start", "soon", "manual"},
+    {"GYRE_START", "--start", "signal:KILL", "signal:"},
+    {"GYRE_STOP", "--stop", "signal:NONE", "exit"},
+    {"GYRE_CLOCK", "--clock", "wall\nclock", "timer"},
+    {"GYRE_BUFFER", "--buffer", "1K", "64K"},
+    {"GYRE_BUFFER", "--buffer", "2G", "1G"},
+    {"GYRE_HISTORY", "--history", "long", "duration"},
+    {"GYRE_ROTATE", "--rotate", "0s", "off"},
+    {"GYRE_WAITS", "--waits", "maybe", "off"},
+    {"GYRE_COUNTERS", "--counters", "rss,heat", "power"},
+    {"GYRE_ALLOC", "--alloc", "some", "all"},
+    {"GYRE_CHILDREN", "--children", "2", "off"},
     {"GYRE_RUNTIMES", "--runtimes", "ruby", "off"},
+    {"GYRE_COMMAND_LINES", "--command-lines", "secret", "off"},
 };
 
 TEST_F(Variables, ABadValueGetsOneLineAndTheProgramRunsUnprofiled) {

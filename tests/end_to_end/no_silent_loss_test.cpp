@@ -62,9 +62,10 @@ TEST_F(MissingChildren, AreCountedWhenTheCollectorsQueueIsFull) {
     process.finish();
     const Profile profile = read_profile(output());
     const double lost = profile.losses.at("processesNotSampled");
-    EXPECT_GT(lost, 0) << shell;
-    // Other tests' descriptors in flight may have kept seq out too.
-    EXPECT_NEAR(std::ranges::count(profile.process_names(), "true") + lost, 100.5, 0.5) << shell;
+    // Each that joins has two descriptors in flight. Those of other tests may have kept seq out too.
+    EXPECT_THAT(lost, AllOf(testing::Ge(100 - 64 / 2 - 1), testing::Le(101))) << shell;
+    // The shell tells of those that could not join.
+    EXPECT_EQ(std::ranges::count(profile.process_names(), "true"), 100) << shell;
     await_no_collector();
   }
 }

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -226,6 +227,11 @@ constexpr Step kSteps[] = {
      }},
     {"workers", [](const char* count) { fork_workers(std::atoi(count)); }},
     {"thread", burn_in_thread},
+    {"brief",
+     [](const char* threads) {
+       for (int i = std::atoi(threads); i > 0; --i) std::thread(burn_c, 0.5).join();
+     }},
+    {"title", [](const char* text) { std::memmove(program_invocation_name, text, std::strlen(text) + 1); }},
     {"crowd", [](const char* threads) { crowd(std::atoi(threads)); }},
     {"churn", [](const char* seconds) { churn(std::atof(seconds)); }},
     {"touch", [](const char* mebibytes) { touch_pages(std::atoi(mebibytes)); }},

@@ -14,12 +14,12 @@ using namespace gyre::agent;
 namespace {
 
 int run_path(const char* path, Strings arguments, Strings environment) {
-  return replace_program(environment,
+  return replace_program(arguments, environment,
                          [&](Strings inherited) { return next::execve(path, arguments, inherited); });
 }
 
 int run_from_search_path(const char* name, Strings arguments, Strings environment) {
-  return replace_program(environment,
+  return replace_program(arguments, environment,
                          [&](Strings inherited) { return next::execvpe(name, arguments, inherited); });
 }
 
@@ -81,13 +81,13 @@ GYRE_EXPORT int execlp(const char* name, const char* first, ...) noexcept {
 }
 
 GYRE_EXPORT int fexecve(int file, Strings arguments, Strings environment) noexcept {
-  return replace_program(environment,
+  return replace_program(arguments, environment,
                          [&](Strings inherited) { return next::fexecve(file, arguments, inherited); });
 }
 
 GYRE_EXPORT int execveat(int directory, const char* path, Strings arguments, Strings environment,
                          int flags) noexcept {
-  return replace_program(environment, [&](Strings inherited) {
+  return replace_program(arguments, environment, [&](Strings inherited) {
     return next::execveat(directory, path, arguments, inherited, flags);
   });
 }
@@ -99,6 +99,7 @@ GYRE_EXPORT pid_t _Fork() noexcept {
 }
 
 GYRE_EXPORT void _exit(int status) {
+  state_exit(status);
   wait_for_file_at_exit();
   next::_exit(status);
   __builtin_unreachable();

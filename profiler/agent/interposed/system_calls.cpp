@@ -76,7 +76,8 @@ long fork_process(long number, const Arguments& arguments) {
 long execute(long number, Arguments arguments) {
   uint64_t& environment = arguments[number == SYS_execve ? 2 : 3];
   if (environment != 0 && gyre::sys::probe_page(environment) == 0) return forward(number, arguments);
-  return replace_program(reinterpret_cast<Strings>(environment), [&](Strings inherited) {
+  const auto words = reinterpret_cast<Strings>(arguments[number == SYS_execve ? 1 : 2]);
+  return replace_program(words, reinterpret_cast<Strings>(environment), [&](Strings inherited) {
     environment = gyre::sys::to_word(inherited);
     return forward(number, arguments);
   });

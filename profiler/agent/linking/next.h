@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <spawn.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <threads.h>
 #include <unistd.h>
@@ -60,6 +61,7 @@
   X(system, int, (const char*))                                                                      \
   X(thrd_create, int, (thrd_t*, thrd_start_t, void*))                                                \
   X(timer_create, int, (clockid_t, sigevent*, timer_t*))                                             \
+  X(wait4, pid_t, (pid_t, int*, int, rusage*))                                                       \
   X(wordexp, int, (const char*, wordexp_t*, int))
 
 // `next::NAME` calls the function that gyre's wrapper of NAME hides: libc's, or that of a library which is

@@ -16,7 +16,7 @@ constexpr const char* kWrappedFunctions[] = {
     // Processes, libraries and sandboxes.
     "_Exit", "_Fork", "_IO_popen", "__register_atfork", "_exit", "dlclose", "execl", "execle", "execlp",
     "execv", "execve", "execveat", "execvp", "execvpe", "fexecve", "on_exit", "popen", "posix_spawn",
-    "posix_spawnp", "prctl", "syscall", "system", "wordexp"};
+    "posix_spawnp", "prctl", "syscall", "system", "wait", "wait3", "wait4", "waitpid", "wordexp"};
 // clang-format on
 
 }  // namespace gyre::agent

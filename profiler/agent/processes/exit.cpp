@@ -11,6 +11,7 @@
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/next.h"
+#include "profiler/agent/processes/statements.h"
 #include "profiler/agent/threads/thread_state.h"
 
 namespace gyre::agent {
@@ -87,9 +88,10 @@ void stop_other_threads() {
 // A stopped thread may hold any lock. So the remaining steps of exit(), which take locks, are done here
 // before the threads are stopped.
 void on_last_exit_handler(int status, void* /*unused*/) {
-  if (!waits_at_exit()) return;
+  if (!waits_at_exit()) return state_exit(status);
   abi::__cxa_finalize(nullptr);
   fcloseall();
+  state_exit(status);
   wait_for_file_at_exit();
   next::_exit(status);
 }

@@ -8,6 +8,7 @@
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/connection/environment.h"
 #include "profiler/agent/processes/exit.h"
+#include "profiler/agent/processes/statements.h"
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/threads/shared_signal.h"
 
@@ -46,10 +47,13 @@ auto run_program(Strings environment, Run run) {
 
 // The same where `run` is an exec, which replaces this process's program.
 template <class Run>
-auto replace_program(Strings environment, Run run) {
+auto replace_program(Strings arguments, Strings environment, Run run) {
   if (!preloads_gyre(environment)) wait_for_file_before_leaving();
   const pid_t pid = is_vfork_child() ? sys::process_id() : connection.pid;
-  announce_program(pid, clock::now());
+  const int64_t since = clock::now();
+  announce_program(pid, since);
+  state_exec();
+  state_next_arguments(pid, since, arguments);
   const auto result = run_program(environment, [&](Strings inherited) {
     leave_no_clock_signal_at_exec();
     return run(inherited);

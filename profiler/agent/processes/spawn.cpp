@@ -54,7 +54,10 @@ int spawn_by(Spawn* original, bool gives_pidfd, int* child, const char* path,
     return original(child, path, actions, attributes, arguments, inherited);
   });
   if (error != 0 || child == nullptr) return error;
-  if (const pid_t pid = gives_pidfd ? pid_of(*child) : *child; pid > 0) announce_program(pid, since);
+  if (const pid_t pid = gives_pidfd ? pid_of(*child) : *child; pid > 0) {
+    announce_program(pid, since);
+    state_next_arguments(pid, since, arguments);
+  }
   return 0;
 }
 

@@ -15,6 +15,7 @@
 #include "profiler/agent/processes/exit.h"
 #include "profiler/agent/processes/sandboxing.h"
 #include "profiler/agent/processes/spawn.h"
+#include "profiler/agent/processes/statements.h"
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/startup/late_loading.h"
 #include "profiler/agent/threads/signal_masks.h"
@@ -76,7 +77,10 @@ void set_up_once() {
   bind_api();
 }
 
-[[gnu::constructor]] void on_load() { start(); }
+[[gnu::constructor]] void on_load(int /*count*/, char** arguments) {
+  start();
+  if (connection.open) state_arguments(arguments);
+}
 
 }  // namespace
 
@@ -88,9 +92,10 @@ void start() {
   if (void* get_api = find_copy_in_charge()) {
     leave_api_to(get_api);
   } else if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
-    if (invitation.waits_at_exit != 0) register_exit_handler();
+    register_exit_handler();
     instrument_running_process();
     offer_first_libraries();
+    state_start(/*is_fork=*/false);
   }
   allocations::end_early_calls();
   errno = saved_errno;
@@ -147,6 +152,7 @@ void after_fork() {
   // The forking thread may have been registered but not yet set up, in which case it has no `this_thread`.
   if (this_thread == nullptr && connection.open && register_thread(connection.pid)) set_up_if_registered();
   allocations::after_fork();
+  if (connection.open) state_start(/*is_fork=*/true);
 }
 
 }  // namespace gyre::agent

@@ -6,6 +6,7 @@
 
 #include <climits>
 
+#include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/threads/signal_masks.h"
 #include "profiler/agent/threads/signal_stacks.h"
@@ -109,7 +110,9 @@ void end_thread(ThreadState& thread) {
   // by another thread.
   change_signal_mask(SIG_BLOCK, thread.own.mask.clock_bit());
   delete_timer(thread);
-  post_with_own_name({.kind = EventKind::kThreadEnd, .tid = static_cast<uint32_t>(thread.tid)});
+  post_with_own_name({.kind = EventKind::kThreadEnd,
+                      .tid = static_cast<uint32_t>(thread.tid),
+                      .value = static_cast<uint64_t>(clock::thread_cpu_time())});
   if (!remove_signal_stack(thread)) return;
   if (thread.own.is_pthread) this_thread = nullptr;
   release_thread_state(thread);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
 
@@ -17,15 +19,10 @@ static_assert(int{Level::kLiveBytes} == model::Counter::kLiveBytes);
 static_assert(static_cast<int>(buffer::FieldType::kText) == model::Field::kText);
 static_assert(Span::kWaitForEvents + 1 == model::Span::kWaitForEvents);
 
-bool is_empty(const Snapshot::Thread& thread) {
+bool has_no_events(const Snapshot::Thread& thread) {
   return thread.open_spans.empty() && std::ranges::all_of(thread.parts, [](const Snapshot::Part& part) {
            return part.track->spans.empty() && part.track->absences.empty() && part.track->markers.empty();
          });
-}
-
-std::string unique_id(pid_t id, absl::flat_hash_map<pid_t, int>& uses) {
-  const int earlier = uses[id]++;
-  return earlier == 0 ? std::to_string(id) : fmt::format("{}.{}", id, earlier);
 }
 
 model::Marker::Kind marker_kind_of(MarkerKind kind) {
@@ -55,6 +52,7 @@ void note_throttling(const Snapshot& snapshot, std::vector<std::string>& notes) 
 SnapshotStream::SnapshotStream(const Snapshot& snapshot, const RecordingFacts& facts)
     : snapshot_(snapshot),
       plan_(snapshot, facts.interval),
+      balance_(snapshot, facts.interval),
       allocation_budget_(allocation_budget(snapshot)),
       most_stacks_(most_named_stacks(snapshot.history_limit)),
       most_events_(most_stacks_ / 4) {
@@ -74,14 +72,15 @@ SnapshotStream::SnapshotStream(const Snapshot& snapshot, const RecordingFacts& f
     model::add_loss(profile_.files.front(), static_cast<Loss::Cause>(cause), snapshot.losses[cause]);
 
   for (const Snapshot::Process& process : snapshot.processes) {
-    // Between a fork and its exec there is seldom anything to see.
-    if (!process.info.replaced || has_allocations(process.info) ||
-        !std::ranges::all_of(process.threads, is_empty))
-      processes_left_.push_back(&process);
+    if (!balance_.of(process).is_only_a_prelude) processes_left_.push_back(&process);
   }
   static const Snapshot::Process nobody{};
   if (processes_left_.empty()) processes_left_.push_back(&nobody);
   std::ranges::reverse(processes_left_);
+}
+
+bool SnapshotStream::is_empty(const Snapshot::Thread& thread) const {
+  return has_no_events(thread) && !balance_.of(thread).has_gap_rows();
 }
 
 double SnapshotStream::since_start(int64_t time) const {
@@ -110,15 +109,17 @@ void SnapshotStream::add_process(const Snapshot::Process& process) {
   process_ = &info;
   if (info.generated_code)
     info.generated_code->with_symbols([](symbols::JitSymbols& symbols) { symbols.poll(clock::now()); });
-  profile_.processes = {{info.name, unique_id(info.pid, pid_uses_), end_time(info.end)}};
+  profile_.processes = {process_facts_.describe(process, balance_)};
+  profile_.processes.front().end = end_time(info.end);
   if (info.allocations) {
     profile_.processes.front().serial = std::to_string(info.serial);
     profile_.processes.front().family = std::to_string(info.allocations->family);
     profile_.processes.front().generation = info.allocations->generation;
   }
   allocations_ = AllocationEvents(info, snapshot_.window, allocation_budget_);
-  const bool lists_empty =
-      static_cast<size_t>(std::ranges::count_if(process.threads, is_empty)) <= kMostEmptyThreads;
+  const auto empty_threads =
+      std::ranges::count_if(process.threads, [&](const auto& one) { return is_empty(one); });
+  const bool lists_empty = static_cast<size_t>(empty_threads) <= kMostEmptyThreads;
   for (const Snapshot::Thread& thread : process.threads) {
     if (thread.info.is_main || lists_empty || !is_empty(thread)) add_thread(thread);
   }
@@ -133,7 +134,7 @@ void SnapshotStream::add_thread(const Snapshot::Thread& source) {
   thread.name = source.info.name;
   thread.tid = unique_id(source.info.tid, tid_uses_);
   thread.is_main = source.info.is_main;
-  thread.start = since_start(source.info.start);
+  thread.start = since_start(balance_.of(source).start);
   thread.end = end_time(source.info.end);
   const int64_t zero = snapshot_.window.from;
   for (const auto& [segment, track] : source.parts) {
@@ -188,7 +189,7 @@ void SnapshotStream::read_again(const std::function<void(const model::Thread&)>&
 
 void SnapshotStream::walk() {
   const Snapshot::Thread& source = *sources_[thread_];
-  plan_.for_each_span(source, most_events_, [&](const PlacedSpan& placed) { add_span(placed); });
+  add_spans(source);
   for (const auto& [segment, track] : source.parts) {
     for (const StoredMarker& marker : track->markers) {
       if (snapshot_.window.holds(marker.time)) add_marker(*segment, marker);
@@ -206,6 +207,41 @@ void SnapshotStream::walk() {
     }
   }
   visit_(*part_, true);
+}
+
+void SnapshotStream::add_spans(const Snapshot::Thread& source) {
+  BalancedSpans balanced(balance_.of(source));
+  int64_t last_time = source.info.start;
+  plan_.for_each_span(source, most_events_, [&](PlacedSpan placed) {
+    Span& span = placed.span;
+    // A gap was noticed after its time was used, which cannot have been during a wait.
+    const int64_t latest =
+        span.is_wait() ? std::midpoint(std::max(placed.earliest, last_time), last_time) : span.time;
+    for (const CpuBalance::GapRows& gap : balanced.take_gaps(span.time)) add_gap(gap, latest);
+    last_time = span.time;
+    if (!span.is_wait()) {
+      const CpuBalance::Rows rows =
+          balanced.scale({balance_.duration_of(span, source.info), placed.intervals});
+      span.duration = rows.cpu_time;
+      placed.intervals = rows.intervals;
+    }
+    add_span(placed);
+  });
+  const int64_t end = source.info.end != 0 ? std::max(source.info.end, last_time) : INT64_MAX;
+  for (const CpuBalance::GapRows& gap : balanced.take_gaps(INT64_MAX)) add_gap(gap, end);
+}
+
+void SnapshotStream::add_gap(const CpuBalance::GapRows& gap, int64_t latest) {
+  if (gap.rows.intervals == 0) return;
+  make_room();
+  if (is_first_walk_) stack_numbers_.push_back(stacks_forgotten_ + resolver_.resolve(gap.gap).index);
+  part_->spans.list.push_back({.time = since_start(std::min(gap.time, latest)),
+                               .cpu_ns = static_cast<double>(gap.rows.cpu_time),
+                               .intervals = static_cast<double>(gap.rows.intervals),
+                               .stack = is_first_walk_ ? stack_numbers_.back() - stacks_forgotten_
+                                                       : stack_numbers_[next_stack_number_++],
+                               .samples = static_cast<uint32_t>(balance_.samples_of(gap)),
+                               .activity = model::Span::kKernel});
 }
 
 // Ends the part if it is full. Call it before adding each event.

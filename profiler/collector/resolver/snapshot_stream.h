@@ -1,6 +1,7 @@
 #pragma once
 
 #include "profiler/collector/resolver/allocation_events.h"
+#include "profiler/collector/resolver/process_facts.h"
 #include "profiler/collector/resolver/sample_plan.h"
 #include "profiler/collector/resolver/stack_resolver.h"
 #include "profiler/collector/resolver/summary.h"
@@ -36,11 +37,14 @@ class SnapshotStream : public model::Stream {
   double since_start(int64_t time) const;
   std::optional<double> end_time(int64_t end) const;
   void add_process(const Snapshot::Process& process);
+  bool is_empty(const Snapshot::Thread& thread) const;
   void add_thread(const Snapshot::Thread& thread);
   void add_counters(const Snapshot::Thread& main_thread);
 
   void walk();
+  void add_spans(const Snapshot::Thread& source);
   void add_span(const PlacedSpan& placed);
+  void add_gap(const CpuBalance::GapRows& gap, int64_t latest);
   void add_marker(const Segment& segment, const StoredMarker& marker);
   void add_allocation(const Lifetime& lifetime, int64_t time, bool is_free);
   StackResolver::Stack resolve(const Segment& segment, uint32_t node, int64_t time);
@@ -50,6 +54,7 @@ class SnapshotStream : public model::Stream {
 
   const Snapshot& snapshot_;
   const SamplePlan plan_;
+  const CpuBalance balance_;
   const size_t allocation_budget_;
   const size_t most_stacks_;
   const size_t most_events_;
@@ -58,7 +63,8 @@ class SnapshotStream : public model::Stream {
   SummaryTally tally_;
 
   std::vector<const Snapshot::Process*> processes_left_;  // the next one last
-  absl::flat_hash_map<pid_t, int> pid_uses_, tid_uses_;
+  absl::flat_hash_map<pid_t, int> tid_uses_;
+  ProcessFacts process_facts_{snapshot_.window};
 
   // Of the current process.
   const ProcessInfo* process_ = nullptr;

@@ -166,8 +166,13 @@ uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) 
     case Frame::kUnwindingFailed:
       return add_frame({"[unwinding failed]"}, {FrameKind::kOther});
     default:
-      return add_frame({"[not sampled]"}, {FrameKind::kOther});
+      return gap_frame(static_cast<Gap>(frame.owner));
   }
+}
+
+uint32_t StackResolver::gap_frame(Gap gap) {
+  return gap == Gap::kKernel ? add_frame({"[kernel]"}, {FrameKind::kKernel, "", name_of(gap)})
+                             : add_frame({"[not sampled]"}, {FrameKind::kOther, "", name_of(gap)});
 }
 
 uint32_t StackResolver::generated_frame(GeneratedCode* code, uint64_t address, int64_t time) {

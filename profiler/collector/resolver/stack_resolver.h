@@ -26,6 +26,7 @@ class StackResolver {
 
   // `stack`, which may be empty, with the leaf kWaitForCpu or kWaitNotSeen.
   Stack with_leaf(Stack stack, Frame::Kind leaf);
+  Stack resolve(Gap gap) { return {push(kNone, gap_frame(gap))}; }
 
   // Empties the profile's table of stacks.
   void forget_stacks();
@@ -42,6 +43,7 @@ class StackResolver {
   const Frames& frames_of(const Segment& segment, uint32_t frame);
   Frames native_frames(Module& module, uint64_t offset);
   uint32_t other_frame(const Segment& segment, const Frame& frame);
+  uint32_t gap_frame(Gap gap);
   uint32_t generated_frame(GeneratedCode* code, uint64_t address, int64_t time);
   uint32_t add_frame(const model::Function& function, model::Category category, model::Frame frame = {0});
 

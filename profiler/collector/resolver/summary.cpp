@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "platform/io/output_file.h"
@@ -16,9 +17,20 @@ namespace {
 constexpr size_t kHottest = 5;
 constexpr double kBusyShare = 0.02;
 
-std::string describe_losses(const model::LossCounts& losses) {
-  const std::string text = absl::StrJoin(model::describe_each(losses), "; ");
-  return fmt::format("  lost: {}\n", text.empty() ? "nothing" : text);
+std::string describe_losses(const Summary& summary) {
+  std::vector<std::string> losses = model::describe_each(summary.losses);
+  const std::vector<std::string> gaps = model::describe_gaps(summary.gaps, summary.cpu_time);
+  const int64_t missing = model::total_of(summary.gaps);
+  if (!gaps.empty()) losses.push_back(fmt::format("the stacks of {:.0f} ms of CPU time", missing / 1e6));
+  std::string text;
+  // Rounded down, so that 100% means all.
+  if (summary.cpu_time > 0) {
+    text = fmt::format("  {:.1f}% of the CPU time has a stack\n",
+                       std::floor(1000.0 * (summary.cpu_time - missing) / summary.cpu_time) / 10);
+  }
+  text += fmt::format("  lost: {}\n", losses.empty() ? "nothing" : absl::StrJoin(losses, "; "));
+  for (const std::string& gap : gaps) text += fmt::format("    {}\n", gap);
+  return text;
 }
 
 std::string describe_hottest(const Summary& summary) {
@@ -69,6 +81,7 @@ std::string shell_word(const std::string& path) {
 }  // namespace
 
 void SummaryTally::add_process(const model::Profile& profile) {
+  if (profile.processes.front().pid.starts_with('0')) return;  // it stands in for unseen children
   counts_.threads += profile.threads.size();
   // The programs that it runs by exec have a suffix.
   counts_.processes += profile.processes.front().pid.find('.') == std::string::npos ? 1 : 0;
@@ -82,6 +95,8 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
     if (span.is_wait()) return;
     const auto duration = static_cast<int64_t>(span.cpu_ns);
     counts_.cpu_time += duration;
+    if (const auto gap = model::gap_of(profile.category(span.stack)))
+      counts_.gaps[static_cast<size_t>(*gap)] += duration;
     if (span.activity == model::Span::kUser) {
       ++counts_.user_stacks;
       counts_.user_time += duration;
@@ -107,8 +122,7 @@ Summary SummaryTally::summary(const model::Profile& profile) const {
     if (self_time_[index] == 0) continue;
     const model::Function& function = profile.functions[index];
     const std::pair<std::string, std::string> name(function.name, function.library);
-    summary.self_time[name.second.empty() ? decltype(name)("not known", "no stack") : name] +=
-        self_time_[index];
+    summary.self_time[{name.first, name.second.empty() ? "no stack" : name.second}] += self_time_[index];
     if (unnamed_time_[index] != 0) summary.unnamed_time[name.second] += unnamed_time_[index];
   }
   return summary;
@@ -124,7 +138,7 @@ std::string describe(const Summary& summary, const std::string& path, const std:
     text += fmt::format("  real rate: {:.0f} Hz, on the {} clock\n",
                         1e9 * summary.user_stacks / summary.user_time, clock);
   }
-  text += describe_losses(summary.losses);
+  text += describe_losses(summary);
   for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
   text += describe_hottest(summary) + describe_unnamed(summary);
   if (summary.running_rows + summary.waiting_rows == 0)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "profiler/model/gaps.h"
 #include "profiler/model/losses.h"
 
 namespace gyre::collector {
@@ -13,6 +14,7 @@ struct Summary {
   uint64_t running_rows = 0;
   uint64_t waiting_rows = 0;
   int64_t cpu_time = 0;
+  model::GapTimes gaps = {};  // the parts of that which have no stack
   // The stacks that were really taken in user mode, and the time that they stand for.
   uint64_t user_stacks = 0;
   int64_t user_time = 0;

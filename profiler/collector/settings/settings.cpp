@@ -166,6 +166,9 @@ constexpr Setting kSettings[] = {
      }},
     {"GYRE_CHILDREN", "children", 0, "on|off", "on", "Whether to record child processes", "on or off",
      [](Text text, Settings& settings) { return parse_switch(text, settings.children); }},
+    {"GYRE_COMMAND_LINES", "command-lines", 0, "on|off", "on",
+     "Whether to record command lines and process titles, which can hold secrets", "on or off",
+     [](Text text, Settings& settings) { return parse_switch(text, settings.command_lines); }},
     {"GYRE_LISTEN", "listen", 0, "ADDRESS", "off", "Where to serve /debug/pprof/",
      "off, PORT (on loopback) or HOST:PORT",
      [](Text text, Settings& settings) {
@@ -183,6 +186,8 @@ bool Settings::wants_thread(const std::string& name) const {
     return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
   });
 }
+
+bool Settings::wants_every_thread() const { return std::ranges::count(thread_patterns, "*") > 0; }
 
 std::span<const Setting> all_settings() { return kSettings; }
 

@@ -53,6 +53,7 @@ struct Settings {
   std::string listen_address;  // empty is off
 
   bool wants_thread(const std::string& name) const;
+  bool wants_every_thread() const;
 };
 
 // A variable, and the flag of `gyre record` that says the same.

@@ -45,11 +45,6 @@ void Census::check_thread(LiveThread& thread, int64_t now) {
   if (thread.last_sampled > last_ || !thread.is_wanted || ran < least) return;
 
   context_.count_as_unsampled(thread, now);
-  // A thread with a clock reports the time itself, once its signal gets through.
-  if (thread.has_clock) return;
-  Segment& segment = history_.current();
-  segment.append(segment.track(thread.info).spans,
-                 {now, ran, segment.push(kNone, {Frame::kNotSampled}), 0, Span::kKernel});
 }
 
 void Census::poll(int64_t now) {

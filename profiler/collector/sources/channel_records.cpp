@@ -57,6 +57,7 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
       break;
     case EventKind::kThreadEnd:
       thread().info->end = time;
+      thread().info->cpu_time = event.value < uint64_t{1} << 56 ? static_cast<int64_t>(event.value) : 0;
       [[fallthrough]];
     case EventKind::kThreadName:
       threads_[&thread()].is_named = true;
@@ -77,6 +78,14 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
     case EventKind::kAllowPerf:
       if (const auto signal = static_cast<int>(event.value); may_be_clock_signal(signal))
         threads_[&thread()].perf_signal = signal;
+      break;
+    case EventKind::kProgramStart:
+    case EventKind::kProgramEnd:
+    case EventKind::kArguments:
+    case EventKind::kTitle:
+    case EventKind::kNextArguments:
+    case EventKind::kChildReaped:
+      process_.statements.push_back({event.kind, id, time, event.value, event.size, std::string(event.text)});
       break;
     case EventKind::kDropPerf:
       threads_[&thread()].perf_signal = 0;

@@ -24,12 +24,12 @@ class ProfileWriter {
   void write() {
     json_.object([&] {
       stream_.next_process();
-      const std::optional<double> first_end = process().end;
+      const model::Process first = process();
       write_process();
       json_.key("processes").array([&] {
         while (stream_.next_process()) json_.object([&] { write_child(); });
       });
-      json_.key("meta").object([&] { write_meta(first_end); });
+      json_.key("meta").object([&] { write_meta(first); });
     });
   }
 
@@ -40,7 +40,7 @@ class ProfileWriter {
     write_process();
     json_.key("processes").row();
     json_.key("meta").object([&] {
-      write_process_meta(process().end);
+      write_process_meta(process());
       json_.key("markerSchema").row();
     });
   }
@@ -79,17 +79,28 @@ class ProfileWriter {
     });
   }
 
-  void write_process_meta(std::optional<double> end) {
+  void write_process_meta(const model::Process& process) {
     json_.member("version", kGeckoVersion);
     json_.member("startTime", milliseconds(file_.epoch));
-    json_.member("shutdownTime", milliseconds(end));
+    json_.member("shutdownTime", milliseconds(process.end));
     json_.member("interval", file_.interval);
+    json_.key("gyreProgram").object([&] {
+      if (!process.parent.empty()) json_.member("parent", process.parent);
+      if (!process.title.empty()) json_.member("title", process.title);
+      json_.key("command").array([&] {
+        for (const std::string& word : process.command) json_.value(word);
+      });
+      json_.member("exitCode", process.exit_code);
+      json_.member("exitSignal", process.exit_signal);
+      json_.member("cpuTime", milliseconds(process.cpu_ms));
+      json_.member("wallTime", milliseconds(process.wall_ms));
+    });
   }
 
-  void write_meta(std::optional<double> first_end) {
+  void write_meta(const model::Process& first) {
     utsname system{};
     uname(&system);
-    write_process_meta(first_end);
+    write_process_meta(first);
     json_.member("product", file_.product);
     json_.member("profilingStartTime", 0);
     json_.member("profilingEndTime", milliseconds(file_.end));

@@ -87,6 +87,7 @@ struct RawMeta {
   RawMarkerSchemas marker_schemas;
   std::map<std::string, double> losses;
   std::vector<std::string> notes;
+  model::Process program;  // with no name and no pid
 };
 
 struct RawProcess {

@@ -42,6 +42,17 @@ void shift(std::vector<model::Counter>& counters, double offset) {
   }
 }
 
+void add_facts(model::Process& process, model::Process& facts) {
+  if (!facts.counters.empty()) process.counters = std::move(facts.counters);
+  process.parent = std::move(facts.parent);
+  process.command = std::move(facts.command);
+  process.title = std::move(facts.title);
+  process.exit_code = facts.exit_code;
+  process.exit_signal = facts.exit_signal;
+  process.cpu_ms = facts.cpu_ms;
+  process.wall_ms = facts.wall_ms;
+}
+
 // Adds one file to a Profile. Times count from the file's meta.startTime until `start_at_zero`.
 class FileReader {
  public:
@@ -82,7 +93,8 @@ class FileReader {
     const double offset = is_time(process.meta.start_time) ? process.meta.start_time - file_.epoch : 0;
     meta_.marker_schemas.merge(process.meta.marker_schemas);
     shift(process.counters, offset);
-    if (!process.threads.empty()) counters_[profile_.threads.size()] = std::move(process.counters);
+    process.meta.program.counters = std::move(process.counters);
+    if (!process.threads.empty()) facts_[profile_.threads.size()] = std::move(process.meta.program);
     for (; !process.threads.empty(); process.threads.pop_front()) {
       RawThread& raw = process.threads.front();
       try {
@@ -101,10 +113,8 @@ class FileReader {
       file_.start = file_.end = 0;
     }
     group_into_processes();
-    for (auto& [thread, counters] : counters_) {
-      if (!counters.empty())
-        profile_.processes[profile_.threads[thread].process].counters = std::move(counters);
-    }
+    for (auto& [thread, facts] : facts_)
+      add_facts(profile_.processes[profile_.threads[thread].process], facts);
     if (is_from_perf(meta_)) measure_interval();
     for (size_t i = first_thread_; i < profile_.threads.size(); ++i) {
       for (model::Marker& marker : profile_.threads[i].markers) {
@@ -210,8 +220,8 @@ class FileReader {
   RawMeta meta_;
   File& file_;
   size_t first_thread_;
-  std::vector<model::Process> stated_;  // what each of the file's threads says of its process
-  std::map<size_t, std::vector<model::Counter>> counters_;  // by the first thread of their process
+  std::vector<model::Process> stated_;      // what each of the file's threads says of its process
+  std::map<size_t, model::Process> facts_;  // what a process says of itself, by its first thread
 };
 
 // Files with one meta.startTime are parts of one recording, which begins with the earliest of them.

@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "profiler/formats/gecko/frame_table.h"
+#include "profiler/model/process_label.h"
 
 namespace gyre::gecko {
 namespace {
 
 using model::kNone;
+
+constexpr size_t kLongestTrackName = 80;
 
 enum WrittenPhase : uint8_t { kInstantRow, kIntervalRow, kStartRow };
 
@@ -106,6 +109,10 @@ class ThreadWriter {
     json_.member("name", thread.is_main ? "GeckoMain" : thread.name);
     json_.member("gyreName", thread.name);
     json_.member("processName", process.name);
+    // The viewer names a track by this, if it is there, and leaves it out of an upload along with URLs.
+    if (const std::string label = thread.is_main ? label_of(process, kLongestTrackName) : process.name;
+        label != process.name)
+      json_.member("eTLD+1", label);
     json_.member("processType", "default");
     write_id("pid", process.pid);
     write_id("tid", thread.tid);

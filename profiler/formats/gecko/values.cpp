@@ -70,6 +70,22 @@ uint32_t add_members(const Value& data, RawMembers& members) {
   return members.types.size() - 1;
 }
 
+model::Process program_from(const Value* program) {
+  const auto within = [&](const char* key, double limit) {
+    const double value = number(member(program, key));
+    return value >= 0 && value < limit ? std::optional(value) : std::nullopt;
+  };
+  model::Process process;
+  process.parent = text(member(program, "parent"));
+  process.title = text(member(program, "title"));
+  for (const Value& word : elements(member(program, "command"))) process.command.emplace_back(text(&word));
+  process.exit_code = within("exitCode", 256);
+  process.exit_signal = within("exitSignal", 128);
+  process.cpu_ms = within("cpuTime", 1e15);
+  process.wall_ms = within("wallTime", 1e15);
+  return process;
+}
+
 }  // namespace
 
 bool is_processed_format(const Value& meta) {
@@ -98,6 +114,7 @@ RawMeta meta_from(const Value& meta) {
     const std::string name = string_at(schema, "name");
     raw.marker_schemas[name] = marker_schema_from(schema, name.starts_with("gyre."));
   }
+  raw.program = program_from(member(&meta, "gyreProgram"));
   const Value* gyre = member(&meta, "gyre");
   raw.recording = text(member(gyre, "recording"));
   raw.window_start = number(member(gyre, "windowStart"));

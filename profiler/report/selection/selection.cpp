@@ -8,6 +8,7 @@
 
 #include "platform/error.h"
 #include "platform/text.h"
+#include "profiler/model/process_label.h"
 #include "profiler/report/selection/live_blocks.h"
 
 namespace gyre::report {
@@ -115,7 +116,8 @@ std::vector<const model::File*> Selection::files() const {
 
 bool Selection::has_process_of(const Thread& thread) const {
   const model::Process& process = profile_.process(thread);
-  return matches(filter_.processes, process.name, process.pid);
+  return matches(filter_.processes, process.name, process.pid) ||
+         matches(filter_.processes, label_of(process, SIZE_MAX));
 }
 
 bool Selection::has_allocations() const {

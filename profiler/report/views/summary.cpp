@@ -146,6 +146,7 @@ Summary summarize(const Selection& selection, const SummaryOptions& options) {
   summary.functions = summarize_functions(selection.profile(), weights, options.by_total);
   summary.lines = summarize_lines(selection.profile(), weights);
   summary.threads = summarize_threads(selection.profile(), weights);
+  summary.processes = summarize_processes(selection, weights);
   std::set<std::string_view> known_notes;
   for (const model::File* file : selection.files()) {
     for (const auto& [cause, count] : file->losses) summary.losses[cause] += count;

@@ -6,6 +6,7 @@
 
 #include "profiler/report/selection/selection.h"
 #include "profiler/report/views/markers.h"
+#include "profiler/report/views/process_summary.h"
 
 namespace gyre::report {
 
@@ -54,6 +55,7 @@ struct Summary {
   std::vector<FunctionSummary> functions;
   std::vector<LineSummary> lines;
   std::vector<ThreadSummary> threads;
+  ProcessTables processes;
   std::vector<WaitSummary> waits;
   std::vector<MarkerSummary> markers;
   MemoryUse memory;

@@ -39,6 +39,7 @@ class TextSummary {
     write_functions();
     write_lines();
     if (summary_.threads.size() > 1) write_threads();
+    write_process_tables(page_, summary_.processes, options_.top.value_or(kOtherRows));
     write_waits();
     write_markers();
     if (selection_.has_allocations()) write_memory();
@@ -132,7 +133,7 @@ class TextSummary {
   }
 
   void write_losses() {
-    std::vector<std::string> lines;
+    std::vector<std::string> lines = describe_gaps(summary_.processes);
     for (const auto& [cause, count] : summary_.losses) {
       if (count > 0) lines.push_back(model::describe_in_report(cause, count));
     }
@@ -176,6 +177,7 @@ void write_json_tables(JsonOutput& json, const Summary& summary, size_t top) {
     json.text("pid", entry.process->pid);
     json.number("total", entry.value);
   });
+  write_process_tables(json, summary.processes, top);
   json.objects("waits", first(summary.waits, top), [&](const WaitSummary& entry) {
     json.text("thread", entry.thread);
     json.text("kind", entry.kind);

@@ -1,0 +1,42 @@
+// The wrappers of the wait functions. Only the parent learns how a child has ended and what it has cost in
+// all, and the kernel forgets both at once.
+//
+// These are cancellation points, so nothing here may need cleaning up.
+#include <sys/wait.h>
+
+#include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/next.h"
+#include "profiler/agent/processes/statements.h"
+
+using namespace gyre::agent;
+
+namespace {
+
+// In glibc, too, the others are forms of wait4.
+pid_t wait_for_child(pid_t which, int* status, int options, rusage* usage) {
+  // A seccomp filter may judge the call by its arguments.
+  if (!connection.open || gyre::sandbox::active) return next::wait4(which, status, options, usage);
+  int own_status = 0;
+  rusage own_usage;
+  if (status == nullptr) status = &own_status;
+  if (usage == nullptr) usage = &own_usage;
+  const pid_t child = next::wait4(which, status, options, usage);
+  if (child > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status))) state_child_reaped(child, *status, *usage);
+  return child;
+}
+
+}  // namespace
+
+GYRE_EXPORT pid_t wait(int* status) { return wait_for_child(-1, status, 0, nullptr); }
+
+GYRE_EXPORT pid_t waitpid(pid_t which, int* status, int options) {
+  return wait_for_child(which, status, options, nullptr);
+}
+
+GYRE_EXPORT pid_t wait3(int* status, int options, rusage* usage) noexcept {
+  return wait_for_child(-1, status, options, usage);
+}
+
+GYRE_EXPORT pid_t wait4(pid_t which, int* status, int options, rusage* usage) noexcept {
+  return wait_for_child(which, status, options, usage);
+}
