@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gyre ${sources})
 target_compile_definitions(gyre PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
-foreach(part platform json symbols collector report heap view attach)
+foreach(part platform json symbols collector report heap view attach stopper)
   target_link_libraries(gyre PRIVATE $<TARGET_NAME_IF_EXISTS:gyre_${part}>)
 endforeach()
 # CLI11 is slow to optimise, and runs once.

@@ -1,8 +1,10 @@
 #include "profiler/cli/wrapped_command.h"
+#include "profiler/buffer/invitation.h"
 
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -38,6 +40,10 @@ void preload(const std::string& library) {
                                const std::string& library) {
   std::optional<Message> variable = receive_message(go);
   if (!variable || variable->bytes.empty()) _exit(2);
+  // Yama lets only ancestors read and trace a process, unless it names another. This outlasts the exec.
+  if (buffer::Invitation invitation;
+      buffer::from_environment(&variable->bytes[buffer::Invitation::kVariable.size() + 1], invitation))
+    prctl(PR_SET_PTRACER, invitation.collector_pid);
   if (library.empty()) {
     for (const collector::Setting& setting : collector::all_settings())
       unsetenv(std::string(setting.variable).c_str());

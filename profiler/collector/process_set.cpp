@@ -129,6 +129,7 @@ ProcessSet::Member ProcessSet::make_member(pid_t pid, int64_t start) {
   if (can_sample_outside()) {
     member.sources.push_back(make_outside_choice(context_, process));
     member.sources.push_back(std::make_shared<PerfSource>(context_, process, perf_));
+    member.sources.push_back(std::make_shared<StopSource>(context_, process, perf_, stopper_));
   }
   member.sources.push_back(make_account_source(context_, process, accounts_));
   if (can_read_proc_) {
@@ -289,10 +290,11 @@ Snapshot ProcessSet::snapshot(const Window& window, bool with_allocations) {
 }
 
 RecordingFacts ProcessSet::facts() const {
+  const bool uses_perf = channels_.uses_perf && !stopper_.was_started();
   return {.command = "",
-          .clock = channels_.uses_perf ? "perf" : "timer",
-          .interval = channels_.uses_perf ? context_.settings.interval
-                                          : std::max(context_.settings.interval, clock::tick()),
+          .clock = uses_perf ? "perf" : "timer",
+          .interval =
+              uses_perf ? context_.settings.interval : std::max(context_.settings.interval, clock::tick()),
           .requested_interval = context_.settings.interval,
           .notes = context_.notes.all(),
           .id = id_,

@@ -10,6 +10,7 @@
 #include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/counters.h"
 #include "profiler/collector/sources/perf_source.h"
+#include "profiler/collector/sources/stop_source.h"
 
 namespace gyre::collector {
 
@@ -85,6 +86,7 @@ class ProcessSet {
   SourceContext context_;
   ChannelPool channels_;
   PerfPool perf_{channels_.perf_clocks};
+  StopperLink stopper_{context_};
   AllocationPool allocations_;
   AllocationTotals allocation_totals_{context_.settings.history_bytes};
   EnergyMeter energy_{context_};

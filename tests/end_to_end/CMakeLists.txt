@@ -1,5 +1,6 @@
 gyre_add_test(end_to_end_test)
-add_dependencies(end_to_end_test gyre gyre_agent slow_lock_server workloads launcher_without_perf)
+add_dependencies(end_to_end_test gyre gyre_agent slow_lock_server workloads launcher_without_perf
+  host_blocking_calls host_own_signals host_whole_transfers)
 
 # build/workloads/WORKLOAD_VARIANT: a workload under other compiler flags.
 function(add_variant workload variant)

@@ -1,6 +1,7 @@
 // Programs and threads that the library cannot reach are sampled from outside, with no flag.
 #include <csignal>
 
+#include "platform/process/proc.h"
 #include "tests/end_to_end/end_to_end.h"
 
 namespace gyre::test {
@@ -203,6 +204,60 @@ INSTANTIATE_TEST_SUITE_P(Outside, WholeService, testing::Values("auto", "outside
 TEST_F(Outside, LeavesChildrenAloneIfAsked) {
   Process service({"sh", "-c", R"("$0" wait; true)", job("static_glibc")}, as_user());
   EXPECT_THAT(attach_to({&service}, {"--children", "off"}).process_names(), ElementsAre("sh"));
+}
+
+class WithoutPerf : public Outside {
+ protected:
+  Strings launcher(const std::string& way = "error") const {
+    return {program("hosts/launcher_without_perf"), way};
+  }
+
+  // A stop stands for all the time since the last one, which a busy machine can delay.
+  static void expect_about_three_parts(const Profile& profile) {
+    const Samples samples = profile.samples().running().under("main");
+    EXPECT_THAT(samples.under("read_request").under("parse").cpu_ms(), is_about(300));
+    EXPECT_THAT(samples.under("answer_request").under("compute").cpu_ms(), is_about(200));
+    EXPECT_THAT(samples.under("send_reply").under("render").cpu_ms(), is_about(100));
+    EXPECT_THAT(profile.notes, Contains(HasSubstr("by stopping its running threads")));
+  }
+};
+
+TEST_F(WithoutPerf, AStaticProgramIsSampledByStops) {
+  expect_about_three_parts(recording_of({job("static_glibc")}, {}, launcher("older")));
+}
+
+TEST_F(WithoutPerf, SoItIsUnderAnAttach) {
+  Process process(launcher() + Strings{job("static_musl"), "wait"}, as_user());
+  expect_about_three_parts(attach_to({&process}, {}, launcher()));
+}
+
+TEST_F(WithoutPerf, StopsChangeNothingThatAProgramSees) {
+  for (const std::string host : {"blocking_calls", "own_signals", "whole_transfers"}) {
+    const Profile profile = recording_of({program("hosts/host_" + host)}, {"--mode", "outside"}, launcher());
+    EXPECT_GT(profile.samples().under("host_work").count(), 0) << host;
+  }
+}
+
+TEST_F(WithoutPerf, AProgramOutlivesItsCollectorAmidTransfers) {
+  Process process(launcher() + record({"--mode", "outside"}) + Strings{program("hosts/host_whole_transfers")},
+                  as_user());
+  pid_t collector = 0;
+  ASSERT_TRUE(eventually([&] {
+    for (const pid_t pid : collectors()) {
+      if (proc::read(pid, "comm") == "gyre stopper\n")
+        collector = static_cast<pid_t>(proc::number_in(proc::status(pid, pid), "PPid"));
+    }
+    return collector != 0;
+  }));
+  usleep(200'000);
+  kill(collector, SIGKILL);
+  EXPECT_EQ(process.finish().out, "ok\n");
+}
+
+TEST_F(WithoutPerf, SaysWhyAProgramCannotBeStopped) {
+  const Profile profile =
+      recording_of({"gdb", "-batch", "-nx", "-ex", "run", job("static_musl")}, {}, launcher());
+  EXPECT_THAT(profile.notes, Contains(AllOf(HasSubstr("cannot be stopped"), HasSubstr("traced by gdb"))));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-target_sources(gyre_signal_safe PRIVATE instructions.cpp call_stub.S repeated_call.S stack_switch.S)
+target_sources(gyre_signal_safe PRIVATE instructions.cpp call_stub.S continued_call.S repeated_call.S stack_switch.S)
 
 add_library(gyre_disassembler STATIC code_reading.cpp disassembler.cpp instruction_cache.cpp
   symbolic_frame.cpp value_flow.cpp)

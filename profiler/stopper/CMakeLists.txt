@@ -1,0 +1,1 @@
+gyre_add_library(gyre_stopper gyre_attach gyre_stacks)

@@ -1,0 +1,213 @@
+#include "profiler/stopper/cut_transfer.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+
+#include "platform/cpu/architecture.h"
+#include "platform/cpu/call_stub.h"
+#include "platform/cpu/continued_call.h"
+#include "platform/signal_safe/signal_mask.h"
+#include "profiler/attach/inspect/remote_module.h"
+#include "profiler/attach/inspect/stop_cost.h"
+
+namespace gyre::stopper {
+namespace {
+
+using attach::read_array;
+using attach::write_array;
+using cpu::ContinuedCall;
+using cpu::SyscallArguments;
+
+// What is put on the thread's stack, below the red zone. Only as many `parts` as are used take room.
+struct Rest {
+  // These take no more of the stack than a signal handler's frame would.
+  static constexpr size_t kMostParts = 128;
+
+  ContinuedCall::Frame frame;
+  msghdr message;
+  iovec parts[kMostParts];
+};
+
+// A system call that has transferred some bytes.
+struct Transfer {
+  pid_t pid;
+  pid_t tid;
+  int64_t number;
+  SyscallArguments arguments;
+  uint64_t count;
+};
+
+// The position of the number of bytes among the arguments of a call that has no vector. 0 for any other call.
+size_t place_of_size(int64_t number) {
+  switch (number) {
+    case SYS_getrandom:
+      return 1;
+    case SYS_read:
+    case SYS_write:
+    case SYS_recvfrom:
+    case SYS_sendto:
+      return 2;
+    case SYS_sendfile:
+      return 3;
+    default:
+      return 0;
+  }
+}
+
+// The parts of a call's vector that have not been transferred. Empty for a call without one.
+std::vector<iovec> parts_left(const Transfer& call) {
+  if (call.number != SYS_readv && call.number != SYS_writev && call.number != SYS_sendmsg) return {};
+  uint64_t address = call.arguments[1];
+  size_t size = call.arguments[2];
+  if (call.number == SYS_sendmsg) {
+    const auto message = proc::read_value<msghdr>(call.tid, address);
+    address = reinterpret_cast<uintptr_t>(message.msg_iov);
+    size = message.msg_iovlen;
+  }
+  std::vector<iovec> left;
+  uint64_t done = call.count;
+  for (const iovec& part : read_array<iovec>(call.tid, address, std::min<size_t>(size, IOV_MAX))) {
+    const uint64_t skipped = std::min(done, part.iov_len);
+    done -= skipped;
+    if (skipped < part.iov_len && left.size() < Rest::kMostParts)
+      left.push_back({static_cast<char*>(part.iov_base) + skipped, part.iov_len - skipped});
+  }
+  return left;
+}
+
+bool is_blocking(const Transfer& call) {
+  const std::string info =
+      proc::read(call.pid, call.tid, fmt::format("fdinfo/{}", static_cast<int>(call.arguments[0])))
+          .value_or("");
+  const std::string flags(proc::field(info, "flags").value_or(""));
+  return (std::strtoul(flags.c_str(), nullptr, 8) & O_NONBLOCK) == 0;
+}
+
+// Whether a short count of this call can only have come of an interruption or an error.
+bool would_transfer_all(const Transfer& call) {
+  const auto like = [&](int64_t number, uint64_t flags) {
+    return (flags & MSG_DONTWAIT) == 0 && attach::transfers_all(call.tid, number, call.arguments) &&
+           is_blocking(call);
+  };
+  struct stat file {};
+  switch (call.number) {
+    case SYS_getrandom:
+      return true;
+    case SYS_readv:
+      return like(SYS_read, 0);
+    case SYS_writev:
+      return like(SYS_write, 0);
+    case SYS_sendmsg:
+      return like(SYS_sendto, call.arguments[2]);
+    case SYS_sendto:
+    case SYS_recvfrom:
+      return like(call.number, call.arguments[3]);
+    case SYS_sendfile:  // to a pipe, it moves only what fits
+      return stat(fmt::format("/proc/{}/fd/{}", call.tid, static_cast<int>(call.arguments[0])).c_str(),
+                  &file) == 0 &&
+             !S_ISFIFO(file.st_mode) && is_blocking(call);
+    default:
+      return like(call.number, 0);
+  }
+}
+
+// Such a signal would have cut the transfer short without the stop.
+bool is_handled_signal_pending(const Transfer& call) {
+  const std::string status = proc::status(call.pid, call.tid);
+  const SignalMask pending = proc::bits_in(status, "SigPnd") | proc::bits_in(status, "ShdPnd");
+  return (pending & ~proc::bits_in(status, "SigBlk") & proc::bits_in(status, "SigCgt")) != 0;
+}
+
+bool is_continued_call_at(pid_t tid, uint64_t address) {
+  return std::ranges::equal(read_array<char>(tid, address, ContinuedCall::code().size()),
+                            ContinuedCall::code());
+}
+
+// Copies the code into the padding after that of a module which is never unloaded: the one that has made the
+// call, which is libc or the program, or else the vDSO. The end of that padding is left for an attach.
+std::optional<uint64_t> place_code(pid_t pid, const TracedThread& thread) {
+  const std::vector<proc::Mapping> mappings = proc::mappings(pid);
+  const proc::Mapping* caller = proc::find_mapping(mappings, thread.registers().pc());
+  for (const proc::Mapping& mapping : mappings) {
+    const bool fits = mapping.path == "[vdso]" ||
+                      (caller != nullptr && caller->inode != 0 && mapping.inode == caller->inode);
+    const auto module =
+        fits && mapping.offset == 0 ? attach::RemoteModule::at(thread.tid(), mapping) : std::nullopt;
+    const attach::Range room = module ? module->room_after_code() : attach::Range();
+    const proc::Mapping* code = proc::find_mapping(mappings, room.start);
+    if (room.end - room.start >= ContinuedCall::code().size() + cpu::CallStub::size() && code != nullptr &&
+        code->executable && !code->shared && thread.write_code(room.start, ContinuedCall::code())) {
+      return room.start;
+    }
+  }
+  return std::nullopt;
+}
+
+// `frame` is there if the call was itself made for a rest.
+void continue_transfer(const Transfer& call, TracedThread& thread,
+                       const std::optional<ContinuedCall::Frame>& frame) {
+  const TracedRegisters& registers = thread.registers();
+  const uint64_t done = call.count + (frame ? ContinuedCall::count_so_far(registers) : 0);
+  const uint64_t most_for_one_call = INT_MAX & ~(cpu::page_size() - 1);
+  const size_t size_at = place_of_size(call.number);
+  const std::vector<iovec> parts = parts_left(call);
+  const bool is_short = size_at != 0 ? call.count < call.arguments[size_at] : !parts.empty();
+  if (!is_short || done >= most_for_one_call || !would_transfer_all(call) || is_handled_signal_pending(call))
+    return;
+  const auto code = frame ? ContinuedCall::address_of_caller(registers) : place_code(call.pid, thread);
+  if (!code) return;
+
+  // A second rest takes the place of the first, and has no more parts.
+  const size_t size =
+      parts.empty() ? sizeof(Rest::frame) : offsetof(Rest, parts) + parts.size() * sizeof(iovec);
+  const uint64_t address = frame ? registers.sp() : (registers.sp() - cpu::kRedZone - size) & ~uint64_t{15};
+  Rest rest{frame.value_or(ContinuedCall::Frame{call.arguments, registers.pc(), registers.sp()}), {}, {}};
+  std::ranges::copy(parts, rest.parts);
+  SyscallArguments next = call.arguments;
+  if (size_at != 0) {
+    next[size_at] = std::min(next[size_at] - call.count, most_for_one_call - done);
+    if (call.number != SYS_sendfile) next[size_at - 1] += call.count;  // sendfile moves its own offset
+    next[4] = 0;  // the peer's address, which a connected stream has no more use for
+  } else if (call.number == SYS_sendmsg) {
+    rest.message.msg_iov = reinterpret_cast<iovec*>(address + offsetof(Rest, parts));
+    rest.message.msg_iovlen = parts.size();
+    next[1] = address + offsetof(Rest, message);
+  } else {
+    next[1] = address + offsetof(Rest, parts);
+    next[2] = parts.size();
+  }
+  // A send that has transferred something raises no SIGPIPE.
+  if (call.number == SYS_sendto) next[3] |= MSG_NOSIGNAL;
+  if (call.number == SYS_sendmsg) next[2] |= MSG_NOSIGNAL;
+  if (proc::write_memory(call.tid, address, {reinterpret_cast<const char*>(&rest), size}, true))
+    thread.set_registers(ContinuedCall::enter(registers, *code, address, next, done));
+}
+
+}  // namespace
+
+cpu::Registers continue_cut_transfer(pid_t pid, TracedThread& thread) {
+  const TracedRegisters stopped = thread.registers();
+  cpu::Registers programs = stopped.for_unwinding();
+  if (!ContinuedCall::follows_call(stopped)) return programs;
+  std::optional<ContinuedCall::Frame> frame;
+  if (is_continued_call_at(thread.tid(), ContinuedCall::address_of_caller(stopped))) {
+    frame = proc::read_value<ContinuedCall::Frame>(thread.tid(), stopped.sp());
+    programs.values[cpu::Registers::kIp] = frame->pc;
+    programs.values[cpu::Registers::kSp] = frame->sp;
+  }
+  if (const int64_t count = stopped.system_call_result(); count > 0) {
+    continue_transfer({pid, thread.tid(), stopped.system_call(), stopped.system_call_arguments(),
+                       static_cast<uint64_t>(count)},
+                      thread, frame);
+  }
+  return programs;
+}
+
+}  // namespace gyre::stopper
