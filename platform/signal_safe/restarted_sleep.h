@@ -1,6 +1,9 @@
 #pragma once
 
+#include <linux/futex.h>
+
 #include "platform/cpu/resume_context.h"
+#include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/syscall.h"
 
 namespace gyre {
@@ -17,6 +20,14 @@ inline void leave_handler_without_sigreturn(const ucontext_t& context, bool sets
            sandbox::allows(SYS_rt_sigprocmask, {SIG_SETMASK, place, 0, sizeof(uint64_t)}) &&
            (!sets_signal_stack || sys::call(SYS_sigaltstack, &context.uc_stack, nullptr) != -ENOSYS);
   });
+}
+
+// Sleeps in a handler. nanosleep would overwrite what the kernel remembers of the sleep that the signal has
+// interrupted.
+inline void nap_in_handler(int64_t nanoseconds) {
+  const uint32_t never_woken = 0;
+  const timespec nap = clock::to_timespec(nanoseconds);
+  sys::call(SYS_futex, &never_woken, FUTEX_WAIT_PRIVATE, never_woken, &nap);
 }
 
 }  // namespace gyre

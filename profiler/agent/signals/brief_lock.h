@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/restarted_sleep.h"
 #include "platform/signal_safe/signal_mask.h"
 
 namespace gyre::agent {
@@ -14,8 +15,7 @@ class ScopedBriefLock {
  public:
   explicit ScopedBriefLock(std::atomic<pid_t>& holder) : holder_(holder) {
     const pid_t self = sys::process_id();
-    const timespec nap = clock::to_timespec(50 * clock::kMicrosecond);
-    while (holder_.exchange(self) == self) sys::call(SYS_nanosleep, &nap, nullptr);
+    while (holder_.exchange(self) == self) nap_in_handler(50 * clock::kMicrosecond);
   }
   ScopedBriefLock(const ScopedBriefLock&) = delete;
   ScopedBriefLock& operator=(const ScopedBriefLock&) = delete;

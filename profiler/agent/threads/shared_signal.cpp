@@ -1,6 +1,7 @@
 #include "profiler/agent/threads/shared_signal.h"
 
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/restarted_sleep.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/threads/signal_masks.h"
 #include "profiler/agent/threads/thread_clocks.h"
@@ -41,10 +42,9 @@ bool is_still_being_requeued(const ThreadState& self, int signal) {
 // it is not pending, and a signalfd that was just reported ready would have nothing to read.
 void wait_until_all_block(const ThreadState& self, int signal, unsigned taken_before) {
   constexpr int kMostNaps = 500;
-  const timespec nap = clock::to_timespec(100 * clock::kMicrosecond);
   for (int naps = 0;
        naps < kMostNaps && is_still_being_requeued(self, signal) && signals_taken == taken_before; ++naps) {
-    sys::call(SYS_nanosleep, &nap, nullptr);
+    nap_in_handler(100 * clock::kMicrosecond);
   }
 }
 

@@ -120,8 +120,11 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
     const SignalMask wanted = combine(how, seen, mask_of(*set));
     const bool is_owner = own_thread_state() == thread;
     view.does_not_apply_to = is_owner ? 0 : sys::thread_id();
-    // A real block that gyre did not make is most likely the kernel's, on entry to a handler.
-    const bool is_kernels = (real & clock) != 0 && !view.defers_programs_signal && clock == view.clock_bit();
+    // A real block that gyre did not make is most likely the kernel's, on entry to a handler. But if the
+    // signal that the clocks have left is open again, a mask from before they moved has come back.
+    const bool is_old_mask = lasting_blocks(view, real) == kClockBits && (real & kClockBits) == clock;
+    const bool is_kernels =
+        (real & clock) != 0 && !view.defers_programs_signal && !is_old_mask && clock == view.clock_bit();
     const bool is_handlers = (wanted & clock) != 0 && (is_kernels || handlers_block(view, real) != 0);
     const int error = !is_owner     ? set_real_mask(wanted)
                       : is_handlers ? set_handlers_mask(view, real, wanted)

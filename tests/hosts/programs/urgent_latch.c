@@ -56,6 +56,34 @@ static void sleep_through_resizes(void) {
   host_reap(terminal, SIGKILL, "terminal");
 }
 
+static void* work_then_wake(void* unused) {
+  host_work(10 * MS);
+  MUST(kill(getpid(), SIGURG) == 0);
+  host_work(10 * MS);
+  return unused;
+}
+
+// The signal is blocked in both threads, so it interrupts neither.
+static void sleep_through_first_signal(void) {
+  const pthread_t waker = host_thread(work_then_wake, NULL, 0);
+  CHECK(poll(NULL, 0, 100) == 0, "a blocked signal has ended poll: %m");
+  host_join(waker);
+  expect_only(SIGURG, "after a sleep");
+}
+
+static void jump_to_full_mask(void) {
+  sigset_t all;
+  MUST(sigfillset(&all) == 0 && sigprocmask(SIG_BLOCK, &all, NULL) == 0 &&
+       (latch = signalfd(-1, &all, SFD_NONBLOCK)) >= 0);
+  if (sigsetjmp(recovery, 1) == 0) {
+    wake_and_work(SIGURG, "with all blocked");
+    siglongjmp(recovery, 1);
+  }
+  host_mask(SIG_BLOCK, SIGUSR1);
+  host_work(20 * MS);
+  expect_none("after a jump to a full mask");
+}
+
 static void use_both_signals(void) {
   CHECK(signal(SIGWINCH, on_resize) == SIG_DFL, "SIGWINCH already had a handler");
   host_work(30 * MS);
@@ -86,6 +114,8 @@ int main(int argc, char** argv) {
   const sigset_t urgent = host_set_of(SIGURG);
   MUST(signal(SIGURG, SIG_IGN) != SIG_ERR && sigprocmask(SIG_BLOCK, &urgent, NULL) == 0);
   MUST((latch = signalfd(-1, &urgent, SFD_NONBLOCK)) >= 0);
+  host_in_child(sleep_through_first_signal, "sleeper");
+  host_in_child(jump_to_full_mask, "jumper");
   if (sigsetjmp(recovery, 1) == 0) {
     wake_and_work(SIGURG, "at first");
     siglongjmp(recovery, 1);
