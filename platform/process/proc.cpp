@@ -157,6 +157,10 @@ ThreadStat thread_stat(pid_t pid, pid_t tid) {
           (flags & kOnlyForked) == 0};
 }
 
+bool is_ending(pid_t pid) {
+  return std::ranges::all_of(threads(pid), [&](pid_t tid) { return thread_stat(pid, tid).is_ending; });
+}
+
 SchedulerCounts parse_schedstat(std::string_view text) {
   SchedulerCounts counts;
   for (int64_t* count : {&counts.running, &counts.queued, &counts.slices}) {

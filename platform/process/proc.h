@@ -46,6 +46,9 @@ struct ThreadStat {
 };
 ThreadStat thread_stat(pid_t pid, pid_t tid);
 
+// Whether all its threads have ended or are ending. Its main thread may end long before the others.
+bool is_ending(pid_t pid);
+
 // The contents of /proc/PID/task/TID/schedstat. They do not change while the thread sleeps.
 struct SchedulerCounts {
   int64_t running = 0;  // nanoseconds on a CPU; up to a tick behind while the thread runs

@@ -17,7 +17,14 @@ class PerfWatcher {
  public:
   // Events, which end together with all that have inherited them when this is destroyed.
   class Watch {
+   public:
+    // Whether a sample is of these events.
+    bool has(uint64_t event) const { return event >= first_id_ && event <= last_id_; }
+
+   private:
     friend PerfWatcher;
+    uint64_t first_id_ = UINT64_MAX;
+    uint64_t last_id_ = 0;
     std::vector<UniqueFd> events_;
     std::vector<std::shared_ptr<PerfRing>> rings_;
   };
@@ -25,8 +32,10 @@ class PerfWatcher {
   struct Sampling {
     int64_t interval;
     uint32_t stack_bytes;
-    bool is_inherited;
-    bool ends_at_exec;  // has no effect before Linux 5.13
+    bool follows_threads;
+    // Before Linux 5.13, events that follow threads follow children too, and none ends at exec.
+    bool follows_children;
+    bool ends_at_exec;
   };
   // No record is larger than 64 KiB.
   static constexpr uint32_t kMostStackBytes = 63 << 10;
@@ -48,21 +57,23 @@ class PerfWatcher {
   // Becomes readable for each record of `track`, and when a ring of samples is filling up.
   int descriptor() const { return wakeups_.get(); }
   void clear_wakeups() const;
-  int cpu_count() const { return cpu_count_; }
+  int cpu_count() const { return static_cast<int>(cpus_.size()); }
 
  private:
   struct CpuRing {
+    int cpu;
     UniqueFd owner;
     std::unique_ptr<PerfRing> ring;
+    uint64_t losses_foretold = 0;  // that `drain` has reported before the kernel
   };
 
   bool make_rings(std::vector<CpuRing>& rings, size_t bytes, size_t wakeup_bytes);
-  bool open_on_each_cpu(Watch& watch, const perf_event_attr& attributes, pid_t tid,
-                        const std::vector<CpuRing>& rings) const;
+  static bool open_on_each_cpu(Watch& watch, const perf_event_attr& attributes, pid_t tid,
+                               const std::vector<CpuRing>& rings);
   void count_cpu_time(Watch& watch, pid_t tid);
   void wake_for(const UniqueFd& event) const;
 
-  const int cpu_count_;  // offline ones too: a thread's event can be bound to one
+  const std::vector<int> cpus_;
   const int64_t clock_offset_;
   const UniqueFd wakeups_;
   std::vector<CpuRing> task_rings_;

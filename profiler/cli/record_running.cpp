@@ -125,9 +125,7 @@ size_t Recording::load_into_descendants(const std::vector<pid_t>& roots, bool te
       if (child == getpid() || std::ranges::count(tree, child) > 0) continue;
       tree.push_back(child);
       const auto name = control::collector_of(child);
-      if (name == buffer::channel_name(collector_.invitation.name) ||
-          proc::thread_stat(child, child).is_ending)
-        continue;
+      if (name == buffer::channel_name(collector_.invitation.name) || proc::is_ending(child)) continue;
       try {
         const UniqueFd claimed = claim(child);
         const Outcome outcome = load_library(child);

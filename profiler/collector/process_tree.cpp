@@ -14,6 +14,7 @@ constexpr int64_t kTimeToFirstLook = 5 * kMillisecond;  // most children are gon
 // library tells of most that it would find, so a process that may load it is tracked only where that is
 // cheap.
 constexpr size_t kMostDescriptorsInside = 64, kMostDescriptorsOutside = 4096;
+constexpr int kMostTriesToTrack = 3;
 // A thread that has two trackers reports an exec twice, much faster than it could run another.
 constexpr int64_t kTimeBetweenTrackers = 50 * clock::kMicrosecond;
 
@@ -61,7 +62,7 @@ void ProcessTree::begin_program(pid_t pid, int64_t time, const std::string& name
   if (earlier != nullptr && node.tracker != nullptr)
     member.find<PerfSource>()->follow_exec(*earlier->find<PerfSource>(), time);
   node.forked.reset();
-  node.awaits_command = node.has_exited = false;
+  node.awaits_command = node.main_thread_has_exited = node.has_exited = false;
   node.known_since = time + kTimeBetweenTrackers;
   processes_.expected_programs().note_program(pid, member.process->info->parent, time, clock::now());
   processes_.add_member(std::move(member));
@@ -75,10 +76,7 @@ void ProcessTree::track(pid_t pid, Node& node, size_t most_descriptors) {
     if (!perf_.watcher.track(*tracker, tid) && errno != ESRCH) return;
   }
   // A thread that has been created meanwhile may have inherited nothing.
-  if (!std::ranges::is_permutation(threads, proc::threads(pid))) {
-    node.was_tried = false;
-    return;
-  }
+  if (!std::ranges::is_permutation(threads, proc::threads(pid))) return;
   const int64_t now = clock::now();
   look_for_exec(pid, node, now);
   look_for_children(pid, node, now);
@@ -148,10 +146,19 @@ void ProcessTree::poll(int64_t now) {
     if (member != nullptr) member->process->is_tracked = node.tracker != nullptr;
     if (member == nullptr || node.forked || member->process->has_channel) continue;
     if (!node.signpost) node.signpost = control::put_up_signpost(pid, collector_name_);
-    if (member->process->is_sampled_outside && node.tracker == nullptr &&
-        !std::exchange(node.was_tried, true))
+    if (!member->process->is_sampled_outside) continue;
+    // Should the record of an exec be lost, this shows that there has been one.
+    if (node.program.empty() && node.tracker != nullptr) node.program = program_identity(pid);
+    if (node.tracker == nullptr && node.tries_to_track < kMostTriesToTrack) {
+      ++node.tries_to_track;
       track(pid, node, kMostDescriptorsOutside);
+    }
   }
+}
+
+bool ProcessTree::awaits_records(pid_t pid) const {
+  const auto node = nodes_.find(pid);
+  return node != nodes_.end() && node->second.tracker != nullptr && !node->second.main_thread_has_exited;
 }
 
 void ProcessTree::note_end(pid_t pid) {

@@ -28,6 +28,8 @@ class ProcessTree {
   // Call before adding a process by its hello, which it sent at `time`.
   void prepare_for_hello(pid_t pid, int64_t time);
   void poll(int64_t now);
+  // Whether records that perf has of a dead process may still be unread.
+  bool awaits_records(pid_t pid) const;
   // Call before the ProcessSet ends the process.
   void note_end(pid_t pid);
 
@@ -39,11 +41,12 @@ class ProcessTree {
 
   struct Node {
     PerfPool::Watch tracker;  // null unless it is tracked
-    bool was_tried = false;   // to track it
+    int tries_to_track = 0;
     // Most children run another program at once, and are not worth showing as copies of their parent. So a
     // child waits here, outside the ProcessSet, until it has done something else.
     std::optional<Member> forked;
     bool awaits_command = false;
+    bool main_thread_has_exited = false;
     bool has_exited = false;
     int64_t known_since = 0;  // its current program has been known of since then
     UniqueFd signpost;
@@ -60,6 +63,7 @@ class ProcessTree {
   void track(pid_t pid, Node& node, size_t most_descriptors);
 
   // In process_tree_polling.cpp.
+  static std::string program_identity(pid_t pid);
   void add_running(pid_t pid, pid_t parent, int64_t time);
   void look_for_exec(pid_t pid, Node& node, int64_t now);
   void look_for_children(pid_t pid, Node& node, int64_t now);

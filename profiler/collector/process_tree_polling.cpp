@@ -16,10 +16,17 @@ std::string name_of(pid_t pid) {
   return name;
 }
 
+bool has_lost_channel(pid_t pid) {
+  const std::string maps = proc::read(pid, "maps").value_or("");
+  return !maps.empty() && maps.find("/memfd:gyre-") == std::string::npos;
+}
+
+}  // namespace
+
 // Something that changes at each exec. It is empty while exec loads the program, and once the process is on
 // its way out. The kernel fills in the vector from its start, and AT_EXECFN comes after all the addresses but
 // one.
-std::string program_identity(pid_t pid) {
+std::string ProcessTree::program_identity(pid_t pid) {
   const std::string vector = proc::read(pid, "auxv").value_or("");
   for (size_t offset = 0; offset + sizeof(Elf64_auxv_t) <= vector.size(); offset += sizeof(Elf64_auxv_t)) {
     uint64_t type = 0;
@@ -28,13 +35,6 @@ std::string program_identity(pid_t pid) {
   }
   return "";
 }
-
-bool has_lost_channel(pid_t pid) {
-  const std::string maps = proc::read(pid, "maps").value_or("");
-  return !maps.empty() && maps.find("/memfd:gyre-") == std::string::npos;
-}
-
-}  // namespace
 
 void ProcessTree::add_running(pid_t pid, pid_t parent, int64_t time) {
   Node& node = add_node(pid);
@@ -71,9 +71,7 @@ void ProcessTree::look_for_children(pid_t pid, Node& node, int64_t now) {
   node.next_look = now + kChildCheckPeriodForEachThread * std::ssize(threads);
   if (!context_.settings.children) return;
   for (const pid_t child : proc::children(pid, threads)) {
-    if (nodes_.contains(child) || std::ranges::count(ignored_, child) > 0 ||
-        proc::has_ended(proc::thread_stat(child, child).state))
-      continue;
+    if (nodes_.contains(child) || std::ranges::count(ignored_, child) > 0 || proc::is_ending(child)) continue;
     add_running(child, pid, now);
     look_for_children(child, nodes_[child], now);
   }

@@ -33,17 +33,18 @@ void ProcessTree::apply(int64_t time, const perf::Fork& fork) {
 
 void ProcessTree::apply(int64_t time, const perf::Exit& exit) {
   const Member* member = member_of(exit.pid);
-  if (member == nullptr || member->process->has_channel) return;
-  LiveProcess& process = *member->process;
-  LiveThread* thread = process.find_thread(exit.tid);
-  if (thread == nullptr) return;
+  if (member == nullptr) return;
   Node& node = nodes_[exit.pid];
   if (exit.tid == exit.pid && !proc::thread_stat(exit.pid, exit.tid).is_ending) {
     // It has run a setuid program, or another of its threads has taken its id by an exec.
     node.tracker = nullptr;
-    node.was_tried = false;
+    node.tries_to_track = 0;
     return;
   }
+  node.main_thread_has_exited |= exit.tid == exit.pid;
+  LiveProcess& process = *member->process;
+  LiveThread* thread = process.has_channel ? nullptr : process.find_thread(exit.tid);
+  if (thread == nullptr) return;
   thread->info->end = time;
   const auto has_ended = [](const auto& entry) { return entry.second.info->end != 0; };
   if (std::ranges::all_of(process.threads, has_ended) && proc::threads(exit.pid).size() <= 1) {
@@ -66,7 +67,9 @@ void ProcessTree::apply(int64_t time, const perf::Rename& rename) {
   if (rename.is_exec) {
     // A look through /proc, or a second tracker, may have told of it already.
     const bool is_known = !nodes_[rename.pid].forked && time < nodes_[rename.pid].known_since;
-    if (!is_known) begin_program(rename.pid, time, std::string(rename.name));
+    if (is_known) return;
+    begin_program(rename.pid, time, std::string(rename.name));
+    nodes_[rename.pid].program.clear();
   } else if (LiveThread* thread = process.has_channel ? nullptr : process.find_thread(rename.tid)) {
     process.rename(*thread, std::string(rename.name));
   }

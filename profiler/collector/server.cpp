@@ -177,7 +177,11 @@ void Server::admit_callers() {
   for (int batch = 0; batch < Entrance::kBatchesInQueue; ++batch) {
     if (!entrance_.admit(clock::now())) break;
     find_dead_processes();
+    const auto kept = std::ranges::partition(dead_, [&](pid_t pid) { return !tree_.awaits_records(pid); });
+    std::vector<pid_t> later(kept.begin(), kept.end());
+    dead_.erase(kept.begin(), kept.end());
     end_dead_processes();
+    dead_ = std::move(later);
   }
   tree_.advance(start);
   tree_.poll(clock::now());

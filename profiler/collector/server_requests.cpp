@@ -73,6 +73,7 @@ void Server::handle_dump(const Request& request) {
 
 void Server::serve(const std::string& request, std::vector<UniqueFd> descriptors,
                    const Entrance::Client& client) {
+  tree_.advance(clock::now());
   for (const Request& earlier : processes_.poll()) handle(earlier);
   const auto reply = promise_reply(client);
   const auto pass_on = [reply](const FileSchedule::Outcome& outcome) {
@@ -128,6 +129,7 @@ std::string Server::scrape(listen::ProfileKind kind, int64_t from, int64_t to) {
   auto taken =
       std::make_shared<std::packaged_task<std::pair<Snapshot, RecordingFacts>()>>([this, kind, from, to] {
         if (!schedule_.is_recording()) fail("nothing is being recorded; start it with `gyre start`");
+        admit_callers();
         for (const Request& request : processes_.poll()) handle(request);
         const bool is_heap = kind == listen::ProfileKind::kHeap;
         return std::pair(schedule_.snapshot_of(is_heap ? to : from, to, is_heap), schedule_.facts());

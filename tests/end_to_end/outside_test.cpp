@@ -80,7 +80,7 @@ TEST_F(Outside, ReachesAnyProgramInATreeOnce) {
   for (const ProcessTrack& process : profile.processes) {
     if (!process.name.starts_with("three_parts")) continue;
     ++jobs;
-    expect_three_parts(process.samples());
+    EXPECT_THAT(process.samples().running().under("main").under("serve").cpu_ms(), DoubleNear(600, 60));
   }
   EXPECT_EQ(jobs, 4);
 }

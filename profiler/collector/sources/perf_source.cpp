@@ -33,7 +33,8 @@ void PerfPool::set_sampling(bool is_on) {
 }
 
 bool PerfSource::open(PerfWatcher::Watch& watch, pid_t tid, bool is_inherited) {
-  return pool_.watcher.sample(watch, tid, {pool_.interval, stack_bytes_, is_inherited, !outlasts_exec_});
+  return pool_.watcher.sample(
+      watch, tid, {pool_.interval, stack_bytes_, is_inherited, context_.settings.children, !outlasts_exec_});
 }
 
 void PerfSource::note_refusal(int error) {
@@ -86,8 +87,11 @@ void PerfSource::open_threads(int64_t now) {
       if (!before || before == state.counts) continue;
     }
     state.was_tried = true;
-    state.clocks = pool_.new_clocks();
-    if (open(*state.clocks, thread.info->tid, false)) continue;
+    if (PerfPool::Watch clocks = pool_.new_clocks(); open(*clocks, thread.info->tid, false)) {
+      state.clocks = std::move(clocks);
+      state.clocks_since = clock::now();
+      continue;
+    }
     if (const int error = errno; !proc::thread_stat(process_.pid(), thread.info->tid).is_ending) {
       note_refusal(error);
       thread.is_sampled_outside = false;
@@ -148,8 +152,12 @@ void PerfSource::add(const perf::NewCode& code) {
 }
 
 // A thread can have clocks that it has inherited, and later ones that were opened for it.
-bool PerfSource::is_duplicate(const LiveThread& thread, const perf::Sample& sample) {
-  uint64_t& newest = threads_[&thread].newest_event[sample.cpu];
+bool PerfSource::is_duplicate(const LiveThread& thread, int64_t time, const perf::Sample& sample) {
+  ThreadState& state = threads_[&thread];
+  const PerfPool::Watch& clocks = whole_ != nullptr ? whole_ : state.clocks;
+  const int64_t since = whole_ != nullptr ? whole_since_ : state.clocks_since;
+  if (clocks != nullptr && time >= since && !clocks->has(sample.event)) return true;
+  uint64_t& newest = state.newest_event[sample.cpu];
   newest = std::max(newest, sample.event);
   return sample.event < newest;
 }
@@ -160,7 +168,8 @@ void PerfSource::add(int64_t time, const perf::Sample& sample) {
     thread = &process_.thread(sample.tid, time);
     process_.read_name(*thread);
   }
-  if (thread == nullptr || !thread->is_sampled_outside || !thread->is_wanted || is_duplicate(*thread, sample))
+  if (thread == nullptr || !thread->is_sampled_outside || !thread->is_wanted ||
+      is_duplicate(*thread, time, sample))
     return;
   thread->last_sampled = clock::now();
   process_.sampled_cpu_time += pool_.interval;

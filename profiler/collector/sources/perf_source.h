@@ -58,6 +58,7 @@ class PerfSource : public Source {
  private:
   struct ThreadState {
     PerfPool::Watch clocks;
+    int64_t clocks_since = 0;
     bool was_tried = false;
     std::optional<proc::SchedulerCounts> counts;           // when it was last seen to be idle
     absl::flat_hash_map<int, uint64_t> newest_event = {};  // for each CPU
@@ -67,7 +68,7 @@ class PerfSource : public Source {
   void open_whole(int64_t now);
   void open_threads(int64_t now);
   void share_whole(const PerfSource& other);
-  bool is_duplicate(const LiveThread& thread, const perf::Sample& sample);
+  bool is_duplicate(const LiveThread& thread, int64_t time, const perf::Sample& sample);
   void note_refusal(int error);
 
   PerfPool& pool_;
