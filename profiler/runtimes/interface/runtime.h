@@ -78,7 +78,7 @@ struct Workspace {
 
 struct Walk {
   std::span<const Frame> frames = {};  // innermost first, in the Workspace
-  bool is_cut = false;                 // there are more than the Workspace holds
+  bool is_cut = false;                 // its outer frames are missing
   bool is_lost = false;                // the thread seems to have frames, but they cannot be trusted
   bool is_partial = false;  // the native stack has calls of the interpreter inside the innermost frame
 };

@@ -10,56 +10,51 @@ namespace gyre::runtimes::python {
 // What instructions have turned out to be, shared by all threads. Zeroed memory is an empty cache.
 //
 // A code object may be freed and another made at its address, with its strings at the old addresses too. So
-// an entry is used only if the object still has the same serial number, or in versions that have none, the
-// same name, file and line table, byte for byte by their hash.
+// an entry is used only if the object still has the same serial number or, in versions that have none, the
+// same name, file and line table. `check` is a hash of all that and of the entry's own result, so an entry
+// that two threads have written at once fails it too, and no lock is needed.
 struct CodeCache {
-  // A sequence lock guards each entry. Nobody waits for it: a reader or writer that meets a writer gives up.
   struct Entry {
-    std::atomic<uint64_t> sequence;
     std::atomic<uint64_t> code;
-    std::atomic<uint64_t> fields;  // a hash of the code object's fields, and of the instruction
-    std::atomic<uint64_t> text;    // a hash of its strings
-    std::atomic<uint64_t> table_bytes;
-    std::atomic<uint64_t> result;
+    std::atomic<uint64_t> result;       // the function << 32 | the line
+    std::atomic<uint64_t> table_bytes;  // how much of the line table decides the line
+    std::atomic<uint64_t> check;
   };
   static constexpr int kIndexBits = 12;
 
   Entry entries[1 << kIndexBits];
+  std::atomic<uintptr_t> code_type;  // the address of PyCode_Type, once a code object has been met
 };
 
-// Turns a code object and an instruction into a function and a line, for the frames of one walk.
+// A frame that has been taken from the chain, and has no function and line yet, keeps these in their place.
+inline uintptr_t code_of(const Frame& frame) { return frame.scratch[0]; }
+inline uintptr_t instruction_of(const Frame& frame) { return frame.scratch[1]; }  // before 3.11, an offset
+inline uint32_t copy_index_of(const Frame& frame) { return frame.line; }
+
+// Turns code objects and instructions into functions and lines, for the frames of one walk.
 class CodeReader {
  public:
-  // The function of a frame that Python's own tracebacks leave out.
-  static constexpr uint32_t kHidden = Names::kFirstTemporary - 1;
-
-  struct Position {
-    uintptr_t code;
-    uintptr_t instruction;  // an address, or before 3.11 an offset
-    uint32_t copy_index;
-  };
-
   CodeReader(const Layout& layout, CodeCache& cache, Memory& memory, Names& names, Workspace& room)
       : layout_(layout), cache_(cache), memory_(memory), names_(names), room_(room), epoch_(names.epoch()) {}
 
-  // Sets the frame's function and line. False if `position.code` is no live code object. `is_held` says that
-  // it comes from a frame that is certainly live, and so keeps it alive.
-  bool describe(const Position& position, bool is_held, Frame& frame);
+  // Sets each frame's function and line, and drops the frames that Python's own tracebacks leave out. All but
+  // the first `doubtful` are certainly live, and so keep their code alive. Empty if a frame has no live code.
+  std::optional<std::span<Frame>> describe(std::span<Frame> frames, size_t doubtful);
 
  private:
+  // The fields of a code object that tell it from others.
   struct Code {
-    uintptr_t type, name, file, lines, copies;
-    uint64_t size;  // in instructions
+    uintptr_t name, file, lines;
     uint32_t first_line, serial;
   };
 
-  bool load(const char* object, Code& code) const;
-  uint64_t hash_fields(const Code& code, uintptr_t instruction) const;
-  uint64_t hash_text(const Code& code, uint64_t table_bytes);
+  Code fields_of(const char* object) const;
+  bool is_alive(const char* object, uintptr_t type) const;
+  uint64_t check_of(const Code& code, uintptr_t instruction, uint64_t result, uint64_t table_bytes);
   uint64_t hash_string(uintptr_t string);
-  bool read_and_remember(const Position& position, CodeCache::Entry& entry, Frame& frame);
+  std::optional<uint64_t> read_and_remember(const Frame& frame, CodeCache::Entry& entry);
   bool is_code_type(uintptr_t type);
-  std::optional<uint64_t> offset_of(const Position& position, const Code& code);
+  std::optional<uint64_t> offset_of(const Frame& frame);
 
   const Layout& layout_;
   CodeCache& cache_;

@@ -39,23 +39,20 @@ class FrameChain {
   // False if the chain cannot be believed.
   bool follow(const ThreadRecord& record);
 
-  // They have no function and line yet. `position_of` has what is needed to find those.
+  // They have no function and line yet: see CodeReader.
   std::span<Frame> frames() const { return {room_.frames, count_}; }
-  static CodeReader::Position position_of(const Frame& frame) {
-    return {frame.scratch[0], frame.scratch[1], frame.line};
-  }
   // How many of the first frames may be half made or already dead.
   size_t doubtful() const { return doubtful_; }
   bool is_cut() const { return is_cut_; }
 
  private:
-  const char* view_frame(uintptr_t address);
-  bool step(uintptr_t& address, bool& is_entry);
+  const char* view_outside_chunk(uintptr_t address, size_t size, bool is_first);
+  bool take_frames(uintptr_t& address, uintptr_t end, uintptr_t* entry = nullptr);
   bool follow_cframes(uintptr_t cframe);
   bool follow_entry_frames(uintptr_t address);
-  bool follow_frame_objects(uintptr_t address);
   bool place_group(uintptr_t anchor);
   bool place_one_to_one();
+  bool is_suspended(const char* frame) const;
 
   const Layout& layout_;
   const Places& places_;

@@ -116,23 +116,10 @@ Walk Interpreter::walk(const Thread& thread, Memory& memory, Names& names, Works
     if (fit == Fit::kNone) return {.is_lost = runs_python || thread.hint > kHasNoState};
   }
 
-  CodeReader reader(layout_, caches_.code, memory, names, room);
-  size_t kept = 0;
-  size_t index = 0;
-  for (Frame& frame : chain.frames()) {
-    const bool is_held = index++ >= chain.doubtful();
-    // In a recursion, the frame is like the one before it.
-    if (const Frame* last = kept > 0 ? &room.frames[kept - 1] : nullptr;
-        last != nullptr && last->scratch[0] == frame.scratch[0] && last->scratch[1] == frame.scratch[1]) {
-      frame.function = last->function;
-      frame.line = last->line;
-    } else if (!reader.describe(FrameChain::position_of(frame), is_held, frame)) {
-      return {.is_lost = true};
-    }
-    if (frame.function == CodeReader::kHidden) continue;
-    if (++kept != index) room.frames[kept - 1] = frame;
-  }
-  return {.frames = {room.frames, kept}, .is_cut = chain.is_cut(), .is_partial = fit == Fit::kPartial};
+  const auto frames =
+      CodeReader(layout_, caches_.code, memory, names, room).describe(chain.frames(), chain.doubtful());
+  if (!frames) return {.is_lost = true};
+  return {.frames = *frames, .is_cut = chain.is_cut(), .is_partial = fit == Fit::kPartial};
 }
 
 }  // namespace gyre::runtimes::python

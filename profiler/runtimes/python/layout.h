@@ -36,6 +36,7 @@ struct Layout {
   struct {
     uint32_t previous, code, instruction, owner;
     uint32_t copy_index;  // which of `code.copies` the instruction is in
+    uint32_t stack;       // the top or the depth of a frame object's values, which is not kept while it runs
   } frame = {};
   uint32_t first_entry_owner = 0;  // a frame with this owner or a higher one runs no code
   struct {

@@ -1,6 +1,7 @@
 // Prints the offsets that gyre's Layout must have, from the headers of one version of CPython.
 #define Py_BUILD_CORE 1
 #include <Python.h>
+#include <assert.h>
 #include <frameobject.h>
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
@@ -51,6 +52,11 @@ static void print_frames(void) {
   FIELD(frame.code, PyFrameObject, f_code);
   FIELD(frame.instruction, PyFrameObject, f_lasti);
 #endif
+#if !SINCE(10)
+  FIELD(frame.stack, PyFrameObject, f_stacktop);
+#elif !SINCE(11)
+  FIELD(frame.stack, PyFrameObject, f_stackdepth);
+#endif
 #if SINCE(13)
   FIELD(frame.code, _PyInterpreterFrame, f_executable);
   FIELD(frame.instruction, _PyInterpreterFrame, instr_ptr);
@@ -95,6 +101,7 @@ static void print_objects(void) {
   FIELD(type.flags, PyTypeObject, tp_flags);
   FIELD(bytes.data, PyBytesObject, ob_sval);
   FIELD(string.length, PyASCIIObject, length);
+  static_assert(offsetof(PyASCIIObject, hash) == offsetof(PyASCIIObject, length) + 8, "");
   FIELD(string.state, PyASCIIObject, state);
   VALUE(string.ascii_data, sizeof(PyASCIIObject));
   VALUE(string.data, sizeof(PyCompactUnicodeObject));
