@@ -54,7 +54,8 @@ TEST_F(PythonLayout, IsThatOfTheHeaders) {
       FIELD(runtime.finalizing), FIELD(runtime.interpreters), FIELD(interpreter.next), FIELD(interpreter.threads),
       FIELD(thread.next), FIELD(thread.pthread), FIELD(thread.tid), FIELD(thread.frame), FIELD(thread.chunk),
       FIELD(cframe.frame), FIELD(cframe.previous), FIELD(frame.previous), FIELD(frame.code),
-      FIELD(frame.instruction), FIELD(frame.owner), FIELD(frame.copy_index), FIELD(first_entry_owner),
+      FIELD(frame.instruction), FIELD(frame.owner), FIELD(frame.copy_index), FIELD(frame.stack),
+      FIELD(first_entry_owner),
       FIELD(code.name), FIELD(code.file), FIELD(code.first_line), FIELD(code.lines), FIELD(code.instructions),
       FIELD(code.serial), FIELD(code.copies), FIELD(object.type), FIELD(object.size), FIELD(type.name),
       FIELD(type.flags), FIELD(bytes.data), FIELD(string.length), FIELD(string.state), FIELD(string.ascii_data),
@@ -84,48 +85,96 @@ TEST_F(PythonLayout, ACorruptChainGivesNativeFramesAndACountedLoss) {
   EXPECT_THAT(ms_in(profile, "after"), is_about(60));
 }
 
-TEST_F(Python, GivesEachFunctionAndLineOfTwoThreadsItsTime) {
-  const RunResult result = run(record({"-i", "250us"}) + script("split.py"), as_user());
-  ASSERT_EQ(result.status, 0) << result;
-  const Profile profile = read_profile(output());
-  std::map<std::string, std::map<std::pair<std::string, int>, double>> truth;
-  std::map<std::string, double> totals;
-  std::istringstream lines(result.out);
-  std::pair<std::string, int> place;
-  for (std::string thread; lines >> thread >> place.first >> place.second;) {
-    lines >> truth[thread][place];
-    totals[thread] += truth[thread][place];
-  }
-  ASSERT_EQ(truth.size(), 2);
-  for (const auto& [thread, places] : truth) {
-    const Samples all = profile.thread(thread).samples.running();
-    ASSERT_EQ(places.size(), 4);
-    double in_count = 0;
-    for (const auto& known : places) {
-      const auto [function, line] = known.first;
-      const Samples on_line = all.under(function).where([&](const Sample& sample) {
-        return sample.stack->find(known.first.first)->line == known.first.second;
-      });
-      EXPECT_NEAR(on_line.count() / all.count(), known.second / totals[thread], 0.05)
-          << thread << ":" << line;
-      if (line == line_of("split.py", "count(20_000") || line == line_of("split.py", "count(60_000"))
-        in_count += known.second;
+// Runs split.py, which prints the CPU time of four lines on each of its two threads.
+class PythonSplit : public Python {
+ protected:
+  struct Line {
+    std::string function;
+    int number;
+    double share;  // of its thread's time
+  };
+
+  void record_split(const Strings& flags) {
+    result_ = run(record(flags) + script("split.py"), as_user());
+    ASSERT_EQ(result_.status, 0) << result_;
+    profile_ = read_profile(output());
+    std::istringstream text(result_.out);
+    std::map<std::string, double> totals;
+    Line line;
+    for (std::string thread; text >> thread >> line.function >> line.number >> line.share;) {
+      truth_[thread].push_back(line);
+      totals[thread] += line.share;
     }
-    // A function that only computes has its time as self time.
+    ASSERT_THAT(truth_, ElementsAre(testing::Pair("first", testing::SizeIs(4)),
+                                    testing::Pair("second", testing::SizeIs(4))));
+    for (auto& [thread, lines] : truth_) {
+      for (Line& each : lines) each.share /= totals[thread];
+    }
+  }
+
+  static double share_of(const Line& line, const Samples& all) {
+    const auto is_on_line = [&](const Sample& sample) {
+      return sample.stack->find(line.function)->line == line.number;
+    };
+    return all.under(line.function).where(is_on_line).count() / all.count();
+  }
+
+  RunResult result_;
+  Profile profile_;
+  std::map<std::string, std::vector<Line>> truth_;
+};
+
+TEST_F(PythonSplit, GivesEachFunctionAndLineOfTwoThreadsItsTime) {
+  ASSERT_NO_FATAL_FAILURE(record_split({"-i", "250us"}));
+  for (const auto& [thread, lines] : truth_) {
+    const Samples all = profile_.thread(thread).samples.running();
+    double in_count = 0;
+    for (const Line& line : lines) {
+      EXPECT_NEAR(share_of(line, all), line.share, 0.05) << thread << ":" << line.number;
+      if (line.number == line_of("split.py", "count(20_000") ||
+          line.number == line_of("split.py", "count(60_000"))
+        in_count += line.share;
+    }
+    EXPECT_NEAR(all.under("count").count() / all.count(), in_count, 0.05) << thread;
+    // A function that only computes has its time as self time, apart from what the kernel takes.
     const Samples self = all.where([](const Sample& sample) { return sample.stack->leaf().name == "count"; });
-    EXPECT_NEAR(self.count() / all.count(), in_count / totals[thread], 0.05) << thread;
+    const Samples in_kernel = all.under("count").with_leaf_category("Kernel");
+    EXPECT_GT(self.count() + in_kernel.count(), 0.97 * all.under("count").count()) << thread;
+    EXPECT_GT(self.count(), in_kernel.count()) << thread;
     EXPECT_THAT(self.rows.at(0).stack->leaf().location,
                 testing::StartsWith(fmt::format("count (split.py:{})[", line_of("split.py", "def count"))));
     EXPECT_EQ(self.rows.at(0).stack->leaf().file, programs_ / "split.py");
   }
-  EXPECT_LT(profile.losses.at("runtimeFramesLost"), profile.samples().count() / 100);
-  EXPECT_THAT(result.err, HasSubstr("%  count  (split.py)\n"));
+  EXPECT_LT(profile_.losses.at("runtimeFramesLost"), profile_.samples().count() / 100);
+  EXPECT_THAT(result_.err, HasSubstr("%  count  (split.py)\n"));
   EXPECT_THAT(output_of({gyre_path(), "report", output()}), testing::ContainsRegex("count +split.py"));
 }
 
+// The samples between two looks of the collector share one reading, so there are few independent ones.
+TEST_F(PythonSplit, IsRoughlyRightFromOutside) {
+  ASSERT_NO_FATAL_FAILURE(record_split({"--mode", "outside"}));
+  for (const auto& [thread, lines] : truth_) {
+    const Samples all = profile_.thread(thread).samples.running();
+    const Samples named = all.under("work");
+    EXPECT_GT(named.count(), all.count() / 2) << thread;
+    for (const Line& line : lines)
+      EXPECT_NEAR(share_of(line, named), line.share, 0.3) << thread << ":" << line.number;
+  }
+  EXPECT_THAT(profile_.notes, Contains(HasSubstr("some milliseconds after each sample")));
+}
+
+TEST_F(Python, FromOutsideHasNativeFramesOnlyUnderTheirTrueCallers) {
+  output_of(record({"--mode", "outside"}) + script("lives.py", {"alternates"}), as_user());
+  const Samples samples = read_profile(output()).samples().running();
+  EXPECT_GT(with_path(samples, "<module> alternates in_library \\+ native_burn").count(), 0);
+  EXPECT_GT(with_path(samples, "<module> alternates burn").count(), 0);
+  EXPECT_EQ(samples.under("native_burn").under("burn").count(), 0);
+  // The thread sleeps after each round, and does no work on that line.
+  EXPECT_LT(samples.under("rests").ms(), 30);
+}
+
 TEST_F(Python, TheSummaryAdvisesNoDebugPackageForTimeWithPythonFrames) {
-  const RunResult result =
-      run(record() + Strings{python(), "-S", "-c", "for _ in range(120): sum(range(10 ** 6))"}, as_user());
+  const RunResult result = run(record() + Strings{python(), "-c", "sum(range(5 * 10 ** 6))"}, as_user());
   EXPECT_THAT(result.err, AllOf(HasSubstr("%  <module>  (<string>)\n"), Not(HasSubstr("debug packages"))));
 }
 
@@ -139,7 +188,7 @@ TEST_F(Python, PutsEachKindOfCallInItsPlace) {
       {"through_library \\+ native_call \\+ called_back burn", 40},
       {"through_library \\+ native_call \\+ called_back \\+ native_burn", 40},
       {"through_builtin key burn", 40},
-      {"through_generators outer_generator inner_generator burn", 80},
+      {"through_generators outer_generator inner_generator burn", minor > 9 ? 80 : 40},
       {"run .*_run_once .*outer_coroutine inner_coroutine burn", 40},
       {"through_comprehension " + comprehension + "burn", 40},
       {"through_constructor " + qualified("Shop") + "__init__ burn", 60},
@@ -150,6 +199,8 @@ TEST_F(Python, PutsEachKindOfCallInItsPlace) {
     EXPECT_THAT(with_path(samples, "<module> " + path).ms(), is_about(ms)) << path;
   EXPECT_THAT(samples.where([](const Sample& sample) { return frames_named(sample, "recurse") == 400; }).ms(),
               is_about(40));
+  // In 3.9, throw() does not link the generators to their caller.
+  EXPECT_THAT(samples.under("outer_generator").under("[frames cut]").ms(), is_about(minor > 9 ? 0 : 40));
   for (const Sample& sample : samples.under("goes_back").under("burn").rows)
     ASSERT_EQ(sample.stack->find("goes_back")->line, line_of("shapes.py", "return max("));
   for (const Sample& sample : samples.under("burn").rows)
@@ -250,6 +301,8 @@ TEST_F(Python, IsFoundInALibraryThatIsOpenedLate) {
   const std::string library = evaluate(
       "sysconfig.get_config_var('LIBDIR') + '/libpython' + sysconfig.get_config_var('LDVERSION') + "
       "'.so.1.0'");
+  if (std::getenv("TEST_PYTHON") != nullptr && !exists(library))
+    GTEST_SKIP() << "this build has no " << library;
   const Profile profile = profile_of({program("tests/python/embed"), library, programs_ / "imported.py"},
                                      {"PYTHONHOME=" + evaluate("sys.prefix")});
   EXPECT_THAT(with_path(profile.samples().under("main"), "<module> burn").ms(), is_about(40));

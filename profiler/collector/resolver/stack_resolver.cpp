@@ -104,9 +104,18 @@ const StackResolver::Frames& StackResolver::frames_of(const Segment& segment, ui
     return known->second;
   const Frame& frame = segment.frames[index];
   const auto remember = [&](Frames frames) -> Frames& { return of_frame_[{segment.serial, index}] = frames; };
+  if (frame.kind == Frame::kNative && frame.language != 0) excuse_symbols(*segment.modules[frame.owner]);
   if (is_hidden(segment, frame)) return remember({});
   return remember(frame.kind == Frame::kNative ? native_frames(*segment.modules[frame.owner], frame.value)
                                                : Frames{other_frame(segment, frame)});
+}
+
+// Nobody needs an interpreter's symbols once its language's frames show, even for its start and its end.
+void StackResolver::excuse_symbols(const Module& interpreter) {
+  if (!interpreters_.insert(interpreter.name()).second) return;
+  for (model::Function& function : profile_.functions) {
+    if (function.library == interpreter.name()) function.lacks_symbol = false;
+  }
 }
 
 // An empty name of a category stands for that of its kind.
@@ -128,7 +137,7 @@ StackResolver::Frames StackResolver::native_frames(Module& module, uint64_t offs
   Frames frames;
   for (const symbols::SourceFrame& source : module.functions_at(offset)) {
     frames.push_back(add_frame({source.function, module.name(), source.file, source.function_line,
-                                !source.named && module.has_file()},
+                                !source.named && module.has_file() && !interpreters_.contains(module.name())},
                                {identity.is_program ? FrameKind::kApplication : FrameKind::kLibrary},
                                {.function = 0,
                                 .line = source.line,

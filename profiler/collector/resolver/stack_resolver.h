@@ -41,6 +41,7 @@ class StackResolver {
   void forget_nodes();
   uint32_t push(uint32_t stack, uint32_t frame);
   const Frames& frames_of(const Segment& segment, uint32_t frame);
+  void excuse_symbols(const Module& interpreter);
   Frames native_frames(Module& module, uint64_t offset);
   uint32_t other_frame(const Segment& segment, const Frame& frame);
   uint32_t gap_frame(Gap gap);
@@ -51,6 +52,7 @@ class StackResolver {
   model::TableBuilder tables_;
   absl::flat_hash_map<StackNode, uint32_t> stacks_;
   uint32_t overflow_stack_ = kNone;
+  absl::flat_hash_set<std::string> interpreters_;  // the names of their modules
   absl::flat_hash_map<Frame::Kind, uint32_t> leaves_;
 
   // What the nodes of one segment have resolved to, except those below generated code.

@@ -123,7 +123,8 @@ Summary SummaryTally::summary(const model::Profile& profile) const {
     const model::Function& function = profile.functions[index];
     const std::pair<std::string, std::string> name(function.name, function.library);
     summary.self_time[{name.first, name.second.empty() ? "no stack" : name.second}] += self_time_[index];
-    if (unnamed_time_[index] != 0) summary.unnamed_time[name.second] += unnamed_time_[index];
+    if (function.lacks_symbol && unnamed_time_[index] != 0)
+      summary.unnamed_time[name.second] += unnamed_time_[index];
   }
   return summary;
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "platform/cpu/perf_registers.h"
+#include "profiler/collector/sources/late_script_frames.h"
 
 namespace gyre::collector {
 namespace {
@@ -176,14 +177,13 @@ void PerfSource::add(int64_t time, const perf::Sample& sample) {
   auto memory = stacks::StackMemory::of_copy(sample.registers.sp(), sample.stack, sample.tid);
   memory.set_chain(sample.registers.fp(), sample.frame_pointers);
   process_.code.walk(sample.registers, memory, stack_);
-  process_.runtimes.add_frames(thread->own_tid, thread->runtime_hint, memory, stack_,
-                               ProcessRuntimes::Moment::kLater);
+  const bool has_sampled_leaf = add_late_script_frames(context_, process_, *thread, time, memory, stack_);
   ++samples_;
   stacks_cut_ += stack_.end == stacks::WalkEnd::kCut ? 1 : 0;
 
   Segment& segment = history_.current();
   uint32_t stack = context_.stacks.intern(segment, process_, stack_);
-  if (sample.is_in_kernel) {
+  if (sample.is_in_kernel && has_sampled_leaf) {
     stack = segment.push(stack, cpu::is_in_system_call(sample.registers) ? Frame{Frame::kSystemCall, 0, stack}
                                                                          : Frame{Frame::kPageFault});
   }

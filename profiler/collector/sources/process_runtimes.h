@@ -18,13 +18,19 @@ class ProcessRuntimes final : private runtimes::Names {
   // When the runtime's memory is read, beside the native stack.
   enum class Moment : uint8_t {
     kSame,   // the thread is blocked or stopped
-    kLater,  // it has run on, so the frames are kept only if its stack still looks the same
+    kLater,  // it has run on, so the frames are kept only if they fit the whole native stack
   };
 
   // Fills in the script frames of a stack whose native frames have just been walked. `own_tid` and `hint` are
   // as in runtimes::Thread.
   void add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMemory& memory, WalkedStack& stack,
                   Moment moment = Moment::kSame);
+
+  // Whether a runtime has been recognised in the module.
+  bool is_runtime(uint16_t module) const {
+    const auto known = by_module_.find(module);
+    return known != by_module_.end() && known->second.runtime != nullptr;
+  }
 
  private:
   class Host;

@@ -49,6 +49,21 @@ def waits():
         thread.join()
 
 
+def in_library():
+    native.native_burn(20)
+
+
+def rests():
+    time.sleep(0.02)
+
+
+def alternates():
+    for _ in range(10):
+        in_library()
+        burn(20)
+        rests()
+
+
 def marks():
     native.native_marker()
 
@@ -60,8 +75,9 @@ def allocates():
 
 
 def fills_the_table():
+    code = compile('bytearray(1000)', '', 'exec')
     for number in range(9000):
-        exec(compile('bytearray(1000)', f'{number:0500}.py', 'exec'))
+        exec(code.replace(co_filename=f'{number:0500}.py'))
     after()
 
 
