@@ -1,6 +1,7 @@
 #include "profiler/stacks/go_rules.h"
 
 #include "platform/cpu/disassembler.h"
+#include "platform/cpu/go_layout.h"
 
 namespace gyre::stacks {
 namespace {
@@ -44,6 +45,9 @@ std::optional<GoSite> GoRules::site(uint64_t address) const {
     if (function->name == name && table_.frames_at(*function, address)[0].file != symbols::kGoWrapperFile)
       site.kind = kind;
   }
+  if (site.kind == GoSite::kCallToC)
+    site.c_call =
+        cpu::go_rule_of_c_call(elf_.read_address(site.function, function->range.size()).view(), *size);
   return site;
 }
 

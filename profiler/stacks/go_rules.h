@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "platform/cpu/unwind_rule.h"
 #include "profiler/symbols/go/go_table.h"
 
 namespace gyre::stacks {
@@ -22,8 +23,9 @@ struct GoSite {
   };
 
   Kind kind = kPlain;
-  int32_t size = 0;       // without the return address
-  uint64_t function = 0;  // where it begins
+  int32_t size = 0;                            // without the return address
+  uint64_t function = 0;                       // where it begins
+  std::optional<cpu::UnwindRule> c_call = {};  // for kCallToC
 };
 
 // The unwind rules of one module's Go code. Addresses are the file's own.

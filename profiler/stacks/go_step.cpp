@@ -19,9 +19,25 @@ std::optional<WalkEnd> GoStep::leave(const Code::Place& place, const GoSite& sit
   if (site.kind == GoSite::kRoot) return WalkEnd::kRoot;
   if (site.kind < GoSite::kSwitch || is_on_callers_stack(site)) return leave_by_size(spot);
   if (site.kind == GoSite::kDeparture) return WalkEnd::kRoot;
-  if (site.kind == GoSite::kCallToC && find_goroutine_of_c_call(spot)) return leave_by_size(spot);
+  if (site.c_call && leave_c_call(spot)) return std::nullopt;
   if (site.kind == GoSite::kCallFromC && !memory_.is_whole()) return leave_callback(site);
   return leave_by_frame_pointer(spot, site.size > 0);
+}
+
+std::optional<cpu::UnwindRule> GoStep::lasting_rule(const GoSite& site) {
+  constexpr cpu::UnwindRule kOutermost = {.kind = cpu::UnwindRule::kOutermost};
+  if (site.kind == GoSite::kRoot) return kOutermost;
+  if (site.kind == GoSite::kPlain) return cpu::go_rule_by_size(site.size, has_frame_record(site));
+  if (site.kind == GoSite::kInjected || frame_.interrupted || is_on_callers_stack(site)) return std::nullopt;
+  if (site.kind == GoSite::kDeparture) return kOutermost;
+  if (site.kind == GoSite::kCallToC) return site.c_call;
+  return site.size > 0 ? std::optional(cpu::kGoRuleByFramePointer) : std::nullopt;
+}
+
+// In a prologue or an epilogue, the frame pointer is the caller's.
+bool GoStep::has_frame_record(const GoSite& site) const {
+  return site.size > 0 && (!frame_.interrupted || frame_.fp() == Registers::kUnknown ||
+                           frame_.fp() == cpu::go_frame_record(frame_.sp(), site.size));
 }
 
 // Whether a function that can move the stack pointer has it where the table says. Then the frame pointer is
@@ -41,9 +57,7 @@ bool GoStep::is_on_callers_stack(const GoSite& site) {
 GoStep::Outcome GoStep::leave_by_size(const Spot& spot) {
   const uintptr_t record = cpu::go_frame_record(frame_.sp(), spot.site.size);
   const uintptr_t return_slot = frame_.sp() + spot.site.size;
-  // In a prologue or an epilogue, the frame pointer is the caller's.
-  const bool has_record = spot.site.size > 0 && (!frame_.interrupted || frame_.fp() == record ||
-                                                 frame_.fp() == Registers::kUnknown);
+  const bool has_record = has_frame_record(spot.site);
   uintptr_t ip = 0;
   uintptr_t fp = frame_.fp();
   if (!memory_.load(return_slot, ip) || (has_record && !memory_.load(record, fp))) {
@@ -65,29 +79,16 @@ GoStep::Outcome GoStep::leave_by_frame_pointer(const Spot& spot, bool has_record
   return std::nullopt;
 }
 
-// The frame pointer is not enough here. A blocked thread's is not known unless C code has saved it, and a
-// callback may have moved the goroutine's stack. A goroutine's structure begins with its stack's bounds.
-bool GoStep::find_goroutine_of_c_call(const Spot& spot) {
-  for (const uintptr_t slots : cpu::kGoCgoCallSlots) {
-    uintptr_t depth = 0;
-    uintptr_t goroutine = 0;
-    uintptr_t top = 0;
-    uintptr_t ip = 0;
-    if (!memory_.load(frame_.sp() + slots, depth) ||
-        !memory_.load(frame_.sp() + slots + sizeof depth, goroutine) ||
-        (goroutine != 0 && !memory_.load(goroutine + sizeof top, top))) {
-      continue;
-    }
-    // A call that was made on the system stack has no goroutine, and the stack pointer for a depth.
-    const uintptr_t sp = goroutine == 0 ? depth : top - depth;
-    if (!memory_.load(sp + spot.site.size, ip) ||
-        spot.place.rules->go()->callee_before(ip - spot.place.bias) != spot.site.function) {
-      continue;
-    }
-    frame_ = Registers::of_frame(frame_.ip(), sp, Registers::kUnknown, false);
-    return true;
+// This works only where the goroutine can be read. A blocked thread's frame pointer is not known unless C
+// code has saved it.
+bool GoStep::leave_c_call(const Spot& spot) {
+  cpu::FrameState caller = {frame_.ip(), frame_.sp(), Registers::kUnknown};
+  if (!cpu::step(*spot.site.c_call, caller, memory_) ||
+      spot.place.rules->go()->callee_before(caller.ip - spot.place.bias) != spot.site.function) {
+    return false;
   }
-  return false;
+  frame_ = Registers::of_frame(caller.ip, caller.sp, caller.fp, false);
+  return true;
 }
 
 // The C code that has called Go is on the system stack, of which there is no copy, so it is left out as in

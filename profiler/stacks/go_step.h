@@ -22,6 +22,9 @@ class GoStep {
 
   // Empty if the walk goes on.
   std::optional<WalkEnd> leave(const Code::Place& place, const GoSite& site);
+  // Call before `leave`. A rule with which the signal handler can take this step by itself, whenever it is at
+  // this address. It reads the stacks as they are, so it needs no chain.
+  std::optional<cpu::UnwindRule> lasting_rule(const GoSite& site);
 
  private:
   using Outcome = std::optional<WalkEnd>;
@@ -32,10 +35,11 @@ class GoStep {
   };
 
   std::optional<Spot> spot_at(uintptr_t ip, bool interrupted);
+  bool has_frame_record(const GoSite& site) const;
   bool is_on_callers_stack(const GoSite& site);
   Outcome leave_by_size(const Spot& spot);
   Outcome leave_by_frame_pointer(const Spot& spot, bool has_record);
-  bool find_goroutine_of_c_call(const Spot& spot);
+  bool leave_c_call(const Spot& spot);
   Outcome leave_callback(const GoSite& site);
   bool add_skipped_caller(const Spot& spot, uintptr_t next_return);
   WalkEnd follow_chain(Spot spot, bool has_record);

@@ -102,7 +102,9 @@ void Walk::note(std::optional<cpu::UnwindRule> rule) {
 Outcome Walk::leave_go_frame(const Code::Place& place, const GoSite& site) {
   if (site.size < 0 && frame_.fp() == Registers::kUnknown) guess_frame_pointer();
   const uintptr_t sp = frame_.sp();
-  const Outcome end = GoStep(frame_, memory_, code_, frames_).leave(place, site);
+  GoStep step(frame_, memory_, code_, frames_);
+  note(step.lasting_rule(site));
+  const Outcome end = step.leave(place, site);
   is_frame_certain_ = false;  // a Go stack ends in a root that is known by name, and nowhere else
   return !end && frame_.sp() <= sp && ++switches_ > kMostSwitches ? WalkEnd::kFailed : end;
 }

@@ -1,15 +1,36 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
-// What Go's runtime keeps where on this CPU.
+#include "platform/cpu/unwind_rule.h"
+
+// What Go keeps where in its frames on this CPU. Their sizes are without the return address.
 namespace gyre::cpu {
 
-// A frame of Go's ends with the caller's frame pointer, unless it is empty. The return address follows.
-constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t frame_size) { return sp + frame_size - 8; }
+// A frame that is not empty ends with the caller's frame pointer. The return address follows.
+constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t size) { return sp + size - 8; }
 
-// `runtime.asmcgocall` keeps two words at one of these offsets on the system stack, depending on the release:
-// how far below the top of the goroutine's stack it left off, and the goroutine.
-constexpr uintptr_t kGoCgoCallSlots[] = {0, 40};
+// In a prologue or an epilogue, a frame may have its size and no record.
+inline UnwindRule go_rule_by_size(int32_t size, bool has_record) {
+  return {.base_offset = size + 8,
+          .saved_fp_offset = static_cast<int16_t>(has_record ? -2 : 0),
+          .kind = UnwindRule::kFromSp};
+}
+
+constexpr UnwindRule kGoRuleByFramePointer = {
+    .base_offset = 16, .saved_fp_offset = -2, .kind = UnwindRule::kFromFp};
+
+// The rule for `runtime.asmcgocall` while it calls C. Its `code` tells where it keeps the way back.
+inline std::optional<UnwindRule> go_rule_of_c_call(std::string_view code, int32_t size) {
+  const bool is_at_0 = code.find("\x48\x89\x3c\x24") != std::string_view::npos;       // mov [rsp], rdi
+  const bool is_at_40 = code.find("\x48\x89\x7c\x24\x28") != std::string_view::npos;  // mov [rsp + 40], rdi
+  if (is_at_0 == is_at_40 || (size != 0 && size != 8)) return std::nullopt;
+  UnwindRule rule = go_rule_by_size(size, size != 0);
+  rule.kind = UnwindRule::kGoCallToC;
+  rule.base_offset = is_at_40 ? 40 : 0;
+  return rule;
+}
 
 }  // namespace gyre::cpu

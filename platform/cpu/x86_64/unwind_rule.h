@@ -16,6 +16,7 @@ struct UnwindRule {
     kFromSp,        // base = sp + base_offset
     kFromFp,        // base = fp + base_offset
     kRealigned,     // base is stored at fp + base_offset, and the caller's fp at fp
+    kGoCallToC,     // base is on a goroutine's stack: see find_goroutine_frame
     kNoTable,       // there is no unwind table, so follow the frame pointer
     kSignalReturn,  // a ucontext lies at sp
     kComplex,       // needs a full libunwind step
@@ -37,7 +38,22 @@ struct FrameState {
   uintptr_t fp;
 };
 
-// Applies kFromSp, kFromFp, kRealigned or kNoTable. `stack.load(address, value)` checks every read.
+// Go calls C on the thread's system stack. At `slots` it keeps how far below the top of the goroutine's stack
+// it left off, and then the goroutine, which begins with its stack's bounds. A saved frame pointer would not
+// do, since Go may move that stack when C calls back. A call from the system stack has no goroutine, and
+// keeps the stack pointer itself.
+template <class Stack>
+bool find_goroutine_frame(uintptr_t slots, Stack& stack, uintptr_t& sp) {
+  uintptr_t goroutine = 0;
+  uintptr_t top = 0;
+  if (!stack.load(slots, sp) || !stack.load(slots + 8, goroutine)) return false;
+  if (goroutine == 0) return true;
+  if (!stack.load(goroutine + 8, top)) return false;
+  sp = top - sp;
+  return true;
+}
+
+// Applies a rule from kFromSp to kNoTable. `stack.load(address, value)` checks every read.
 template <class Stack>
 [[gnu::always_inline]] inline bool step(UnwindRule rule, FrameState& frame, Stack& stack) {
   uintptr_t base = 0;
@@ -48,14 +64,20 @@ template <class Stack>
   } else if (rule.kind == UnwindRule::kRealigned) {
     if (!stack.load(frame.fp + rule.base_offset, base)) return false;
     saved_fp = frame.fp;
+  } else if (rule.kind == UnwindRule::kGoCallToC) {
+    if (!find_goroutine_frame(frame.sp + rule.base_offset, stack, base)) return false;
+    base += rule.saved_fp_offset != 0 ? 16 : 8;
+    if (rule.saved_fp_offset != 0) saved_fp = base - 16;
   } else {
     constexpr uintptr_t kLargestGuessedFrame = 1 << 20;
     if (frame.fp % 8 != 0 || frame.fp - frame.sp > kLargestGuessedFrame) return false;
     base = frame.fp + 16;
     saved_fp = frame.fp;
   }
-  // Only the frame of a function that switches stacks can have its base below it, and it uses fp.
-  if (base <= frame.sp && (rule.kind != UnwindRule::kFromFp || base == frame.sp)) return false;
+  // Only the frame of a function that switches stacks can have its base below it, and it does not use sp.
+  if (base <= frame.sp &&
+      (base == frame.sp || (rule.kind != UnwindRule::kFromFp && rule.kind != UnwindRule::kGoCallToC)))
+    return false;
   if (!stack.load(base - 8, frame.ip)) return false;
   if (saved_fp != 0 && !stack.load(saved_fp, frame.fp)) return false;
   frame.sp = base;

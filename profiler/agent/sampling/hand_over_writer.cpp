@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "platform/cpu/go_layout.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/buffer/hand_over.h"
 
 namespace gyre::agent {
@@ -67,13 +69,19 @@ class StackDigest {
   // Follows the frame pointer, and passes on the frame records that lie outside the words from `sp` to `top`.
   void put_frame_records(cpu::FrameState frame, uintptr_t top, LocalStack& stack) {
     const uintptr_t sp = frame.sp;
-    for (size_t count = 0; count < kMostFrameRecords && end_ - next_ >= 3;) {
+    // Go's frame pointers lead from the system stack to the goroutine's, which may be anywhere, and so in a
+    // loop.
+    const cpu::UnwindRule rule =
+        has_go_runtime ? cpu::kGoRuleByFramePointer : cpu::UnwindRule{.kind = cpu::UnwindRule::kNoTable};
+    for (size_t count = 0, steps = 0; count < kMostFrameRecords && steps < kMostEntries && end_ - next_ >= 3;
+         ++steps) {
       const uintptr_t record = frame.fp;
-      if (!cpu::step({.kind = cpu::UnwindRule::kNoTable}, frame, stack) || !NumberedWord::fits(frame.ip))
-        return;
-      if (record >= sp && frame.sp <= top) continue;
+      if (record % kWord != 0 || !cpu::step(rule, frame, stack) || !NumberedWord::fits(frame.ip)) return;
+      // The words have no pointer to another stack.
+      const bool leaves_words = has_go_runtime && (frame.fp < sp || frame.fp >= top);
+      if (record >= sp && frame.sp <= top && !leaves_words) continue;
       ++count;
-      note_module(frame.ip);
+      if (!note_module(frame.ip) && has_go_runtime) return;
       *next_++ = {Tag::kFrameRecord, record};
       *next_++ = {Tag::kStackWord, NumberedWord::fits(frame.fp) ? frame.fp : 0};
       *next_++ = {Tag::kStackWord, frame.ip};

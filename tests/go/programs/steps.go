@@ -2,13 +2,13 @@
 //
 //	tables   prints what Go's runtime says of the program's own code
 //	ready    prints "ready", and waits for a line of input
-//	job      spends 100, 200 and 300 ms of CPU time in first, second and third, on two threads
-//	clock    spends 200 ms reading the time, which the vDSO gives
+//	job      spends 150, 200 and 250 ms of CPU time in first, second and third, on two threads
+//	clock    spends 150 ms reading the time, which the vDSO gives
 //	garbage  spends 400 ms in the allocator and the garbage collector, and grows stacks
-//	signals  spends 200 ms on signals and on panics that come from faults
-//	deep     spends 100 ms under 300 calls that take 300 KiB of stack
-//	callback spends 200 ms in Go that C has called
-//	sleep    sleeps for 200 ms in a system call, and with cgo as long again in C
+//	system   spends 150 ms in calls that go to the thread's system stack
+//	deep     spends 100 ms under 100 calls that take 100 KiB of stack
+//	callback spends 150 ms in Go that C has called, and that makes Go move the stack
+//	sleep    sleeps for 100 ms in a system call, and with cgo as long again in C
 //
 // With the arguments `forever WORK`, it does one of the small pieces of work in `pieces` again and again.
 package main
@@ -23,7 +23,7 @@ import (
 
 var steps = map[string]func(){
 	"tables": printTables, "ready": ready, "job": job, "clock": clock, "garbage": garbage,
-	"signals": signals, "deep": deep, "sleep": sleep,
+	"system": system, "deep": deep, "sleep": sleep,
 }
 
 var pieces = map[string]func(){"read_clock": readClock, "read_stack": readStack, "fault": takeSignals}
@@ -36,6 +36,7 @@ var spinInThird = spin
 var sleepInC = func() {}
 
 var sink uint64
+var done = make(chan bool)
 
 func threadMilliseconds() int64 {
 	const threadClock = 3
@@ -76,18 +77,17 @@ func second() { inlinedInSecond() }
 func third() { sink += spinInThird(300_000) }
 
 //go:noinline
-func otherThread(done chan bool) {
+func otherThread() {
 	repeatFor(200, second)
 	done <- true
 }
 
 //go:noinline
 func job() {
-	done := make(chan bool)
-	go otherThread(done)
-	repeatFor(100, first)
+	go otherThread()
+	repeatFor(150, first)
 	<-done
-	repeatFor(300, third)
+	repeatFor(250, third)
 }
 
 //go:noinline
@@ -98,12 +98,19 @@ func readClock() {
 }
 
 //go:noinline
-func clock() { repeatFor(200, readClock) }
+func clock() { repeatFor(150, readClock) }
 
 // The runtime does this on the thread's system stack.
 //
 //go:noinline
-func readStack() { runtime.Callers(0, make([]uintptr, 1)) }
+func readStack() {
+	for i := 0; i < 1000; i++ {
+		runtime.Callers(0, make([]uintptr, 1))
+	}
+}
+
+//go:noinline
+func system() { repeatFor(150, readStack) }
 
 var kept [64][]*int
 
@@ -130,9 +137,9 @@ func descend(depth int, atBottom func()) byte {
 //go:noinline
 func garbage() {
 	repeatFor(200, allocate)
-	done := make(chan byte)
-	for end := time.Now().Add(200 * time.Millisecond); time.Now().Before(end); <-done {
-		go func() { done <- descend(100, func() {}) }()
+	results := make(chan byte)
+	for end := time.Now().Add(200 * time.Millisecond); time.Now().Before(end); <-results {
+		go func() { results <- descend(100, func() {}) }()
 	}
 }
 
@@ -150,14 +157,11 @@ func takeSignals() {
 }
 
 //go:noinline
-func signals() { repeatFor(200, takeSignals) }
-
-//go:noinline
-func deep() { descend(300, func() { repeatFor(100, first) }) }
+func deep() { descend(100, func() { repeatFor(100, first) }) }
 
 //go:noinline
 func sleep() {
-	for left := syscall.NsecToTimespec(200e6); syscall.Nanosleep(&left, &left) != nil; {
+	for left := syscall.NsecToTimespec(100e6); syscall.Nanosleep(&left, &left) != nil; {
 	}
 	sleepInC()
 }

@@ -17,6 +17,6 @@ __attribute__((noinline)) void call_go(void) {
 }
 
 __attribute__((noinline)) void sleep_in_c(void) {
-  struct timespec left = {0, 200000000};
+  struct timespec left = {0, 100000000};
   while (nanosleep(&left, &left) != 0) continue;
 }

@@ -4,19 +4,24 @@ package main
 // void call_go(void);
 // void sleep_in_c(void);
 import "C"
+import "runtime"
 
-var roundsInCallback = 1
+var workInCallback = func() {}
 
 //export calledFromC
-func calledFromC() { sink += spin(roundsInCallback) }
+func calledFromC() { workInCallback() }
 
 //go:noinline
 func callC() { C.call_go() }
 
 //go:noinline
 func callback() {
-	roundsInCallback = 300_000
-	repeatFor(200, callC)
+	workInCallback = func() {
+		descend(100, func() {})
+		runtime.GC()
+		repeatFor(150, first)
+	}
+	callC()
 }
 
 func init() {

@@ -1,0 +1,121 @@
+// Go programs as an unprivileged user records them, with no flag.
+#include "tests/end_to_end/end_to_end.h"
+#include "tests/go/go_programs.h"
+
+namespace gyre::test {
+namespace {
+
+using testing::DoubleNear;
+
+bool has_go_root(const Sample& sample) {
+  const Strings roots = {"runtime.goexit",
+                         "runtime.mstart",
+                         "runtime.rt0_go",
+                         "runtime.mcall",
+                         "runtime.morestack",
+                         "runtime.clone",
+                         "gogo"};
+  return std::ranges::count(roots, sample.stack->frames.front().name) > 0;
+}
+
+// The samples that have these calls, one right after the other.
+Samples with_calls(const Samples& samples, const Strings& calls) {
+  return samples.where([&](const Sample& sample) {
+    const Strings names = sample.stack->names();
+    return !std::ranges::search(names, calls).empty();
+  });
+}
+
+class GoRecording : public EndToEnd {
+ protected:
+  std::string copy_of(const std::string& build) const { return programs_.copy(go_program(build)); }
+
+  Profile launch(const Strings& command, const Strings& launcher = {}) const {
+    const RunResult result = run(launcher + record() + command, as_user());
+    EXPECT_EQ(result.status, 0) << result;
+    return read_profile(output());
+  }
+
+  Profile attach(const std::string& build) const {
+    Process target({copy_of(build), "ready", "job"}, as_user());
+    target.await_out("ready");
+    Process recorder({installation_.gyre(), "record", "-p", std::to_string(target.pid()), "-o", output()},
+                     as_user());
+    recorder.await_err("attached");
+    target.write("\n");
+    EXPECT_EQ(target.finish().status, 0);
+    const RunResult result = recorder.finish();
+    EXPECT_EQ(result.status, 0) << result;
+    return read_profile(output());
+  }
+};
+
+class GoJob : public GoRecording, public testing::WithParamInterface<std::string> {
+ protected:
+  static void expect_true_times(const Profile& profile) {
+    const Samples running = profile.samples().running();
+    const auto expect_ms = [&](double ms, const Strings& calls) {
+      EXPECT_THAT(with_calls(running, Strings{"runtime.goexit"} + calls).ms(), DoubleNear(ms, ms / 10))
+          << testing::PrintToString(calls);
+    };
+    const Strings job = {"runtime.main", "main.main", "main.job", "main.repeatFor"};
+    expect_ms(150, job + Strings{"main.first", "main.spin"});
+    expect_ms(200,
+              {"main.otherThread", "main.repeatFor", "main.second", "main.inlinedInSecond", "main.spin"});
+    expect_ms(250, job + Strings{"main.third"});
+    if (GetParam().starts_with("cgo")) {
+      const Samples calls =
+          with_calls(running.under("main.third"), {"runtime.cgocall", "runtime.asmcgocall"});
+      EXPECT_THAT(calls.under("spin_in_c").ms(), DoubleNear(250, 25));
+    }
+  }
+};
+
+TEST_P(GoJob, HasItsTimesUnderItsCallers) { expect_true_times(launch({copy_of(GetParam()), "job"})); }
+
+TEST_P(GoJob, HasThemUnderAnAttach) { expect_true_times(attach(GetParam())); }
+
+TEST_P(GoJob, HasThemWherePerfIsRefused) {
+  expect_true_times(launch({copy_of(GetParam()), "job"}, {program("hosts/launcher_without_perf"), "error"}));
+}
+
+INSTANTIATE_TEST_SUITE_P(, GoJob, testing::Values("plain", "stripped", "pie", "cgo"),
+                         [](const auto& info) { return info.param; });
+
+// A static program is sampled from outside, and one with cgo by the library.
+class GoRuntime : public GoRecording, public testing::WithParamInterface<std::string> {};
+
+TEST_P(GoRuntime, HasCallersAcrossItsStacks) {
+  const Samples all = launch({copy_of(GetParam()), "clock", "system", "deep", "sleep"}).samples();
+  const Samples running = all.running();
+  const auto under_main = [&](const char* function) { return running.under("main.main").under(function); };
+  EXPECT_GT(under_main("clock_gettime").ms(), 20);
+  EXPECT_GT(under_main("main.readClock").ms(), 120);
+  EXPECT_GT(with_calls(under_main("main.readStack"), {"runtime.callers", "runtime.systemstack"}).ms(), 20);
+  EXPECT_GT(under_main("main.readStack").ms(), 120);
+  EXPECT_GT(under_main("main.descend").under("main.first").ms(), 80);
+  EXPECT_GT(with_calls(all, {"main.main", "main.sleep", "syscall.Nanosleep"}).ms(), 70);
+  if (GetParam() == "cgo") {
+    EXPECT_GT(all.under("main.sleep").under("sleep_in_c").ms(), 70);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GoRuntime, testing::Values("stripped", "cgo"),
+                         [](const auto& info) { return info.param; });
+
+TEST_F(GoRecording, GoesThroughCInBothDirections) {
+  const Samples spinning = launch({copy_of("cgo_pie"), "callback"}).samples().running().under("main.spin");
+  EXPECT_GT(spinning.under("main.callback").under("call_go").under("main.calledFromC").ms(), 120);
+}
+
+TEST_F(GoRecording, ReachesRootsInTheGarbageCollector) {
+  const Samples running =
+      launch({copy_of("stripped"), "garbage"}).samples().running().where([](const Sample& sample) {
+        return sample.stack->find("[not sampled]") == nullptr;
+      });
+  EXPECT_GT(with_calls(running, {"runtime.gcBgMarkWorker", "runtime.systemstack"}).count(), 0);
+  EXPECT_GT(running.where(has_go_root).count(), 0.95 * running.count());
+}
+
+}  // namespace
+}  // namespace gyre::test
