@@ -43,7 +43,7 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
     case EventKind::kThreadStart:
       context_.pace.hurry_for(now, PollPace::kThreadStartUp);
       thread().has_clock = true;
-      thread().is_sampled_outside = false;
+      thread().is_sampled_outside = process_.is_sampled_outside;
       thread().label_stack = event.value;
       thread().info->start = std::min(thread().info->start, time);
       thread().info->end = 0;

@@ -2,8 +2,11 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+
+#include "profiler/symbols/go/go_module.h"
 
 namespace gyre::collector {
 namespace {
@@ -45,6 +48,13 @@ bool runs_with_signal_blocked(std::string_view status) {
          (proc::bits_in(status, "SigPnd") & proc::bits_in(status, "SigBlk")) != 0;
 }
 
+// Without cgo, Go installs its signal handlers by bare system calls. They replace the library's unseen, and
+// so even its first thread, which has a clock, sends no samples.
+bool replaces_handlers(const UniqueFd& executable) {
+  const auto elf = symbols::ElfFile::open(UniqueFd(fcntl(executable.get(), F_DUPFD_CLOEXEC, 0)));
+  return elf != nullptr && symbols::is_go_without_cgo(*elf);
+}
+
 class OutsideChoice : public Source {
  public:
   using Source::Source;
@@ -60,6 +70,7 @@ class OutsideChoice : public Source {
   std::optional<Use> start_;
   bool has_library_ = false;
   bool has_chosen_ = false;
+  bool has_read_program_ = false;
 
   absl::flat_hash_map<pid_t, Use> suspects_;  // since when, by the ids that the collector sees
   absl::flat_hash_set<pid_t> chosen_;
@@ -131,6 +142,9 @@ void OutsideChoice::look_at_threads(int64_t now) {
 void OutsideChoice::poll(int64_t now) {
   if (process_.is_leaving() || !context_.may_sample_outside) return;
   if (process_.has_channel) {
+    if (!std::exchange(has_read_program_, true) && replaces_handlers(process_.files.executable()))
+      process_.set_sampled_outside(true);
+    if (process_.is_sampled_outside) return;
     if (now < next_look_ || !needs_look_at_threads(clock::process_cpu_time(process_.pid()))) return;
     look_at_threads(now);
     next_look_ = now + kLookPeriodForEachThread * std::ssize(process_.threads);

@@ -128,4 +128,12 @@ std::optional<GoModule> find_go_module(const ElfFile& elf) {
   return std::nullopt;
 }
 
+bool is_go_without_cgo(const ElfFile& elf) {
+  using std::string_view_literals::operator""sv;
+  const auto module = find_go_module(elf);
+  if (!module) return false;
+  const Bytes names = elf.read_address(module->names.start, module->names.size());
+  return !names.empty() && names.view().find("\0crosscall2\0"sv) == std::string_view::npos;
+}
+
 }  // namespace gyre::symbols

@@ -29,6 +29,9 @@ struct GoModule {
 // Nothing if the file has no Go code, or its tables have an unknown format.
 std::optional<GoModule> find_go_module(const ElfFile& elf);
 
+// Whether it is a Go program that never uses the C library, though it may go through the loader.
+bool is_go_without_cgo(const ElfFile& elf);
+
 // The loaded bytes of `range`, with the pointers that the loader fills in. Empty unless all are there.
 Bytes read_relocated(const ElfFile& elf, AddressRange range);
 
