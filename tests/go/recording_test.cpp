@@ -52,10 +52,10 @@ class GoRecording : public EndToEnd {
 
 class GoJob : public GoRecording, public testing::WithParamInterface<std::string> {
  protected:
-  static void expect_true_times(const Profile& profile) {
+  static void expect_true_times(const Profile& profile, double error = 0.1) {
     const Samples running = profile.samples().running();
     const auto expect_ms = [&](double ms, const Strings& calls) {
-      EXPECT_THAT(with_calls(running, Strings{"runtime.goexit"} + calls).ms(), DoubleNear(ms, ms / 10))
+      EXPECT_THAT(with_calls(running, Strings{"runtime.goexit"} + calls).ms(), DoubleNear(ms, ms * error))
           << testing::PrintToString(calls);
     };
     const Strings job = {"runtime.main", "main.main", "main.job", "main.repeatFor"};
@@ -66,7 +66,7 @@ class GoJob : public GoRecording, public testing::WithParamInterface<std::string
     if (GetParam().starts_with("cgo")) {
       const Samples calls =
           with_calls(running.under("main.third"), {"runtime.cgocall", "runtime.asmcgocall"});
-      EXPECT_THAT(calls.under("spin_in_c").ms(), DoubleNear(250, 25));
+      EXPECT_THAT(calls.under("spin_in_c").ms(), DoubleNear(250, 250 * error));
     }
   }
 };
@@ -75,8 +75,11 @@ TEST_P(GoJob, HasItsTimesUnderItsCallers) { expect_true_times(launch({copy_of(Ge
 
 TEST_P(GoJob, HasThemUnderAnAttach) { expect_true_times(attach(GetParam())); }
 
-TEST_P(GoJob, HasThemWherePerfIsRefused) {
-  expect_true_times(launch({copy_of(GetParam()), "job"}, {program("hosts/launcher_without_perf"), "error"}));
+// Without perf, a thread is sampled only when the collector gets a CPU. On a busy machine, one sample then
+// stands for tens of milliseconds of this short job.
+TEST_P(GoJob, HasThemRoughlyWherePerfIsRefused) {
+  expect_true_times(launch({copy_of(GetParam()), "job"}, {program("hosts/launcher_without_perf"), "error"}),
+                    0.5);
 }
 
 INSTANTIATE_TEST_SUITE_P(, GoJob, testing::Values("plain", "stripped", "pie", "cgo"),
