@@ -49,6 +49,7 @@ class Walk {
   bool evaluate(const Formula& formula, uintptr_t base, uintptr_t& value);
   bool may_return_to(uintptr_t address);
   void note(std::optional<cpu::UnwindRule> rule);
+  void map_untouched_pages();
   void guess_frame_pointer();
   bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
 
@@ -113,8 +114,12 @@ Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
   if (site.go) return leave_go_frame(place, *site.go);
   Registers caller{};
   const auto accept = [&](const FrameRule& rule, Outcome end, bool is_certain) {
-    note(cpu::packed(rule));
+    // The library checks no rule that it is taught, so it gets no guess but the likeliest, and no guessed
+    // root.
+    if (is_certain || (&rule == site.rules.data() && rule.kind != FrameRule::kRoot)) note(cpu::packed(rule));
+    if (&rule == &frame_pointer_rule()) note({{.kind = cpu::UnwindRule::kNoTable}});
     if (!end) frame_ = caller;
+    if (end == WalkEnd::kCut) map_untouched_pages();
     is_frame_certain_ = is_certain;
     return end;
   };
@@ -201,6 +206,16 @@ Outcome Walk::apply(const FrameRule& rule, Registers& caller) {
                          (caller.sp() < frame_.sp() && may_switch && ++switches_ <= kMostSwitches) ||
                          (caller.sp() == frame_.sp() && frame_.interrupted && !caller.interrupted);
   return has_moved ? std::nullopt : Outcome(WalkEnd::kFailed);
+}
+
+// The kernel's copy of a stack ends at the first page that is not mapped, as part of a large frame may never
+// be. Reading such a page from here maps the kernel's page of zeros, and later copies go on past it.
+void Walk::map_untouched_pages() {
+  constexpr uintptr_t kLargestCopy = 64 << 10;
+  if (unread_address_ - frames_.front().sp > kLargestCopy) return;
+  char byte = 0;
+  uintptr_t page = cpu::page_start(frame_.sp()) + cpu::page_size();
+  while (page + cpu::page_size() <= unread_address_ && memory_.read(page, byte)) page += cpu::page_size();
 }
 
 bool Walk::may_return_to(uintptr_t address) {

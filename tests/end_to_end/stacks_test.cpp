@@ -13,11 +13,15 @@ const Strings kCallers = {"outer", "outer label", "caller", "inner label"};
 
 class WithoutTables : public EndToEnd {
  protected:
-  Profile profile(const std::string& where, const Strings& flags = {}, const Strings& variables = {}) const {
+  std::string compile(const Strings& flags) const {
     output_of(Strings{"cc", "-O1", "-I" + source_path("profiler/include"), "-o", programs_ / "subject",
                       source_path("tests/end_to_end/programs/without_tables.c"), "-lboost_context"} +
               flags);
-    return profile_of({programs_ / "subject", where}, variables);
+    return programs_ / "subject";
+  }
+
+  Profile profile(const std::string& where, const Strings& flags = {}, const Strings& variables = {}) const {
+    return profile_of({compile(flags), where}, variables);
   }
 
   static std::set<Strings> stacks_in(const Profile& profile, const std::string& leaf) {
@@ -76,6 +80,12 @@ TEST_F(WithoutTables, MarkersAndAllocationsHaveWholeStacksToo) {
 TEST_F(WithoutTables, AStackThatIsTooDeepToHandOverIsWholeOnceTheRulesAreTaught) {
   expect_cut_or(stacks_in(profile("deep", kOnlyDebugFrame), "kernel"),
                 kStart + Strings(2501, "recurse") + kCallers + Strings{"kernel"});
+}
+
+TEST_F(WithoutTables, ACopyFromOutsideGoesPastPagesThatWereNeverTouched) {
+  output_of(record({"--mode", "outside"}) + Strings{compile({}), "aligned"}, as_user());
+  expect_cut_or(stacks_in(read_profile(output()), "kernel"),
+                kStart + Strings{"outer", "caller", "aligned_kernel", "kernel"});
 }
 
 TEST_F(WithoutTables, AFibersEntryIsARoot) {

@@ -26,6 +26,10 @@ constexpr size_t kFewestInRing = 64;  // hand-overs of the largest size, which k
 constexpr size_t kMostModules = 32;
 constexpr size_t kMostFrameRecords = 128;
 
+// The threads that are reading the headers of modules which a stack merely points into. Unlike a module with
+// a frame on the stack, such a one may be unloaded by another thread at any moment.
+std::atomic<int> module_readers;
+
 // Writes the entries of a hand-over.
 class StackDigest {
  public:
@@ -88,9 +92,16 @@ class StackDigest {
     }
   }
 
+  // Returns the end of the entries, or null while a library is being unloaded.
   ProfileEntry* put_modules(Unwinder& unwinder, bool signals_blocked) {
     uint16_t ids[kMostModules] = {};
-    unwinder.find_modules(std::span(module_addresses_, module_count_), ids, signals_blocked);
+    const ScopedSignalBlock block(!signals_blocked);
+    ++module_readers;
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with await_module_readers
+    const bool is_safe = UnloadWatch::is_idle(unwinder.unloads().state());
+    if (is_safe) unwinder.find_modules(std::span(module_addresses_, module_count_), ids, true);
+    --module_readers;
+    if (!is_safe) return nullptr;
     for (const uint16_t id : ids) {
       if (id != 0) *next_++ = {Tag::kModule, id};
     }
@@ -129,6 +140,17 @@ bool is_time_to_ask() {
 
 }  // namespace
 
+// A reader needs microseconds, unless it has been preempted. The limit is for one that a debugger has
+// stopped.
+void HandOverWriter::await_module_readers() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (module_readers == 0) return;
+  const int64_t deadline = clock::now() + 2 * clock::kSecond;
+  while (module_readers != 0 && clock::now() < deadline) sys::call(SYS_sched_yield);
+}
+
+void HandOverWriter::after_fork() { module_readers = 0; }
+
 HandOverWriter::HandOverWriter(const ThreadState& thread, bool in_handler, bool goes_in_ring)
     : thread_(thread), in_handler_(in_handler) {
   if (!connection.open.load(std::memory_order_acquire)) return;
@@ -153,7 +175,9 @@ size_t HandOverWriter::write(Unwinder& unwinder, ProfileEntry* stack, size_t siz
   digest.put_registers(hand_over_);
   const uintptr_t top = digest.put_words(registers.sp(), memory);
   digest.put_frame_records({registers.ip(), registers.sp(), registers.fp()}, top, memory);
-  const std::span written(stack + size, digest.put_modules(unwinder, in_handler_));
+  ProfileEntry* const end = digest.put_modules(unwinder, in_handler_);
+  if (end == nullptr) return 0;
+  const std::span written(stack + size, end);
   if (hand_over_.is_allowed) return written.size();
   ring.write(tid, buffer::RecordKind::kOther, written);
   return 0;

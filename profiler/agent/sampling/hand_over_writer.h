@@ -28,6 +28,11 @@ class HandOverWriter {
     return {stack, hand_over_.is_wanted ? size + write(unwinder, stack, size) : size};
   }
 
+  // Call once the unwinder's UnloadWatch has been told of an unload, and before the library is unmapped.
+  static void await_module_readers();
+  // Call in the child of a fork.
+  static void after_fork();
+
  private:
   size_t write(Unwinder& unwinder, buffer::ProfileEntry* stack, size_t size);
 

@@ -71,7 +71,10 @@ buffer::ProfileEntry location_of_call(uintptr_t address) {
 
 void forget_unwind_rules() { unwinder.forget_rules(); }
 
-void begin_unloading() { unwinder.unloads().begin_unload(); }
+void begin_unloading() {
+  unwinder.unloads().begin_unload();
+  HandOverWriter::await_module_readers();
+}
 
 void end_unloading() {
   unwinder.unloads().end_unload();

@@ -1,4 +1,5 @@
 #include "profiler/agent/startup/startup.h"
+#include "profiler/agent/sampling/hand_over_writer.h"
 
 #include <sys/auxv.h>
 
@@ -140,6 +141,7 @@ void after_fork() {
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation();
   Unwinder::after_fork();
+  HandOverWriter::after_fork();
   ScopedTrueSignalState::after_fork();
   connection.pid = sys::process_id();
   if (state == RecordingState::kEnded || invitation.follows_children == 0) {

@@ -67,7 +67,8 @@ void HandOverReader::splice(Entries stack, stacks::WalkEnd end) {
       whole_.insert(whole_.end(), part->second.begin(), part->second.end());
   };
   // The walk may have begun further in than the library's has ended.
-  const auto last = std::ranges::find(frames_, last_sp_, &StackFrame::sp);
+  auto last = std::ranges::find(frames_, last_sp_, &StackFrame::sp);
+  if (last != frames_.end() && last->module == 0) last = frames_.end();  // the modules could not be listed
   if (last == frames_.end()) end = stacks::WalkEnd::kFailed;
   for (auto frame = last; frame != frames_.end(); ++frame) {
     if (frame == last) whole_.pop_back();
@@ -76,7 +77,14 @@ void HandOverReader::splice(Entries stack, stacks::WalkEnd end) {
   }
   if (end != stacks::WalkEnd::kRoot)
     whole_.push_back(end == stacks::WalkEnd::kCut ? ProfileEntry(Tag::kGap, buffer::Gap::kFramesCut) : gap);
+  const auto outside = std::ssize(whole_);
   place_below(UINTPTR_MAX);
+  // Some runtimes cannot tell a frame's stack pointer. Such frames must not seem to be the root's callers.
+  if (end != stacks::WalkEnd::kRoot) return;
+  std::replace_if(
+      whole_.begin() + outside, whole_.end(),
+      [](ProfileEntry entry) { return entry.tag() == Tag::kScriptFrame; },
+      ProfileEntry(Tag::kGap, buffer::Gap::kRuntimeFramesLost));
 }
 
 stacks::Code::Place HandOverReader::find(uintptr_t address, bool may_search) {

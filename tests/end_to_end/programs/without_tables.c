@@ -62,7 +62,7 @@ FRAME static void caller(void) {
 }
 
 FRAME static void outer(void) {
-  volatile char large[40000];
+  volatile char large[40000];  // most of whose pages are never touched
   large[0] = 1;
   gyre_label_push("outer label");
   caller();
