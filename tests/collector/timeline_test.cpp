@@ -166,6 +166,14 @@ TEST(CountedAbsences, CountAnUnfinishedWaitForACpuOnce) {
   EXPECT_THAT(found, ElementsAre(is_absence(0, 300, 0, 200), is_absence(300, 400, 50, 20)));
 }
 
+TEST(CountedAbsences, TellWakingsFromPreemptions) {
+  Absences found;
+  CountedAbsences counted(reading(0, 1, 0, true, 1));
+  counted.add(reading(100, 21, 50, true, 16), found);  // twenty turns on the CPU
+  ASSERT_THAT(found, ElementsAre(is_absence(0, 100, 30, 50)));
+  EXPECT_EQ(uint64_t{found[0].percent_woken}, 75U);
+}
+
 TEST(ExactAbsences, GiveTheDelayAfterWakingToTheWaitThatStandsOut) {
   using Switch = SwitchLog::Switch;
   Absences found;

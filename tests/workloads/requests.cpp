@@ -86,21 +86,23 @@ void run_tail() {
 template <class Step>
 void run_threads(Clock::time_point end, int count, Step step) {
   using Milliseconds = std::chrono::duration<double, std::milli>;
-  std::vector<std::pair<Milliseconds, Milliseconds>> lives(count);
+  std::vector<Clock::time_point> created;
+  std::vector<Milliseconds> lives(count);
   std::vector<std::thread> threads;
-  threads.reserve(count);
   for (int i = 0; i < count; ++i) {
-    threads.emplace_back([&, i, created = Clock::now()] {
+    created.push_back(Clock::now());
+    threads.emplace_back([&, i] {
       const auto start = Clock::now();
       pthread_setname_np(pthread_self(), ("t" + std::to_string(i)).c_str());
       while (Clock::now() < end) step(i);
-      lives[i] = {Clock::now() - start, Clock::now() - created};
+      lives[i] = Clock::now() - start;
     });
   }
-  for (std::thread& thread : threads) thread.join();
-  for (int i = 0; i < count; ++i)
-    std::printf("%s\"t%d\": [%.1f, %.1f]", i == 0 ? "{" : ", ", i, lives[i].first.count(),
-                lives[i].second.count());
+  for (int i = 0; i < count; ++i) {
+    threads[i].join();
+    std::printf("%s\"t%d\": [%.1f, %.1f]", i == 0 ? "{" : ", ", i, lives[i].count(),
+                Milliseconds(Clock::now() - created[i]).count());
+  }
   std::puts("}");
 }
 

@@ -114,8 +114,10 @@ struct Absence {
   int64_t start;
   int64_t end;
   int64_t blocked;
-  int64_t queued : 56;  // it could have run, and waited for a CPU
-  Precision precision : 8;
+  int64_t queued : 53;  // it could have run, and waited for a CPU
+  Precision precision : 3;
+  // Unless it is exact: how many of the thread's turns in the queue came after a wait, and not a preemption.
+  uint64_t percent_woken : 8 = 0;
 };
 
 // How much longer a control group has been held back by its CPU quota, since this was last recorded.

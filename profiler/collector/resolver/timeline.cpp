@@ -151,9 +151,14 @@ class Timeline {
     add_wait(piece, start, woken, place, false);
 
     if (piece.queued == 0) return;
-    if (piece.blocked <= running) place = samples_.nearest({context, 0, middle});
-    if (place != nullptr && is_not_sampled(*place)) place = nullptr;
-    add_wait(piece, woken, woken + piece.queued, place, true);
+    const int64_t percent_woken = place == nullptr          ? 0
+                                  : piece.blocked > running ? 100
+                                                            : piece.absence->percent_woken;
+    const int64_t preempted = woken + piece.queued * percent_woken / 100;
+    add_wait(piece, woken, preempted, place, true);
+    place = samples_.nearest({context, 0, middle});
+    add_wait(piece, preempted, woken + piece.queued,
+             place == nullptr || is_not_sampled(*place) ? nullptr : place, true);
   }
 
   static bool is_same_place(const PlacedSpan& one, const PlacedSpan& other) {

@@ -151,19 +151,22 @@ std::optional<SchedulerReading> WaitSource::read_thread(LiveThread& thread, Wait
       if (has_stack) begin_wait(thread, wait, *call, time);
       wait.has_place = has_stack;
       wait.seen_blocked = time;
-      return SchedulerReading{time, counts, true};
+      reading = {time, counts, true};
     }
   }
-  wait.has_place = false;
+  wait.has_place &= reading.is_blocked;
   if (is_forbidden_) return std::nullopt;
-  if (wait.meter && wait.meter->has_log()) return reading;
+  // A thread's first wait is mostly a long one, for which the count of its waits is of no use.
+  if (wait.meter ? wait.meter->has_log() : reading.is_blocked) return reading;
   if (wait.meter && counts == wait.meter->last().counts) {
     reading.times_blocked = wait.meter->last().times_blocked;
     return reading;
   }
   const std::string status = proc::status(process_.pid(), thread.info->tid);
   reading.times_blocked = static_cast<int64_t>(proc::number_in(status, "voluntary_ctxt_switches"));
-  return proc::has_ended(proc::state_in(status)) ? std::nullopt : std::optional(reading);
+  if (!proc::has_ended(proc::state_in(status))) return reading;
+  wait.has_place = false;
+  return std::nullopt;
 }
 
 void WaitSource::begin_wait(const LiveThread& thread, Wait& wait, const BlockedCall& call, int64_t time) {

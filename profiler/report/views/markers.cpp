@@ -41,6 +41,7 @@ class PartTimes {
     for (const model::Category& category : profile.categories)
       part_of_category.push_back(names_.intern(part_named_by(category)));
     samples_.resize(has_spans.size());
+    if (std::ranges::count(has_spans, true) == 0) return;
     selection.for_each(kWall, [&](const Event& event) {
       if (!has_spans[event.thread]) return;
       samples_[event.thread].resize(names_.size());
@@ -141,7 +142,6 @@ std::vector<MarkerSummary> summarize_markers(const Selection& selection) {
       has_spans[thread] = true;
     }
   }
-  if (by_name.empty()) return {};
   const PartTimes times(selection, has_spans);
   std::vector<MarkerSummary> markers;
   for (auto& [name, entry] : by_name) {

@@ -36,6 +36,8 @@ void CountedAbsences::add(const SchedulerReading& reading, Absences& out) {
     // A thread that has been woken looks blocked until it gets a CPU, which may be several polls later.
     end_wait(std::min(last_time, settled_ + unexplained_at(reading)), out);
     base_.is_blocked = false;
+    // The wait goes on into the next period, and so counts there.
+    --base_.times_blocked;
   }
   if (reading.is_blocked) return end_period(reading, out);
   if (reading.time < settled_ + kLongestPeriod / 2) return;
@@ -66,6 +68,11 @@ void CountedAbsences::end_period(SchedulerReading reading, Absences& out) {
   }
   if (reading.time > settled_) {
     last_period_ = out.emplace_back(Absence{settled_, reading.time, blocked, queued, Absence::kCounted});
+    if (base_.times_blocked >= 0 && reading.times_blocked >= 0) {
+      const int64_t wakings = reading.times_blocked - base_.times_blocked - (reading.is_blocked ? 1 : 0);
+      out.back().percent_woken =
+          std::clamp<int64_t>(scaled(100, wakings, reading.counts.slices - base_.counts.slices), 0, 100);
+    }
     settled_ = reading.time;
   }
   base_ = reading;

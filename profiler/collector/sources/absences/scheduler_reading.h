@@ -11,7 +11,7 @@ struct SchedulerReading {
   int64_t time = 0;
   proc::SchedulerCounts counts = {};
   bool is_blocked = false;     // if so, the counts are exact
-  int64_t times_blocked = -1;  // so far; -1 if it was not read
+  int64_t times_blocked = -1;  // so far; negative if it was not read
 };
 
 using Absences = std::vector<Absence>;
