@@ -246,8 +246,10 @@ void ProcessSet::name_new_addresses(int64_t now) {
 
 int64_t ProcessSet::seal() {
   const int64_t drained = clock::now();
-  for (const auto& [pid, member] : members_) drain(member);
-  accounts_.flush(drained);
+  within_memory([&] {
+    for (const auto& [pid, member] : members_) drain(member);
+    accounts_.flush(drained);
+  });
   const int64_t now = clock::now();
   for (const auto& [pid, member] : members_) {
     for (const auto& source : member.sources) source->flush(now);

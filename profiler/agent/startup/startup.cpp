@@ -80,7 +80,7 @@ void set_up_once() {
 
 [[gnu::constructor]] void on_load(int /*count*/, char** arguments) {
   start();
-  if (connection.open) state_arguments(arguments);
+  if (connection.open && arguments != nullptr) state_arguments(arguments);
 }
 
 }  // namespace

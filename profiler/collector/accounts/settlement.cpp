@@ -97,7 +97,9 @@ void AccountBook::add_own(Account& account, int64_t amount, int64_t time) {
 
 void AccountBook::book(Account& account, int64_t cpu_time, int64_t time, bool is_estimate) {
   if (cpu_time < 0) return;
-  if (account.end == 0) account.last_alive = std::max(account.last_alive, time);
+  // The time of an estimate may be when the end was noticed, which can be after the parent's end.
+  if (is_estimate && cpu_time <= account.own) return;
+  if (account.end == 0 && !is_estimate) account.last_alive = std::max(account.last_alive, time);
   if (!is_estimate) account.certain_own = std::max(account.certain_own, cpu_time);
   if (cpu_time > account.own) {
     add_own(account, cpu_time - account.own, time);

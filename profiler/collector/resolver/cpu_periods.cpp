@@ -20,6 +20,9 @@ CpuPeriods::CpuPeriods(std::vector<CpuUse> uses, const Window& window, int64_t w
 }
 
 void CpuPeriods::explain(int64_t time, int64_t amount) {
+  // The reading after an exit is the last word, and when it was true is only a guess.
+  if (!periods_.empty() && periods_.back().use.gap == Gap::kExit)
+    time = std::min(time, periods_.back().use.end);
   if (time < first_reading_) {
     before_ += amount;
   } else if (periods_.empty() || time > periods_.back().use.end) {
