@@ -19,9 +19,11 @@ std::atomic<uint32_t> recent_rows[1 << 15];
 bool may_be_on_stack(const KnownRuntime& known, const ThreadState& thread, std::span<const StackFrame> native,
                      bool reached_root) {
   if (!known.is_loaded.load(std::memory_order_relaxed)) return false;
-  if (std::ranges::any_of(native,
-                          [&](const StackFrame& frame) { return known.module.contains(frame.address); }))
-    return true;
+  // Generated code may lie where an unloaded runtime was.
+  const auto is_in_runtime = [&](const StackFrame& frame) {
+    return frame.module != 0 && known.module.contains(frame.address);
+  };
+  if (std::ranges::any_of(native, is_in_runtime)) return true;
   return !reached_root && thread.own.is_pthread &&
          LocalAddressSpace(nullptr).identity_at(known.module.start) == known.identity;
 }

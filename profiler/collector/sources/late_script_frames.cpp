@@ -13,11 +13,25 @@ namespace {
 constexpr int64_t kOldestLateSample = 100 * clock::kMillisecond;
 constexpr int64_t kHurryAfterScriptSample = 500 * clock::kMillisecond;
 
+// /proc calls a thread running from the moment that it is woken, though it stays where it slept until it gets
+// a CPU. It is on one if it has been switched in more often than out.
+bool is_still_waking(const LiveProcess& process, LiveThread& thread, LateReading& last) {
+  const std::string status = proc::read(process.pid(), thread.info->tid, "status").value_or("");
+  const uint64_t sleeps = proc::number_in(status, "voluntary_ctxt_switches");
+  const uint64_t switches = sleeps + proc::number_in(status, "nonvoluntary_ctxt_switches");
+  if (switches != last.switches) last = {sleeps, switches, sleeps != last.sleeps};
+  if (!last.may_have_slept) return false;
+  const auto counts = thread.scheduler_counts();
+  return counts && static_cast<uint64_t>(counts->slices) <= switches;
+}
+
 // A thread that waits for its runtime's own lock has been stopped wherever it happened to be, so its frames
 // are as good as those of a running one.
-bool has_gone_to_sleep(const LiveProcess& process, const LiveThread& thread, const PlacedModule& runtime) {
+bool has_gone_to_sleep(const LiveProcess& process, LiveThread& thread, LateReading& last,
+                       const PlacedModule& runtime) {
   const std::optional<BlockedCall> call = blocked_call(process.pid(), thread.info->tid);
-  if (!call || call->number < 0) return false;
+  if (!call) return is_still_waking(process, thread, last);
+  if (call->number < 0) return false;
   return call->number != SYS_futex || call->arguments[0] - runtime.start >= runtime.module->identity().size;
 }
 
@@ -40,8 +54,9 @@ bool calls_are_still_open(const WalkedStack& stack, uint16_t runtime, stacks::St
 
 }  // namespace
 
-bool add_late_script_frames(SourceContext& context, LiveProcess& process, const LiveThread& thread,
-                            int64_t time, stacks::StackMemory& memory, WalkedStack& stack) {
+bool add_late_script_frames(SourceContext& context, LiveProcess& process, LiveThread& thread,
+                            LateReading& last, int64_t time, stacks::StackMemory& memory,
+                            WalkedStack& stack) {
   const auto add_frames = [&](WalkedStack& walked) {
     process.runtimes.add_frames(thread.own_tid, thread.runtime_hint, memory, walked,
                                 ProcessRuntimes::Moment::kLater);
@@ -60,7 +75,7 @@ bool add_late_script_frames(SourceContext& context, LiveProcess& process, const 
   const auto base = std::ranges::find_if(
       callers, [&](const StackFrame& frame) { return process.runtimes.is_runtime(frame.module); });
   if (base != callers.end() && now - time < kOldestLateSample &&
-      !has_gone_to_sleep(process, thread, *process.code.module(base->module))) {
+      !has_gone_to_sleep(process, thread, last, *process.code.module(base->module))) {
     if (!stack.lacks_scripts && calls_are_still_open(stack, base->module, memory)) return true;
     // As a stack that was cut, it leaves the runtime nothing to check its frames against.
     WalkedStack outer;

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "platform/cpu/perf_registers.h"
-#include "profiler/collector/sources/late_script_frames.h"
 
 namespace gyre::collector {
 namespace {
@@ -177,7 +176,8 @@ void PerfSource::add(int64_t time, const perf::Sample& sample) {
   auto memory = stacks::StackMemory::of_copy(sample.registers.sp(), sample.stack, sample.tid);
   memory.set_chain(sample.registers.fp(), sample.frame_pointers);
   process_.code.walk(sample.registers, memory, stack_);
-  const bool has_sampled_leaf = add_late_script_frames(context_, process_, *thread, time, memory, stack_);
+  const bool has_sampled_leaf = add_late_script_frames(context_, process_, *thread,
+                                                       threads_[thread].late_reading, time, memory, stack_);
   ++samples_;
   stacks_cut_ += stack_.end == stacks::WalkEnd::kCut ? 1 : 0;
 

@@ -4,7 +4,7 @@
 
 #include "platform/system/perf_clock.h"
 #include "platform/system/perf_watcher.h"
-#include "profiler/collector/sources/source.h"
+#include "profiler/collector/sources/late_script_frames.h"
 
 namespace gyre::collector {
 
@@ -62,6 +62,7 @@ class PerfSource : public Source {
     bool was_tried = false;
     std::optional<proc::SchedulerCounts> counts;           // when it was last seen to be idle
     absl::flat_hash_map<int, uint64_t> newest_event = {};  // for each CPU
+    LateReading late_reading = {};
   };
 
   bool open(PerfWatcher::Watch& watch, pid_t tid, bool is_inherited);

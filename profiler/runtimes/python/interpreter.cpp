@@ -28,9 +28,23 @@ bool Interpreter::read_record(uintptr_t state, Memory& memory, ThreadRecord& rec
   return true;
 }
 
-// Calls `visit(address, record)` from the newest state to the oldest, until it returns true.
+// The state of the thread that is finalizing the runtime, or 0.
+uintptr_t Interpreter::finalizer(Memory& memory) const {
+  const char* word = memory.view_held(places_.state.start + layout_.runtime.finalizing, sizeof(uintptr_t));
+  return word != nullptr ? field(word, 0) : 0;
+}
+
+bool Interpreter::has_subinterpreters(Memory& memory) const {
+  uintptr_t interpreter = 0;
+  return memory.read(places_.state.start + layout_.runtime.interpreters, interpreter) &&
+         memory.read(interpreter + layout_.interpreter.next, interpreter) && interpreter != 0;
+}
+
+// Calls `visit(address, record)` from the newest state to the oldest, until it returns true. It visits none
+// once the runtime is being finalized, which frees them all.
 template <class Visit>
 void Interpreter::for_each_state(Memory& memory, Visit visit) const {
+  if (finalizer(memory) != 0) return;
   size_t steps = 0;
   uintptr_t interpreter = 0;
   memory.read(places_.state.start + layout_.runtime.interpreters, interpreter);
@@ -74,9 +88,7 @@ Interpreter::Fit Interpreter::try_state(uintptr_t state, uintptr_t pthread, cons
   // The thread that finalizes the runtime frees the states of daemon threads, which may still be running
   // native code. It says so first, so what has been read above was valid if nothing is said yet.
   std::atomic_thread_fence(std::memory_order_acquire);
-  const char* finalizing = memory.view_held(places_.state.start + layout_.runtime.finalizing, sizeof state);
-  if (finalizing == nullptr || (field(finalizing, 0) != 0 && field(finalizing, 0) != state))
-    return Fit::kNone;
+  if (const uintptr_t last = finalizer(memory); last != 0 && last != state) return Fit::kNone;
   if (!chain.follow(record)) return Fit::kNone;
   const size_t innermost = chain.frames().empty() ? thread.native.size() : chain.frames().front().native;
   return count_loop_calls(thread.native.first(innermost)) == 0 ? Fit::kWhole : Fit::kPartial;
@@ -109,7 +121,10 @@ Walk Interpreter::walk(const Thread& thread, Memory& memory, Names& names, Works
   FrameChain chain(layout_, places_, caches_.frame_pages, thread, memory, room);
   Fit fit =
       thread.hint > kHasNoState ? try_state(thread.hint, thread.pthread, thread, memory, chain) : Fit::kNone;
-  if (fit != Fit::kWhole) {
+  // With one interpreter, an unexplained call of the loop is just beginning or ending. So the lists, which
+  // other threads change, are as a rule read once for each thread.
+  const bool is_explained = fit == Fit::kPartial && !chain.frames().empty() && !has_subinterpreters(memory);
+  if (fit != Fit::kWhole && !is_explained) {
     // A thread that has never run Python is not searched for in every sample.
     const bool runs_python = count_loop_calls(thread.native) > 0;
     if (runs_python || thread.hint != kHasNoState) fit = search(thread, memory, chain);

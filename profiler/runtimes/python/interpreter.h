@@ -28,6 +28,8 @@ class Interpreter final : public Runtime {
   };
 
   bool read_record(uintptr_t state, Memory& memory, ThreadRecord& record) const;
+  uintptr_t finalizer(Memory& memory) const;
+  bool has_subinterpreters(Memory& memory) const;
   template <class Visit>
   void for_each_state(Memory& memory, Visit visit) const;
   uintptr_t guess_pthread(const Thread& thread, Memory& memory) const;
