@@ -208,6 +208,19 @@ allocations() {
   done
 }
 
+# Four threads and one lock. With no waits recorded, what is left is the cost of the CPU samples.
+locks() {
+  local kind plain waits_off ours
+  own_cpu() { "$@" ./locks contend "$kind" 1000000 2>/dev/null | jq .cpu_ms; }
+  for kind in plain bare; do
+    plain=$(own_cpu env)
+    waits_off=$(own_cpu bin/gyre record --waits off -o profile.json.gz --)
+    ours=$(own_cpu bin/gyre record -o profile.json.gz --)
+    figure "Contended $kind lock: its own CPU time, times plain" gyre "$(calculate "$ours / $plain")"
+    figure "Contended $kind lock: its own CPU time, times plain" "gyre, no waits" "$(calculate "$waits_off / $plain")"
+  done
+}
+
 # scale WHAT SMALL_COMMAND LARGE_COMMAND: gyre's two processes and the program together.
 scale() {
   local small_cpu small_peak

@@ -6,6 +6,7 @@
 #include "platform/unwind/rule_cache.h"
 #include "profiler/buffer/function_table.h"
 #include "profiler/buffer/ledger.h"
+#include "profiler/buffer/lock_watch.h"
 #include "profiler/buffer/module_table.h"
 #include "profiler/buffer/profile_buffer.h"
 
@@ -47,6 +48,7 @@ struct ChannelHeader {
   RingHead ring;
   RingHead store;
   RingHead ledger;
+  alignas(64) LockWatch locks;  // written by the collector too
   ModuleTable modules;
   FunctionTable functions;
 };

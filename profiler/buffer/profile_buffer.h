@@ -7,7 +7,8 @@ namespace gyre::buffer {
 
 // The ring of entries and the marker store beside it. The records are:
 //
-//   sample     kThread kSample kTime kCpuTime [kResponsiveness] [kFrameNumber] stack... kSeal
+//   sample     kThread kSample kTime kCpuTime [kResponsiveness] [kFrameNumber] [kLock...] stack... kSeal
+//   wake       kThread kLock kTime stack... kSeal
 //   marker     kThread kMarker kTime stack... kSeal
 //   heartbeat  kThread kTime kResponsiveness kSeal
 //   question   kThread kHandOver... kSeal

@@ -31,6 +31,7 @@ enum class Tag : uint8_t {
   kCpuTime,         // the nanoseconds that the sample stands for
   kResponsiveness,  // nanoseconds since the thread's last heartbeat
   kFrameNumber,
+  kLock,  // an address in LockWatch: of a lock that a sample's thread holds, or of a futex that is woken
 
   // See hand_over.h.
   kAnchor,

@@ -7,7 +7,9 @@
 #include "profiler/collector/accounts/account_source.h"
 #include "profiler/collector/sources/census.h"
 #include "profiler/collector/sources/outside_choice.h"
-#include "profiler/collector/sources/wait_source.h"
+#include "profiler/collector/sources/waits/lock_holders.h"
+#include "profiler/collector/sources/waits/wait_source.h"
+#include "profiler/collector/sources/waits/wait_subjects.h"
 
 namespace gyre::collector {
 namespace {
@@ -41,9 +43,18 @@ ProcessSet::ProcessSet(const Settings& settings, Notes& notes)
                    [this] {
                      for (const auto& [pid, member] : members_) drain(member);
                    }},
+      wait_subjects_(std::make_unique<WaitSubjects>(context_)),
+      lock_holders_(std::make_unique<LockHolders>(context_)),
       id_(std::random_device()() ^ static_cast<uint64_t>(clock::now()) << 32),
       start_(history().oldest_time()),
       can_read_proc_(proc_is_of_this_namespace()) {
+  context_.wait_subjects = wait_subjects_.get();
+  context_.processes = [this] {
+    std::vector<LiveProcess*> processes;
+    processes.reserve(members_.size());
+    for (const auto& [pid, member] : members_) processes.push_back(member.process.get());
+    return processes;
+  };
   if (!can_read_proc_)
     notes.add("proc", "waits and counters are not recorded: /proc is missing, or of another pid namespace");
   // The CPU timer alone is enough for an interval of a tick or more.
@@ -58,6 +69,8 @@ ProcessSet::ProcessSet(const Settings& settings, Notes& notes)
   context_.may_sample_outside = can_sample_outside();
   perf_.interval = facts().interval;
 }
+
+ProcessSet::~ProcessSet() = default;
 
 template <class Work>
 bool ProcessSet::within_memory(Work work) try {
@@ -167,6 +180,7 @@ void ProcessSet::retire(const Member& member, int64_t time) {
   if (process.info->end == 0) process.info->end = time;
   process.leaving_since = std::min(process.leaving_since, process.info->end);
   for (const auto& source : member.sources) source->end_process();
+  lock_holders_->end_process(process);
   if (process.info->allocations) allocation_totals_.add(*process.info);
   for (auto& [tid, thread] : process.threads) {
     if (thread.info->end == 0) thread.info->end = process.info->end;
@@ -218,6 +232,10 @@ std::vector<Request> ProcessSet::poll() {
       if (member.process.get() == oldest) energy_.poll(*oldest, now);
     });
   }
+  within_memory([&] {
+    if (is_recording()) wait_subjects_->poll(start);
+    lock_holders_->poll(clock::now());
+  });
   context_.pace.end_poll(start, clock::thread_cpu_time() - cpu_time);
   if (history().current_is_full(start)) seal();
   if (start >= next_naming_) name_new_addresses(start);
@@ -260,6 +278,7 @@ int64_t ProcessSet::seal() {
       });
     }
   }
+  lock_holders_->flush(now);
   history().seal(now);
   return now;
 }

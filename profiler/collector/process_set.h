@@ -14,6 +14,8 @@
 
 namespace gyre::collector {
 
+class LockHolders;
+
 // The processes that are being recorded, each with its sources. It keeps the history up to date with them.
 class ProcessSet {
  public:
@@ -32,6 +34,7 @@ class ProcessSet {
   };
 
   ProcessSet(const Settings& settings, Notes& notes);
+  ~ProcessSet();
 
   // A program with no channel. It is not recorded until it is added, which ends its process's earlier
   // program.
@@ -90,6 +93,8 @@ class ProcessSet {
   AllocationPool allocations_;
   AllocationTotals allocation_totals_{context_.settings.history_bytes};
   EnergyMeter energy_{context_};
+  const std::unique_ptr<WaitSubjects> wait_subjects_;
+  const std::unique_ptr<LockHolders> lock_holders_;
   std::map<pid_t, Member> members_;
 
   const uint64_t id_;

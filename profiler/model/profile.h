@@ -20,6 +20,9 @@ namespace gyre::model {
 // In place of an index.
 constexpr uint32_t kNone = UINT32_MAX;
 
+// The library of a frame that is no code, but names what a thread waited for: see waits.h.
+constexpr std::string_view kSubjectLibrary = "waited for";
+
 struct Function {
   std::string_view name;
   std::string_view library = {};  // empty for a label, a script, or a placeholder such as "[frames cut]"
@@ -29,6 +32,7 @@ struct Function {
 
   // A script has a file and no library.
   std::string_view origin() const { return library.empty() ? file : library; }
+  bool is_subject() const { return library == kSubjectLibrary; }
 };
 
 struct Library {
@@ -167,6 +171,16 @@ struct TimeRange {
   double start, end;
 };
 
+// A time in which a thread waited for a lock, and another was seen to hold it.
+struct Hold {
+  TimeRange time;
+  std::string_view lock;    // the name of the wait's subject
+  std::string_view holder;  // its thread's name
+  int32_t holder_tid;       // 0 if the holder is not known
+  uint32_t stack;           // the holder's, or kNone
+  bool is_deadlock;
+};
+
 struct Counter {
   enum Kind : uint8_t { kResidentBytes, kPrivateBytes, kMicrojoules, kLiveBytes };
   struct Reading {
@@ -211,6 +225,7 @@ struct Thread {
   Spans spans;
   std::vector<Marker> markers;
   std::vector<Field> fields;
+  std::vector<Hold> holds;  // of the locks that it waited for. A stream gives them before any span.
   std::vector<Allocation> allocations;  // by time. gyre keeps a process's in its main thread.
 };
 

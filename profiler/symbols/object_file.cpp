@@ -182,6 +182,13 @@ std::optional<AddressRange> ObjectFile::function_at(uint64_t address) {
   return symbol ? symbol->range : tables.unwind_table.function_at(address);
 }
 
+std::string ObjectFile::variable_at(uint64_t address) {
+  const auto symbol = contents_->tables().symbols.find_variable(address);
+  if (!symbol) return "";
+  const std::string name = function_name(symbol->name);
+  return address == symbol->range.start ? name : fmt::format("{}+{:#x}", name, address - symbol->range.start);
+}
+
 std::optional<CallSite> ObjectFile::call_before(uint64_t address, TracedValue argument) {
   const auto bounds = function_at(address - 1);
   if (!bounds || bounds->size() > kMaxDecodedFunction) return std::nullopt;

@@ -60,6 +60,9 @@ class ObjectFile {
   // The bounds of the function at `address`, or of the part of it that is there.
   std::optional<AddressRange> function_at(uint64_t address);
 
+  // The global variable at `address`, as "g_cache" or "g_cache+0x28". Empty if it has no symbol.
+  std::string variable_at(uint64_t address);
+
   // The call or system call that ends at `address`, and what it passes as `argument`.
   std::optional<CallSite> call_before(uint64_t address, TracedValue argument);
 

@@ -92,7 +92,7 @@ TEST_P(Clocks, WaitsAndKernelTimeMatchTheClock) {
               split.printed_cpu_ms() / 20);
   split.expect_wait("wait_in_sleep", "Sleep");
   split.expect_wait("wait_in_poll", "Sleep");  // it polls no descriptor
-  split.expect_wait("wait_on_condition", "Lock");
+  split.expect_wait("wait_on_condition", "Condition");
 
   const Samples reading = split.profile.samples().under("burn_in_kernel");
   EXPECT_GT(reading.with_leaf_category("Kernel").under("sys_read").count(), 0.9 * reading.count());

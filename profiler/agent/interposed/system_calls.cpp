@@ -1,5 +1,5 @@
 // The wrappers of prctl() and syscall(). Through these a program can install a seccomp filter, name a thread,
-// fork or exec without passing any other wrapper.
+// fork or exec without passing any other wrapper. Locks that are not glibc's wake their waiters this way.
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -12,6 +12,7 @@
 #include "profiler/agent/processes/exit.h"
 #include "profiler/agent/processes/new_program.h"
 #include "profiler/agent/processes/sandboxing.h"
+#include "profiler/agent/sampling/lock_holding.h"
 #include "profiler/agent/signals/interrupted_calls.h"
 #include "profiler/agent/startup/startup.h"
 #include "profiler/agent/threads/threads.h"
@@ -96,6 +97,16 @@ long execute(long number, Arguments arguments) {
   return is_plain_fork(number, a, b) ? fork_process(number, arguments) : forward(number, arguments);
 }
 
+// The stack is taken after the wake, so that the waiter is not held up by that.
+[[gnu::noinline]] long futex(uint64_t word, uint64_t operation, uint64_t c, uint64_t d, uint64_t e,
+                             uint64_t f) {
+  if (!claim_awaited_wake(word, operation)) return next::syscall(SYS_futex, word, operation, c, d, e, f);
+  const int64_t time = gyre::clock::now();
+  const long result = next::syscall(SYS_futex, word, operation, c, d, e, f);
+  record_wake(word, time, __builtin_frame_address(0));
+  return result;
+}
+
 }  // namespace
 
 // syscall() is variadic, but is defined here with fixed parameters, which the ABI passes in the same way.
@@ -109,6 +120,7 @@ GYRE_EXPORT long gyre_syscall(long number, uint64_t a, uint64_t b, uint64_t c, u
       number == SYS_execve || number == SYS_execveat || is_plain_fork(number, a, b)) {
     return watch(number, a, b, c, d, e);
   }
+  if (number == SYS_futex) return futex(a, b, c, d, e, f);
   if (number == SYS_io_uring_enter) note_ring_wait(d, e);
   return next::syscall(number, a, b, c, d, e, f);
 }

@@ -4,6 +4,7 @@
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/sampling/lock_holding.h"
 #include "profiler/agent/sampling/stack_capture.h"
 #include "profiler/agent/threads/thread_clocks.h"
 #include "profiler/agent/threads/threads.h"
@@ -40,6 +41,7 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
   if (const int64_t frame = frame_number.load(std::memory_order_relaxed))
     *next++ = {Tag::kFrameNumber, frame};
   if (share.kind != buffer::SampleKind::kNotSampled) {
+    next = put_held_locks(thread.tid, next);
     next += capture_stack(thread, cpu::Registers::of_context(context), true, next).size();
   }
   connection.channel().buffer().ring().write(thread.tid, buffer::RecordKind::kSample,

@@ -33,6 +33,11 @@ const std::vector<symbols::SourceFrame>& Module::functions_at(uint64_t offset) {
   return functions;
 }
 
+std::string Module::variable_at(uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  return file_ == nullptr ? "" : file_->variable_at(file_->first_address() + offset);
+}
+
 const symbols::CallSite* Module::call_before(uint64_t offset, TracedValue argument) {
   const std::lock_guard lock(mutex_);
   const auto [known, is_new] = calls_.try_emplace({offset, argument.kind, argument.number});

@@ -48,6 +48,8 @@ class Module {
 
   // Outermost first, and never empty. The first call may take long: it reads the debug information.
   const std::vector<symbols::SourceFrame>& functions_at(uint64_t offset);
+  // See ObjectFile::variable_at.
+  std::string variable_at(uint64_t offset);
   // See ObjectFile::call_before. Null if the code does not tell.
   const symbols::CallSite* call_before(uint64_t offset, TracedValue argument);
 

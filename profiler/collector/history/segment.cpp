@@ -21,6 +21,15 @@ uint32_t Segment::intern(const std::string& text) {
   return index;
 }
 
+uint32_t Segment::intern_subject(const WaitSubject& subject) {
+  const uint32_t count = subjects.size();
+  const uint32_t index = subjects.intern(subject);
+  if (index == count)
+    owned_bytes_ += 2 * (heap_bytes(subject.name) +
+                         (subject.origin.size() + subject.site.size()) * sizeof(ModuleAddress));
+  return index;
+}
+
 Track& Segment::track(const std::shared_ptr<ThreadInfo>& thread) {
   const auto [place, is_new] = tracks.try_emplace(thread->serial);
   if (is_new) {
@@ -35,6 +44,8 @@ void Segment::freeze(int64_t now) {
   strings.freeze();
   for (const std::string& text : strings.values()) owned_bytes_ -= heap_bytes(text);
   modules.freeze();
+  subjects.freeze();
+  holders.freeze();
   frames.freeze();
   stacks.freeze();
   const auto shrink = [&](auto& list) {
@@ -47,6 +58,7 @@ void Segment::freeze(int64_t now) {
     shrink(track.spans);
     shrink(track.absences);
     shrink(track.markers);
+    shrink(track.holds);
     shrink(track.stalls);
     shrink(track.levels);
     shrink(track.thread_cpu);

@@ -11,6 +11,7 @@
 
 #include "profiler/buffer/marker_store.h"
 #include "profiler/collector/history/code.h"
+#include "profiler/collector/history/wait_subject.h"
 #include "profiler/model/gaps.h"
 #include "profiler/model/interner.h"
 #include "profiler/model/losses.h"
@@ -52,8 +53,6 @@ struct ThreadInfo {
   int64_t cpu_time = 0;  // the thread's CPU clock at its end, which runs on across exec; 0 if not known
 };
 
-enum class WaitKind : uint8_t { kOther, kLock, kInputOutput, kSleep };
-
 struct Frame {
   enum Kind : uint8_t {
     kNative,      // owner: a module; value: the offset in it
@@ -61,7 +60,7 @@ struct Frame {
     kLabel,       // owner: the name's string; value: the category's string << 32 | the line
     kSystemCall,  // value: the stack that made it, from which system_call_at tells its name
     kPageFault,
-    kWait,  // owner: a WaitKind; value: the system call's number, or -1
+    kWait,  // owner: a WaitSubject; value: the system call's number, or -1
     kFramesCut,
     kUnwindingFailed,
     kNotSampled,         // owner: a Gap
@@ -144,6 +143,29 @@ struct StoredMarker {
   buffer::MarkerKind kind;
 };
 
+// A thread that has held a lock. It may be of any process.
+struct Holder {
+  bool operator==(const Holder&) const = default;
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const Holder& holder) {
+    return Hash::combine(std::move(hash), holder.tid);
+  }
+
+  pid_t tid = 0;  // 0 if it is not known
+  std::string name = {};
+  std::shared_ptr<GeneratedCode> code = {};  // of its process
+};
+
+// A time in which the track's thread waited for a lock, and `holder` was seen to have it.
+struct StoredHold {
+  int64_t start;
+  int64_t end;
+  uint32_t lock;  // a WaitSubject
+  uint32_t holder;
+  uint32_t stack;  // the holder's, or kNone
+  bool is_deadlock;
+};
+
 // A time in which an event loop had no heartbeat.
 struct Stall {
   int64_t start;
@@ -175,6 +197,7 @@ struct Track {
   std::vector<Span> spans;
   std::vector<Absence> absences;
   std::vector<StoredMarker> markers;
+  std::vector<StoredHold> holds;
   std::vector<Stall> stalls;
   std::vector<Level> levels;
   std::vector<CpuUse> thread_cpu;
@@ -188,6 +211,7 @@ class Segment {
   Segment(uint64_t serial, int64_t start) : serial(serial), start(start) {}
 
   uint32_t intern(const std::string& text);
+  uint32_t intern_subject(const WaitSubject& subject);
   uint32_t push(uint32_t stack, const Frame& frame) { return stacks.intern({stack, frames.intern(frame)}); }
   Track& track(const std::shared_ptr<ThreadInfo>& thread);
 
@@ -204,7 +228,7 @@ class Segment {
 
   size_t bytes() const {
     return owned_bytes_ + frames.bytes() + stacks.bytes() + strings.bytes() + modules.bytes() +
-           tracks.capacity() * (sizeof(void*) + 1);
+           subjects.bytes() + holders.bytes() + tracks.capacity() * (sizeof(void*) + 1);
   }
   void freeze(int64_t now);
 
@@ -213,6 +237,8 @@ class Segment {
   int64_t end = 0;
   Interner<std::string> strings;
   Interner<std::shared_ptr<Module>> modules;
+  Interner<WaitSubject> subjects;
+  Interner<Holder> holders;
   Interner<Frame> frames;
   Interner<StackNode> stacks;
   std::vector<StoredField> fields;

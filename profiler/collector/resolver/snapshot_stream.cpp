@@ -162,6 +162,7 @@ void SnapshotStream::read(uint32_t thread, const Visit& visit) {
     part_->spans.list = std::vector<model::Span>();
     part_->markers = std::vector<model::Marker>();
     part_->fields = std::vector<model::Field>();
+    part_->holds = std::vector<model::Hold>();
     part_->allocations = std::vector<model::Allocation>();
   }
   thread_ = thread;
@@ -189,6 +190,9 @@ void SnapshotStream::read_again(const std::function<void(const model::Thread&)>&
 
 void SnapshotStream::walk() {
   const Snapshot::Thread& source = *sources_[thread_];
+  for (const auto& [segment, track] : source.parts) {
+    for (const StoredHold& hold : track->holds) add_hold(*segment, hold);
+  }
   add_spans(source);
   for (const auto& [segment, track] : source.parts) {
     for (const StoredMarker& marker : track->markers) {
@@ -247,8 +251,8 @@ void SnapshotStream::add_gap(const CpuBalance::GapRows& gap, int64_t latest) {
 // Ends the part if it is full. Call it before adding each event.
 void SnapshotStream::make_room() {
   const bool stacks_end = profile_.stacks.size() >= most_stacks_;
-  const size_t events =
-      part_->spans.list.size() + part_->markers.size() + part_->fields.size() + part_->allocations.size();
+  const size_t events = part_->spans.list.size() + part_->markers.size() + part_->fields.size() +
+                        part_->holds.size() + part_->allocations.size();
   if (!stacks_end && events < most_events_) return;
   visit_(*part_, stacks_end);
   is_one_part_ = false;
@@ -262,13 +266,16 @@ void SnapshotStream::clear_part() {
   part_->spans.list.clear();
   part_->markers.clear();
   part_->fields.clear();
+  part_->holds.clear();
   part_->allocations.clear();
 }
 
-StackResolver::Stack SnapshotStream::resolve(const Segment& segment, uint32_t node, int64_t time) {
+StackResolver::Stack SnapshotStream::resolve(const Segment& segment, uint32_t node, int64_t time,
+                                             GeneratedCode* other_code) {
   if (node == kNone) return {};
   if (!is_first_walk_) return {stack_numbers_[next_stack_number_++]};
-  const StackResolver::Stack stack = resolver_.resolve(segment, node, process_->generated_code.get(), time);
+  const StackResolver::Stack stack = resolver_.resolve(
+      segment, node, other_code != nullptr ? other_code : process_->generated_code.get(), time);
   stack_numbers_.push_back(stacks_forgotten_ + stack.index);
   return stack;
 }
@@ -327,6 +334,19 @@ void SnapshotStream::add_marker(const Segment& segment, const StoredMarker& mark
                              type == model::Field::kText ? std::string_view(segment.strings[field.text]) : "",
                              type == model::Field::kDuration ? field.number / 1e6 : field.number});
   }
+}
+
+void SnapshotStream::add_hold(const Segment& segment, const StoredHold& hold) {
+  const std::string_view lock = resolver_.lock_name(segment, hold);
+  if (lock.empty() || hold.start > snapshot_.window.to || hold.end < snapshot_.window.from) return;
+  make_room();
+  const Holder& holder = segment.holders[hold.holder];
+  part_->holds.push_back({.time = {since_start(hold.start), since_start(hold.end)},
+                          .lock = lock,
+                          .holder = resolver_.keep(holder.name),
+                          .holder_tid = holder.tid,
+                          .stack = resolve(segment, hold.stack, hold.end, holder.code.get()).index,
+                          .is_deadlock = hold.is_deadlock});
 }
 
 void SnapshotStream::add_allocation(const Lifetime& lifetime, int64_t time, bool is_free) {

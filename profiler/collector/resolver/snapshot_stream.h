@@ -47,7 +47,10 @@ class SnapshotStream : public model::Stream {
   void add_gap(const CpuBalance::GapRows& gap, int64_t latest);
   void add_marker(const Segment& segment, const StoredMarker& marker);
   void add_allocation(const Lifetime& lifetime, int64_t time, bool is_free);
-  StackResolver::Stack resolve(const Segment& segment, uint32_t node, int64_t time);
+  void add_hold(const Segment& segment, const StoredHold& hold);
+  // `other_code` is for a stack of another process.
+  StackResolver::Stack resolve(const Segment& segment, uint32_t node, int64_t time,
+                               GeneratedCode* other_code = nullptr);
   StackResolver::Stack resolve(const PlacedSpan& placed);
   void make_room();
   void clear_part();

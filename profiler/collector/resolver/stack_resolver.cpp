@@ -2,6 +2,7 @@
 
 #include "platform/text.h"
 #include "profiler/buffer/function_table.h"
+#include "profiler/collector/resolver/subject_names.h"
 #include "profiler/runtimes/languages.h"
 
 namespace gyre::collector {
@@ -10,8 +11,6 @@ namespace {
 using model::FrameKind;
 
 constexpr size_t kMostRememberedFrames = 100'000;
-// In the order of WaitKind.
-constexpr std::string_view kWaitNames[] = {"", "Lock", "I/O", "Sleep"};
 
 // "sys_read", for a frame of kind kSystemCall, kPageFault or kWait.
 std::string kernel_function(const Segment& segment, const Frame& frame) {
@@ -69,6 +68,7 @@ void StackResolver::forget_nodes() {
   for (const uint32_t node : resolved_nodes_) of_node_[node] = {};
   resolved_nodes_.clear();
   if (of_frame_.size() > kMostRememberedFrames) of_frame_.clear();
+  if (of_subject_.size() > kMostRememberedFrames) of_subject_.clear();
   if (of_generated_line_.size() > kMostRememberedFrames) of_generated_line_.clear();
 }
 
@@ -106,6 +106,7 @@ const StackResolver::Frames& StackResolver::frames_of(const Segment& segment, ui
   const auto remember = [&](Frames frames) -> Frames& { return of_frame_[{segment.serial, index}] = frames; };
   if (frame.kind == Frame::kNative && frame.language != 0) excuse_symbols(*segment.modules[frame.owner]);
   if (is_hidden(segment, frame)) return remember({});
+  if (frame.kind == Frame::kWait) return remember(wait_frames(segment, frame));
   return remember(frame.kind == Frame::kNative ? native_frames(*segment.modules[frame.owner], frame.value)
                                                : Frames{other_frame(segment, frame)});
 }
@@ -148,6 +149,26 @@ StackResolver::Frames StackResolver::native_frames(Module& module, uint64_t offs
   return frames;
 }
 
+StackResolver::Frames StackResolver::wait_frames(const Segment& segment, const Frame& frame) {
+  const NamedSubject subject = name_subject(segment.subjects[frame.owner]);
+  const uint32_t leaf =
+      add_frame({kernel_function(segment, frame), "kernel"}, {FrameKind::kWait, "", name_of(subject.kind)});
+  if (subject.name.empty()) return {leaf};
+  return {add_frame({subject.name, model::kSubjectLibrary},
+                    {FrameKind::kWait, "", name_of(subject.is_idle ? WaitKind::kIdle : subject.kind)}),
+          leaf};
+}
+
+std::string_view StackResolver::lock_name(const Segment& segment, const StoredHold& hold) {
+  const auto [known, is_new] = of_subject_.try_emplace({segment.serial, hold.lock});
+  if (is_new) {
+    const NamedSubject subject = name_subject(segment.subjects[hold.lock]);
+    if (subject.kind == WaitKind::kLock || subject.kind == WaitKind::kJoin)
+      known->second = tables_.text(valid_utf8(subject.name));
+  }
+  return known->second;
+}
+
 uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) {
   switch (frame.kind) {
     case Frame::kLabel:
@@ -164,9 +185,6 @@ uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) 
                        {FrameKind::kScript, language.name, language.is_library(file) ? "Library" : ""},
                        {.function = 0, .line = static_cast<uint32_t>(frame.value)});
     }
-    case Frame::kWait:
-      return add_frame({kernel_function(segment, frame), "kernel"},
-                       {FrameKind::kWait, "", kWaitNames[frame.owner]});
     case Frame::kSystemCall:
     case Frame::kPageFault:
       return add_frame({kernel_function(segment, frame), "kernel"}, {FrameKind::kKernel});

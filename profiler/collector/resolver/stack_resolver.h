@@ -27,6 +27,10 @@ class StackResolver {
   // `stack`, which may be empty, with the leaf kWaitForCpu or kWaitNotSeen.
   Stack with_leaf(Stack stack, Frame::Kind leaf);
   Stack resolve(Gap gap) { return {push(kNone, gap_frame(gap))}; }
+  // Empty if what was waited for has turned out to be no lock, but a condition.
+  std::string_view lock_name(const Segment& segment, const StoredHold& hold);
+
+  std::string_view keep(std::string_view text) { return tables_.text(text); }
 
   // Empties the profile's table of stacks.
   void forget_stacks();
@@ -43,6 +47,7 @@ class StackResolver {
   const Frames& frames_of(const Segment& segment, uint32_t frame);
   void excuse_symbols(const Module& interpreter);
   Frames native_frames(Module& module, uint64_t offset);
+  Frames wait_frames(const Segment& segment, const Frame& frame);
   uint32_t other_frame(const Segment& segment, const Frame& frame);
   uint32_t gap_frame(Gap gap);
   uint32_t generated_frame(GeneratedCode* code, uint64_t address, int64_t time);
@@ -61,6 +66,7 @@ class StackResolver {
   std::vector<uint32_t> resolved_nodes_;
   std::vector<uint32_t> path_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, Frames> of_frame_;  // by a segment's serial and an index
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, std::string_view> of_subject_;  // likewise
   absl::flat_hash_map<std::pair<std::shared_ptr<const symbols::JitFunction>, uint32_t>, uint32_t>
       of_generated_line_;
 };

@@ -88,6 +88,7 @@ void SummaryTally::add_process(const model::Profile& profile) {
 }
 
 void SummaryTally::add_part(const model::Profile& profile, const model::Thread& part) {
+  locks_.add_part(profile, part);
   self_time_.resize(profile.functions.size());
   unnamed_time_.resize(profile.functions.size());
   part.spans.for_each([&](const model::Span& span) {
@@ -117,6 +118,7 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
 Summary SummaryTally::summary(const model::Profile& profile) const {
   Summary summary = counts_;
   summary.notes = profile.files.front().notes;
+  summary.lock_lines = locks_.describe();
   summary.losses = model::loss_counts(profile.files.front());
   for (size_t index = 0; index < self_time_.size(); ++index) {
     if (self_time_[index] == 0) continue;
@@ -142,6 +144,7 @@ std::string describe(const Summary& summary, const std::string& path, const std:
   text += describe_losses(summary);
   for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
   text += describe_hottest(summary) + describe_unnamed(summary);
+  for (const std::string& line : summary.lock_lines) text += fmt::format("  {}\n", printable(line));
   if (summary.running_rows + summary.waiting_rows == 0)
     text += "  it has no samples: the recording was too short, or no thread matches GYRE_THREADS\n";
   if (path == "-") return text;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "profiler/collector/resolver/lock_tally.h"
 #include "profiler/model/gaps.h"
 #include "profiler/model/losses.h"
 
@@ -24,6 +25,7 @@ struct Summary {
   model::LossCounts losses = {};
   std::map<std::pair<std::string, std::string>, int64_t> self_time;  // by function and library
   std::map<std::string, int64_t> unnamed_time;                       // by library
+  std::vector<std::string> lock_lines;
 };
 
 // Adds up a Summary from the parts of a model::Stream.
@@ -35,6 +37,7 @@ class SummaryTally {
 
  private:
   Summary counts_;
+  LockTally locks_;
   std::vector<int64_t> self_time_;     // by function
   std::vector<int64_t> unnamed_time_;  // the part of that which symbols would explain
 };

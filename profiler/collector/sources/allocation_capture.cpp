@@ -37,8 +37,12 @@ bool reach(buffer::GrowingArray<Row, Capacity>& table, size_t index) {
 }  // namespace
 
 // The record's pages belong to the process, but count as this one's too while they are mapped in.
-void AllocationReader::pause() {
+void AllocationReader::release_pages() {
   record_.for_each_mapping([](char* start, size_t size) { madvise(start, size, MADV_DONTNEED); });
+}
+
+void AllocationReader::pause() {
+  release_pages();
   is_capturing_ = true;
   const absl::Cleanup resume = [this] { is_capturing_ = false; };
   pool_.keep_draining();
@@ -63,6 +67,31 @@ void AllocationReader::for_each_live_block(const Visit& visit) {
         block.start < Lifetime::kLive)
       visit(block);
   }
+}
+
+// It is called in the middle of a poll, where it cannot pause, so it looks at only so many blocks.
+std::vector<ModuleAddress> AllocationReader::site_of_block_at(uintptr_t address) {
+  constexpr size_t kMostBlocks = 1 << 18;
+  const absl::Cleanup release = [this] { release_pages(); };
+  const size_t claimed = std::min<size_t>(record_.header().blocks_used, kMostBlocks);
+  uint32_t site = 0;
+  for (size_t index = 0; site == 0 && index < claimed && reach(record_.blocks, index); ++index) {
+    const buffer::BlockRow& row = record_.blocks[index];
+    if (const uint64_t start = row.address; start != 0 && address - start < row.size) site = row.site;
+  }
+  if (site == 0 || !reach(record_.sites, site)) return {};
+  const size_t first = record_.sites[site].first_entry;
+  const size_t end =
+      first + std::min<size_t>(record_.sites[site].entry_count, buffer::StackEncoder::kMaxEntries);
+  std::vector<ModuleAddress> stack;
+  for (size_t index = first; index < end && reach(record_.entries, index); ++index) {
+    const buffer::ProfileEntry entry = record_.entries[index];
+    const PlacedModule* placed =
+        entry.tag() == buffer::Tag::kLocation ? channel_.module(entry.module()) : nullptr;
+    if (placed != nullptr && !placed->is_gyre)
+      stack.emplace_back(placed->module, entry.offset_from(placed->start));
+  }
+  return stack;
 }
 
 // Takes out of each site's turnover the blocks that were live at the peak, and puts them there. Those that

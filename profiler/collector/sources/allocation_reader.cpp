@@ -24,7 +24,13 @@ std::shared_ptr<AllocationReader> AllocationReader::open(SourceContext& context,
   if (is_sealed_at(file, AllocationRecord::kFileBytes)) {
     auto reader =
         std::make_shared<AllocationReader>(context, std::move(process), channel, pool, std::move(file));
-    if (reader->log_reader_) return reader;
+    if (reader->log_reader_) {
+      reader->process_.waits.find_allocation = [weak = std::weak_ptr(reader)](uintptr_t address) {
+        const auto alive = weak.lock();
+        return alive ? alive->site_of_block_at(address) : std::vector<ModuleAddress>();
+      };
+      return reader;
+    }
   }
   context.history.add_loss(Loss::kAllocationsMissing, 1, clock::now());
   context.notes.add(

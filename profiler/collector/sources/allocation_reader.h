@@ -89,10 +89,12 @@ class AllocationReader : public Source {
 
   // In allocation_capture.cpp.
   void for_each_live_block(const Visit& visit);
+  std::vector<ModuleAddress> site_of_block_at(uintptr_t address);
   void restore_peak(std::vector<Lifetime>& lifetimes, int64_t peak, int64_t window_end);
   std::vector<Lifetime> take_growth(std::deque<Blocks> live, int64_t time);
   void fit_stacks(std::vector<Lifetime>& lifetimes);
   void copy_stacks(Allocations& allocations);
+  void release_pages();
   void pause();
 
   const UniqueFd file_;

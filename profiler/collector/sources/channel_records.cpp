@@ -1,4 +1,6 @@
 // What each event of the ledger and each record of the ring means.
+#include <absl/container/inlined_vector.h>
+
 #include "platform/signal_safe/clock_signal.h"
 #include "profiler/collector/sources/channel_source.h"
 
@@ -123,6 +125,9 @@ struct ChannelSource::Values {
       case Tag::kFrameNumber:
         frame_number = number;
         return true;
+      case Tag::kLock:
+        locks.push_back(entry.payload());
+        return true;
       default:
         return false;
     }
@@ -134,6 +139,7 @@ struct ChannelSource::Values {
   int64_t cpu_time = 0;
   int64_t responsiveness = 0;
   uint64_t frame_number = 0;
+  absl::InlinedVector<uintptr_t, 4> locks = {};
 };
 
 void ChannelSource::decode(const buffer::Record& record, int64_t now) {
@@ -145,8 +151,10 @@ void ChannelSource::decode(const buffer::Record& record, int64_t now) {
   if (values.time > now) now = clock::now();
   values.time = process_.plausible(values.time, now);
   thread.info->start = std::min(thread.info->start, values.time);
-  if (!thread.is_wanted) return;
+  if (!thread.is_wanted && values.locks.empty()) return;
   stack = hand_overs_.finish(stack, [this](uint16_t id) { return module(id); });
+  if (!values.locks.empty()) add_lock_stacks(thread, values, stack);
+  if (!thread.is_wanted) return;
   if (values.responsiveness >= kShortestStall)
     add_stall(history_.current(), thread, {values.time - values.responsiveness, values.time});
   if (values.sample && !thread.is_sampled_outside) {
@@ -176,6 +184,19 @@ void ChannelSource::add_sample(LiveThread& thread, const Values& values, StackDe
       {values.time, values.cpu_time, stack, static_cast<uint32_t>(values.frame_number) & 0x3fffffff, kind});
 }
 
+// A thread that is not wanted can still hold up one that is.
+void ChannelSource::add_lock_stacks(const LiveThread& thread, const Values& values,
+                                    StackDecoder::Entries entries) {
+  constexpr size_t kMostBetweenPolls = 4096;
+  Segment& segment = history_.current();
+  const uint32_t stack = intern_stack(segment, entries);
+  std::vector<LockStack>& stacks = process_.waits.lock_stacks;
+  for (const uintptr_t address : values.locks) {
+    if (stack != kNone && stacks.size() < kMostBetweenPolls)
+      stacks.push_back({thread.info, address, !values.sample, values.time, segment.serial, stack});
+  }
+}
+
 void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDecoder::Entries stack) {
   using Status = buffer::MarkerStore::Status;
   buffer::Marker marker{};
@@ -190,6 +211,8 @@ void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDe
     if (!std::exchange(has_spans_, true)) context_.pace.hurry_for(values.time, kFirstSpans);
     std::vector<Snapshot::OpenSpan>& open_spans = threads_[&thread].open_spans;
     while (!open_spans.empty() && open_spans.back().depth >= marker.depth) open_spans.pop_back();
+    thread.span_state = marker.kind == MarkerKind::kSpanBegin || !open_spans.empty() ? SpanState::kInside
+                                                                                     : SpanState::kOutside;
     if (marker.kind == MarkerKind::kSpanBegin)
       return open_spans.push_back({std::string(marker.name), values.time, marker.depth});
   }

@@ -39,7 +39,9 @@ ChannelSource::ChannelSource(SourceContext& context, std::shared_ptr<LiveProcess
       memory_(map(memory, buffer::Channel::size_for(context.settings.ring_bytes))),
       channel_(memory_.get(), context.settings.ring_bytes),
       ring_reader_(channel_.buffer().ring()),
-      ledger_reader_(channel_.ledger().ring()) {}
+      ledger_reader_(channel_.ledger().ring()) {
+  process_.waits.watch = &header().locks;
+}
 
 // The ledger comes first: a thread's start is in it before its samples are in the ring.
 void ChannelSource::drain() {
@@ -157,6 +159,7 @@ void ChannelSource::end_thread(LiveThread& thread) {
 }
 
 void ChannelSource::end_process() {
+  process_.waits.watch = nullptr;
   ring_reader_.give_up_on_holes();
   count_losses(clock::now());
 }

@@ -80,6 +80,7 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   void apply(const buffer::Event& event, int64_t now);
   void decode(const buffer::Record& record, int64_t now);
   void add_sample(LiveThread& thread, const Values& values, StackDecoder::Entries stack);
+  void add_lock_stacks(const LiveThread& thread, const Values& values, StackDecoder::Entries entries);
   void add_marker(LiveThread& thread, const Values& values, StackDecoder::Entries stack);
 
   ChannelPool& pool_;

@@ -9,11 +9,17 @@
 #include "profiler/collector/history/history.h"
 #include "profiler/collector/settings/settings.h"
 #include "profiler/collector/sources/process_runtimes.h"
+#include "profiler/collector/sources/process_waits.h"
 
 namespace gyre::collector {
 
 // A number for a new ProcessInfo or ThreadInfo.
 uint64_t next_serial();
+
+struct SeenWait;
+
+// Whether a thread has a span open, or has never had one.
+enum class SpanState : uint8_t { kUnused, kOutside, kInside };
 
 // What is known of a thread, whichever source has found it out.
 struct LiveThread {
@@ -32,6 +38,8 @@ struct LiveThread {
   int64_t last_sampled = 0;          // when the collector last read a CPU sample of it
   int64_t last_seen = 0;             // when it was last seen to be alive
   int64_t counted_as_unsampled = 0;  // the start of the last recording that counted it so
+  SpanState span_state = SpanState::kUnused;
+  std::shared_ptr<SeenWait> last_wait;  // which may be over
   UniqueFd schedstat;
   pid_t own_tid = 0;
   mutable uintptr_t runtime_hint = 0;  // a cache: see runtimes::Thread
@@ -88,6 +96,7 @@ class LiveProcess {
   int64_t leaving_since = INT64_MAX;  // once it is in exec or exit, /proc no longer tells of this program
   CodeMap code;
   ProcessRuntimes runtimes;
+  ProcessWaits waits;
   int64_t next_file_check = 0;
   uint32_t modules_unloaded = 0;
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's

@@ -8,6 +8,8 @@
 
 namespace gyre::collector {
 
+class WaitSubjects;
+
 // What the sources of all the processes share.
 struct SourceContext {
   bool is_recording() const { return state == buffer::RecordingState::kRecording; }
@@ -27,6 +29,8 @@ struct SourceContext {
   StackDecoder stacks = {};
   PollPace pace = {};
   CpuQuotas quotas = {};
+  std::function<std::vector<LiveProcess*>()> processes = {};  // all that are being recorded
+  WaitSubjects* wait_subjects = nullptr;
   buffer::RecordingState state = buffer::RecordingState::kStopped;
   int64_t state_since = 0;
   bool may_sample_outside = false;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "platform/cpu/architecture.h"
+#include "profiler/model/wait_kind.h"
 #include "profiler/symbols/object_file.h"
 
 namespace gyre::gecko {
@@ -79,8 +80,8 @@ MarkerSchema::MarkerSchema(const model::Marker& marker, std::span<const model::F
 
 FileCatalogue::FileCatalogue() {
   for (const std::string_view name : model::kKindNames) categories_.intern(name);
-  for (const std::string_view name : {"Other", "Lock", "I/O", "Sleep"})
-    subcategories_[static_cast<uint32_t>(FrameKind::kWait)].intern(name);
+  for (const std::string_view name : model::kWaitNames)
+    subcategories_[static_cast<uint32_t>(FrameKind::kWait)].intern(name.empty() ? "Other" : name);
 }
 
 std::pair<uint32_t, uint32_t> FileCatalogue::category(const model::Category& category) {

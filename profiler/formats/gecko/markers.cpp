@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "profiler/formats/gecko/lock_waits.h"
+
 namespace gyre::gecko {
 namespace {
 
@@ -123,6 +125,8 @@ void read_markers(const RawThread& raw, TableMerger& tables, const RawMarkerSche
            .origin = payload->origin});
       continue;
     }
+    // These only repeat what the samples and the holds say, and are none of the program's markers.
+    if (payload != nullptr && raw.members.types[payload->members] == kLockWaitMarker) continue;
     Event event = phased ? Event{{},
                                  static_cast<Phase>(row.index(row[phase_column], kPhaseCount, "phase")),
                                  row[start_column],

@@ -153,6 +153,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     table_ = nullptr;
     if (key_ == "samples") table_ = &thread().samples;
     if (key_ == "markers") table_ = &thread().markers;
+    if (key_ == "gyreHolds") table_ = &thread().holds;
     if (key_ == "stackTable") table_ = &thread().stacks;
     if (key_ == "frameTable") table_ = &thread().frames;
     return table_ != nullptr;

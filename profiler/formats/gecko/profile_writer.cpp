@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "profiler/formats/gecko/counters.h"
+#include "profiler/formats/gecko/lock_waits.h"
 #include "profiler/formats/gecko/thread_writer.h"
 #include "profiler/model/losses.h"
 
@@ -116,7 +117,10 @@ class ProfileWriter {
       json_.member("threadCPUDelta", "ns");
     });
     json_.key("categories").array([&] { catalogue_.write_categories(json_); });
-    json_.key("markerSchema").array([&] { catalogue_.write_marker_schemas(json_); });
+    json_.key("markerSchema").array([&] {
+      catalogue_.write_marker_schemas(json_);
+      json_.object([&] { LockWaitWriter::write_schema(json_); });
+    });
     const model::LossCounts losses = model::loss_counts(file_);
     json_.key("gyre").object([&] { write_own_meta(losses); });
     json_.key("extra").array([&] { json_.object([&] { write_extra(losses); }); });

@@ -46,7 +46,7 @@ struct RawMembers {
 struct RawThread {
   std::map<std::string, std::string, std::less<>> fields;  // name, pid and the like, as text
   json::StringTable strings;
-  RawTable frames, stacks, samples, markers;
+  RawTable frames, stacks, samples, markers, holds;
   std::deque<RawPayload> payloads;
   RawMembers members;
 };

@@ -5,6 +5,7 @@
 #include "platform/error.h"
 #include "platform/io/input_file.h"
 #include "platform/text.h"
+#include "profiler/formats/gecko/lock_waits.h"
 #include "profiler/formats/gecko/markers.h"
 
 namespace gyre::gecko {
@@ -141,6 +142,7 @@ class FileReader {
     thread.spans.packed.time_offset = offset;
     add_samples(raw, thread.spans.packed);
     read_markers(raw, tables_, meta_.marker_schemas, threads, profile_.threads.size() - 1, thread);
+    read_holds(raw, tables_, thread);
     for (const model::Allocation& allocation : thread.allocations) cover(allocation.time, allocation.time);
     if (thread.spans.size() > 0) return;
     for (const model::Marker& marker : thread.markers) {
@@ -238,6 +240,7 @@ void start_at_zero(Profile& profile) {
     is_shifted[thread.process] = true;
     thread.spans.packed.time_offset -= zero;
     for (model::Allocation& allocation : thread.allocations) allocation.time -= zero;
+    for (model::Hold& hold : thread.holds) hold.time = {hold.time.start - zero, hold.time.end - zero};
     for (model::Marker& marker : thread.markers) {
       marker.start -= zero;
       marker.end -= zero;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "profiler/formats/gecko/frame_table.h"
+#include "profiler/formats/gecko/lock_waits.h"
 #include "profiler/model/process_label.h"
 
 namespace gyre::gecko {
@@ -90,12 +91,14 @@ class ThreadWriter {
                                  });
                                });
     json_.key("markers").table({"name", "startTime", "endTime", "phase", "category", "data"}, [&] {
+      lock_waits_.write_markers(json_, frames_);
       if (!has_markers_) return;
       stream_.read_again([&](const model::Thread& part) {
         for (const model::Marker& marker : part.markers) write_marker(part, marker);
         for (const model::Allocation& allocation : part.allocations) write_allocation(allocation);
       });
     });
+    lock_waits_.write_holds(json_, frames_, stream_);
     frames_.write(json_);
   }
 
@@ -128,6 +131,7 @@ class ThreadWriter {
     size_t written = 0;
     stream_.read(thread, [&](const model::Thread& part, bool stacks_end) {
       has_markers_ |= !part.markers.empty() || !part.allocations.empty();
+      lock_waits_.read(stream_.profile(), part);
       if (!stacks_end) return;
       frames_.put_functions_before_labels();
       for (const model::Stack& stack : stream_.profile().stacks) {
@@ -199,6 +203,7 @@ class ThreadWriter {
   model::Stream& stream_;
   FileCatalogue& file_;
   FrameTable frames_;
+  LockWaitWriter lock_waits_;
   bool has_markers_ = false;
 };
 

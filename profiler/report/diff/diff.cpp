@@ -54,8 +54,9 @@ void Diff::find_function_changes() {
   for (uint32_t function = 0; function < total.size(); ++function)
     functions_.push_back({function, self[function], total[function]});
   mark_followers();
-  std::erase_if(functions_, [](const FunctionChange& entry) {
-    return entry.total.before == 0 && entry.total.after == 0;
+  std::erase_if(functions_, [&](const FunctionChange& entry) {
+    // What was waited for is no function, and its name can have an id or a port that differs in each run.
+    return (entry.total.before == 0 && entry.total.after == 0) || tree.function(entry.function).is_subject();
   });
   // When one function grows, the shares of all others shrink. Its time tells it from them.
   std::ranges::stable_sort(functions_, {}, [&](const FunctionChange& entry) {

@@ -32,8 +32,11 @@ std::vector<bool> stacks_through(const Profile& profile, const std::vector<std::
   std::vector<bool> functions;
   functions.reserve(profile.functions.size());
   for (const model::Function& function : profile.functions) {
-    functions.push_back(std::ranges::any_of(
-        parts, [&](const std::string& part) { return function.name.find(part) != std::string::npos; }));
+    functions.push_back(std::ranges::any_of(parts, [&](const std::string& part) {
+      // A lock can be named after a function that is not in the stack.
+      return function.is_subject() ? function.name.starts_with(part)
+                                   : function.name.find(part) != std::string::npos;
+    }));
   }
   std::vector<bool> stacks;
   stacks.reserve(profile.stacks.size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "profiler/model/waits.h"
 #include "profiler/report/tree/call_tree.h"
 
 namespace gyre::report {
@@ -16,7 +17,8 @@ std::vector<FunctionSummary> summarize_functions(const Profile& profile, const s
   const Values total = tree.function_total(tree.total_values(std::move(of_nodes)));
   std::vector<FunctionSummary> functions;
   for (size_t i = 0; i < total.size(); ++i) {
-    if (total[i] > 0) functions.push_back({&profile.functions[i], self[i], total[i]});
+    if (total[i] > 0 && !profile.functions[i].is_subject())
+      functions.push_back({&profile.functions[i], self[i], total[i]});
   }
   std::ranges::stable_sort(functions, {}, [&](const FunctionSummary& entry) {
     return std::tuple(by_total ? -entry.total : 0, -entry.self, -entry.total, entry.function->name);
@@ -79,20 +81,26 @@ std::vector<WaitSummary> summarize_waits(const Selection& selection) {
   const Profile& profile = selection.profile();
   if (std::ranges::count(profile.categories, model::FrameKind::kWait, &model::Category::kind) == 0) return {};
   const std::vector<uint32_t> callers = own_callers(profile);
-  std::map<std::array<std::string_view, 4>, double> sums;
+  std::map<std::pair<std::array<std::string_view, 5>, bool>, double> sums;
   for (const Weight& weight : selection.weigh(kWall)) {
     const model::Category& category = profile.category(weight.stack);
     if (category.kind != model::FrameKind::kWait) continue;
     uint32_t caller = callers[weight.stack];
-    const uint32_t prefix = profile.stacks[weight.stack].prefix;
+    const uint32_t subject = model::subject_of(profile, weight.stack);
+    const uint32_t prefix = profile.stacks[subject == kNone ? weight.stack : subject].prefix;
     if (caller == kNone && prefix != kNone) caller = profile.leaf(prefix).function;
-    sums[{profile.threads[weight.thread].name, category.detail.empty() ? category.name : category.detail,
-          profile.functions[profile.leaf(weight.stack).function].name,
-          caller == kNone ? "" : profile.functions[caller].name}] += weight.value / 1e6;
+    sums[{{profile.threads[weight.thread].name, category.detail.empty() ? category.name : category.detail,
+           profile.functions[profile.leaf(weight.stack).function].name,
+           caller == kNone ? "" : profile.functions[caller].name,
+           subject == kNone ? "" : profile.functions[profile.leaf(subject).function].name},
+          model::is_idle(profile, weight.stack)}] += weight.value / 1e6;
   }
   std::vector<WaitSummary> waits;
   waits.reserve(sums.size());
-  for (const auto& [key, time] : sums) waits.push_back({key[0], key[1], key[2], key[3], time});
+  for (const auto& [key, time] : sums) {
+    const auto& [names, is_idle] = key;
+    waits.push_back({names[0], names[1], names[2], names[3], names[4], is_idle, time});
+  }
   std::ranges::stable_sort(waits, std::greater(), &WaitSummary::milliseconds);
   return waits;
 }
@@ -137,6 +145,7 @@ Summary summarize(const Selection& selection, const SummaryOptions& options) {
   Summary summary;
   if (!options.metric.is_memory()) {
     summary.waits = summarize_waits(selection);
+    summary.locks = summarize_locks(selection, options.whole_lock_stacks);
     summary.markers = summarize_markers(selection);
   }
   if (selection.has_allocations()) summarize_memory(selection, options, summary);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "profiler/report/selection/selection.h"
+#include "profiler/report/views/locks.h"
 #include "profiler/report/views/markers.h"
 #include "profiler/report/views/process_summary.h"
 
@@ -27,12 +28,14 @@ struct ThreadSummary {
   double value;
 };
 
-// Threads of one name that waited in one place.
+// Threads of one name that waited in one place, for one thing.
 struct WaitSummary {
   std::string_view thread;
   std::string_view kind;
   std::string_view function;
-  std::string_view caller;  // the nearest that belongs to the program itself
+  std::string_view caller;   // the nearest that belongs to the program itself
+  std::string_view subject;  // empty if it is not known
+  bool is_idle;
   double milliseconds;
 };
 
@@ -57,6 +60,7 @@ struct Summary {
   std::vector<ThreadSummary> threads;
   ProcessTables processes;
   std::vector<WaitSummary> waits;
+  Locks locks;
   std::vector<MarkerSummary> markers;
   MemoryUse memory;
   std::vector<MemoryStack> memory_stacks;
@@ -68,6 +72,7 @@ struct SummaryOptions {
   Metric metric = kSamples;
   bool by_total = false;  // the order of the functions
   size_t memory_stacks = 10;
+  bool whole_lock_stacks = true;
 };
 
 Summary summarize(const Selection& selection, const SummaryOptions& options);

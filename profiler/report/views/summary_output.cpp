@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kFunctionRows = 20;
 constexpr size_t kOtherRows = 10;
+constexpr size_t kIdleRows = 5;
 constexpr size_t kMemoryStacks = 6;
 constexpr size_t kMemoryStacksInJson = 1000;
 
@@ -40,7 +41,9 @@ class TextSummary {
     write_lines();
     if (summary_.threads.size() > 1) write_threads();
     write_process_tables(page_, summary_.processes, options_.top.value_or(kOtherRows));
-    write_waits();
+    write_waits("Waits", false, kOtherRows);
+    write_waits("Idle: waits for work", true, kIdleRows);
+    write_locks(page_, summary_.locks, options_.top);
     write_markers();
     if (selection_.has_allocations()) write_memory();
     write_losses();
@@ -89,17 +92,21 @@ class TextSummary {
             });
   }
 
-  void write_waits() {
-    section("Waits",
-            {{"Time"},
-             {"Kind", Column::kText},
-             {"Thread", Column::kText},
-             {"Called from", Column::kName},
-             {"In", Column::kName}},
-            summary_.waits, kOtherRows, [](const WaitSummary& entry) {
-              return Row{{format_time(entry.milliseconds), std::string(entry.kind), std::string(entry.thread),
-                          std::string(entry.caller), std::string(entry.function)}};
-            });
+  void write_waits(std::string_view title, bool idle, size_t rows) {
+    std::vector<WaitSummary> waits = summary_.waits;
+    std::erase_if(waits, [&](const WaitSummary& entry) { return entry.is_idle != idle; });
+    section(
+        title,
+        {{"Time"},
+         {"Kind", Column::kText},
+         {"Thread", Column::kText},
+         {"Called from", Column::kName},
+         {"In", Column::kName},
+         {"For", Column::kText}},
+        waits, rows, [](const WaitSummary& entry) {
+          return Row{{format_time(entry.milliseconds), std::string(entry.kind), std::string(entry.thread),
+                      std::string(entry.caller), std::string(entry.function), std::string(entry.subject)}};
+        });
   }
 
   void write_markers() {
@@ -183,6 +190,8 @@ void write_json_tables(JsonOutput& json, const Summary& summary, size_t top) {
     json.text("kind", entry.kind);
     json.text("function", entry.function);
     json.text("caller", entry.caller);
+    json.text("for", entry.subject);
+    json.boolean("idle", entry.is_idle);
     json.number("ms", entry.milliseconds);
   });
   json.objects("markers", first(summary.markers, top), [&](const MarkerSummary& entry) {
@@ -203,6 +212,7 @@ void write_json(const Selection& selection, const Summary& summary, const Report
   JsonOutput json(sink);
   json.totals(selection, options.metric, summary.total, summary.count);
   write_json_tables(json, summary, options.top.value_or(SIZE_MAX));
+  write_locks(json, selection.profile(), summary.locks, options.top.value_or(SIZE_MAX));
   if (selection.has_allocations()) {
     json.object("memory", [&] {
       write_memory_use(json, summary.memory);
@@ -223,8 +233,10 @@ void write_json(const Selection& selection, const Summary& summary, const Report
 
 void write_summary(const Selection& selection, const ReportOptions& options, const Sink& sink) {
   const size_t stacks = options.top.value_or(options.json ? kMemoryStacksInJson : kMemoryStacks);
-  const Summary summary =
-      summarize(selection, {.metric = options.metric, .by_total = options.by_total, .memory_stacks = stacks});
+  const Summary summary = summarize(selection, {.metric = options.metric,
+                                                .by_total = options.by_total,
+                                                .memory_stacks = stacks,
+                                                .whole_lock_stacks = options.json});
   if (options.json) {
     write_json(selection, summary, options, sink);
   } else {

@@ -31,6 +31,7 @@ SymbolTable::SymbolTable(const ElfFile& elf, const ElfFile* debug_file, const Un
     if (entry.sized) sized_.add({entry.start, entry.end}, true);
   }
   sized_.sort();
+  variables_.sort();
   drop_inner_labels(elf);
 }
 
@@ -73,6 +74,8 @@ void SymbolTable::add(const ElfFile& elf, SymbolList symbols) {
     const Elf64_Shdr* section =
         symbol.st_shndx < elf.sections().size() ? &elf.sections()[symbol.st_shndx] : nullptr;
     const int type = ELF64_ST_TYPE(symbol.st_info);
+    if (type == STT_OBJECT && (section == nullptr || (section->sh_flags & SHF_WRITE) != 0))
+      variables_.add({symbol.st_value, symbol.st_value + symbol.st_size}, name);
     const bool code_label =
         type == STT_NOTYPE && section != nullptr && (section->sh_flags & SHF_EXECINSTR) != 0;
     if (type != STT_FUNC && type != STT_GNU_IFUNC && !code_label) continue;
@@ -100,6 +103,11 @@ std::optional<Symbol> SymbolTable::find(uint64_t address) const {
   if (covering == nullptr) return find_unsized(address);
   const Entry& entry = best_alias(covering->range.start, address);
   return Symbol{entry.name, {entry.start, entry.end}};
+}
+
+std::optional<Symbol> SymbolTable::find_variable(uint64_t address) const {
+  const auto* entry = variables_.find(address);
+  return entry == nullptr ? std::nullopt : std::optional(Symbol{entry->value, entry->range});
 }
 
 // Hand-written assembly often gives no size. Such a symbol reaches as far as its unwind entry does

@@ -15,7 +15,7 @@ struct Symbol {
   AddressRange range;
 };
 
-// The functions in an object's symbol tables.
+// The functions and variables in an object's symbol tables.
 class SymbolTable {
  public:
   // `debug_file` may be null, and is not kept.
@@ -23,6 +23,7 @@ class SymbolTable {
 
   // The symbol that covers `address`; of several aliases, the one that programmers know.
   std::optional<Symbol> find(uint64_t address) const;
+  std::optional<Symbol> find_variable(uint64_t address) const;
 
  private:
   void add(const ElfFile& elf, SymbolList symbols);
@@ -46,6 +47,7 @@ class SymbolTable {
   std::vector<Bytes> names_;
   std::vector<Entry> entries_;  // by start
   RangeMap<bool> sized_;
+  RangeMap<const char*> variables_;  // only those that can be written
 };
 
 }  // namespace gyre::symbols

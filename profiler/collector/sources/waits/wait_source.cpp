@@ -1,4 +1,4 @@
-#include "profiler/collector/sources/wait_source.h"
+#include "profiler/collector/sources/waits/wait_source.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,8 @@
 
 #include "profiler/collector/sources/absences/absence_meter.h"
 #include "profiler/collector/sources/thread_stack.h"
-#include "profiler/collector/sources/wait_kinds.h"
+#include "profiler/collector/sources/waits/seen_wait.h"
+#include "profiler/collector/sources/waits/wait_kinds.h"
 
 namespace gyre::collector {
 namespace {
@@ -31,8 +32,7 @@ struct Wait {
   bool has_place = false;    // it was blocked at the last poll, and what follows tells where
   int64_t seen_blocked = 0;  // when that wait was first seen
   int64_t last_sighting = 0;
-  WalkedStack stack;
-  Frame leaf{Frame::kWait};
+  std::shared_ptr<SeenWait> seen;
   Span::Kind kind = Span::kWait;
 };
 
@@ -58,7 +58,8 @@ class WaitSource : public Source {
   std::optional<BlockedCall> find_call(LiveThread& thread, Wait& wait);
   // Leaves the stack in `scratch`.
   bool take_stack(LiveThread& thread, const BlockedCall& call);
-  void begin_wait(const LiveThread& thread, Wait& wait, const BlockedCall& call, int64_t time);
+  void begin_wait(LiveThread& thread, Wait& wait, const BlockedCall& call,
+                  const proc::SchedulerCounts& counts, int64_t time);
   void add_reading(LiveThread& thread, Wait& wait, const SchedulerReading& reading);
   void check_permission(pid_t tid, int error);
   void check_scheduler_counts(LiveThread& thread, Wait& wait, int64_t now);
@@ -132,6 +133,7 @@ void WaitSource::poll_thread(LiveThread& thread, Wait& wait, int64_t now) {
   thread.last_seen = now;
   if (meter && meter->last().is_blocked && *counts == meter->last().counts) {
     wait.next_poll = now + std::min((now - wait.seen_blocked) / kPollsInLengthOfWait, kLongestPollGap);
+    if (wait.has_place && std::exchange(wait.seen->is_renamed, false)) append_sighting(thread, wait, now);
     return add_reading(thread, wait, {std::max(now, meter->last().time), *counts, true});
   }
   wait.next_poll = 0;
@@ -148,7 +150,7 @@ std::optional<SchedulerReading> WaitSource::read_thread(LiveThread& thread, Wait
     const int64_t time = clock::now();
     // If it has run meanwhile, the stack may be a mix of two.
     if (thread.scheduler_counts() == counts) {
-      if (has_stack) begin_wait(thread, wait, *call, time);
+      if (has_stack) begin_wait(thread, wait, *call, counts, time);
       wait.has_place = has_stack;
       wait.seen_blocked = time;
       reading = {time, counts, true};
@@ -169,13 +171,13 @@ std::optional<SchedulerReading> WaitSource::read_thread(LiveThread& thread, Wait
   return std::nullopt;
 }
 
-void WaitSource::begin_wait(const LiveThread& thread, Wait& wait, const BlockedCall& call, int64_t time) {
+void WaitSource::begin_wait(LiveThread& thread, Wait& wait, const BlockedCall& call,
+                            const proc::SchedulerCounts& counts, int64_t time) {
   if (wait.has_place && !wait.meter->has_log() && time - wait.seen_blocked > kLongWait &&
-      wait.stack != scratch)
+      wait.seen->stack != scratch)
     context_.pace.hurry_for(time, kHurryAfterLongWait);
   wait.has_place = true;
-  wait.stack = scratch;
-  wait.leaf = {Frame::kWait, static_cast<uint32_t>(kind_of(call)), static_cast<uint64_t>(call.number)};
+  wait.seen = describe_wait(context_, process_, thread, call, counts, scratch);
   wait.kind = waits_for_events(call) ? Span::kWaitForEvents : Span::kWait;
   append_sighting(thread, wait, time);
 }
@@ -247,8 +249,9 @@ void WaitSource::count_as_unsampled(Wait& wait, int64_t now) {
 void WaitSource::append_sighting(const LiveThread& thread, Wait& wait, int64_t time) {
   if (!wait.has_place || std::exchange(wait.last_sighting, time) == time) return;
   Segment& segment = history_.current();
-  const uint32_t caller = context_.stacks.intern(segment, process_, wait.stack);
-  segment.append(segment.track(thread.info).spans, {time, 0, segment.push(caller, wait.leaf), 0, wait.kind});
+  const uint32_t caller = context_.stacks.intern(segment, process_, wait.seen->stack);
+  segment.append(segment.track(thread.info).spans,
+                 {time, 0, segment.push(caller, wait.seen->leaf(segment)), 0, wait.kind});
 }
 
 void WaitSource::append_absences(const LiveThread& thread) {
