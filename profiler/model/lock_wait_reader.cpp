@@ -12,8 +12,9 @@ void LockWaitReader::read(const Profile& profile, const Thread& part,
     const bool has_caller =
         caller != kNone && !is_system_code(profile.functions[profile.leaf(caller).function]);
     index_.add(hold);
-    holders_.push_back({hold.holder, hold.holder_tid, place_of(profile, hold.stack),
-                        has_caller ? place_of(profile, caller) : ""});
+    const Holder holder{hold.holder, hold.holder_tid, place_of(profile, hold.stack),
+                        has_caller ? place_of(profile, caller) : ""};
+    holders_.push_back(&*distinct_holders_.insert(holder).first);
   }
   Wait wait;
   uint32_t last_stack = kNone;
@@ -25,7 +26,7 @@ void LockWaitReader::read(const Profile& profile, const Thread& part,
     wait.time = {span.time - span.intervals * profile.files.front().interval, span.time};
     wait.holders.clear();
     index_.share(wait.lock, wait.time, [&](uint32_t hold, double milliseconds) {
-      wait.holders.emplace_back(hold == kNone ? Holder() : holders_[hold], milliseconds);
+      wait.holders.emplace_back(hold == kNone ? Holder() : *holders_[hold], milliseconds);
     });
     visit(wait);
   });

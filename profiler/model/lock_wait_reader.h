@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "profiler/model/waits.h"
 
 namespace gyre::model {
@@ -13,6 +15,8 @@ class LockWaitReader {
     int32_t tid = 0;  // 0 if the holder is not known
     std::string_view place;
     std::string_view caller;  // of `place`
+
+    auto operator<=>(const Holder&) const = default;
   };
   struct Wait {
     std::string_view lock;
@@ -25,7 +29,8 @@ class LockWaitReader {
 
  private:
   HoldIndex index_;
-  std::vector<Holder> holders_;  // by hold
+  std::set<Holder> distinct_holders_;
+  std::vector<const Holder*> holders_;  // by hold
 };
 
 }  // namespace gyre::model

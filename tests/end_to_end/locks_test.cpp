@@ -137,11 +137,17 @@ constexpr std::pair<const char*, const char*> kKindsOfLock[] = {
     {"reader", "^g_table$"},
     {"writer", "^g_table$"},
     {"bare", "^g_bare$"},
+    {"stdio", "^(_IO_stdfile_2_lock|lock first waited for in )"},
     {"heap", "^lock first waited for in .* at locks.cpp:[0-9]+$"},
     {"shared", "^lock first waited for in "},
     {"namespace", "^lock first waited for in "}};
 INSTANTIATE_TEST_SUITE_P(Locks, KindOfLock, testing::ValuesIn(kKindsOfLock),
                          [](const auto& info) { return info.param.first; });
+
+TEST_F(Locks, HoldersAreFoundFromOutsideInAPidNamespace) {
+  EXPECT_THAT(check_holders({"namespace", "2", "150"}, {"--mode", "outside"}, 0.25),
+              StartsWith("lock first"));
+}
 
 TEST_F(Locks, OneOnTheHeapIsNamedByItsAllocation) {
   EXPECT_THAT(check_holders({"heap", "2", "150"}, {"--alloc", "all"}, 0.25),
@@ -177,6 +183,9 @@ TEST_F(Locks, OtherWaitsSayWhatFor) {
   }
   EXPECT_EQ(longest["condition"], "Condition|g_reply_ready");
   EXPECT_EQ(longest["pool"], "Condition|idle: condition variable");
+  EXPECT_EQ(longest["future"], "Condition|futex") << "several wait in one place, but each for its own result";
+  EXPECT_EQ(longest["unknown"], "Other|futex");
+  EXPECT_EQ(json["locks"].Size(), 0);
   EXPECT_THAT(longest["joiner"], StartsWith("Join|thread joined ("));
   EXPECT_THAT(longest["parent"], StartsWith("Child|child cat ("));
   EXPECT_EQ(longest["piped"], "I/O|pipe from cat");

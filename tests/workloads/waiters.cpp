@@ -4,6 +4,7 @@
 // usage: waiters MS
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
@@ -20,6 +21,7 @@
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -120,6 +122,8 @@ int main(int argc, char** argv) {
   start("condition", [] { wait_on(g_reply_ready); });
   auto* work_ready = new std::condition_variable;
   for (int number = 0; number < 3; ++number) start("pool", [=] { wait_on(*work_ready); });
+  for (int number = 0; number < 3; ++number) start("future", [] { std::promise<int>().get_future().wait(); });
+  start("unknown", [] { syscall(SYS_futex, new int(7), FUTEX_WAIT_PRIVATE, 7, nullptr); });
   start("joiner", [] {
     std::thread([] {
       pthread_setname_np(pthread_self(), "joined");

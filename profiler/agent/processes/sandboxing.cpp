@@ -80,6 +80,7 @@ bool sandbox_spares_new_agent() {
       SYS_getpgid,      SYS_rt_sigpending,  SYS_rt_sigtimedwait, SYS_sched_yield};
   return sandbox::survives(SYS_socket, {AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK}) &&
          sandbox::survives(SYS_ioctl, {2, TIOCGPGRP}) &&
+         sandbox::survives(SYS_futex, {0, FUTEX_CMP_REQUEUE_PRIVATE}) &&
          std::ranges::all_of(kCalls, [](long call) { return sandbox::survives(call, {}); });
 }
 

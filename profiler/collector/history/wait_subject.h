@@ -32,9 +32,10 @@ struct WaitSubject {
   std::vector<ModuleAddress> origin = {};  // innermost first: where a lock was first waited for, or allocated
   bool is_allocation_site = false;
   // Only for a bare futex, which is one that is not glibc's: the waiter's stack. The names in that tell
-  // whether it is a lock or a condition.
+  // whether it is a lock or a condition, and `kind` holds only if they do not.
   std::vector<ModuleAddress> site = {};
-  bool is_idle = false;  // for a bare futex: if it is a condition
+  bool is_idle = false;     // for a bare futex: if it is a condition
+  bool is_in_span = false;  // only for a bare futex
 };
 
 }  // namespace gyre::collector

@@ -23,7 +23,8 @@ SplitSite split_site(const std::vector<ModuleAddress>& stack) {
     for (const symbols::SourceFrame& frame : std::views::reverse(module->functions_at(offset))) {
       site.caller = &frame;
       if (!model::is_system_code({frame.function, module->name(), frame.file}) &&
-          !frame.function.starts_with("operator new") && !module->name().starts_with("libgomp")) {
+          !frame.function.starts_with("operator new") && !module->name().starts_with("libgomp") &&
+          !frame.function.starts_with("g_cond_") && !frame.function.starts_with("g_mutex_")) {
         return site;
       }
       site.system_functions.push_back(frame.function);
@@ -32,26 +33,35 @@ SplitSite split_site(const std::vector<ModuleAddress>& stack) {
   return site;
 }
 
+bool has_any(std::string_view function, std::initializer_list<std::string_view> words) {
+  const std::string_view scope = function.substr(0, function.find('('));
+  return std::ranges::any_of(words, [&](std::string_view word) { return scope.find(word) != scope.npos; });
+}
+
+// These schedulers put a thread that has nothing to run to sleep on a word of its own.
+bool is_in_scheduler(const SplitSite& site) {
+  return site.caller != nullptr &&
+         has_any(site.caller->function, {"runtime.futex", "tokio::runtime::scheduler", "rayon_core::sleep"});
+}
+
 // Locks, conditions and channels are often built on one way of putting a thread to sleep, so the outermost
 // function that tells is believed.
-WaitKind kind_of_bare_futex(const SplitSite& site) {
-  // Go's runtime sleeps on a futex when it has nothing to run.
-  if (site.caller != nullptr && site.caller->function.starts_with("runtime.futex"))
-    return WaitKind::kCondition;
+std::optional<WaitKind> kind_of_bare_futex(const SplitSite& site) {
+  if (is_in_scheduler(site)) return WaitKind::kCondition;
   for (const std::string_view function : std::views::reverse(site.system_functions)) {
-    const std::string_view scope = function.substr(0, function.find('('));
-    const auto has_any = [&](std::initializer_list<std::string_view> words) {
-      return std::ranges::any_of(words,
-                                 [&](std::string_view word) { return scope.find(word) != scope.npos; });
-    };
-    if (has_any({"Condvar", "CondVar", "Mutex::Await", "Mutex::LockWhen", "Notification", "BlockingCounter",
+    if (has_any(function,
+                {"Condvar", "CondVar", "Mutex::Await", "Mutex::LockWhen", "Notification", "BlockingCounter",
                  "arrier", "::mpsc::", "::mpmc::", "std::thread::", "__atomic_futex", "__atomic_wait",
-                 "__platform_wait", "semaphore", "pthread_cond", "join", "sem_", "gomp_"})) {
+                 "__platform_wait", "semaphore", "_cond_", "join", "sem_"})) {
       return WaitKind::kCondition;
     }
-    if (has_any({"Mutex", "RwLock", "SpinLock"})) return WaitKind::kLock;
+    if (has_any(function, {"Mutex", "RwLock", "SpinLock", "mutex_", "rwlock_", "GOMP_critical", "omp_set_"}))
+      return WaitKind::kLock;
   }
-  return WaitKind::kLock;
+  // Apart from its locks, OpenMP's library has only barriers.
+  const auto is_in_openmp = [](std::string_view function) { return has_any(function, {"gomp", "GOMP_"}); };
+  if (std::ranges::any_of(site.system_functions, is_in_openmp)) return WaitKind::kCondition;
+  return std::nullopt;
 }
 
 std::string name_of_site(const WaitSubject& subject, const symbols::SourceFrame& caller) {
@@ -68,14 +78,15 @@ NamedSubject name_subject(const WaitSubject& subject) {
   const SplitSite site = split_site(subject.site);
   const symbols::SourceFrame* origin =
       subject.origin.empty() ? site.caller : split_site(subject.origin).caller;
-  const WaitKind kind = subject.site.empty() ? subject.kind : kind_of_bare_futex(site);
+  const WaitKind kind = kind_of_bare_futex(site).value_or(subject.kind);
   const bool is_lock = kind == WaitKind::kLock;
   const auto& [module, offset] = subject.variable;
   std::string name = module == nullptr ? "" : module->variable_at(offset);
   // Where in a condition variable its futex lies depends on glibc's version.
   if (!is_lock) name = name.substr(0, name.rfind("+0x"));
   if (name.empty()) name = is_lock && origin != nullptr ? name_of_site(subject, *origin) : subject.name;
-  const bool is_idle = subject.is_idle && !is_lock;
+  const bool is_idle = (subject.is_idle || (is_in_scheduler(site) && !subject.is_in_span)) && !is_lock &&
+                       (subject.site.empty() || kind == WaitKind::kCondition);
   return {is_idle ? "idle: " + name : name, kind, is_idle};
 }
 

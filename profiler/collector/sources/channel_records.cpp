@@ -205,6 +205,7 @@ void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDe
       status != Status::kFound) {
     history_.add_loss(Loss::kMarkersLost, status == Status::kExpired ? 1 : 0, values.time);
     threads_[&thread].open_spans.clear();
+    thread.span_state = SpanState::kUnused;
     return;
   }
   if (marker.kind == MarkerKind::kSpanBegin || marker.kind == MarkerKind::kSpan) {

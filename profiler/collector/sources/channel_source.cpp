@@ -145,6 +145,8 @@ void ChannelSource::follow_state() {
     state.perf_was_tried = false;
     if (!context_.is_recording()) state.open_spans.clear();
   }
+  if (context_.is_recording()) return;
+  for (auto& [tid, thread] : process_.threads) thread.span_state = SpanState::kUnused;
 }
 
 void ChannelSource::end_thread(LiveThread& thread) {

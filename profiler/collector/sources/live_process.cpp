@@ -89,6 +89,19 @@ LiveThread* LiveProcess::find_thread(pid_t tid) {
   return found == threads.end() ? nullptr : &found->second;
 }
 
+pid_t LiveProcess::own_id_of(LiveThread& thread) const {
+  if (thread.own_tid == 0) thread.own_tid = proc::own_id(pid(), thread.info->tid).value_or(thread.info->tid);
+  return thread.own_tid;
+}
+
+LiveThread* LiveProcess::find_by_own_id(pid_t own_tid) {
+  const auto has_id = [&](auto& entry) { return own_id_of(entry.second) == own_tid; };
+  auto found = threads.find(own_tid);
+  if (!has_channel && (found == threads.end() || !has_id(*found)))
+    found = std::ranges::find_if(threads, has_id);
+  return found == threads.end() ? nullptr : &found->second;
+}
+
 pid_t LiveProcess::outer_id(pid_t own_tid) {
   if (own_pid == pid()) return own_tid;
   if (own_tid == own_pid) return pid();
@@ -104,7 +117,7 @@ LiveThread& LiveProcess::thread(pid_t own_tid, int64_t time) {
   if (is_new) {
     thread.info = std::make_shared<ThreadInfo>(
         ThreadInfo{next_serial(), outer_id(own_tid), "", time, 0, own_tid == own_pid, info});
-    thread.own_tid = own_tid;
+    thread.own_tid = has_channel ? own_tid : 0;
     thread.is_sampled_outside = is_sampled_outside;
     rename(thread, info->name);
   }

@@ -41,7 +41,7 @@ struct LiveThread {
   SpanState span_state = SpanState::kUnused;
   std::shared_ptr<SeenWait> last_wait;  // which may be over
   UniqueFd schedstat;
-  pid_t own_tid = 0;
+  pid_t own_tid = 0;                   // 0 until it is known: see LiveProcess::own_id_of
   mutable uintptr_t runtime_hint = 0;  // a cache: see runtimes::Thread
 };
 
@@ -72,6 +72,9 @@ class LiveProcess {
 
   // By the id that the collector sees. Null if it is not known.
   LiveThread* find_thread(pid_t tid);
+  // The id that a thread sees and writes into locks, also in a process with no channel. And the reverse.
+  pid_t own_id_of(LiveThread& thread) const;
+  LiveThread* find_by_own_id(pid_t own_tid);
   // Makes it if it is new.
   LiveThread& thread(pid_t own_tid, int64_t time);
   LiveThread& main_thread() { return thread(own_pid, info->start); }

@@ -21,7 +21,7 @@ void read_labels(const LiveThread& thread, WalkedStack& stack) {
   }
 }
 
-int take_blocked_stack(LiveProcess& process, const LiveThread& thread, const BlockedCall& call,
+int take_blocked_stack(LiveProcess& process, LiveThread& thread, const BlockedCall& call,
                        WalkedStack& stack) {
   const auto arguments = std::span(call.arguments).first(call.number < 0 ? 0 : call.arguments.size());
   auto memory = stacks::StackMemory::of_thread(thread.info->tid);
@@ -29,7 +29,7 @@ int take_blocked_stack(LiveProcess& process, const LiveThread& thread, const Blo
                            stack.frames);
   read_labels(thread, stack);
   const int error = memory.error();
-  process.runtimes.add_frames(thread.own_tid, thread.runtime_hint, memory, stack);
+  process.runtimes.add_frames(process.own_id_of(thread), thread.runtime_hint, memory, stack);
   return error;
 }
 

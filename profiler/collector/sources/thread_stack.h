@@ -11,7 +11,6 @@ void read_labels(const LiveThread& thread, WalkedStack& stack);
 
 // The stack of a thread that is blocked in `call`, with its labels and script frames. If the thread runs
 // meanwhile, it may be a mix of two. Returns the error of the last read that failed, or 0.
-int take_blocked_stack(LiveProcess& process, const LiveThread& thread, const BlockedCall& call,
-                       WalkedStack& stack);
+int take_blocked_stack(LiveProcess& process, LiveThread& thread, const BlockedCall& call, WalkedStack& stack);
 
 }  // namespace gyre::collector

@@ -81,7 +81,7 @@ void WaitSubjects::describe_call(const LiveProcess& process, const LiveThread& t
     subject.is_idle =
         (reads(call) || endpoint.role == Endpoint::kListening) && awaits_request(thread, endpoint.role);
   }
-  wait.has_final_name = subject.name.empty() || subject.is_idle;
+  wait.has_final_name = subject.name.empty();
 }
 
 // Clients poll too, for the sake of a timeout, and are then held up by their one connection.
@@ -107,7 +107,7 @@ std::string WaitSubjects::name_child(const LiveProcess& process, const LiveThrea
                                          : call.arguments[0] == P_PID ? call.arguments[1]
                                                                       : 0);
   std::vector<uint64_t> children;
-  if (wanted > 0 && process.own_pid == process.pid()) {
+  if (wanted > 0 && process.has_channel && process.own_pid == process.pid()) {
     children = {static_cast<uint64_t>(wanted)};
   } else {
     children = proc::numbers(proc::read(process.pid(), thread.info->tid, "children").value_or(""));

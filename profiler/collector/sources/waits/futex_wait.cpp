@@ -203,6 +203,7 @@ std::optional<FutexWait> FutexInspector::inspect(LiveProcess& process, const Liv
   if (is_restarted && (role == Role::kOther || !call.waits())) return std::nullopt;
 
   FutexWait found = classify(tid, call, role, functions);
+  found.has_value_of_lock = call.expected == kContended;
   if (!found.blocker) return found;
   found.blocker->can_time_out = call.has_timeout;
   if (!call.is_private && found.kind != FutexWait::kJoin)

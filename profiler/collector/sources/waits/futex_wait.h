@@ -21,6 +21,7 @@ struct FutexWait {
   Kind kind;
   uintptr_t object;  // where the lock or the like begins, if that is known, and else the word
   std::optional<Blocker> blocker = {};
+  bool has_value_of_lock = false;  // the word is 2, which marks a contended lock in most libraries
 };
 
 // Tells futex waits apart, by the function of glibc that waits, the call's arguments and the memory around

@@ -126,9 +126,9 @@ void LockHolders::read_holder(const Waiter& waiter, int64_t now) {
 LockHolders::Owner LockHolders::find_holder(const Waiter& waiter, pid_t owner) const {
   if (owner == kUnknownOwner) return {};
   if (waiter.wait->blocker->shared) return find_holder_of_shared_lock(waiter, owner);
-  const auto thread = waiter.process->threads.find(owner);
-  if (thread == waiter.process->threads.end() || thread->second.info->end != 0) return {};
-  return {thread->second.info, waiter.process, &thread->second, waiter.wait->blocker->owner_field};
+  LiveThread* thread = waiter.process->find_by_own_id(owner);
+  if (thread == nullptr || thread->info->end != 0) return {};
+  return {thread->info, waiter.process, thread, waiter.wait->blocker->owner_field};
 }
 
 // The owner has written the id that it has in its own pid namespace. So it is the one thread with that id
@@ -138,9 +138,9 @@ LockHolders::Owner LockHolders::find_holder_of_shared_lock(const Waiter& waiter,
   std::vector<Owner> candidates;
   bool is_id_of_recorded_thread = false;
   for (LiveProcess* process : processes_) {
-    const auto found = process->threads.find(owner);
-    if (found == process->threads.end() || found->second.info->end != 0) continue;
-    LiveThread& thread = found->second;
+    LiveThread* found = process->find_by_own_id(owner);
+    if (found == nullptr || found->info->end != 0) continue;
+    LiveThread& thread = *found;
     is_id_of_recorded_thread |= thread.info->tid == owner;
     const auto futex = address_in(*process, *blocker.shared);
     const auto& wait = thread.last_wait;
@@ -151,8 +151,8 @@ LockHolders::Owner LockHolders::find_holder_of_shared_lock(const Waiter& waiter,
                           blocker.owner_field == 0 ? 0 : *futex + (blocker.owner_field - blocker.futex)});
   }
   if (candidates.size() == 1) return candidates.front();
-  const bool may_be_unrecorded =
-      candidates.empty() && !is_id_of_recorded_thread && waiter.process->own_pid == waiter.process->pid();
+  const bool may_be_unrecorded = candidates.empty() && !is_id_of_recorded_thread &&
+                                 waiter.process->own_id_of(*waiter.thread) == waiter.thread->info->tid;
   return {may_be_unrecorded ? unrecorded_thread(owner, *blocker.shared) : nullptr};
 }
 

@@ -173,11 +173,11 @@ std::optional<SchedulerReading> WaitSource::read_thread(LiveThread& thread, Wait
 
 void WaitSource::begin_wait(LiveThread& thread, Wait& wait, const BlockedCall& call,
                             const proc::SchedulerCounts& counts, int64_t time) {
-  if (wait.has_place && !wait.meter->has_log() && time - wait.seen_blocked > kLongWait &&
+  if (wait.has_place && wait.meter && !wait.meter->has_log() && time - wait.seen_blocked > kLongWait &&
       wait.seen->stack != scratch)
     context_.pace.hurry_for(time, kHurryAfterLongWait);
-  wait.has_place = true;
   wait.seen = describe_wait(context_, process_, thread, call, counts, scratch);
+  wait.has_place = true;
   wait.kind = waits_for_events(call) ? Span::kWaitForEvents : Span::kWait;
   append_sighting(thread, wait, time);
 }

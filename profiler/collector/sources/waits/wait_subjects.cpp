@@ -37,6 +37,7 @@ ModuleAddress variable_at(const LiveProcess& process, const WalkedStack& stack, 
 size_t hash_of(const WalkedStack& stack) {
   size_t hash = 0;
   for (const StackFrame& frame : stack.frames) hash = absl::HashOf(hash, frame.address);
+  for (const ScriptFrame& frame : stack.scripts) hash = absl::HashOf(hash, frame.function, frame.line);
   return hash;
 }
 
@@ -96,16 +97,16 @@ void WaitSubjects::describe_futex(LiveProcess& process, const LiveThread& thread
   wait.blocker = futex.blocker;
   if (futex.kind == FutexWait::kJoin) {
     subject = {WaitKind::kJoin, "a thread"};
-    if (const auto found = process.threads.find(futex.blocker->read_owner());
-        found != process.threads.end()) {
-      const ThreadInfo& joined = *found->second.info;
+    if (const LiveThread* found = process.find_by_own_id(futex.blocker->read_owner())) {
+      const ThreadInfo& joined = *found->info;
       subject.name = names_.admit("thread " + model::thread_title(joined.name, joined.tid),
                                   "thread " + joined.name, subject.name);
     }
     return;
   }
   if (futex.kind == FutexWait::kLock || futex.kind == FutexWait::kBare) {
-    subject = {WaitKind::kLock, "futex"};
+    subject = {futex.kind == FutexWait::kLock || futex.has_value_of_lock ? WaitKind::kLock : WaitKind::kOther,
+               "futex"};
     name_lock(process, futex, wait);
   } else {
     subject = {WaitKind::kCondition, futex.kind == FutexWait::kSemaphore ? "semaphore"
@@ -114,9 +115,8 @@ void WaitSubjects::describe_futex(LiveProcess& process, const LiveThread& thread
   }
   subject.variable = variable_at(process, wait.stack, futex.object);
   wait.has_final_name = futex.kind == FutexWait::kLock || futex.kind == FutexWait::kBarrier;
-  // The threads of a pool that is built on bare futexes may each sleep on a word of their own.
-  subject.is_idle = !wait.has_final_name &&
-                    waits_for_work(process, thread, futex.kind == FutexWait::kBare ? 0 : futex.object, wait);
+  subject.is_idle = !wait.has_final_name && waits_for_work(process, thread, futex.object, wait);
+  subject.is_in_span = futex.kind == FutexWait::kBare && thread.span_state == SpanState::kInside;
 }
 
 void WaitSubjects::name_lock(LiveProcess& process, const FutexWait& futex, SeenWait& wait) {
