@@ -7,7 +7,6 @@
 #include "platform/process/proc.h"
 
 namespace gyre {
-namespace {
 
 // waitid also reports a traced thread's stops, which belong to the tracing thread. So peek before reaping.
 void reap_if_dead(pid_t tid) {
@@ -16,6 +15,8 @@ void reap_if_dead(pid_t tid) {
   if (event.si_pid != 0 && event.si_code != CLD_TRAPPED)
     waitid(P_PID, tid, &event, WEXITED | WNOHANG | __WALL);
 }
+
+namespace {
 
 void reap_until(const std::stop_token& stop, pid_t pid) {
   std::mutex mutex;

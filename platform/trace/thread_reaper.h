@@ -12,4 +12,7 @@ namespace gyre {
 // a lock that PTRACE_SEIZE waits for. So a background thread reaps the traced threads that have died.
 [[nodiscard]] std::jthread start_thread_reaper(pid_t pid);
 
+// Leaves alone a thread that is alive, or is not traced. It may be called in a signal handler.
+void reap_if_dead(pid_t tid);
+
 }  // namespace gyre

@@ -105,15 +105,18 @@ TracedThread::~TracedThread() {
   wait(kDetachTimeoutNs);
 }
 
-bool TracedThread::would_fail_for_clock_signal() const {
-  if (!registers_.is_interrupted_call()) return false;
-  const SignalMask mask = signal_mask();
+uint64_t TracedThread::pending_clock_signals() const {
   siginfo_t pending[32];
   __ptrace_peeksiginfo_args of_thread{0, 0, std::size(pending)};
   const long count = ptrace(PTRACE_PEEKSIGINFO, tid_, &of_thread, pending);
-  return std::any_of(pending, pending + std::max(count, 0L), [&](const siginfo_t& signal) {
-    return is_clock_signal(signal) && (mask & signal_bit(signal.si_signo)) == 0;
-  });
+  SignalMask signals = 0;
+  for (const siginfo_t& signal : std::span(pending, std::max(count, 0L)))
+    signals |= is_clock_signal(signal) ? signal_bit(signal.si_signo) : 0;
+  return signals;
+}
+
+bool TracedThread::would_fail_for_clock_signal() const {
+  return registers_.is_interrupted_call() && (pending_clock_signals() & ~signal_mask()) != 0;
 }
 
 TracedThread::State TracedThread::poll() {

@@ -52,6 +52,8 @@ class TracedThread {
   std::vector<uint64_t> vector_registers() const { return TracedRegisters::read_vector_words(tid_); }
   // The thread's lasting mask, even during a call such as sigsuspend that sets a temporary one.
   uint64_t signal_mask() const;
+  // Those of its pending signals that gyre's clocks have sent, as a mask.
+  uint64_t pending_clock_signals() const;
   // Whether it is in an rseq critical section, which must be restarted after any interruption.
   bool is_in_restartable_sequence() const;
   // Empty without CAP_SYS_ADMIN, or if this process has a filter itself.

@@ -27,7 +27,11 @@ class UnloadWatch {
   constexpr explicit UnloadWatch(std::span<Module> modules) : modules_(modules) {}
 
   void begin_unload() { state_.fetch_add(1); }
-  void end_unload() { state_.fetch_add(kEnded - 1); }
+  void end_unload() { state_.fetch_add(is_idle(state()) ? kEnded : kEnded - 1); }
+  // The threads whose unloads were under way are not in the child of a fork.
+  void after_fork() {
+    while (!is_idle(state())) end_unload();
+  }
 
   // 0 until the first unload. The low half counts the unloads under way, and the high half those that have
   // ended. A walk reads it once: the modules on its stack were all loaded before it began.

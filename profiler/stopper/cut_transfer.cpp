@@ -27,8 +27,8 @@ using cpu::SyscallArguments;
 
 // What is put on the thread's stack, below the red zone. Only as many `parts` as are used take room.
 struct Rest {
-  // These take no more of the stack than a signal handler's frame would.
-  static constexpr size_t kMostParts = 128;
+  // A goroutine's stack, on which no signal handler runs, may have only some 600 bytes free.
+  static constexpr size_t kMostParts = 16;
 
   ContinuedCall::Frame frame;
   msghdr message;
@@ -119,9 +119,10 @@ bool would_transfer_all(const Transfer& call) {
 }
 
 // Such a signal would have cut the transfer short without the stop.
-bool is_handled_signal_pending(const Transfer& call) {
+bool is_handled_signal_pending(const Transfer& call, const TracedThread& thread) {
   const std::string status = proc::status(call.pid, call.tid);
-  const SignalMask pending = proc::bits_in(status, "SigPnd") | proc::bits_in(status, "ShdPnd");
+  const SignalMask pending =
+      (proc::bits_in(status, "SigPnd") & ~thread.pending_clock_signals()) | proc::bits_in(status, "ShdPnd");
   return (pending & ~proc::bits_in(status, "SigBlk") & proc::bits_in(status, "SigCgt")) != 0;
 }
 
@@ -159,7 +160,8 @@ void continue_transfer(const Transfer& call, TracedThread& thread,
   const size_t size_at = place_of_size(call.number);
   const std::vector<iovec> parts = parts_left(call);
   const bool is_short = size_at != 0 ? call.count < call.arguments[size_at] : !parts.empty();
-  if (!is_short || done >= most_for_one_call || !would_transfer_all(call) || is_handled_signal_pending(call))
+  if (!is_short || done >= most_for_one_call || !would_transfer_all(call) ||
+      is_handled_signal_pending(call, thread))
     return;
   const auto code = frame ? ContinuedCall::address_of_caller(registers) : place_code(call.pid, thread);
   if (!code) return;

@@ -13,6 +13,8 @@
 #include "platform/error.h"
 #include "platform/io/unix_socket.h"
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/signal_mask.h"
+#include "platform/trace/thread_reaper.h"
 #include "profiler/stacks/stack_memory.h"
 #include "profiler/stopper/cut_transfer.h"
 #include "profiler/stopper/watched_thread.h"
@@ -29,6 +31,42 @@ constexpr int64_t kPauseForEachCost = 4;
 // How long a thread that does not stop is waited for at the end. The kernel then lets it go.
 constexpr int64_t kLastWait = 2 * kSecond;
 
+struct Stop {
+  pid_t pid;
+  std::unique_ptr<TracedThread> thread;
+};
+using Stops = std::map<pid_t, Stop>;
+
+// PTRACE_SEIZE waits for an exec, which waits until the traced threads that it has killed are reaped: see
+// thread_reaper.h. While one of these exists, the SIGCHLD of such a death interrupts the wait and reaps them.
+class ScopedReaping {
+ public:
+  explicit ScopedReaping(const Stops& stops) {
+    stops_ = &stops;
+    if (stops.empty()) return;
+    std::signal(SIGCHLD, reap);
+    change_signal_mask(SIG_UNBLOCK, signal_bit(SIGCHLD));
+    reap(SIGCHLD);
+  }
+  ScopedReaping(const ScopedReaping&) = delete;
+  ScopedReaping& operator=(const ScopedReaping&) = delete;
+  ~ScopedReaping() {
+    if (stops_->empty()) return;
+    change_signal_mask(SIG_BLOCK, signal_bit(SIGCHLD));
+    std::raise(SIGCHLD);  // in place of any notice of a stop that the handler has taken
+  }
+
+ private:
+  static void reap(int /*signal*/) {
+    const int error = errno;
+    // NOLINTNEXTLINE(bugprone-signal-handler)
+    for (const auto& [tid, stop] : *stops_) reap_if_dead(tid);
+    errno = error;
+  }
+
+  static inline const Stops* stops_ = nullptr;
+};
+
 class Stopper {
  public:
   explicit Stopper(int64_t interval) : interval_(std::max(interval, kShortestInterval)) {}
@@ -36,12 +74,11 @@ class Stopper {
   void run();
 
  private:
-  struct Stop {
-    pid_t pid;
-    std::unique_ptr<TracedThread> thread;
-  };
-
   void take_orders();
+  std::unique_ptr<TracedThread> interrupt(pid_t pid, pid_t tid) const {
+    const ScopedReaping reaping(stops_);
+    return TracedThread::interrupt(pid, tid);
+  }
   void stop_working_threads();
   void release_stopped_threads();
   void release_strays() const;
@@ -52,7 +89,7 @@ class Stopper {
 
   const int64_t interval_;
   std::map<pid_t, WatchedThread> watched_;
-  std::map<pid_t, Stop> stops_;  // the threads that have been asked to stop
+  Stops stops_;  // the threads that have been asked to stop
   std::vector<char> message_ = std::vector<char>(sizeof(Report) + kMostStackBytes);
   int64_t end_ = INT64_MAX;  // once the collector has gone
 };
@@ -114,7 +151,7 @@ void Stopper::stop_working_threads() {
   for (auto& [tid, watched] : watched_) {
     if (now < watched.next_try || stops_.contains(tid) || !watched.is_at_work()) continue;
     try {
-      if (auto thread = TracedThread::interrupt(watched.order.pid, tid))
+      if (auto thread = interrupt(watched.order.pid, tid))
         stops_.emplace(tid, Stop{watched.order.pid, std::move(thread)});
     } catch (const Error& error) {
       refuse(watched, error.what(), now + kSecond);  // a debugger may leave again

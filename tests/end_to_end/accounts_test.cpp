@@ -221,6 +221,19 @@ TEST_F(Accounts, OfRotatedFilesAddUpToOneProcess) {
   EXPECT_THAT(found.cpu_ms, DoubleNear(found.listed_cpu_ms, 2.0 * files.size()));
 }
 
+TEST_F(Accounts, KeepTheSamplesOfAProgramThatFollowsOneWithThreads) {
+  for (const char* next : {"workloads/puppet", "workloads/puppet_static"}) {
+    const Profile profile =
+        profile_of(puppet({"thread=one", "thread=two", "exec", program(next), "sleep=200", "a=300"}));
+    EXPECT_THAT(ms_in(profile, "burn_a"), DoubleNear(300, 30)) << next;
+  }
+}
+
+TEST_F(Accounts, CountOnceWhatATracerIsToldOf) {
+  profile_of(Strings{"strace", "-f", "-o", "/dev/null", "-e", "none"} + puppet({"a=200", "brief=20"}));
+  EXPECT_THAT(report().cpu_ms, AllOf(testing::Gt(200), testing::Lt(500)));
+}
+
 TEST_F(Accounts, LeaveOutWhatRanBeforeAStart) {
   Process process(puppet({"a=200", "say=ready", "wait", "b=100", "say=done", "wait", "c=100"}),
                   preloaded({"GYRE_START=manual"}));

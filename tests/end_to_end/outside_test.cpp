@@ -224,6 +224,7 @@ class WithoutPerf : public Outside {
 
 TEST_F(WithoutPerf, AStaticProgramIsSampledByStops) {
   expect_about_three_parts(recording_of({job("static_glibc")}, {}, launcher("older")));
+  expect_about_three_parts(recording_of({job("dynamic_musl")}, {}, launcher()));
 }
 
 TEST_F(WithoutPerf, SoItIsUnderAnAttach) {
@@ -236,6 +237,14 @@ TEST_F(WithoutPerf, StopsChangeNothingThatAProgramSees) {
     const Profile profile = recording_of({program("hosts/host_" + host)}, {"--mode", "outside"}, launcher());
     EXPECT_GT(profile.samples().under("host_work").count(), 0) << host;
   }
+}
+
+// An exec waits for the tracer of the threads that it kills.
+TEST_F(WithoutPerf, ABusyProgramCanExecuteAnother) {
+  Strings command;
+  for (int i = 0; i < 12; ++i)
+    command = command + Strings{program("workloads/puppet_static"), "busy=5", "a=20", "exec"};
+  EXPECT_GT(ms_in(recording_of(command + Strings{"true"}, {}, launcher()), "burn_c"), 0);
 }
 
 TEST_F(WithoutPerf, AProgramOutlivesItsCollectorAmidTransfers) {
@@ -258,6 +267,7 @@ TEST_F(WithoutPerf, SaysWhyAProgramCannotBeStopped) {
   const Profile profile =
       recording_of({"gdb", "-batch", "-nx", "-ex", "run", job("static_musl")}, {}, launcher());
   EXPECT_THAT(profile.notes, Contains(AllOf(HasSubstr("cannot be stopped"), HasSubstr("traced by gdb"))));
+  EXPECT_THAT(output_of({installation_.gyre(), "report", output()}), HasSubstr("% out of reach"));
 }
 
 }  // namespace

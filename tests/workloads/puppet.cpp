@@ -231,6 +231,10 @@ constexpr Step kSteps[] = {
      [](const char* threads) {
        for (int i = std::atoi(threads); i > 0; --i) std::thread(burn_c, 0.5).join();
      }},
+    {"busy",
+     [](const char* threads) {
+       for (int i = std::atoi(threads); i > 0; --i) std::thread(burn_c, 1e9).detach();
+     }},
     {"title", [](const char* text) { std::memmove(program_invocation_name, text, std::strlen(text) + 1); }},
     {"crowd", [](const char* threads) { crowd(std::atoi(threads)); }},
     {"churn", [](const char* seconds) { churn(std::atof(seconds)); }},

@@ -14,8 +14,11 @@ namespace {
 
 // In glibc, too, the others are forms of wait4.
 pid_t wait_for_child(pid_t which, int* status, int options, rusage* usage) {
+  // A tracer is told of each thread's end with its whole process's usage, and of others' children.
+  const bool may_be_tracer = (options & (__WALL | __WCLONE)) != 0;
   // A seccomp filter may judge the call by its arguments.
-  if (!connection.open || gyre::sandbox::active) return next::wait4(which, status, options, usage);
+  if (!connection.open || may_be_tracer || gyre::sandbox::active)
+    return next::wait4(which, status, options, usage);
   int own_status = 0;
   rusage own_usage;
   if (status == nullptr) status = &own_status;

@@ -6,6 +6,7 @@
 
 #include "platform/cpu/go_layout.h"
 #include "platform/signal_safe/clock.h"
+#include "platform/signal_safe/restarted_sleep.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/buffer/hand_over.h"
@@ -146,7 +147,7 @@ void HandOverWriter::await_module_readers() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (module_readers == 0) return;
   const int64_t deadline = clock::now() + 2 * clock::kSecond;
-  while (module_readers != 0 && clock::now() < deadline) sys::call(SYS_sched_yield);
+  while (module_readers != 0 && clock::now() < deadline) nap_in_handler(50 * clock::kMicrosecond);
 }
 
 void HandOverWriter::after_fork() { module_readers = 0; }

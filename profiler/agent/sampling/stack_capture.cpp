@@ -81,4 +81,9 @@ void end_unloading() {
   if (connection.open.load(std::memory_order_acquire)) ++connection.channel().header().modules_unloaded;
 }
 
+void restart_stack_capture_after_fork() {
+  unwinder.unloads().after_fork();
+  HandOverWriter::after_fork();
+}
+
 }  // namespace gyre::agent

@@ -20,5 +20,6 @@ void forget_unwind_rules();
 // Call these around anything that may unload a library.
 void begin_unloading();
 void end_unloading();
+void restart_stack_capture_after_fork();
 
 }  // namespace gyre::agent

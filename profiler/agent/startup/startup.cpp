@@ -1,5 +1,5 @@
 #include "profiler/agent/startup/startup.h"
-#include "profiler/agent/sampling/hand_over_writer.h"
+#include "profiler/agent/sampling/stack_capture.h"
 
 #include <sys/auxv.h>
 
@@ -141,7 +141,7 @@ void after_fork() {
   const RecordingState state = recording_state();
   const Invitation invitation = connection.invitation();
   Unwinder::after_fork();
-  HandOverWriter::after_fork();
+  restart_stack_capture_after_fork();
   ScopedTrueSignalState::after_fork();
   connection.pid = sys::process_id();
   if (state == RecordingState::kEnded || invitation.follows_children == 0) {

@@ -74,7 +74,8 @@ int64_t socket_timeout_ms(pid_t pid, pid_t tid, const BlockedCall& call) {
 }  // namespace
 
 bool transfers_all(pid_t tid, int64_t call, std::span<const uint64_t> arguments) {
-  constexpr unsigned kMemoryDevices = 1;  // the major number of /dev/zero, /dev/random and /dev/urandom
+  // /dev/zero, /dev/full, /dev/random and /dev/urandom
+  const dev_t endless_devices[] = {makedev(1, 5), makedev(1, 7), makedev(1, 8), makedev(1, 9)};
   if (call == SYS_sendto) return true;
   if (call == SYS_recvfrom) {
     return (arguments[3] & (MSG_WAITALL | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) == MSG_WAITALL &&
@@ -83,7 +84,8 @@ bool transfers_all(pid_t tid, int64_t call, std::span<const uint64_t> arguments)
   struct stat file {};
   if ((call != SYS_read && call != SYS_write) || stat(path_of(tid, arguments[0]).c_str(), &file) != 0)
     return false;
-  if (call == SYS_read) return S_ISCHR(file.st_mode) && major(file.st_rdev) == kMemoryDevices;
+  if (call == SYS_read)
+    return S_ISCHR(file.st_mode) && std::ranges::count(endless_devices, file.st_rdev) != 0;
   return S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || S_ISCHR(file.st_mode);
 }
 

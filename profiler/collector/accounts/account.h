@@ -34,8 +34,9 @@ struct Account {
   std::optional<NextProgram> next_program;
   bool has_stated_start = false;  // under any program
   bool has_stated_exit = false;
-  bool has_source = false;     // an AccountSource keeps it up to date
-  Gap gap = Gap::kOutOfReach;  // why its next CPU time may have no samples
+  bool has_had_threads = false;  // beside the main one
+  bool has_source = false;       // an AccountSource keeps it up to date
+  Gap gap = Gap::kOutOfReach;    // why its next CPU time may have no samples
 
   int64_t own = 0;          // its CPU clock, all of which is booked or older than the recording
   int64_t certain_own = 0;  // the part of that which was read, and not estimated

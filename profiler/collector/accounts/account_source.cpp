@@ -18,6 +18,12 @@ constexpr int64_t kClockPeriod = 50 * kMillisecond;
 constexpr int64_t kShortestFilesPeriod = 200 * kMillisecond;
 constexpr int64_t kFilesPeriodForEachThread = 2 * kMillisecond;
 
+int64_t time_of_ended_threads(pid_t pid) {
+  int64_t time = clock::process_cpu_time(pid);
+  for (const pid_t tid : proc::threads(pid)) time -= proc::schedstat(pid, tid).running;
+  return std::max<int64_t>(time, 0);
+}
+
 class AccountSource : public Source {
  public:
   AccountSource(SourceContext& context, std::shared_ptr<LiveProcess> process, AccountBook& book)
@@ -27,7 +33,10 @@ class AccountSource : public Source {
   void poll(int64_t now) override;
   void flush(int64_t now) override;
   void follow_state() override;
-  void end_thread(LiveThread& thread) override { threads_.end(thread); }
+  void end_thread(LiveThread& thread) override {
+    if (account_ != nullptr && !thread.info->is_main) account_->has_had_threads = true;
+    threads_.end(thread);
+  }
   void end_process() override;
 
  private:
@@ -56,6 +65,7 @@ class AccountSource : public Source {
   int64_t next_files_ = 0;
   bool is_starting_ = false;  // the library has not said yet that it takes samples
   bool is_fork_ = false;
+  int64_t earlier_threads_time_ = 0;  // of those that the process's earlier programs had beside the main one
 };
 
 void AccountSource::open() {
@@ -69,7 +79,9 @@ void AccountSource::open() {
     if (book_.can_read_proc()) threads_.leave_out_past(now);
   } else {
     is_starting_ = process_.has_channel;
-    threads_.begin_main_thread(account_->own, process_.info->start);
+    if (account_->has_had_threads && book_.can_read_proc())
+      earlier_threads_time_ = time_of_ended_threads(process_.pid());
+    threads_.begin_main_thread(account_->own - earlier_threads_time_, process_.info->start);
   }
   own_at_start_ = account_->own;
   account_->gap = usual_gap();
@@ -78,7 +90,8 @@ void AccountSource::open() {
 }
 
 Gap AccountSource::usual_gap() {
-  const bool is_sampled = process_.has_channel || process_.is_sampled_outside;
+  const bool is_sampled =
+      process_.has_channel || (process_.is_sampled_outside && !process_.main_thread().refuses_stops);
   return is_starting_ ? Gap::kStartUp : is_sampled ? Gap::kBetweenSamples : Gap::kOutOfReach;
 }
 
@@ -87,6 +100,7 @@ void AccountSource::drain() {
   if (account_ == nullptr) open();
   if (account_->main_thread->process != process_.info) return process_.statements.clear();
   for (const LiveProcess::Statement& statement : std::exchange(process_.statements, {})) apply(statement);
+  account_->has_had_threads |= process_.threads.size() > 1;
   if (!process_.is_leaving()) account_->next_program.reset();  // the exec has failed
 }
 
@@ -129,7 +143,7 @@ void AccountSource::begin_program(const LiveProcess::Statement& statement) {
   book_.book(*account_, believable(statement.value), statement.time);
   is_starting_ = false;
   account_->gap = usual_gap();
-  threads_.begin_main_thread(account_->own, account_->last_read);
+  threads_.begin_main_thread(account_->own - earlier_threads_time_, account_->last_read);
   own_at_start_ = account_->own - threads_.total();
   // The first process has reaped these before the recording, or to start the collector.
   if (book_.is_first(*account_) && !std::exchange(account_->has_stated_start, true))

@@ -41,9 +41,10 @@ void ThreadAccounts::book(const LiveThread& thread, Reading reading) {
   // Where threads are chosen by name, one that is sampled may have had an unwanted name for a while.
   const bool is_held = context_.settings.wants_every_thread() || (thread.is_wanted && !thread.has_clock);
   if (amount == 0 || !is_held) return;
-  const Gap gap = thread.is_sampled_outside ? Gap::kKernel
-                  : thread.has_clock        ? Gap::kBetweenSamples
-                                            : Gap::kOutOfReach;
+  const Gap gap = thread.refuses_stops        ? Gap::kOutOfReach
+                  : thread.is_sampled_outside ? Gap::kKernel
+                  : thread.has_clock          ? Gap::kBetweenSamples
+                                              : Gap::kOutOfReach;
   Segment& segment = context_.history.current();
   segment.append(segment.track(thread.info).thread_cpu,
                  {before.time, reading.time, amount, reading.system_time - before.system_time, gap});

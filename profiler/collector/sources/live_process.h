@@ -34,6 +34,7 @@ struct LiveThread {
   bool has_clock = false;            // the library samples it
   bool switches_often = false;       // so often that a perf event on it would slow it down
   bool is_sampled_outside = false;   // then the library's CPU samples of it are dropped
+  bool refuses_stops = false;        // so it gets no samples from outside, if perf is refused
   uintptr_t label_stack = 0;         // an address in the process, or 0
   int64_t last_sampled = 0;          // when the collector last read a CPU sample of it
   int64_t last_seen = 0;             // when it was last seen to be alive

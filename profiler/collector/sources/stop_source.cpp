@@ -117,7 +117,8 @@ void StopSource::forget_all() {
 }
 
 void StopSource::add(LiveThread& thread, const Report& report, std::string_view extra) {
-  if (report.kind == Report::kRefusal) {
+  thread.refuses_stops = report.kind == Report::kRefusal;
+  if (thread.refuses_stops) {
     context_.count_as_unsampled(thread, clock::now());
     return context_.notes.add(
         "ptrace",
