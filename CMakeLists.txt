@@ -16,15 +16,19 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(BUILD_TESTING "Build the tests and the benchmarks" ON)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
-# A user's build compiles files in batches, so that the templates they share are instantiated and optimised once.
-# A developer's build keeps them apart, for quick rebuilds and for the tests that replace single files.
-# scripts/lint checks that no two files of a batch define the same name.
-if(NOT BUILD_TESTING AND NOT DEFINED CMAKE_UNITY_BUILD)
+# The product's files are compiled in batches, so that the templates they share are instantiated and optimised once.
+# A developer's batches are smaller, for quick rebuilds. scripts/lint checks that no two files of a library define
+# the same private name.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 40)
-  # GCC takes the files of a batch for headers, and so objects to their types in unnamed namespaces.
-  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
+if(BUILD_TESTING)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+else()
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 40)
+endif()
+# GCC takes the files of a batch for headers, and so objects to their types in unnamed namespaces.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 add_compile_options(-Wall -Wextra $<$<BOOL:${GYRE_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
 # Holds the link through which "platform/cpu/..." is included: see platform/CMakeLists.txt.
@@ -38,6 +42,7 @@ add_subdirectory(platform)
 gyre_add_subdirectories(json profiler/*)
 gyre_add_precompiled_header(gyre_headers <cmake/precompiled.h> fmt::fmt)
 gyre_use_precompiled_header_under(. gyre_headers)
+set(CMAKE_UNITY_BUILD OFF)
 add_subdirectory(examples)
 include(cmake/packaging.cmake)
 

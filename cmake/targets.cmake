@@ -21,15 +21,6 @@ function(gyre_add_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-# Compiles a target's files in small batches in a developer's build too. This pays where most of a file's time goes
-# to templates in headers that all the files share. scripts/lint turns precompiled headers off, and needs single files.
-function(gyre_compile_in_batches target)
-  if(BUILD_TESTING AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
-    target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
-  endif()
-endfunction()
-
 # Builds a target fit for the profiled process: no C++ runtime, and no symbol exported by accident.
 function(gyre_make_signal_safe target)
   target_compile_options(${target} PRIVATE

@@ -1,15 +1,3 @@
-# All that touches a channel's contents is built again under AddressSanitizer.
-set(profiler ${PROJECT_SOURCE_DIR}/profiler)
-file(GLOB_RECURSE collector CONFIGURE_DEPENDS ${profiler}/collector/*.cpp)
-file(GLOB others CONFIGURE_DEPENDS ${profiler}/buffer/*.cpp ${profiler}/formats/gecko/*_writer.cpp)
-add_library(sanitized_collector OBJECT ${collector} ${others})
-target_link_libraries(sanitized_collector PUBLIC gyre_collector)
-target_compile_definitions(sanitized_collector PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
-target_compile_options(sanitized_collector PUBLIC -fsanitize=address -D_GLIBCXX_ASSERTIONS -O0)
-target_link_options(sanitized_collector PUBLIC -fsanitize=address)
-target_precompile_headers(sanitized_collector PRIVATE <cmake/precompiled.h>)
-set_target_properties(sanitized_collector PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-gyre_compile_in_batches(sanitized_collector)
-set_source_files_properties(${others} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
-gyre_add_test(scribbling_test sanitized_collector)
+gyre_add_test(scribbling_test)
+# All that touches a channel's contents.
+gyre_sanitize(scribbling_test gyre_collector gyre_buffer gyre_formats)
