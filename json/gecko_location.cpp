@@ -1,7 +1,7 @@
 #include "json/gecko_location.h"
 
 #include <absl/strings/str_replace.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <initializer_list>

@@ -1,6 +1,6 @@
 #include "platform/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 

@@ -1,7 +1,7 @@
 #include "platform/io/unix_socket.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>

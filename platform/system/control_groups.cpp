@@ -1,6 +1,6 @@
 #include "platform/system/control_groups.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <sstream>

@@ -1,5 +1,5 @@
 // Turns the table of commands into a CLI11 parser, and runs the command that was chosen.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

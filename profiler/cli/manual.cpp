@@ -1,7 +1,7 @@
 // Writes the manual page from the tables of commands and settings. The build runs it.
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/io/output_file.h"
 #include "profiler/cli/command.h"

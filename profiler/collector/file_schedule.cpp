@@ -1,6 +1,6 @@
 #include "profiler/collector/file_schedule.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"

@@ -1,7 +1,7 @@
 #include "profiler/collector/program_stderr.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/stat.h>
 

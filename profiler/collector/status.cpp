@@ -1,6 +1,6 @@
 #include "profiler/collector/status.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <variant>
 

@@ -1,6 +1,6 @@
 #include "profiler/control/signpost.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/process/proc.h"
 

@@ -1,6 +1,6 @@
 #include "profiler/model/gaps.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

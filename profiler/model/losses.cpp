@@ -1,6 +1,6 @@
 #include "profiler/model/losses.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "profiler/stopper/cut_transfer.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>

@@ -1,7 +1,7 @@
 #include "profiler/stopper/watched_thread.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

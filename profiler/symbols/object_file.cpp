@@ -1,7 +1,7 @@
 #include "profiler/symbols/object_file.h"
 
 #include <absl/strings/ascii.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/auxv.h>
 
 #include <mutex>

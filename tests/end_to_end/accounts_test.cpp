@@ -1,5 +1,5 @@
 // Processes are told apart, and the profile's CPU time is the kernel's.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <numeric>

@@ -1,5 +1,5 @@
 // A collector that is short of CPU time or memory still leaves a file, and says what that lacks.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

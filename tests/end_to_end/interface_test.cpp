@@ -1,5 +1,5 @@
 // The GYRE_ variables, and `gyre record`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

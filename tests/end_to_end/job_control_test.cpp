@@ -1,5 +1,5 @@
 // Under `gyre record` a command stops and continues as it does without, as an interactive shell sees it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,5 +1,5 @@
 // Frames have the right names, however a program's files are called, loaded or unloaded.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

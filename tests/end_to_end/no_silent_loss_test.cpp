@@ -1,5 +1,5 @@
 // What a recording lacks is counted or said, and no file takes another's place.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

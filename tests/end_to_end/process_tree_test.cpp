@@ -1,5 +1,5 @@
 // A tree of processes gives one file, in which each has its own track.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/end_to_end/end_to_end.h"
 #include "tests/support/firefox_profiler.h"

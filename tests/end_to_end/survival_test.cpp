@@ -1,5 +1,5 @@
 // The profile outlives the program, the program outlives the collector, and a recording can go on for ever.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

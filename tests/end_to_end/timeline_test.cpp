@@ -1,5 +1,5 @@
 // What a profile shows beside user time: waits, page faults, counters and generated code.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <numeric>

@@ -1,5 +1,5 @@
 // The profile is true: stacks are whole and names are right.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/end_to_end/end_to_end.h"
 #include "tests/support/firefox_profiler.h"

@@ -1,5 +1,5 @@
 // Wall time adds up, for each thread and each span, with and without perf.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/end_to_end/end_to_end.h"
 #include "tests/support/json.h"

@@ -1,5 +1,6 @@
 // The collector's walker on Go programs, which are stopped and then run an instruction at a time.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 

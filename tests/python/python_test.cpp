@@ -1,5 +1,5 @@
 // The frames of CPython, in real interpreters. scripts/test-pythons runs these tests on other versions.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <ranges>

@@ -1,7 +1,7 @@
 // Small inputs for the tests of the commands that read files.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 

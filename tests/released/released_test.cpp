@@ -1,5 +1,5 @@
 // Today's gyre against the files, the answers and the header of the first release. See README.md.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>

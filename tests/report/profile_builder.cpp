@@ -1,6 +1,7 @@
 #include "tests/report/profile_builder.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>

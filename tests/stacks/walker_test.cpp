@@ -1,6 +1,7 @@
 // The collector's walker against the true stack, at every instruction of programs that are built in many
 // ways.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <random>

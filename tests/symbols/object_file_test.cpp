@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <link.h>
 #include <sys/socket.h>

@@ -1,5 +1,5 @@
 // The names of system calls, from the code of the frames that make them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "profiler/collector/history/segment.h"

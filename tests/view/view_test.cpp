@@ -1,6 +1,6 @@
 #include <absl/strings/str_replace.h>
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 

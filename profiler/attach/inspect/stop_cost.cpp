@@ -1,6 +1,6 @@
 #include "profiler/attach/inspect/stop_cost.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>

@@ -1,6 +1,6 @@
 #include "profiler/collector/history/code.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/system/memory_reserve.h"
 #include "profiler/stacks/module_rules.h"

@@ -1,6 +1,6 @@
 #include "profiler/collector/resolver/lock_tally.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

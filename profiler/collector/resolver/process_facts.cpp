@@ -1,7 +1,7 @@
 #include "profiler/collector/resolver/process_facts.h"
 
 #include <absl/strings/str_split.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 namespace gyre::collector {

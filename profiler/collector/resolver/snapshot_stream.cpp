@@ -1,6 +1,6 @@
 #include "profiler/collector/resolver/snapshot_stream.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 #include "profiler/collector/resolver/subject_names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>

@@ -1,6 +1,6 @@
 #include "profiler/collector/sources/allocation_reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "platform/signal_safe/clock.h"

@@ -1,6 +1,6 @@
 #include "profiler/collector/sources/counters.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <filesystem>

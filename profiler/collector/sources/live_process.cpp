@@ -1,7 +1,7 @@
 #include "profiler/collector/sources/live_process.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include "platform/signal_safe/clock.h"

@@ -1,6 +1,6 @@
 #include "profiler/collector/sources/script_frames.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "profiler/runtimes/languages.h"
 

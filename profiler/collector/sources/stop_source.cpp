@@ -1,6 +1,6 @@
 #include "profiler/collector/sources/stop_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spawn.h>
 
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "profiler/formats/gecko/catalogue.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/cpu/architecture.h"
 #include "profiler/model/wait_kind.h"

@@ -1,6 +1,6 @@
 #include "profiler/formats/gecko/frame_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "profiler/formats/gecko/profile_writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <thread>

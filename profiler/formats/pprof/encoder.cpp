@@ -1,6 +1,6 @@
 #include "profiler/formats/pprof/encoder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

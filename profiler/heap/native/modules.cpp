@@ -1,7 +1,7 @@
 #include "profiler/heap/native/modules.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/debug_files.h"

@@ -1,6 +1,6 @@
 #include "profiler/heap/views/chain_view.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/text.h"
 

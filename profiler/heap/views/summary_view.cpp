@@ -1,6 +1,6 @@
 #include "profiler/heap/views/views.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

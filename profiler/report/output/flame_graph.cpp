@@ -1,6 +1,6 @@
 #include "profiler/report/output/flame_graph.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

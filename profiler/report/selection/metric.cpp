@@ -1,6 +1,6 @@
 #include "profiler/report/selection/metric.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 #include "profiler/report/views/process_summary.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

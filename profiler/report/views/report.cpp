@@ -1,6 +1,6 @@
 #include "profiler/report/views/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

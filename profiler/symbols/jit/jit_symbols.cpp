@@ -1,7 +1,7 @@
 #include "profiler/symbols/jit/jit_symbols.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Runs hosts under every set of conditions, and prints how often each passed. See scripts/soak-hosts.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <cstdio>

@@ -1,6 +1,6 @@
 #include "profiler/collector/sources/absences/cpu_quotas.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "platform/process/proc.h"
 #include "platform/signal_safe/clock.h"

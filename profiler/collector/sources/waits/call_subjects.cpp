@@ -1,5 +1,5 @@
 // The part of WaitSubjects that deals with descriptors, children and page faults.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/wait.h>
 

@@ -1,7 +1,7 @@
 #include "profiler/collector/sources/waits/descriptor_names.h"
 
 #include <absl/strings/ascii.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 

@@ -1,6 +1,6 @@
 #include "profiler/collector/sources/waits/wait_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

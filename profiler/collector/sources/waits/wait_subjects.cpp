@@ -1,7 +1,7 @@
 // The part of WaitSubjects that deals with locks, conditions and joins.
 #include "profiler/collector/sources/waits/wait_subjects.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "profiler/collector/sources/waits/wait_kinds.h"
 #include "profiler/model/waits.h"
