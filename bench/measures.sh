@@ -21,6 +21,8 @@ choose() {
     outside) launcher=("$here/bin/gyre" record --mode outside -o "$here/profile.json.gz" --) ;;
     gperftools) launcher=(env LD_PRELOAD=libprofiler.so.0 CPUPROFILE="$here/cpu.prof" CPUPROFILE_FREQUENCY=1000) ;;
     samply) launcher=("${SAMPLY:-samply}" record --save-only -o "$here/samply.json.gz" --) ;;
+    py-spy) launcher=("$PY_SPY" record -r 1000 -f raw -o "$here/py-spy.txt" --) ;;
+    "py-spy, native") launcher=("$PY_SPY" record -r 1000 --native -f raw -o "$here/py-spy.txt" --) ;;
     heaptrack) launcher=(heaptrack -o "$here/heaptrack.out") ;;
     "gyre, "*) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --alloc "${1##* }" --) ;;
   esac
@@ -171,6 +173,20 @@ open("own_cpu.txt", "w").write(str(time.process_time()))'
     [[ $tool == plain ]] && plain_cpu=$own_cpu && continue
     figure "From outside: python3's own CPU time, times plain" $tool "$(calculate "$own_cpu / $plain_cpu")"
     figure "From outside: from python3's end to a file with names, s" $tool "$seconds"
+  done
+}
+
+# A marker's stack is taken by the same code as a sample's, and many of them can be timed.
+python() {
+  local job=(/usr/bin/python3 python/deep.py) plain tool with without
+  stack_ns() { bin/gyre record --runtimes "$1" --start now -o /dev/null -- "${job[@]}" stacks 2>/dev/null; }
+  with=$(stack_ns on) without=$(stack_ns off)
+  figure "40 Python frames: added to a stack, ns" gyre "$(calculate "$with - $without")"
+  plain=$("${job[@]}" job)
+  for tool in gyre py-spy "py-spy, native"; do
+    choose "$tool"
+    figure "40 Python frames at 1 kHz: slowdown, %" "$tool" \
+      "$(calculate "100 * $("${launcher[@]}" "${job[@]}" job 2>/dev/null | grep -m1 '^[0-9]') / $plain - 100")"
   done
 }
 

@@ -15,7 +15,7 @@ test_packages=(
   chromium curl debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
   liburing-dev musl-tools runsc strace rustc time valgrind xz-utils
   bash-completion clang dpkg-dev dwz file git libc6-dbg llvm man-db nasm zsh
-  libboost-context-dev libgmp-dev libpython3-dev x264
+  libboost-context-dev libgmp-dev libpython3-dev gunicorn python3-numpy x264
   heaptrack libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4
 )
 
@@ -45,6 +45,19 @@ install_packages() {
 install_node_modules() {
   [[ $root/node_modules/.package-lock.json -nt $root/package-lock.json ]] ||
     (cd "$root" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+}
+
+# conda_prefix NAME PACKAGE... prints a directory in which micromamba has installed the packages from conda-forge.
+# It is under $CONDA_PREFIXES, which an unprivileged user must be able to read.
+conda_prefix() {
+  local all=${CONDA_PREFIXES:-${TMPDIR:-/tmp}/gyre-conda-$EUID}
+  mkdir -p "$all"
+  [[ -O $all ]] || { echo "$all belongs to another user; set CONDA_PREFIXES" >&2; return 1; }
+  if [[ ! -d $all/$1/bin ]]; then
+    micromamba create --quiet --yes --prefix "$all/$1" --override-channels --channel conda-forge "${@:2}" >&2 || return
+    chmod -R a+rX "$all"
+  fi
+  echo "$all/$1"
 }
 
 # configure [CMAKE_OPTION...] installs what the build needs, and keeps an existing tree's generator.

@@ -53,6 +53,8 @@ struct FreedBlock {
 
 struct AllocationHeader {
   enum Coverage : uint32_t { kUnknown, kFromStart, kFromAttach, kAllocatorInProgram };
+  // Of a language's runtime: see runtimes::Language.
+  enum Pools : uint8_t { kNoPools, kPoolsSeen, kPoolsHidden };
 
   // Written by the collector.
   std::atomic<uint64_t> log_consumed;
@@ -68,6 +70,7 @@ struct AllocationHeader {
   std::atomic<bool> has_new_unlogged;  // cleared by the collector
   std::atomic<bool> ran_out_of_room;
   std::atomic<bool> has_shortened_stacks;
+  std::atomic<Pools> pools;
   // Processes that share blocks through fork have the same `family`. `generation` counts the forks since the
   // first of them.
   std::atomic<uint64_t> family;

@@ -14,8 +14,8 @@ enum class EventKind : uint8_t {
   kChildReaped,    // value: its CPU time and that of the children that it reaped; size: its wait status
 
   kThreadStart,  // value: the address of its LabelStack; text: its name
-  kThreadName,
-  kThreadEnd,  // value: its CPU time
+  kThreadName,   // value: 1 if it is a language runtime's name for it, and not the kernel's
+  kThreadEnd,    // value: its CPU time
   // value: the process's CPU time so far; size: that of the children that it has reaped.
   kProgramStart,  // tid: 1 if it is the child of a fork
   kArguments,     // text: a piece of the command line, with a null after each word; value: where it goes

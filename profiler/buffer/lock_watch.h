@@ -21,8 +21,8 @@ struct LockWatch {
     return nullptr;
   }
 
-  // Where contended locks keep the thread id of their owner. A CPU sample says which of these its thread
-  // holds.
+  // Where contended locks keep the thread id of their owner, or a runtime's global lock its own mark for that
+  // thread. A CPU sample says which of these its thread holds.
   Word owner_fields[8];
   // Futexes of locks that have no owner. The first thread to wake one clears the word and records its stack.
   // So a lock costs one stack for each poll of the collector, however often it changes hands.

@@ -8,7 +8,7 @@ void ProcessTree::apply(int64_t time, const perf::Fork& fork) {
   const Member* parent = member_of(fork.parent);
   if (parent == nullptr) return;
   const LiveThread* creator = parent->process->find_thread(fork.parent_thread);
-  const std::string name = creator != nullptr ? creator->info->name : parent->process->info->name;
+  const std::string name = creator != nullptr ? creator->kernel_name : parent->process->info->name;
   if (fork.tid != fork.pid) {
     show(nodes_[fork.parent]);
     const Member* member = member_of(fork.pid);

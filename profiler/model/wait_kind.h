@@ -15,12 +15,13 @@ enum class WaitKind : uint8_t {
   kJoin,
   kChild,
   kPageFault,
-  kIdle,  // for work. Only a wait's subject has this kind, and its leaf keeps that of the call.
+  kIdle,        // for work. Only a wait's subject has this kind, and its leaf keeps that of the call.
+  kGlobalLock,  // of a language's runtime
 };
 
 // The `detail` of a wait's category, in the order of WaitKind.
 constexpr std::string_view kWaitNames[] = {"",     "Lock",  "I/O",        "Sleep", "Condition",
-                                           "Join", "Child", "Page fault", "Idle"};
+                                           "Join", "Child", "Page fault", "Idle",  "GIL"};
 
 constexpr std::string_view name_of(WaitKind kind) { return kWaitNames[static_cast<size_t>(kind)]; }
 

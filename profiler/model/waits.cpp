@@ -25,7 +25,8 @@ uint32_t subject_of(const Profile& profile, uint32_t stack) {
 
 std::string_view lock_of(const Profile& profile, uint32_t stack) {
   const uint32_t subject = subject_of(profile, stack);
-  if (subject == kNone || profile.category(subject).detail != name_of(WaitKind::kLock)) return {};
+  const std::string_view kind = subject == kNone ? "" : profile.category(subject).detail;
+  if (kind != name_of(WaitKind::kLock) && kind != name_of(WaitKind::kGlobalLock)) return {};
   return profile.functions[profile.leaf(subject).function].name;
 }
 

@@ -25,8 +25,16 @@ class Table {
       : schema_(member(member(&owner, name), "schema")), data_(member(member(&owner, name), "data")) {}
 
   size_t size() const { return elements(data_).size(); }
+  Value* row(uint64_t index) const { return element(data_, index); }
   Value* cell(std::optional<uint64_t> row, const char* column) const {
     return element(element(data_, row), natural(member(schema_, column)));
+  }
+  // The rows that were there move up by `rows.size()`.
+  void prepend(std::vector<Value> rows, Allocator& allocator) {
+    Value all(rapidjson::kArrayType);
+    for (Value& row : rows) all.PushBack(row, allocator);
+    for (Value& row : elements(data_)) all.PushBack(row, allocator);
+    data_->Swap(all);
   }
   // Returns the index of the copy. Earlier pointers to rows are no longer valid.
   uint64_t append_copy_of(uint64_t row, Allocator& allocator) {
@@ -76,6 +84,7 @@ class ThreadRewriter {
                  AddressForm& form) {
     const auto address = hexadecimal(frames_.cell(frame, "gyreAddress"));
     const uint64_t depth = natural(frames_.cell(frame, "gyreInlineDepth")).value_or(0);
+    if (!address) note_script_file(frame, sources, form);
     if (!address || depth > kMaxInlineDepth) return false;
     const auto after = std::ranges::upper_bound(mappings, *address, {}, &Mapping::start);
     if (after == mappings.begin() || *address >= after[-1].end - 1) return false;
@@ -92,6 +101,15 @@ class ThreadRewriter {
     // The viewer takes one off the address of every frame but the one that a sample interrupted.
     set_address(frame, *address + 1);
     return true;
+  }
+
+  // Only gyre's files have the column for addresses.
+  void note_script_file(size_t frame, const Table& sources, AddressForm& form) const {
+    if (frames_.cell(frame, "gyreAddress") == nullptr) return;
+    const auto location =
+        gecko::parse_location(text(element(strings_, natural(frames_.cell(frame, "location")))));
+    const std::string_view file = text(sources.cell(location.source, "filename"));
+    if (location.form == gecko::Location::kSource && !file.empty()) form.script_files.emplace(file);
   }
 
   void set_address(uint64_t frame, uint64_t address) {
@@ -188,6 +206,47 @@ bool rewrite_process(Value& process, Allocator& allocator, AddressForm& form) {
   return changed;
 }
 
+// The viewer asks for a file's source only if the first function that it has met in that file has an address.
+// Script frames have none, and must stay as they are for the viewer to tell them from native ones. So each of
+// their files gets a frame that no stack has, before all others and in a library that is made up.
+bool add_frames_for_script_files(Value& process, Allocator& allocator, AddressForm& form) {
+  constexpr uint64_t kStart = uint64_t{1} << 52;  // above every true library, and exact in JavaScript
+  constexpr const char* kName = "scripts";
+  constexpr const char* kId = "5C819750000000000000000000000000F";
+  Value* thread = element(member(&process, "threads"), 0);
+  Value* libs = member(&process, "libs");
+  Value* strings = member(thread, "stringTable");
+  if (form.script_files.empty() || libs == nullptr || !libs->IsArray() || elements(strings).empty())
+    return false;
+  Table frames(*thread, "frameTable");
+  if (frames.cell(0, "location") == nullptr) return false;
+
+  Library& library = form.libraries[fmt::format("{}/{}", kName, kId)];
+  std::vector<Value> rows;
+  for (const std::string& file : form.script_files) {
+    const uint64_t offset = rows.size();
+    library.frames[offset] = {{file, file}};
+    form.source_files.insert(file);
+    rows.emplace_back(*frames.row(0), allocator);
+    strings->PushBack(Value(fmt::format("{:#x}", kStart + offset).c_str(), allocator), allocator);
+  }
+  const size_t count = rows.size();
+  frames.prepend(std::move(rows), allocator);
+  for (size_t row = 0; row < count; ++row)
+    frames.cell(row, "location")->SetUint64(strings->Size() - count + row);
+  const Table stacks(*thread, "stackTable");
+  for (size_t stack = 0; stack < stacks.size(); ++stack) {
+    if (Value* frame = stacks.cell(stack, "frame"); natural(frame)) frame->SetUint64(*natural(frame) + count);
+  }
+  Value lib(rapidjson::kObjectType);
+  lib.AddMember("start", kStart, allocator).AddMember("end", kStart + count, allocator);
+  lib.AddMember("offset", 0, allocator).AddMember("breakpadId", rapidjson::StringRef(kId), allocator);
+  for (const char* key : {"name", "path", "debugName", "debugPath"})
+    lib.AddMember(rapidjson::StringRef(key), rapidjson::StringRef(kName), allocator);
+  libs->PushBack(lib, allocator);
+  return true;
+}
+
 // Returns the Gecko profile in `document`.
 Value& read_document(const std::string& path, json::Document& document) {
   json::JsonInput input(path);
@@ -228,7 +287,8 @@ AddressForm read_address_form(const std::string& path) {
   Value* meta = member(&profile, "meta");
   if (const double start = number(member(meta, "startTime")); start > 0)
     form.recorded = static_cast<time_t>(std::min(start / 1000, 1e15));
-  if (rewrite_process(profile, document.GetAllocator(), form)) {
+  const bool has_native_frames = rewrite_process(profile, document.GetAllocator(), form);
+  if (add_frames_for_script_files(profile, document.GetAllocator(), form) || has_native_frames) {
     if (Value* named = member(meta, "presymbolicated")) named->SetBool(false);
   }
   const Sink append = [&](std::string_view bytes) { form.json += bytes; };

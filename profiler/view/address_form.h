@@ -29,7 +29,8 @@ struct AddressForm {
   std::string json;
   std::map<std::string, Library> libraries;  // by "debugName/breakpadId"
   std::set<std::string> source_files;
-  time_t recorded = 0;  // when the recording began
+  std::set<std::string> script_files;  // those of them that are an interpreter's or a JIT's
+  time_t recorded = 0;                 // when the recording began
 };
 
 // A profile that gyre did not write is left as it is. Throws an Error if the file is no profile at all.

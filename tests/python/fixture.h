@@ -27,6 +27,13 @@ class Python : public EndToEnd {
   }
   static int minor_version() { return std::stoi(evaluate("sys.version_info.minor")); }
 
+  static bool is_free_threaded() { return evaluate("sysconfig.get_config_var('Py_GIL_DISABLED')") == "1"; }
+  static std::string shared_library() {
+    return evaluate(
+        "sysconfig.get_config_var('LIBDIR') + '/libpython' + sysconfig.get_config_var('LDVERSION') + "
+        "'.so.1.0'");
+  }
+
   Strings script(const std::string& name, const Strings& arguments = {}) const {
     return Strings{python(), programs_ / name} + arguments;
   }

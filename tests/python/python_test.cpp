@@ -40,7 +40,7 @@ class PythonLayout : public Python {
 
 TEST_F(PythonLayout, IsThatOfTheHeaders) {
   const std::string probe = programs_ / "print_layout";
-  output_of({"cc", "-w", "-I" + evaluate("sysconfig.get_path('include')"),
+  output_of({"cc", "-w", "-DNDEBUG", "-I" + evaluate("sysconfig.get_path('include')"),
              source_path("tests/python/programs/print_layout.c"), "-o", probe});
   std::map<std::string, uint32_t> expected;
   std::istringstream lines(output_of({probe}));
@@ -55,7 +55,9 @@ TEST_F(PythonLayout, IsThatOfTheHeaders) {
       FIELD(thread.next), FIELD(thread.pthread), FIELD(thread.tid), FIELD(thread.frame), FIELD(thread.chunk),
       FIELD(cframe.frame), FIELD(cframe.previous), FIELD(frame.previous), FIELD(frame.code),
       FIELD(frame.instruction), FIELD(frame.owner), FIELD(frame.copy_index), FIELD(frame.stack),
-      FIELD(first_entry_owner),
+      FIELD(first_entry_owner), FIELD(frame.locals), FIELD(gil.place), FIELD(gil.owner), FIELD(gil.size),
+      FIELD(type.size), FIELD(type.dict), FIELD(dict.shared_keys), FIELD(dict.managed), FIELD(dict.keys),
+      FIELD(dict.first_value),
       FIELD(code.name), FIELD(code.file), FIELD(code.first_line), FIELD(code.lines), FIELD(code.instructions),
       FIELD(code.serial), FIELD(code.copies), FIELD(object.type), FIELD(object.size), FIELD(type.name),
       FIELD(type.flags), FIELD(bytes.data), FIELD(string.length), FIELD(string.state), FIELD(string.ascii_data),
@@ -235,6 +237,17 @@ TEST_F(Python, NamesFunctionsWhenTheirTableIsFull) {
               is_about(60));
 }
 
+// Before 3.11 each call takes native stack too, so Python itself cannot go as deep.
+TEST_F(Python, GoesOnWorkingUnderMoreFramesThanCanBeFollowed) {
+  const bool is_past_limit = minor_version() >= 11;
+  const Profile profile = profile_of(script("lives.py", {"is_very_deep", is_past_limit ? "140000" : "2000"}),
+                                     {"GYRE_INTERVAL=100us"});
+  EXPECT_LT(profile.samples().cpu_ms(), 5000);
+  EXPECT_GT(is_past_limit ? profile.losses.at("runtimeFramesLost")
+                          : profile.samples().under("[frames cut]").under("before").count(),
+            0);
+}
+
 TEST_F(Python, KeepsItsNamesInTheChildOfAFork) {
   const Profile profile = profile_of(script("lives.py", {"forks"}), {"PYTHONWARNINGS=ignore"});
   ASSERT_EQ(profile.processes.size(), 2);
@@ -270,16 +283,30 @@ TEST_F(Python, GivesAMarkerItsStack) {
   EXPECT_EQ(path_of(*marker->stack), "<module> marks + native_marker ");
 }
 
-TEST_F(Python, GivesAllocationsTheirLines) {
-  if (evaluate("sysconfig.get_config_var('Py_GIL_DISABLED')") == "1")
-    GTEST_SKIP() << "the free-threaded build does not allocate objects with malloc";
-  std::map<int, double> bytes;
-  for (const Marker& marker : profile_of(script("lives.py", {"allocates"}), {"GYRE_ALLOC=on"}).markers()) {
-    if (marker.name == "Native allocation" && marker.stack && marker.stack->leaf().name == "allocates")
-      bytes[marker.stack->leaf().line] += std::stod(marker.fields.at("size"));
-  }
-  EXPECT_NEAR(bytes[line_of("lives.py", "3_000_000")], 3e6, 6e5);
-  EXPECT_NEAR(bytes[line_of("lives.py", "5_000_000")], 5e6, 6e5);
+// Before 3.11 a frame does not say where on the native stack it is, so the collector cannot place it.
+TEST_F(Python, HasNoFrameAboveTheRootWhenTheCollectorFinishesAWalk) {
+  program("tests/python/libbare.so");
+  const Profile profile = profile_of(script("lives.py", {"calls_bare_code"}), {"GYRE_INTERVAL=250us"});
+  const Samples samples = profile.samples().running().under("before");
+  EXPECT_THAT(samples.ms(), is_about(60));
+  for (const Sample& sample : samples.rows) ASSERT_EQ(sample.stack->frames.front().name, "_start");
+  const double partial =
+      samples.count() - with_path(samples, "<module> calls_bare_code \\+ before.*").count();
+  EXPECT_LE(partial, minor_version() < 11 ? profile.losses.at("runtimeFramesLost") : 0);
+}
+
+TEST_F(Python, IsLikeAnyOtherCodeToPprofAndDiff) {
+  const std::string before = dir_ / "before.json.gz";
+  profile_of({python(), "-c", "import work; work.burn(300)"}, {"PYTHONPATH=" + programs_.path()});
+  std::filesystem::rename(output(), before);
+  profile_of(script("lives.py", {"in_library"}));
+  EXPECT_THAT(output_of({gyre_path(), "diff", before, output()}),
+              testing::ContainsRegex("-[0-9.]+ .* burn +work.py"));
+  output_of({gyre_path(), "report", before, "-m", "cpu", "-o", dir_ / "cpu.pb.gz"});
+  EXPECT_THAT(
+      output_of({"go", "tool", "pprof", "-top", "-lines", dir_ / "cpu.pb.gz"},
+                {.env = {"HOME=" + dir_.path()}}),
+      HasSubstr(fmt::format(" burn {}:{}\n", programs_ / "work.py", line_of("work.py", "total += "))));
 }
 
 TEST_F(Python, IsSeenByEachOfTwoAttaches) {
@@ -298,13 +325,9 @@ TEST_F(Python, IsSeenByEachOfTwoAttaches) {
 }
 
 TEST_F(Python, IsFoundInALibraryThatIsOpenedLate) {
-  const std::string library = evaluate(
-      "sysconfig.get_config_var('LIBDIR') + '/libpython' + sysconfig.get_config_var('LDVERSION') + "
-      "'.so.1.0'");
-  if (std::getenv("TEST_PYTHON") != nullptr && !exists(library))
-    GTEST_SKIP() << "this build has no " << library;
-  const Profile profile = profile_of({program("tests/python/embed"), library, programs_ / "imported.py"},
-                                     {"PYTHONHOME=" + evaluate("sys.prefix")});
+  const Profile profile =
+      profile_of({program("tests/python/embed"), shared_library(), programs_ / "imported.py"},
+                 {"PYTHONHOME=" + evaluate("sys.prefix")});
   EXPECT_THAT(with_path(profile.samples().under("main"), "<module> burn").ms(), is_about(40));
 }
 

@@ -163,6 +163,19 @@ int main(void) {
   }
 }
 
+TEST_F(View, ShowsPythonByLineInAChildProcessToo) {
+  directory_.write("hot.py", R"(import time
+def spin():
+    while time.process_time() < 0.4:
+        sum(range(100000))
+spin())");
+  Viewer viewer({"record", "--view", "-o", directory_ / "hot.json.gz", "--", "sh", "-c",
+                 "/usr/bin/python3 $0; true", directory_ / "hot.py"});
+  const FirefoxProfiler profiler(viewer.url, viewer.server);
+  EXPECT_THAT(annotate(profiler, viewer, "spin", "src"),
+              ContainsRegex(R"( [0-9]{2,} +[0-9]{2,} +sum\(range)"));
+}
+
 TEST_F(View, KeepsEveryFrameWhenTheBinaryHasBeenRebuiltOrDeleted) {
   const std::string profile = write_profile();
   const auto call_tree = [](const FirefoxProfiler& profiler) {

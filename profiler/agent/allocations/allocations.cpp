@@ -3,6 +3,7 @@
 #include "profiler/agent/allocations/binding.h"
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
+#include "profiler/agent/allocations/runtime_pools.h"
 #include "profiler/agent/allocations/state.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/rebinding.h"
@@ -53,6 +54,7 @@ Reach set_up_tracker(AllocationRecord& record, bool is_late) {
   } else if (!make_tracker(record)) {
     header.ran_out_of_room = true;
   } else {
+    follow_runtime_pools(header);
     // An allocator that precedes gyre in the loader's search order has already returned blocks that gyre
     // never saw.
     header.coverage =
@@ -97,6 +99,11 @@ void end_early_calls() {
   is_early = false;
   replay_early_calls(nullptr);
   if (tracker == nullptr && !is_behind_libc()) bypass_wrappers();
+}
+
+void note_new_library(const void* address) {
+  if (Tracker* current = rebound_route.mode != Mode::kOff ? current_tracker() : nullptr)
+    follow_runtime_pools_at(address, current->header());
 }
 
 void after_fork() {

@@ -63,7 +63,7 @@ class Search {
     // block counted twice.
     for (size_t function = 0; function < kFunctionCount; ++function) {
       if (found_[function].may_be_called_within && kFunctions[function].shape != Shape::kFree)
-        bind_within_own_module(kFunctions[function].name, found_[function].address);
+        bind_within_module(found_[function].address, kFunctions[function].name, found_[function].address);
     }
   }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cerrno>
+
+#include "platform/signal_safe/clock.h"
 #include "profiler/agent/allocations/functions.h"
 #include "profiler/agent/allocations/tracker.h"
 
@@ -15,6 +18,20 @@ struct ThreadSampler {
 };
 
 inline thread_local constinit ThreadSampler sampler;
+
+inline bool picks(uint64_t size, uint64_t distance, Mode mode) {
+  if (sampler.mode != mode)
+    sampler = {mode, buffer::ByteSampler(clock::now() ^ sys::to_word(&sampler) << 16)};
+  return sampler.bytes.picks(size, distance);
+}
+
+class ScopedErrno {
+ public:
+  ~ScopedErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
 
 // Null if this process does not sample allocations, or the recording has ended.
 Tracker* current_tracker();

@@ -71,6 +71,7 @@ void Tracker::use(AllocationRecord& record) {
       parents != nullptr ? parents->header().family.load() : clock::now() ^ int64_t { connection.pid } << 30;
   if (parents == nullptr) return;
   header().generation = parents->header().generation + 1;
+  header().pools = parents->header().pools.load();
   header().coverage = parents->header().coverage.load();
   copy_sites(*parents);
   for (Row row = 0; row < rows_used_ && rows_.reach(row); ++row) {

@@ -3,7 +3,6 @@
 // new-handler, or never return.
 #include <utility>
 
-#include "platform/signal_safe/clock.h"
 #include "profiler/agent/allocations/binding.h"
 #include "profiler/agent/allocations/call_stack.h"
 #include "profiler/agent/allocations/early_calls.h"
@@ -20,14 +19,6 @@ constinit Route rebound_route{Mode::kOff, {}};
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
-
-class ScopedErrno {
- public:
-  ~ScopedErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 constexpr bool frees_first_argument(Shape shape) { return shape >= Shape::kRealloc; }
 
@@ -58,12 +49,6 @@ Word block_given(Shape shape, Word result, Word a) {
 
 // A realloc that fails keeps the old block, unless it was asked for no bytes.
 bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size == 0; }
-
-bool picks(uint64_t size, uint64_t distance, Mode mode) {
-  if (sampler.mode != mode)
-    sampler = {mode, buffer::ByteSampler(clock::now() ^ sys::to_word(&sampler) << 16)};
-  return sampler.bytes.picks(size, distance);
-}
 
 // The slow path before gyre has started. See early_calls.h.
 [[gnu::noinline]] Word call_early(Word a, Word b, Word c, std::atomic<Call>& target, Shape shape) {

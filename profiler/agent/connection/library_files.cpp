@@ -8,7 +8,6 @@
 #include "platform/unwind/local_memory.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/module_walk.h"
-#include "profiler/agent/linking/next.h"
 
 namespace gyre::agent {
 namespace {
@@ -23,6 +22,8 @@ bool may_vanish(std::string_view path) {
 // Hashes of what was sent lately. They limit a program that loads one library in a loop to about one message
 // a second, which is enough because the collector keeps each file for longer.
 std::atomic<uint64_t> recent_offers[64];
+
+}  // namespace
 
 void offer_library_at(uintptr_t address) {
   const link_map* library = object_at(reinterpret_cast<void*>(address)).dlfo_link_map;
@@ -41,8 +42,6 @@ void offer_library_at(uintptr_t address) {
   if (recent != offer && offer_library(module.fingerprint, file.get())) recent = offer;
 }
 
-}  // namespace
-
 void offer_first_libraries() {
   visit_modules([](const LoadedImage& image) {
     offer_library_at(sys::to_word(image.dynamic_section()));
@@ -51,10 +50,3 @@ void offer_first_libraries() {
 }
 
 }  // namespace gyre::agent
-
-// The compiler's start files give every library an _init that calls this function if it is defined, which is
-// how gprof starts. So gyre learns of a library before dlopen returns, without wrapping dlopen. A program
-// that is built for gprof has its own definition, and goes on using that.
-GYRE_EXPORT void __gmon_start__() {
-  gyre::agent::offer_library_at(gyre::sys::to_word(__builtin_return_address(0)));
-}

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -52,6 +53,7 @@
   X(pthread_create, int, (pthread_t*, const pthread_attr_t*, void* (*)(void*), void*))               \
   X(pthread_setname_np, int, (pthread_t, const char*))                                               \
   X(pthread_sigmask, int, (int, const sigset_t*, sigset_t*))                                         \
+  X(sem_post, int, (sem_t*))                                                                         \
   X(sigaction, int, (int, const struct sigaction*, struct sigaction*))                               \
   X(sigaltstack, int, (const stack_t*, stack_t*))                                                    \
   X(signal, sighandler_t, (int, sighandler_t))                                                       \

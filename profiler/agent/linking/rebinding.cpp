@@ -262,9 +262,9 @@ void rebind_calls(std::span<const Rebinding> rebindings) {
   });
 }
 
-void bind_within_own_module(const char* name, void* definition) {
+void bind_within_module(const void* address, const char* name, void* definition) {
   visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
-    if (module_at(image.dynamic_section()) != module_at(definition)) return false;
+    if (module_at(image.dynamic_section()) != module_at(address)) return false;
     ModuleWriter writer(image);
     for (const auto relocations : {image.data_relocations(), image.call_relocations()}) {
       for (const Elf64_Rela& relocation : relocations) {

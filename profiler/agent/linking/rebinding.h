@@ -56,8 +56,8 @@ bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, Rebin
 // modules that are loaded later, stay as they are.
 void rebind_calls(std::span<const Rebinding> rebindings);
 
-// Makes the module that contains `definition` use it for its own calls of `name`, even if another module
-// hides it.
-void bind_within_own_module(const char* name, void* definition);
+// Makes the module that contains `address` use `definition` for its calls of `name`, whatever the loader
+// would choose.
+void bind_within_module(const void* address, const char* name, void* definition);
 
 }  // namespace gyre::agent

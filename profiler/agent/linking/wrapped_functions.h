@@ -12,7 +12,7 @@ constexpr const char* kWrappedFunctions[] = {
     "pthread_sigmask", "sigaction", "sigaltstack", "sighold", "sigignore", "signal", "sigprocmask",
     "sigrelse", "sigset", "sigsuspend", "sigtimedwait", "sigwait", "sigwaitinfo", "sysv_signal",
     // Threads.
-    "__clone", "clone", "pthread_create", "pthread_setname_np", "thrd_create", "timer_create",
+    "__clone", "clone", "pthread_create", "pthread_setname_np", "sem_post", "thrd_create", "timer_create",
     // Processes, libraries and sandboxes.
     "_Exit", "_Fork", "_IO_popen", "__register_atfork", "_exit", "dlclose", "execl", "execle", "execlp",
     "execv", "execve", "execveat", "execvp", "execvpe", "fexecve", "on_exit", "popen", "posix_spawn",

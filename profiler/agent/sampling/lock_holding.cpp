@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/sampling/known_runtimes.h"
 #include "profiler/agent/sampling/stack_capture.h"
 
 namespace gyre::agent {
@@ -22,12 +23,21 @@ bool word_equals(uintptr_t address, pid_t value) {
   return sys::call(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, address, value) == 0;
 }
 
+bool holds_global_lock(const ThreadState& thread, uintptr_t lock) {
+  return std::ranges::any_of(known_runtimes(), [&](const KnownRuntime& known) {
+    OwnMemory memory;
+    const runtimes::Runtime* runtime = known.recognition.runtime;
+    return runtime != nullptr && runtime->is_owner(lock, thread.own.runtime_hint, memory);
+  });
+}
+
 }  // namespace
 
-ProfileEntry* put_held_locks(pid_t tid, ProfileEntry* out) {
+ProfileEntry* put_held_locks(const ThreadState& thread, ProfileEntry* out) {
   for (const auto& field : connection.channel().header().locks.owner_fields) {
     const uintptr_t address = field.load(std::memory_order_relaxed);
-    if (address != 0 && word_equals(address, tid)) *out++ = {Tag::kLock, address};
+    if (address != 0 && (holds_global_lock(thread, address) || word_equals(address, thread.tid)))
+      *out++ = {Tag::kLock, address};
   }
   return out;
 }

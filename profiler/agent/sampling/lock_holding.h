@@ -1,14 +1,12 @@
 // Tells the collector of the stacks that hold the locks which it watches: see buffer::LockWatch.
 #pragma once
 
-#include <sys/types.h>
-
-#include "profiler/buffer/profile_entry.h"
+#include "profiler/agent/threads/thread_state.h"
 
 namespace gyre::agent {
 
-// Writes an entry for each watched lock that the calling thread, `tid`, owns. Returns their end.
-buffer::ProfileEntry* put_held_locks(pid_t tid, buffer::ProfileEntry* out);
+// Writes an entry for each watched lock that the calling thread owns. Returns their end.
+buffer::ProfileEntry* put_held_locks(const ThreadState& thread, buffer::ProfileEntry* out);
 
 // Whether the arguments of a futex call are those of a wake whose stack the collector awaits. True once.
 bool claim_awaited_wake(uintptr_t futex, uint64_t operation);

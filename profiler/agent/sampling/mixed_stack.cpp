@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <bit>
+
 #include "profiler/agent/connection/connection.h"
 
 namespace gyre::agent {
@@ -14,6 +16,14 @@ using buffer::Tag;
 // The ids of rows in the channel's table, by a hash of their bytes. An id is used only if its row is equal to
 // the one that is wanted, so a collision, a race or a new table costs no more than a second row.
 std::atomic<uint32_t> recent_rows[1 << 15];
+
+constexpr uint32_t kWalksBetweenNames = 32;
+
+uint64_t hash_of_text(std::string_view text) {
+  buffer::Seal hash(0);
+  buffer::for_each_word(text, [&](uint64_t word) { hash.add(word); });
+  return hash.entry().payload();
+}
 
 // After a failed unwind, the runtime may be on the part of the stack that was not reached.
 bool may_be_on_stack(const KnownRuntime& known, const ThreadState& thread, std::span<const StackFrame> native,
@@ -43,14 +53,31 @@ MixedStack* MixedStack::of(ThreadState& thread, bool in_handler) {
 // Once the table is full, a new function's text goes into each stack that has it.
 std::optional<uint32_t> MixedStack::add(const runtimes::Function& function) {
   const std::string_view row = buffer::FunctionRow::pack(language_, function, row_);
-  buffer::Seal hash(0);
-  buffer::for_each_word(row, [&](uint64_t word) { hash.add(word); });
-  std::atomic<uint32_t>& recent = recent_rows[hash.entry().payload() % std::size(recent_rows)];
+  std::atomic<uint32_t>& recent = recent_rows[hash_of_text(row) % std::size(recent_rows)];
   if (const uint32_t id = recent.load(std::memory_order_acquire); table_->find(id) == row) return id;
   const std::optional<uint32_t> id = table_->add(row);
   if (!id) return encoder_->put_function(row);
   recent.store(*id, std::memory_order_release);
   return id;
+}
+
+// Reading a name costs some system calls, so it is done at a thread's first few stacks and then now and
+// again. The main thread keeps the name of the process.
+bool MixedStack::is_name_due(pid_t tid) {
+  if (tid <= 0 || tid == connection.pid) return false;
+  const uint64_t recording = connection.invitation().name;
+  if (naming_.tid != tid || naming_.recording != recording) naming_ = {tid, recording};
+  return std::has_single_bit(++naming_.walks) || naming_.walks % kWalksBetweenNames == 0;
+}
+
+void MixedStack::announce_name(std::string_view name) {
+  const uint64_t hash = hash_of_text(name);
+  if (hash != naming_.announced && post({.kind = buffer::EventKind::kThreadName,
+                                         .tid = static_cast<uint32_t>(naming_.tid),
+                                         .value = 1,
+                                         .text = name})) {
+    naming_.announced = hash;
+  }
 }
 
 // A stack gets the frames of one runtime, the first that has any.
@@ -69,8 +96,10 @@ runtimes::Walk MixedStack::walk_runtimes(ThreadState& thread, bool reached_root)
       continue;
     }
     language_ = language;
-    const runtimes::Thread walked{pthread_self(), 0, native, reached_root, thread.own.runtime_hint};
+    const runtimes::Thread walked{pthread_self(),         0, native, reached_root, thread.own.runtime_hint,
+                                  is_name_due(thread.tid)};
     const runtimes::Walk walk = runtime->walk(walked, memory, *this, room_);
+    if (!walk.thread_name.empty()) announce_name(walk.thread_name);
     if (!walk.frames.empty() || walk.is_lost) return walk;
   }
   return {};

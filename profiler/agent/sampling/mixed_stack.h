@@ -32,10 +32,21 @@ class MixedStack final : private runtimes::Names {
   static constexpr size_t kMaxNativeFrames = 16384;
 
   runtimes::Walk walk_runtimes(ThreadState& thread, bool reached_root);
+  bool is_name_due(pid_t tid);
+  void announce_name(std::string_view name);
 
   std::optional<uint32_t> add(const runtimes::Function& function) override;
   uint64_t epoch() const override { return table_->epoch(); }
 
+  // What has been done about the runtime's name for a thread, in one recording.
+  struct Naming {
+    pid_t tid = 0;
+    uint64_t recording = 0;
+    uint32_t walks = 0;
+    uint64_t announced = 0;  // a hash of the name
+  };
+
+  Naming naming_;
   buffer::FunctionTable* table_;
   buffer::StackEncoder* encoder_;
   uint8_t language_;

@@ -40,17 +40,20 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
   if (thread.own.last_heartbeat != 0) *next++ = {Tag::kResponsiveness, now - thread.own.last_heartbeat};
   if (const int64_t frame = frame_number.load(std::memory_order_relaxed))
     *next++ = {Tag::kFrameNumber, frame};
+  bool may_be_deep = false;
   if (share.kind != buffer::SampleKind::kNotSampled) {
-    next = put_held_locks(thread.tid, next);
-    next += capture_stack(thread, cpu::Registers::of_context(context), true, next).size();
+    next = put_held_locks(thread, next);
+    const auto stack = capture_stack(thread, cpu::Registers::of_context(context), true, next);
+    next += stack.size();
+    may_be_deep = stack.size() > 512 ||
+                  (!stack.empty() && stack[0] == ProfileEntry(Tag::kGap, buffer::Gap::kRuntimeFramesLost));
   }
   connection.channel().buffer().ring().write(thread.tid, buffer::RecordKind::kSample,
                                              {thread.sample_entries, next});
 
   // Walking a very deep stack can take longer than the sampling interval. So after a deep one, no stack is
   // walked for ten times as long as it took, which leaves the thread most of its time.
-  if (next - thread.sample_entries > 512)
-    thread.own.resume_at = now + 10 * std::min(clock::now() - now, clock::kMillisecond * 10);
+  if (may_be_deep) thread.own.resume_at = now + 10 * std::min(clock::now() - now, clock::kMillisecond * 10);
 }
 
 }  // namespace

@@ -158,3 +158,11 @@ void after_fork() {
 }
 
 }  // namespace gyre::agent
+
+// The compiler's start files give every library an _init that calls this function if it is defined, which is
+// how gprof starts. So gyre learns of a library before dlopen returns, without wrapping dlopen. A program
+// that is built for gprof has its own definition, and goes on using that.
+GYRE_EXPORT void __gmon_start__() {
+  gyre::agent::offer_library_at(gyre::sys::to_word(__builtin_return_address(0)));
+  gyre::agent::allocations::note_new_library(__builtin_return_address(0));
+}

@@ -163,7 +163,8 @@ std::string_view StackResolver::lock_name(const Segment& segment, const StoredHo
   const auto [known, is_new] = of_subject_.try_emplace({segment.serial, hold.lock});
   if (is_new) {
     const NamedSubject subject = name_subject(segment.subjects[hold.lock]);
-    if (subject.kind == WaitKind::kLock || subject.kind == WaitKind::kJoin)
+    if (subject.kind == WaitKind::kLock || subject.kind == WaitKind::kGlobalLock ||
+        subject.kind == WaitKind::kJoin)
       known->second = tables_.text(valid_utf8(subject.name));
   }
   return known->second;

@@ -183,12 +183,21 @@ void AllocationReader::take_notes() {
   if (header.coverage != AllocationHeader::kUnknown &&
       header.coverage != AllocationHeader::kAllocatorInProgram &&
       !std::exchange(has_read_executable_, true)) {
-    if (const auto function = own_allocator_of(process_.files.executable())) {
+    // From 3.13 on, CPython has mimalloc in it whether or not it uses that.
+    if (const auto function = own_allocator_of(process_.files.executable());
+        function && !(function->starts_with("mi_") && header.pools != AllocationHeader::kNoPools)) {
       context_.notes.add("hidden allocator",
                          fmt::format("some allocations of process {} are not recorded: its "
                                      "executable has its own {}, where gyre cannot reach it",
                                      process_.pid(), *function));
     }
+  }
+  if (header.pools == AllocationHeader::kPoolsHidden) {
+    context_.notes.add(
+        "hidden pools",
+        fmt::format("the objects of process {} are not recorded, only what it gets from malloc: "
+                    "its interpreter has an allocator that gyre cannot reach",
+                    process_.pid()));
   }
   if (header.has_shortened_stacks) {
     context_.notes.add(

@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "profiler/collector/sources/thread_stack.h"
+
 namespace gyre::collector {
 namespace {
 
@@ -28,6 +30,7 @@ class Census : public Source {
 
  private:
   void check_thread(LiveThread& thread, int64_t now);
+  void read_runtime_name(LiveThread& thread);
 
   PerThread<int64_t> cpu_times_;  // at the last census
   int64_t last_ = 0;
@@ -40,11 +43,20 @@ void Census::check_thread(LiveThread& thread, int64_t now) {
   const auto [before, is_new] = cpu_times_.try_emplace(&thread, counts->running);
   const int64_t ran = counts->running - std::exchange(before->second, counts->running);
   if (is_new || ran != 0) process_.read_name(thread);
+  if (is_new && !thread.is_wanted) read_runtime_name(thread);
   const int64_t least =
       thread.has_clock ? kLongestTimeToSample + 2 * context_.settings.interval : kMillisecond;
   if (thread.last_sampled > last_ || !thread.is_wanted || ran < least) return;
 
   context_.count_as_unsampled(thread, now);
+}
+
+// A runtime's name comes with a stack. No other source takes one of a blocked thread that GYRE_THREADS leaves
+// out, though that name may let it in.
+void Census::read_runtime_name(LiveThread& thread) {
+  const auto call = blocked_call(process_.pid(), thread.info->tid);
+  WalkedStack stack;
+  if (call && call->pc != 0) take_blocked_stack(process_, thread, *call, stack);
 }
 
 void Census::poll(int64_t now) {

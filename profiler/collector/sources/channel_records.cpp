@@ -63,7 +63,11 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
       [[fallthrough]];
     case EventKind::kThreadName:
       threads_[&thread()].is_named = true;
-      if (!event.text.empty()) process_.rename(thread(), std::string(event.text));
+      if (event.kind == EventKind::kThreadName && event.value != 0) {
+        process_.set_runtime_name(thread(), event.text);
+      } else if (!event.text.empty()) {
+        process_.rename(thread(), std::string(event.text));
+      }
       break;
     case EventKind::kJitAdd:
     case EventKind::kJitRetire:

@@ -58,8 +58,7 @@ bool add_late_script_frames(SourceContext& context, LiveProcess& process, LiveTh
                             LateReading& last, int64_t time, stacks::StackMemory& memory,
                             WalkedStack& stack) {
   const auto add_frames = [&](WalkedStack& walked) {
-    process.runtimes.add_frames(process.own_id_of(thread), thread.runtime_hint, memory, walked,
-                                ProcessRuntimes::Moment::kLater);
+    process.add_script_frames(thread, memory, walked, ProcessRuntimes::Moment::kLater);
   };
   add_frames(stack);
   if (stack.scripts.empty() && !stack.lacks_scripts) return true;

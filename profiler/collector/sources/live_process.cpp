@@ -125,6 +125,8 @@ LiveThread& LiveProcess::thread(pid_t own_tid, int64_t time) {
 }
 
 void LiveProcess::rename(LiveThread& thread, std::string name) const {
+  thread.kernel_name = name;
+  if (thread.has_runtime_name) return;
   thread.is_wanted = settings_.wants_thread(name);
   if (thread.info->is_main) info->name = name;
   thread.info->name = std::move(name);
@@ -134,7 +136,21 @@ void LiveProcess::read_name(LiveThread& thread) const {
   std::string name = proc::read(pid(), thread.info->tid, "comm").value_or("");
   if (!name.ends_with('\n')) return;
   name.pop_back();
-  if (name != thread.info->name) rename(thread, std::move(name));
+  if (name != thread.kernel_name) rename(thread, std::move(name));
+}
+
+void LiveProcess::set_runtime_name(LiveThread& thread, std::string_view name) const {
+  if (name.empty() || thread.info->is_main) return;
+  thread.has_runtime_name = true;
+  if (name == thread.info->name) return;
+  thread.info->name = name;
+  thread.is_wanted = settings_.wants_thread(thread.info->name);
+}
+
+void LiveProcess::add_script_frames(LiveThread& thread, stacks::StackMemory& memory, WalkedStack& stack,
+                                    ProcessRuntimes::Moment moment) {
+  set_runtime_name(thread,
+                   runtimes.add_frames(own_id_of(thread), thread.runtime_hint, memory, stack, moment));
 }
 
 GeneratedCode& LiveProcess::generated_code() {

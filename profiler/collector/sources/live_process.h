@@ -42,8 +42,10 @@ struct LiveThread {
   SpanState span_state = SpanState::kUnused;
   std::shared_ptr<SeenWait> last_wait;  // which may be over
   UniqueFd schedstat;
-  pid_t own_tid = 0;                   // 0 until it is known: see LiveProcess::own_id_of
-  mutable uintptr_t runtime_hint = 0;  // a cache: see runtimes::Thread
+  pid_t own_tid = 0;           // 0 until it is known: see LiveProcess::own_id_of
+  uintptr_t runtime_hint = 0;  // a cache: see runtimes::Thread
+  std::string kernel_name;     // its `comm`, which is its name too unless a runtime has one for it
+  bool has_runtime_name = false;
 };
 
 // One program that one process of the recording runs, with its threads and its code. It ends when the process
@@ -79,8 +81,16 @@ class LiveProcess {
   // Makes it if it is new.
   LiveThread& thread(pid_t own_tid, int64_t time);
   LiveThread& main_thread() { return thread(own_pid, info->start); }
+  // These two are about the kernel's name.
   void rename(LiveThread& thread, std::string name) const;
   void read_name(LiveThread& thread) const;
+  // It hides the kernel's name from then on, except that of the main thread, which is the process's.
+  void set_runtime_name(LiveThread& thread, std::string_view name) const;
+
+  // Fills in the script frames of a stack whose native frames have just been walked, and takes the runtime's
+  // name for the thread.
+  void add_script_frames(LiveThread& thread, stacks::StackMemory& memory, WalkedStack& stack,
+                         ProcessRuntimes::Moment moment);
 
   // Makes it if it is new. From then on `watch_code` reads the process's JIT maps.
   GeneratedCode& generated_code();

@@ -72,18 +72,18 @@ std::optional<uint32_t> ProcessRuntimes::add(const runtimes::Function& function)
   return rows_.intern(std::string(buffer::FunctionRow::pack(language_, function, row)));
 }
 
-void ProcessRuntimes::add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMemory& memory,
-                                 WalkedStack& stack, Moment moment) {
+std::string_view ProcessRuntimes::add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMemory& memory,
+                                             WalkedStack& stack, Moment moment) {
   static runtimes::Workspace room;
   stack.scripts.clear();
   stack.lacks_scripts = false;
-  if (!is_on_) return;
+  if (!is_on_) return {};
   if (rows_.size() > kMostRememberedFunctions) {
     rows_ = {};
     ++epoch_;
   }
   OtherMemory other(memory);
-  const runtimes::Thread thread{0, own_tid, stack.frames, stack.end == stacks::WalkEnd::kRoot, hint};
+  const runtimes::Thread thread{0, own_tid, stack.frames, stack.end == stacks::WalkEnd::kRoot, hint, true};
   std::vector<uint16_t> tried;
   for (const StackFrame& native : stack.frames) {
     if (std::ranges::count(tried, native.module) > 0) continue;
@@ -94,7 +94,7 @@ void ProcessRuntimes::add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMe
     const runtimes::Walk walk = runtime->walk(thread, other, *this, room);
     if (moment == Moment::kLater && walk.is_partial) {
       stack.lacks_scripts = true;
-      return;
+      return walk.thread_name;
     }
     for (const runtimes::Frame& frame : walk.frames) {
       const uintptr_t sp =
@@ -103,8 +103,32 @@ void ProcessRuntimes::add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMe
     }
     stack.lacks_scripts = walk.is_lost || walk.is_cut;
     // A stack gets the frames of one runtime, the first that has any.
-    if (!walk.frames.empty() || walk.is_lost) return;
+    if (!walk.frames.empty() || walk.is_lost) return walk.thread_name;
   }
+  return {};
+}
+
+std::optional<ProcessRuntimes::Wait> ProcessRuntimes::explain_wait(pid_t tid,
+                                                                   const runtimes::Sleeper& sleeper) const {
+  for (const auto& [module, found] : by_module_) {
+    const PlacedModule* placed = found.runtime != nullptr ? code_.module(module) : nullptr;
+    if (placed == nullptr) continue;
+    auto memory = stacks::StackMemory::of_thread(tid);
+    OtherMemory other(memory);
+    char text[runtimes::Function::kMaxName];
+    const runtimes::Wait wait = found.runtime->explain_wait(sleeper, other, text);
+    if (wait.kind == runtimes::Wait::kUnknown) continue;
+    return Wait{found.runtime, wait.kind, wait.object,
+                wait.object - placed->start < placed->module->identity().size,
+                std::string(wait.joined_thread)};
+  }
+  return std::nullopt;
+}
+
+std::optional<runtimes::LockOwner> ProcessRuntimes::Wait::read_owner(pid_t tid) const {
+  auto memory = stacks::StackMemory::of_thread(tid);
+  OtherMemory other(memory);
+  return runtime->owner_of(object, other);
 }
 
 }  // namespace gyre::collector

@@ -22,9 +22,24 @@ class ProcessRuntimes final : private runtimes::Names {
   };
 
   // Fills in the script frames of a stack whose native frames have just been walked. `own_tid` and `hint` are
-  // as in runtimes::Thread.
-  void add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMemory& memory, WalkedStack& stack,
-                  Moment moment = Moment::kSame);
+  // as in runtimes::Thread. Returns the runtime's name for the thread, if any, which lasts until the next
+  // call.
+  std::string_view add_frames(pid_t own_tid, uintptr_t& hint, stacks::StackMemory& memory, WalkedStack& stack,
+                              Moment moment);
+
+  // A runtimes::Wait. It must not outlive this object. Memory is read through the thread `tid`.
+  struct Wait {
+    // Only for a global lock.
+    std::optional<runtimes::LockOwner> read_owner(pid_t tid) const;
+
+    const runtimes::Runtime* runtime;
+    runtimes::Wait::Kind kind;
+    uintptr_t object;
+    bool is_in_module;  // the object is
+    std::string joined_thread;
+  };
+  // Asks the runtimes that have been recognised.
+  std::optional<Wait> explain_wait(pid_t tid, const runtimes::Sleeper& sleeper) const;
 
   // Whether a runtime has been recognised in the module.
   bool is_runtime(uint16_t module) const {

@@ -18,12 +18,6 @@ using ReadOwner = std::function<pid_t()>;
 constexpr pid_t kNoOwner = 0;
 constexpr pid_t kUnknownOwner = -1;
 
-// A lock of a language's runtime, such as Python's GIL.
-struct RuntimeLock {
-  std::string name;
-  ReadOwner read_owner;
-};
-
 // A stack that the library has recorded for a watched lock: see buffer::LockWatch.
 struct LockStack {
   std::shared_ptr<ThreadInfo> thread;
@@ -36,8 +30,6 @@ struct LockStack {
 
 // What the sources of one process offer to the code that explains its waits.
 struct ProcessWaits {
-  // Tells whether a futex call is a wait for a runtime's lock. May be empty.
-  std::function<std::optional<RuntimeLock>(const BlockedCall&)> find_runtime_lock;
   // The stack that allocated the block around an address, if that block was sampled. May be empty.
   std::function<std::vector<ModuleAddress>(uintptr_t)> find_allocation;
   buffer::LockWatch* watch = nullptr;  // null without a channel

@@ -134,8 +134,7 @@ void StopSource::add(LiveThread& thread, const Report& report, std::string_view 
   auto memory = stacks::StackMemory::of_copy(report.registers.sp(), extra, thread.info->tid);
   memory.set_chain(report.registers.fp(), std::span(report.chain).first(report.chain_size));
   process_.code.walk(report.registers, memory, stack_);
-  process_.runtimes.add_frames(process_.own_id_of(thread), thread.runtime_hint, memory, stack_,
-                               ProcessRuntimes::Moment::kLater);
+  process_.add_script_frames(thread, memory, stack_, ProcessRuntimes::Moment::kLater);
   if (stack_.end == stacks::WalkEnd::kCut && extra.size() == stack_bytes_)
     stack_bytes_ = stopper::kMostStackBytes;
 

@@ -29,7 +29,7 @@ int take_blocked_stack(LiveProcess& process, LiveThread& thread, const BlockedCa
                            stack.frames);
   read_labels(thread, stack);
   const int error = memory.error();
-  process.runtimes.add_frames(process.own_id_of(thread), thread.runtime_hint, memory, stack);
+  process.add_script_frames(thread, memory, stack, ProcessRuntimes::Moment::kSame);
   return error;
 }
 

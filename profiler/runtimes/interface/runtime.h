@@ -1,5 +1,5 @@
-// What gyre needs of a language's runtime: to recognise it, to walk a thread's frames, and to say which of
-// its native functions are plumbing.
+// What gyre needs of a language's runtime: to recognise it, to walk a thread's frames, to tell what a thread
+// waits for, and to say which of its native functions are plumbing.
 //
 // The same code runs in the library's signal handler and in the collector. So it must not allocate, lock,
 // throw or call the runtime, and it reads the process only through a Memory.
@@ -66,6 +66,7 @@ struct Thread {
   std::span<const StackFrame> native;  // innermost first
   bool reached_root;
   uintptr_t& hint;  // kept for the runtime from one walk of this thread to the next, and 0 at first
+  bool wants_name = false;
 };
 
 // Room for one walk. It is too large for a thread's stack, and most of it is never touched.
@@ -81,6 +82,31 @@ struct Walk {
   bool is_cut = false;                 // its outer frames are missing
   bool is_lost = false;                // the thread seems to have frames, but they cannot be trusted
   bool is_partial = false;  // the native stack has calls of the interpreter inside the innermost frame
+  std::string_view thread_name = {};  // the language's own, if it was wanted and found; in the Workspace
+};
+
+// A thread that is blocked on a futex, and has just been walked.
+struct Sleeper {
+  uintptr_t futex;
+  bool is_on_semaphore;  // one of libc's, which is private to the process
+  uintptr_t sp;
+  uintptr_t hint;  // see Thread
+};
+
+// What that means in the language.
+struct Wait {
+  // A global lock is one that a thread needs in order to run the language's code, as Python's GIL.
+  enum Kind : uint8_t { kUnknown, kGlobalLock, kLock, kCondition, kJoin };
+
+  Kind kind = kUnknown;
+  uintptr_t object = 0;  // the same for all who wait for one thing. A global lock keeps its owner there.
+  std::string_view joined_thread = {};  // its name, if that is known
+};
+
+// The thread that holds a runtime's global lock. Both are 0 if none does.
+struct LockOwner {
+  uintptr_t pthread = 0;
+  pid_t tid = 0;  // as the runtime has noted it: it may be missing, or be the parent's after a fork
 };
 
 // One runtime in one process. Any number of threads may walk at once.
@@ -89,6 +115,14 @@ class Runtime {
   // The thread must not run meanwhile: it is the caller, or it is blocked. If it does run, as it may when it
   // is seen from another process, the walk is still safe.
   virtual Walk walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) = 0;
+
+  // The answer's text is in `text`.
+  virtual Wait explain_wait(const Sleeper& sleeper, Memory& memory, std::span<char> text) const = 0;
+  // These two are about a global lock. This one is empty if the lock cannot be read.
+  virtual std::optional<LockOwner> owner_of(uintptr_t lock, Memory& memory) const = 0;
+  // Whether the thread that has this hint holds the lock. `lock` may be any address. It is never true of a
+  // lock outside the runtime's module, whose memory another thread could unmap.
+  virtual bool is_owner(uintptr_t lock, uintptr_t hint, Memory& memory) const = 0;
 
  protected:
   ~Runtime() = default;
@@ -122,6 +156,11 @@ struct Language {
   bool (*folds)(std::string_view module_name, std::string_view function);
   // Whether a source file is of the standard library or an installed package, and so not the user's own.
   bool (*is_library)(std::string_view file);
+  // For a runtime that keeps objects in pools which it maps by itself, and so does not get from malloc.
+  struct {
+    const char* symbol;         // that its module exports, or null if it has no pools
+    const char* hidden_symbol;  // that only a build exports whose mappings do not show how much is in use
+  } pools = {};
 };
 
 }  // namespace gyre::runtimes

@@ -7,8 +7,6 @@ namespace {
 
 constexpr size_t kMostSteps = 1 << 17;
 constexpr size_t kSmallestChunk = 16 << 10;
-// From 3.14 on, the low bits of a frame's reference to its code are tags.
-constexpr uintptr_t kTagBits = 3;
 // The loop links its cframe to the thread before it has filled it in, within this many bytes of its start.
 constexpr uintptr_t kLongestPrologue = 1024;
 // Marks Frame::native until the frame is placed.
@@ -79,6 +77,7 @@ bool FrameChain::take_frames(uintptr_t& address, uintptr_t end, uintptr_t* entry
       *entry = current;
       break;
     }
+    outermost_ = current;
     // The first frame's link to its caller may not have been written yet.
     if (count == 1 && doubtful_ == 1 && !allocated_.contains(current)) doubtful_ = 2;
     if (count == Workspace::kMaxFrames) {
@@ -86,7 +85,7 @@ bool FrameChain::take_frames(uintptr_t& address, uintptr_t end, uintptr_t* entry
       continue;
     }
     Frame& taken = room_.frames[count++];
-    taken.scratch[0] = field(frame, at.code) & ~kTagBits;
+    taken.scratch[0] = without_tags(field(frame, at.code));
     taken.scratch[1] = is_object ? field<uint32_t>(frame, at.instruction) : field(frame, at.instruction);
     taken.line = at.copy_index != 0 ? field<uint32_t>(frame, at.copy_index) : 0;
     taken.native = is_object && is_suspended(frame) ? kSuspended : 0;

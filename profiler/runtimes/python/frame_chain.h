@@ -44,6 +44,8 @@ class FrameChain {
   // How many of the first frames may be half made or already dead.
   size_t doubtful() const { return doubtful_; }
   bool is_cut() const { return is_cut_; }
+  // The address of the last frame, if there is any.
+  uintptr_t outermost() const { return outermost_; }
 
  private:
   const char* view_outside_chunk(uintptr_t address, size_t size, bool is_first);
@@ -63,6 +65,7 @@ class FrameChain {
 
   Range chunk_;      // the part of the stack of frames that is certainly mapped
   Range allocated_;  // the part of that which is in use
+  uintptr_t outermost_ = 0;
   size_t steps_ = 0;
   size_t count_ = 0;
   size_t placed_ = 0;

@@ -2,13 +2,25 @@
 
 #include <algorithm>
 
+#include "profiler/runtimes/python/threading.h"
+
 namespace gyre::runtimes::python {
 namespace {
 
 // Other threads change the lists of interpreters and threads while they are read.
 constexpr size_t kMostStates = 1 << 14;
+// Of one thread. Each costs a walk of its frames, and a list that is being changed may have a cycle.
+constexpr size_t kMostTriedStates = 16;
 // A thread's hint is the address of its state, or this once a search has found none.
 constexpr uintptr_t kHasNoState = 1;
+
+// The two fields of a GIL that tell who has it.
+struct GilOwner {
+  uintptr_t last_state;
+  int32_t is_locked;  // negative before the GIL is made, and after it is destroyed
+
+  uintptr_t state() const { return is_locked > 0 ? last_state : 0; }
+};
 
 }  // namespace
 
@@ -101,6 +113,7 @@ Interpreter::Fit Interpreter::search(const Thread& thread, Memory& memory, Frame
   uintptr_t best = kHasNoState;
   size_t best_place = SIZE_MAX;
   bool is_broken = false;
+  size_t tried = 0;
   for_each_state(memory, [&](uintptr_t state, const ThreadRecord& record) {
     if (record.pthread != pthread) return false;
     const Fit fit = try_state(state, pthread, thread, memory, chain);
@@ -110,7 +123,7 @@ Interpreter::Fit Interpreter::search(const Thread& thread, Memory& memory, Frame
       best = state;
       best_place = place;
     }
-    return fit == Fit::kWhole && !chain.frames().empty();
+    return (fit == Fit::kWhole && !chain.frames().empty()) || ++tried == kMostTriedStates;
   });
   if (is_broken && best_place >= SIZE_MAX - 1) return Fit::kNone;
   thread.hint = best;
@@ -134,7 +147,55 @@ Walk Interpreter::walk(const Thread& thread, Memory& memory, Names& names, Works
   const auto frames =
       CodeReader(layout_, caches_.code, memory, names, room).describe(chain.frames(), chain.doubtful());
   if (!frames) return {.is_lost = true};
-  return {.frames = *frames, .is_cut = chain.is_cut(), .is_partial = fit == Fit::kPartial};
+  Walk walk{.frames = *frames, .is_cut = chain.is_cut(), .is_partial = fit == Fit::kPartial};
+  if (thread.wants_name && !frames->empty())
+    walk.thread_name = read_thread_name(layout_, memory, chain.outermost(), {room.text, Function::kMaxName});
+  return walk;
+}
+
+// A GIL has two mutexes and two condition variables in it. A thread waits on the second pair when it has been
+// made to give the GIL up, until another has taken it.
+uintptr_t Interpreter::global_lock_at(uintptr_t futex, Memory& memory) const {
+  const auto lock_if_inside = [&](uintptr_t gil) {
+    return Range{gil, gil + layout_.gil.size}.contains(futex) ? gil + layout_.gil.owner : 0;
+  };
+  if (layout_.has_one_gil()) return lock_if_inside(places_.state.start + layout_.gil.place);
+  uintptr_t interpreter = 0;
+  memory.read(places_.state.start + layout_.runtime.interpreters, interpreter);
+  for (size_t steps = 0; interpreter != 0 && steps < kMostStates; ++steps) {
+    uintptr_t gil = 0;
+    if (!memory.read(interpreter + layout_.gil.place, gil)) break;
+    if (const uintptr_t lock = lock_if_inside(gil)) return lock;
+    if (!memory.read(interpreter + layout_.interpreter.next, interpreter)) break;
+  }
+  return 0;
+}
+
+Wait Interpreter::explain_wait(const Sleeper& sleeper, Memory& memory, std::span<char> text) const {
+  if (!sleeper.is_on_semaphore) {
+    const uintptr_t lock = global_lock_at(sleeper.futex, memory);
+    return lock != 0 ? Wait{Wait::kGlobalLock, lock} : Wait{};
+  }
+  ThreadRecord record{};
+  if (sleeper.hint <= kHasNoState || !read_record(sleeper.hint, memory, record)) return {};
+  uintptr_t frame = record.head;
+  if (layout_.has_cframes() && !memory.read(record.head + layout_.cframe.frame, frame)) return {};
+  return explain_semaphore(layout_, memory, sleeper, frame, text);
+}
+
+std::optional<LockOwner> Interpreter::owner_of(uintptr_t lock, Memory& memory) const {
+  GilOwner owner{};
+  if (!memory.read(lock, owner)) return std::nullopt;
+  if (owner.state() == 0) return LockOwner{};
+  ThreadRecord record{};
+  if (!read_record(owner.state(), memory, record)) return std::nullopt;
+  return LockOwner{record.pthread, static_cast<pid_t>(record.tid)};
+}
+
+bool Interpreter::is_owner(uintptr_t lock, uintptr_t hint, Memory& memory) const {
+  GilOwner owner{};
+  return hint > kHasNoState && places_.state.contains(lock) && memory.read(lock, owner) &&
+         owner.state() == hint;
 }
 
 }  // namespace gyre::runtimes::python

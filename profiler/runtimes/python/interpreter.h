@@ -18,6 +18,9 @@ class Interpreter final : public Runtime {
       : layout_(layout), places_(places), caches_(caches) {}
 
   Walk walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) override;
+  Wait explain_wait(const Sleeper& sleeper, Memory& memory, std::span<char> text) const override;
+  std::optional<LockOwner> owner_of(uintptr_t lock, Memory& memory) const override;
+  bool is_owner(uintptr_t lock, uintptr_t hint, Memory& memory) const override;
 
  private:
   // How well a thread state's frames match the native stack.
@@ -36,6 +39,7 @@ class Interpreter final : public Runtime {
   Fit try_state(uintptr_t state, uintptr_t pthread, const Thread& thread, Memory& memory,
                 FrameChain& chain) const;
   Fit search(const Thread& thread, Memory& memory, FrameChain& chain) const;
+  uintptr_t global_lock_at(uintptr_t futex, Memory& memory) const;
   size_t count_loop_calls(std::span<const StackFrame> native) const;
 
   const Layout layout_;

@@ -11,8 +11,15 @@ constexpr Layout kTable[] = {
     {.minor = 9,
      .runtime = {.finalizing = 16, .interpreters = 32},
      .interpreter = {.next = 0, .threads = 8},
+     .gil = {.place = 352},
      .thread = {.next = 8, .pthread = 176, .tid = 0, .frame = 24, .chunk = 0},
-     .frame = {.previous = 24, .code = 32, .instruction = 104, .owner = 0, .copy_index = 0, .stack = 72},
+     .frame = {.previous = 24,
+               .code = 32,
+               .instruction = 104,
+               .owner = 0,
+               .copy_index = 0,
+               .stack = 72,
+               .locals = 360},
      .code = {.name = 112,
               .file = 104,
               .first_line = 40,
@@ -23,8 +30,15 @@ constexpr Layout kTable[] = {
     {.minor = 10,
      .runtime = {.finalizing = 16, .interpreters = 32},
      .interpreter = {.next = 0, .threads = 8},
+     .gil = {.place = 352},
      .thread = {.next = 8, .pthread = 176, .tid = 0, .frame = 24, .chunk = 0},
-     .frame = {.previous = 24, .code = 32, .instruction = 96, .owner = 0, .copy_index = 0, .stack = 80},
+     .frame = {.previous = 24,
+               .code = 32,
+               .instruction = 96,
+               .owner = 0,
+               .copy_index = 0,
+               .stack = 80,
+               .locals = 352},
      .code = {.name = 112,
               .file = 104,
               .first_line = 40,
@@ -35,6 +49,7 @@ constexpr Layout kTable[] = {
     {.minor = 11,
      .runtime = {.finalizing = 24, .interpreters = 40},
      .interpreter = {.next = 0, .threads = 16},
+     .gil = {.place = 360},
      .thread = {.next = 8, .pthread = 152, .tid = 160, .frame = 56, .chunk = 296},
      .cframe = {.frame = 8, .previous = 16},
      .frame = {.previous = 48, .code = 32, .instruction = 56, .owner = 69, .copy_index = 0, .stack = 0},
@@ -44,10 +59,12 @@ constexpr Layout kTable[] = {
               .lines = 136,
               .instructions = 184,
               .serial = 0,
-              .copies = 0}},
+              .copies = 0},
+     .dict = {.shared_keys = 872, .managed = 24}},
     {.minor = 12,
      .runtime = {.finalizing = 24, .interpreters = 40},
      .interpreter = {.next = 0, .threads = 72},
+     .gil = {.place = 384},
      .thread = {.next = 8, .pthread = 136, .tid = 144, .frame = 56, .chunk = 232},
      .cframe = {.frame = 0, .previous = 8},
      .frame = {.previous = 8, .code = 0, .instruction = 56, .owner = 70, .copy_index = 0, .stack = 0},
@@ -59,20 +76,22 @@ constexpr Layout kTable[] = {
               .instructions = 192,
               .serial = 92,
               .copies = 0},
+     .dict = {.shared_keys = 880, .managed = 24},
      .string = {.length = 16, .state = 32, .ascii_data = 40, .data = 56, .kind_shift = 2}},
 };
 
 // From 3.13 on, _PyRuntime begins with _Py_DebugOffsets: a cookie, the version, whether the build is
 // free-threaded, and then a group of 64-bit offsets for each structure. Its own layout changes with each
-// minor version. These are the words at which the groups begin, each with the structure's size.
+// minor version. These are the words at which the groups begin, each with the structure's size, and at which
+// the fields of the GIL and of a thread's ids do.
 struct DebugGroups {
   uint32_t minor;
-  uint8_t thread, thread_ids, frame, code, object, type, bytes, string;
+  uint8_t gil, thread, thread_ids, frame, code, object, type, bytes, string;
 };
 constexpr DebugGroups kDebugGroups[] = {
-    {13, 19, 24, 28, 34, 44, 46, 64, 67},
-    {14, 22, 27, 31, 39, 50, 52, 74, 77},
-    {15, 22, 30, 39, 47, 58, 60, 86, 89},
+    {13, 14, 19, 24, 28, 34, 44, 46, 64, 67},
+    {14, 15, 22, 27, 31, 39, 50, 52, 74, 77},
+    {15, 15, 22, 30, 39, 47, 58, 60, 86, 89},
 };
 
 Layout from_debug_offsets(const char* offsets, const DebugGroups& at) {
@@ -83,6 +102,9 @@ Layout from_debug_offsets(const char* offsets, const DebugGroups& at) {
       .minor = at.minor,
       .runtime = {.finalizing = word(4), .interpreters = word(5)},
       .interpreter = {.next = word(8), .threads = word(9)},
+      .gil = {.place = word(at.gil),
+              .owner = word(at.gil + 4) - word(at.gil + 1),
+              .size = is_free_threaded ? 216U : 208U},
       .thread = {.next = word(at.thread + 2),
                  .pthread = word(at.thread_ids),
                  .tid = word(at.thread_ids + 1),
@@ -93,7 +115,8 @@ Layout from_debug_offsets(const char* offsets, const DebugGroups& at) {
                 .instruction = word(at.frame + 3),
                 .owner = word(at.frame + 5),
                 .copy_index = has_copies ? word(at.frame + 7) : 0,
-                .stack = 0},
+                .stack = 0,
+                .locals = word(at.frame + 4)},
       .first_entry_owner = 3,
       .code = {.name = word(at.code + 3),
                .file = word(at.code + 1),
@@ -103,7 +126,15 @@ Layout from_debug_offsets(const char* offsets, const DebugGroups& at) {
                .serial = word(at.code + 7) - 4,  // co_version comes just before co_localsplusnames
                .copies = has_copies ? word(at.code + 10) : 0},
       .object = {.type = word(at.object + 1), .size = word(at.bytes + 1)},
-      .type = {.name = word(at.type + 1), .flags = word(at.type + 3)},
+      // The rest of these two is not published, but lies at a fixed distance from what is.
+      .type = {.name = word(at.type + 1),
+               .flags = word(at.type + 3),
+               .size = word(at.type + 1) + 8,
+               .dict = word(at.type + 3) + 120},
+      .dict = {.shared_keys = word(at.type) + 464,
+               .managed = is_free_threaded ? 8U : 24U,
+               .keys = word(at.object) + 16,
+               .first_value = 8},
       .bytes = {.data = word(at.bytes + 2)},
       .string = {.length = word(at.string + 2),
                  .state = word(at.string + 1),

@@ -35,13 +35,13 @@ std::optional<Recognition> recognise(Host& host, Memory& memory) {
 }
 
 // These are worth seeing, since their time is not caused by the Python line that happens to run.
-constexpr std::string_view kShown[] = {"main", "take_gil", "gc_collect_main", "_PyGC_Collect", "collect"};
+constexpr std::string_view kShown[] = {"main", "gc_collect_main", "_PyGC_Collect", "collect"};
 
 // What lies between two Python frames, in a program that has the interpreter linked in.
 constexpr std::string_view kPlumbingPrefixes[] = {
-    "Py",        "_Py",          "_TAIL_CALL_", "cfunction_", "method_",    "slot_",
-    "gen_send",  "gen_iternext", "function_",   "call_",      "do_call",    "vectorcall_",
-    "run_eval_", "run_mod",      "pyrun_",      "type_call",  "builtin_ex", "pymain_"};
+    "Py",           "_Py",       "_TAIL_CALL_", "cfunction_", "method_",     "slot_",     "gen_send",
+    "gen_iternext", "function_", "call_",       "do_call",    "vectorcall_", "run_eval_", "run_mod",
+    "pyrun_",       "type_call", "builtin_ex",  "pymain_",    "take_gil",    "drop_gil"};
 
 bool folds(std::string_view module_name, std::string_view function) {
   function = {function.data(), std::min(function.find_first_of(". "), function.size())};  // as in "f.cold"
@@ -59,6 +59,8 @@ bool is_library(std::string_view file) {
 
 }  // namespace
 
-constinit const Language kLanguage{"Python", recognise, folds, is_library};
+// The free-threaded build has mimalloc in place of pymalloc, and that reserves a gigabyte at a time.
+constinit const Language kLanguage{
+    "Python", recognise, folds, is_library, {"_PyEval_EvalFrameDefault", "_Py_MergeZeroLocalRefcount"}};
 
 }  // namespace gyre::runtimes::python

@@ -29,7 +29,8 @@ inline std::optional<Characters> characters_of(const Layout& layout, Memory& mem
   return found;
 }
 
-enum class Builtin : uint32_t { kBytes = 1 << 27, kString = 1 << 28 };  // as bits of a type's flags
+// As bits of a type's flags.
+enum class Builtin : uint32_t { kBytes = 1 << 27, kString = 1 << 28, kType = 1U << 31 };
 
 bool is_instance(const Layout& layout, Memory& memory, uintptr_t object, Builtin type);
 

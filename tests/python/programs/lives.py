@@ -68,10 +68,8 @@ def marks():
     native.native_marker()
 
 
-def allocates():
-    kept = [bytearray(3_000_000)]
-    kept.append(bytearray(5_000_000))
-    os._exit(0)
+def calls_bare_code():
+    ctypes.CDLL(native._name.replace('libnative', 'libbare')).bare_call(ctypes.CFUNCTYPE(None)(before))
 
 
 def fills_the_table():
@@ -95,6 +93,15 @@ def leaves_daemons():
     for _ in range(3):
         threading.Thread(target=native.native_burn, args=(10_000,), daemon=True).start()
     before()
+
+
+def descend(depth):
+    return descend(depth - 1) if depth > 0 else before()
+
+
+def is_very_deep():
+    sys.setrecursionlimit(10 ** 6)
+    descend(int(sys.argv[2]))
 
 
 def is_corrupt():

@@ -22,6 +22,10 @@ void native_marker(void) {
   ++calls;
 }
 
+void native_markers(int count) {
+  while (count-- > 0) native_marker();
+}
+
 // Points `word` at an unreadable page, and then at a page whose every word points to that page again.
 void native_corrupt(uintptr_t* word) {
   enum { kWords = 512 };

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <frameobject.h>
 #include <internal/pycore_interp.h>
+#include <internal/pycore_object.h>
 #include <internal/pycore_runtime.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -13,6 +14,10 @@
 #include <internal/pycore_interpframe.h>
 #elif SINCE(11)
 #include <internal/pycore_frame.h>
+#endif
+
+#if SINCE(11)
+#include <internal/pycore_dict.h>
 #endif
 
 #define VALUE(name, value) printf("%s %zu\n", #name, (size_t)(value))
@@ -47,10 +52,12 @@ static void print_frames(void) {
 #if SINCE(11)
   FIELD(frame.previous, _PyInterpreterFrame, previous);
   FIELD(frame.owner, _PyInterpreterFrame, owner);
+  FIELD(frame.locals, _PyInterpreterFrame, localsplus);
 #else
   FIELD(frame.previous, PyFrameObject, f_back);
   FIELD(frame.code, PyFrameObject, f_code);
   FIELD(frame.instruction, PyFrameObject, f_lasti);
+  FIELD(frame.locals, PyFrameObject, f_localsplus);
 #endif
 #if !SINCE(10)
   FIELD(frame.stack, PyFrameObject, f_stacktop);
@@ -113,10 +120,48 @@ static void print_objects(void) {
   VALUE(string.kind_shift, __builtin_ctz(state));
 }
 
+static void print_gil(void) {
+  typedef struct _gil_runtime_state Gil;
+#if SINCE(12)
+  FIELD(gil.place, PyInterpreterState, ceval.gil);
+#else
+  FIELD(gil.place, _PyRuntimeState, ceval.gil);
+#endif
+  FIELD(gil.owner, Gil, last_holder);
+  static_assert(offsetof(Gil, locked) == offsetof(Gil, last_holder) + 8, "");
+  VALUE(gil.size, sizeof(Gil));
+}
+
+static void print_dictionaries(void) {
+  FIELD(type.size, PyTypeObject, tp_basicsize);
+  FIELD(type.dict, PyTypeObject, tp_dictoffset);
+  FIELD(dict.keys, PyDictObject, ma_keys);
+  static_assert(offsetof(PyDictObject, ma_values) == offsetof(PyDictObject, ma_keys) + 8, "");
+#if SINCE(11)
+  FIELD(dict.shared_keys, PyHeapTypeObject, ht_cached_keys);
+  FIELD(dict.first_value, PyDictValues, values);
+  static_assert(offsetof(PyDictKeysObject, dk_log2_index_bytes) == 9, "");
+  static_assert(offsetof(PyDictKeysObject, dk_kind) == 10 && DICT_KEYS_GENERAL == 0, "");
+  static_assert(offsetof(PyDictKeysObject, dk_nentries) == 24, "");
+  static_assert(offsetof(PyDictKeysObject, dk_indices) == 32, "");
+#endif
+#ifdef MANAGED_DICT_OFFSET
+  VALUE(dict.managed, -MANAGED_DICT_OFFSET);
+#elif SINCE(11)
+  struct {
+    void* before[4];
+    PyObject object;
+  } instance = {.object = {.ob_type = NULL}};
+  VALUE(dict.managed, (char*)&instance.object - (char*)_PyObject_DictOrValuesPointer(&instance.object));
+#endif
+}
+
 int main(void) {
   print_threads();
   print_frames();
   print_code();
   print_objects();
+  print_gil();
+  print_dictionaries();
   return 0;
 }

@@ -1,11 +1,10 @@
 """Spends CPU time on known lines of two threads. Prints each as: thread, function, line, milliseconds."""
 import collections
-import ctypes
 import sys
 import threading
 import time
 
-ROUNDS = 50
+ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 50
 spent: 'collections.Counter[tuple]' = collections.Counter()
 
 
@@ -40,15 +39,14 @@ def render(scale):
     note(start)
 
 
-def work(name, scale):
-    threading.current_thread().name = name
-    ctypes.CDLL(None).prctl(15, name.encode())  # PR_SET_NAME
+def work(scale):
     for _ in range(ROUNDS):
         parse(scale)
         render(scale)
 
 
-threads = [threading.Thread(target=work, args=pair) for pair in (('first', 1), ('second', 4))]
+threads = [threading.Thread(target=work, name=name, args=[scale])
+           for name, scale in (('first', 1), ('second', 4))]
 for thread in threads:
     thread.start()
 for thread in threads:

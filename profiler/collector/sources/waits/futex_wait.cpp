@@ -173,6 +173,28 @@ FutexWait classify(pid_t tid, const FutexCall& call, Role role, const LibcFuncti
                                 : FutexWait{FutexWait::kBare, call.address};
 }
 
+// The runtime knows the owner's pthread_t. glibc's descriptor at that address has the thread's present id.
+FutexWait as_global_lock(pid_t tid, const ProcessRuntimes::Wait& lock, std::optional<uint32_t> tid_offset) {
+  const auto read_owner = [=] {
+    const std::optional<runtimes::LockOwner> owner = lock.read_owner(tid);
+    if (!owner) return kUnknownOwner;
+    if (owner->pthread == 0) return kNoOwner;
+    const pid_t id = tid_offset ? proc::read_value<pid_t>(tid, owner->pthread + *tid_offset) : owner->tid;
+    return id > 0 ? id : kUnknownOwner;
+  };
+  return {FutexWait::kGlobalLock, lock.object,
+          Blocker{lock.object, read_owner, lock.is_in_module ? lock.object : 0}};
+}
+
+FutexWait as_wait_of_runtime(pid_t tid, const FutexCall& call, const ProcessRuntimes::Wait& wait,
+                             std::optional<uint32_t> tid_offset) {
+  if (wait.kind == runtimes::Wait::kGlobalLock) return as_global_lock(tid, wait, tid_offset);
+  if (wait.kind == runtimes::Wait::kLock)
+    return {FutexWait::kScriptLock, wait.object, Blocker{.futex = call.address}};
+  if (wait.kind == runtimes::Wait::kCondition) return {FutexWait::kCondition, wait.object};
+  return {.kind = FutexWait::kScriptJoin, .object = wait.object, .joined_thread = wait.joined_thread};
+}
+
 // The role of the innermost frame that has one, among those of the innermost frame's module.
 Role role_in(const WalkedStack& stack, const PlacedModule& module, const LibcFunctions& functions) {
   for (const StackFrame& frame : stack.frames) {
@@ -203,6 +225,10 @@ std::optional<FutexWait> FutexInspector::inspect(LiveProcess& process, const Liv
   if (is_restarted && (role == Role::kOther || !call.waits())) return std::nullopt;
 
   FutexWait found = classify(tid, call, role, functions);
+  const runtimes::Sleeper sleeper{call.address, found.kind == FutexWait::kSemaphore && call.is_private,
+                                  wait.call.sp, thread.runtime_hint};
+  if (const auto known = process.runtimes.explain_wait(tid, sleeper))
+    return as_wait_of_runtime(tid, call, *known, functions ? functions->tid_offset() : std::nullopt);
   found.has_value_of_lock = call.expected == kContended;
   if (!found.blocker) return found;
   found.blocker->can_time_out = call.has_timeout;

@@ -16,12 +16,17 @@ struct FutexWait {
     kBarrier,
     kJoin,  // of the thread that the blocker's `read_owner` gives
     kBare,  // not glibc's
+    // The rest are known to a language's runtime.
+    kGlobalLock,
+    kScriptLock,
+    kScriptJoin,
   };
 
   Kind kind;
   uintptr_t object;  // where the lock or the like begins, if that is known, and else the word
   std::optional<Blocker> blocker = {};
   bool has_value_of_lock = false;  // the word is 2, which marks a contended lock in most libraries
+  std::string joined_thread = {};  // its name, for kScriptJoin
 };
 
 // Tells futex waits apart, by the function of glibc that waits, the call's arguments and the memory around

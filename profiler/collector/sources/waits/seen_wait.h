@@ -9,7 +9,7 @@ namespace gyre::collector {
 struct Blocker {
   uintptr_t futex = 0;
   ReadOwner read_owner = {};  // empty for a lock with no owner, whose holder is whoever wakes the waiter
-  uintptr_t owner_field = 0;  // 0 unless the lock has a word that is exactly its owner's id
+  uintptr_t owner_field = 0;  // 0 unless the lock has a word by which its owner's samples can tell
   std::optional<SharedAddress> shared = {};  // of the futex, if it is in shared memory
   bool can_time_out = true;
   bool is_surely_lock = true;  // and not a join, or what may be a condition

@@ -57,14 +57,7 @@ std::shared_ptr<SeenWait> describe_wait(SourceContext& context, LiveProcess& pro
 
 void WaitSubjects::describe(LiveProcess& process, const LiveThread& thread, SeenWait& wait) {
   wait.subject.kind = kind_of(wait.call);
-  std::optional<RuntimeLock> lock;
-  if (wait.call.number == SYS_futex && process.waits.find_runtime_lock)
-    lock = process.waits.find_runtime_lock(wait.call);
-  if (lock) {
-    wait.subject.name = std::move(lock->name);
-    wait.blocker = {wait.call.arguments[0], std::move(lock->read_owner)};
-    wait.has_final_name = true;
-  } else if (const auto futex = futexes_.inspect(process, thread, wait)) {
+  if (const auto futex = futexes_.inspect(process, thread, wait)) {
     describe_futex(process, thread, *futex, wait);
   } else {
     describe_call(process, thread, wait);
@@ -95,6 +88,7 @@ void WaitSubjects::describe_futex(LiveProcess& process, const LiveThread& thread
                                   SeenWait& wait) {
   WaitSubject& subject = wait.subject;
   wait.blocker = futex.blocker;
+  if (futex.kind >= FutexWait::kGlobalLock) return describe_wait_of_runtime(process, futex, wait);
   if (futex.kind == FutexWait::kJoin) {
     subject = {WaitKind::kJoin, "a thread"};
     if (const LiveThread* found = process.find_by_own_id(futex.blocker->read_owner())) {

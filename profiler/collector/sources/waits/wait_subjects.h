@@ -30,6 +30,7 @@ class WaitSubjects {
   };
 
   void describe_futex(LiveProcess& process, const LiveThread& thread, const FutexWait& futex, SeenWait& wait);
+  void describe_wait_of_runtime(const LiveProcess& process, const FutexWait& futex, SeenWait& wait);
   void name_lock(LiveProcess& process, const FutexWait& futex, SeenWait& wait);
   bool waits_for_work(const LiveProcess& process, const LiveThread& thread, uintptr_t condition,
                       const SeenWait& wait);
@@ -44,6 +45,8 @@ class WaitSubjects {
   FutexInspector futexes_;
   SearchBudget allocation_searches_;
   std::map<ObjectId, Origin> origins_;
+  // Their names, by a process's serial and an address in it.
+  absl::flat_hash_map<std::pair<uint64_t, uintptr_t>, std::string> script_locks_;
   absl::flat_hash_map<std::tuple<uint64_t, uintptr_t, size_t>, Condition> conditions_;
 };
 
