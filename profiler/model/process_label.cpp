@@ -11,7 +11,7 @@ std::string_view base_name(std::string_view path) { return path.substr(path.rfin
 
 bool is_operand(std::string_view word) { return !word.starts_with('-') && !base_name(word).empty(); }
 
-// "slow.cpp" is one, and "x86_64-linux-gnu", ".cpp" and "12.2" are not.
+// "slow.cpp" is one, and "linux-gnu", ".cpp" and "12.2" are not.
 bool is_file(std::string_view word) {
   const std::string_view name = base_name(word);
   const size_t dot = name.rfind('.');

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "profiler/stacks/code.h"
 #include "profiler/stacks/go_rules.h"
-#include "profiler/stacks/stack_walker.h"
+#include "profiler/stacks/stack_memory.h"
 
 namespace gyre::stacks {
 

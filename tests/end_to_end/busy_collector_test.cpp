@@ -63,9 +63,11 @@ TEST_F(ShortOfMemory, TurnsProcessesAwayAndCountsThem) {
         run(limited + record() + puppet({fmt::format("workers={}", kWorkers), "a=100"}), as_user());
     EXPECT_THAT(result.err, HasSubstr("no address space left"));
     const Profile profile = read_profile(output());
-    EXPECT_EQ(
-        std::ranges::count(profile.process_names(), "puppet") + profile.losses.at("processesNotSampled"),
-        kWorkers + 1);
+    // One that is turned away has only its CPU time, and no stack.
+    EXPECT_EQ(std::ranges::count(profile.process_names(), "puppet"), kWorkers + 1);
+    const auto has_stacks = [](const auto& process) { return process.samples().under("main").count() > 0; };
+    EXPECT_EQ(std::ranges::count_if(profile.processes, has_stacks) + profile.losses.at("processesNotSampled"),
+              kWorkers + 1);
     EXPECT_THAT(ms_in(profile, "burn_a"), is_about(100));
     unlink(output().c_str());
   }

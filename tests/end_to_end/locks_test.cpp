@@ -56,7 +56,10 @@ class Locks : public EndToEnd {
     }
     EXPECT_NEAR(ms_under(lock["holders"], ""), total, 0.01);
     EXPECT_NEAR(ms_under(lock["waiters"], "wait_for_lock"), total, 0.01);
-    EXPECT_EQ(ms_under(lock["holders"], "work_unlocked") + ms_under(lock["holders"], "\"main\""), 0);
+    // Samples cannot say whether they hold the lock of a FILE, nor any from outside. The nearest one is taken then.
+    const bool samples_tell = arguments[0] != "stdio" && std::ranges::count(flags, "outside") == 0;
+    EXPECT_LE(ms_under(lock["holders"], "work_unlocked") + ms_under(lock["holders"], "\"main\""),
+              samples_tell ? 0 : total / 20);
     return lock["name"].GetString();
   }
 };
@@ -165,7 +168,8 @@ TEST_F(Locks, ALongWaitIsAMarkerInFirefoxProfiler) {
 
   const FirefoxProfiler viewer(output());
   viewer.select_thread("waiter");
-  EXPECT_THAT(viewer.query({"thread", "markers"}), HasSubstr("g_cache+0x28, held by burner ("));
+  viewer.query({"thread", "markers"});  // numbers them, the longest first
+  EXPECT_THAT(viewer.query({"marker", "info", "m-1"}), AllOf(HasSubstr("g_cache+0x28"), HasSubstr("burner (")));
 }
 
 TEST_F(Locks, OtherWaitsSayWhatFor) {

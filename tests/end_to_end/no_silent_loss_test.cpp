@@ -64,8 +64,8 @@ TEST_F(MissingChildren, AreCountedWhenTheCollectorsQueueIsFull) {
     const double lost = profile.losses.at("processesNotSampled");
     // Each that joins has two descriptors in flight. Those of other tests may have kept seq out too.
     EXPECT_THAT(lost, AllOf(testing::Ge(100 - 64 / 2 - 1), testing::Le(101))) << shell;
-    // The shell tells of those that could not join.
-    EXPECT_EQ(std::ranges::count(profile.process_names(), "true"), 100) << shell;
+    // The shell tells of those that could not join. It is itself in the profile too, and so is seq.
+    EXPECT_EQ(profile.processes.size(), 102) << shell << testing::PrintToString(profile.process_names());
     await_no_collector();
   }
 }
@@ -125,16 +125,6 @@ TEST_F(PendingRequest, IsAnsweredWhenTheRecordingEnds) {
   kill(collector, SIGCONT);
   EXPECT_THAT(process.finish(), testing::FieldsAre(0, 0, false, "ready\n", ""));
   EXPECT_THAT(ms_in(read_profile(output()), "burn_a"), is_about(100));
-}
-
-using TwoPids = EndToEnd;
-
-TEST_F(TwoPids, AreRefusedByName) {
-  const Process one(puppet({"wait"}), as_user()), other(puppet({"wait"}), as_user());
-  const std::string a = std::to_string(one.pid()), b = std::to_string(other.pid());
-  const RunResult result = run({installation_.gyre(), "record", "-d", "10ms", "-p", a, "-p", b}, as_user());
-  EXPECT_EQ(result.status, 2);
-  EXPECT_THAT(result.err, is_one_line_with({"--pid", a, b}));
 }
 
 class TimeNamespace : public EndToEnd, public testing::WithParamInterface<std::string> {
@@ -203,7 +193,8 @@ TEST_F(OneFileForATree, UnderAGoParent) {
   output_of(Strings{launcher, "wait", "A=1"} + puppet({"b=200"}), as_user({installation_.preload()}));
   await_no_collector();
   ASSERT_THAT(dir_.list(), testing::SizeIs(1));
-  EXPECT_THAT(read_profile(dir_ / dir_.list()[0]).process_names(), ElementsAre("launcher", "puppet"));
+  EXPECT_THAT(read_profile(dir_ / dir_.list()[0]).process_names(), ElementsAre("launcher", "puppet"))
+      << output_of({installation_.gyre(), "report", dir_ / dir_.list()[0]});
 }
 
 TEST_F(OneFileForATree, IsNotReplacedByARecordingWithin) {

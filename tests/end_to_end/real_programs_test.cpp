@@ -35,8 +35,10 @@ std::string name_of(const testing::TestParamInfo<std::string>& info) {
 using NativeProgram = RealProgram;
 
 TEST_P(NativeProgram, HasWholeStacks) {
-  const Samples samples = profile_job().samples().running();
-  EXPECT_GT(samples.count(), 200);
+  const Samples running = profile_job().samples().running();
+  const Samples samples =
+      running.where([](const Sample& sample) { return sample.stack->find("[not sampled]") == nullptr; });
+  EXPECT_GT(samples.count(), std::max(200.0, 0.9 * running.count()));
   EXPECT_GE(samples.where(reaches_root).count(), 0.99 * samples.count());
 }
 

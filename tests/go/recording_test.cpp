@@ -114,7 +114,7 @@ TEST_F(GoRecording, GoesThroughCInBothDirections) {
 TEST_F(GoRecording, ReachesRootsInTheGarbageCollector) {
   const Samples running =
       launch({copy_of("stripped"), "garbage"}).samples().running().where([](const Sample& sample) {
-        return sample.stack->find("[not sampled]") == nullptr;
+        return sample.stack->find("[not sampled]") == nullptr && sample.stack->find("[kernel]") == nullptr;
       });
   EXPECT_GT(with_calls(running, {"runtime.gcBgMarkWorker", "runtime.systemstack"}).count(), 0);
   EXPECT_GT(running.where(has_go_root).count(), 0.95 * running.count());

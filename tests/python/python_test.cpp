@@ -301,7 +301,7 @@ TEST_F(Python, IsLikeAnyOtherCodeToPprofAndDiff) {
   std::filesystem::rename(output(), before);
   profile_of(script("lives.py", {"in_library"}));
   EXPECT_THAT(output_of({gyre_path(), "diff", before, output()}),
-              testing::ContainsRegex("-[0-9.]+ .* burn +work.py"));
+              testing::ContainsRegex("-[0-9.]+ [^\n]* burn\n"));
   output_of({gyre_path(), "report", before, "-m", "cpu", "-o", dir_ / "cpu.pb.gz"});
   EXPECT_THAT(
       output_of({"go", "tool", "pprof", "-top", "-lines", dir_ / "cpu.pb.gz"},

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <stdexcept>
+#include <ranges>
 
 #include "platform/process/proc.h"
 
@@ -68,8 +69,7 @@ bool Stepper::step() {
 
 std::vector<uintptr_t> Stepper::true_addresses() const {
   std::vector<uintptr_t> addresses = {registers_.pc()};
-  for (auto caller = callers_.rbegin(); caller != callers_.rend(); ++caller)
-    addresses.push_back(caller->address);
+  for (const auto& caller : std::views::reverse(callers_)) addresses.push_back(caller.address);
   return addresses;
 }
 

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <filesystem>
 
 #include "profiler/stacks/module_rules.h"
 #include "tests/stacks/process_code.h"

@@ -99,18 +99,20 @@ extern "C" {
     for (int i = 0; i < 10'000; ++i) clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 }
 
-// Spends its time in code that has no unwind table and no frame pointer.
+// Spends its time in code that has no unwind table and no frame pointer, in a frame whose size is not fixed.
 void spin_untraceably(long rounds);
 asm(R"(
   .pushsection .text.untraceable, "ax"
   .type spin_untraceably, @function
 spin_untraceably:
   push %rbp
-  push $0
+  popcnt %rdi, %rsi
+  shl $4, %rsi
+  sub %rsi, %rsp
   mov $8, %ebp
 1:dec %rdi
   jnz 1b
-  pop %rbp
+  add %rsi, %rsp
   pop %rbp
   ret
   .size spin_untraceably, . - spin_untraceably

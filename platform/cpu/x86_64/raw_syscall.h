@@ -36,15 +36,24 @@ inline long raw_syscall(long number, const SyscallArguments& arguments) {
 
 // Makes Valgrind's "client request": rotations that do nothing on a real CPU, and which Valgrind answers in
 // rdx.
-inline bool runs_on_valgrind() {
-  constexpr uint64_t kRunningOnValgrind = 0x1001;
-  const uint64_t request[6] = {kRunningOnValgrind};
+inline uint64_t ask_valgrind(uint64_t code, uint64_t argument = 0) {
+  const uint64_t request[6] = {code, argument};
   uint64_t answer = 0;
   asm volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
                : "+d"(answer)
                : "a"(request), "m"(request)
-               : "cc");
-  return answer != 0;
+               : "cc", "memory");
+  return answer;
 }
+
+inline bool runs_on_valgrind() { return ask_valgrind(0x1001) != 0; }
+
+// Keeps Valgrind from reporting the thread's errors, for code that reads uninitialised memory on purpose.
+struct ScopedValgrindSilence {
+  static constexpr uint64_t kChangeSilence = 0x1801;
+
+  ScopedValgrindSilence() { ask_valgrind(kChangeSilence, 1); }
+  ~ScopedValgrindSilence() { ask_valgrind(kChangeSilence, -1); }
+};
 
 }  // namespace gyre::cpu

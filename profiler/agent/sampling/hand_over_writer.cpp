@@ -22,7 +22,7 @@ constexpr uintptr_t kWord = sizeof(uintptr_t);
 constexpr uintptr_t kMostScannedBytes = 256 << 10;
 // The first words are passed on whatever they are. A return address into generated code is likely among them.
 constexpr uintptr_t kUnfilteredBytes = 32 * kWord;
-constexpr size_t kMostEntries = 2048;
+constexpr size_t kMostEntries = 3072;
 constexpr size_t kFewestInRing = 64;  // hand-overs of the largest size, which keeps a small ring from lapping
 constexpr size_t kMostModules = 32;
 constexpr size_t kMostFrameRecords = 128;
@@ -160,6 +160,7 @@ HandOverWriter::HandOverWriter(const ThreadState& thread, bool in_handler, bool 
 }
 
 size_t HandOverWriter::write(Unwinder& unwinder, ProfileEntry* stack, size_t size) {
+  const cpu::ScopedValgrindSilence silence;  // a stack has words that were never written
   const buffer::RecordRing& ring = connection.channel().buffer().ring();
   const cpu::Registers& registers = hand_over_.registers;
   const size_t room =

@@ -67,7 +67,8 @@ bool MixedStack::is_name_due(pid_t tid) {
   if (tid <= 0 || tid == connection.pid) return false;
   const uint64_t recording = connection.invitation().name;
   if (naming_.tid != tid || naming_.recording != recording) naming_ = {tid, recording};
-  return std::has_single_bit(++naming_.walks) || naming_.walks % kWalksBetweenNames == 0;
+  ++naming_.walks;
+  return std::has_single_bit(naming_.walks) || naming_.walks % kWalksBetweenNames == 0;
 }
 
 void MixedStack::announce_name(std::string_view name) {

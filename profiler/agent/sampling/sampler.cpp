@@ -78,10 +78,12 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   CpuAccount::Share share =
       info.si_code == SI_TIMER ? on_timer(*thread, context) : thread->own.account.on_perf_clock();
   if (share.duration <= 0) return;
-  if (share.kind <= buffer::SampleKind::kCpuTimer) {
-    thread->own.skipped_time += share.duration;
+  if (share.kind != buffer::SampleKind::kNotSampled) {
+    int64_t& skipped = share.kind <= buffer::SampleKind::kCpuTimer ? thread->own.skipped_user_time
+                                                                   : thread->own.skipped_kernel_time;
+    skipped += share.duration;
     if (now < thread->own.resume_at) return;
-    share.duration = std::exchange(thread->own.skipped_time, 0);
+    share.duration = std::exchange(skipped, 0);
   }
   write_sample(*thread, share, now, context);
 }

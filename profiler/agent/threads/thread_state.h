@@ -77,8 +77,10 @@ struct ThreadState {
     stack_t programs_signal_stack;
     CpuAccount account;
 
-    int64_t resume_at;     // after a very deep stack, no sample is taken before this time
-    int64_t skipped_time;  // the CPU time of the samples that were skipped for that
+    int64_t resume_at;  // after a very deep stack, no sample is taken before this time
+    // The CPU time of the samples that were skipped for that.
+    int64_t skipped_user_time;
+    int64_t skipped_kernel_time;
     int64_t last_clock_signal;
     NotedRingWait noted_ring_wait;
     int64_t last_heartbeat;

@@ -68,6 +68,7 @@ struct Frame {
     kRuntimeFramesLost,  // shows as nothing, and is counted
     kWaitForCpu,
     kWaitNotSeen,
+    kWake,  // shows as nothing, and ends the stack with which a lock's holder let go
   };
 
   Kind kind;

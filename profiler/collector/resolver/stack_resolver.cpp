@@ -1,5 +1,8 @@
 #include "profiler/collector/resolver/stack_resolver.h"
 
+#include <functional>
+#include <numeric>
+
 #include "platform/text.h"
 #include "profiler/buffer/function_table.h"
 #include "profiler/collector/resolver/subject_names.h"
@@ -43,6 +46,8 @@ StackResolver::Stack StackResolver::resolve(const Segment& segment, uint32_t nod
       depends_on_time = true;
       continue;
     }
+    if (frame.kind == Frame::kWake && !depends_on_time)
+      stack.index = with_tail_calls(segment, segment.stacks[path_.back()].first);
     for (const uint32_t named : frames_of(segment, index)) stack.index = push(stack.index, named);
     stack.is_cut |= frame.kind == Frame::kFramesCut;
     stack.lacks_runtime_frames |= frame.kind == Frame::kRuntimeFramesLost;
@@ -52,6 +57,32 @@ StackResolver::Stack StackResolver::resolve(const Segment& segment, uint32_t nod
     of_node_[path_.back()] = stack;
   }
   return stack;
+}
+
+// A function that ends by letting a lock go often jumps to the code for that, and so has no frame at the wake.
+// It is the very function that held the lock, and its caller's call instruction still names it.
+uint32_t StackResolver::with_tail_calls(const Segment& segment, uint32_t node) {
+  std::vector<uint32_t> frames;  // innermost first
+  const Module* callee_module = nullptr;
+  uint64_t callee = 0;
+  for (; node != kNone; node = segment.stacks[node].first) {
+    const Frame& frame = segment.frames[segment.stacks[node].second];
+    if (frame.kind == Frame::kNative) {
+      Module& module = *segment.modules[frame.owner];
+      const symbols::CallSite* site = module.call_before(frame.value + 1, kSystemCallNumber);
+      if (site != nullptr && site->call.target && site->imported_callee.empty() && frame.language == 0) {
+        const uint64_t target = *site->call.target - module.first_address();
+        if (&module != callee_module ||
+            module.functions_at(target).front().function != module.functions_at(callee).front().function)
+          frames.push_back(native_frames(module, target).front());
+      }
+      callee_module = &module;
+      callee = frame.value;
+    }
+    const Frames& named = frames_of(segment, segment.stacks[node].second);
+    frames.insert(frames.end(), named.rbegin(), named.rend());
+  }
+  return std::accumulate(frames.rbegin(), frames.rend(), kNone, std::bind_front(&StackResolver::push, this));
 }
 
 StackResolver::Stack StackResolver::with_leaf(Stack stack, Frame::Kind leaf) {
@@ -103,7 +134,7 @@ const StackResolver::Frames& StackResolver::frames_of(const Segment& segment, ui
   if (const auto known = of_frame_.find(std::pair(segment.serial, index)); known != of_frame_.end())
     return known->second;
   const Frame& frame = segment.frames[index];
-  const auto remember = [&](Frames frames) -> Frames& { return of_frame_[{segment.serial, index}] = frames; };
+  const auto remember = [&](Frames frames) -> Frames& { return of_frame_[{segment.serial, index}] = std::move(frames); };
   if (frame.kind == Frame::kNative && frame.language != 0) excuse_symbols(*segment.modules[frame.owner]);
   if (is_hidden(segment, frame)) return remember({});
   if (frame.kind == Frame::kWait) return remember(wait_frames(segment, frame));
@@ -220,7 +251,8 @@ uint32_t StackResolver::generated_frame(GeneratedCode* code, uint64_t address, i
 }
 
 bool is_hidden(const Segment& segment, const Frame& frame) {
-  if (frame.kind != Frame::kNative || frame.language == 0) return frame.kind == Frame::kRuntimeFramesLost;
+  if (frame.kind != Frame::kNative || frame.language == 0)
+    return frame.kind == Frame::kRuntimeFramesLost || frame.kind == Frame::kWake;
   Module& module = *segment.modules[frame.owner];
   const symbols::SourceFrame& source = module.functions_at(frame.value).front();
   return runtimes::language_of(frame.language)->folds(module.name(), source.named ? source.function : "");

@@ -44,6 +44,7 @@ class StackResolver {
 
   void forget_nodes();
   uint32_t push(uint32_t stack, uint32_t frame);
+  uint32_t with_tail_calls(const Segment& segment, uint32_t node);
   const Frames& frames_of(const Segment& segment, uint32_t frame);
   void excuse_symbols(const Module& interpreter);
   Frames native_frames(Module& module, uint64_t offset);

@@ -193,7 +193,8 @@ void ChannelSource::add_lock_stacks(const LiveThread& thread, const Values& valu
                                     StackDecoder::Entries entries) {
   constexpr size_t kMostBetweenPolls = 4096;
   Segment& segment = history_.current();
-  const uint32_t stack = intern_stack(segment, entries);
+  uint32_t stack = intern_stack(segment, entries);
+  if (stack != kNone && !values.sample) stack = segment.push(stack, {Frame::kWake});
   std::vector<LockStack>& stacks = process_.waits.lock_stacks;
   for (const uintptr_t address : values.locks) {
     if (stack != kNone && stacks.size() < kMostBetweenPolls)

@@ -1,6 +1,7 @@
 #include "profiler/runtimes/python/frame_chain.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gyre::runtimes::python {
 namespace {

@@ -1,6 +1,7 @@
 #include "profiler/symbols/go/go_table.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "profiler/symbols/base/byte_cursor.h"
 
@@ -203,21 +204,21 @@ std::vector<GoTable::Activation> GoTable::activations_at(const Function& functio
 std::vector<SourceFrame> GoTable::frames_at(const Function& function, uint64_t address) const {
   const std::vector<Activation> activations = activations_at(function, address - function.range.start);
   std::vector<SourceFrame> frames;
-  for (auto running = activations.rbegin(); running != activations.rend(); ++running) {
+  for (const Activation& running : std::views::reverse(activations)) {
     // A function must read the same whether it was inlined or called, so a copy that stands by itself says
     // where it is defined.
-    const auto row = row_by_name_.find(running->name);
-    Activation start = {running->name, running->first_line, running->file, 0};
+    const auto row = row_by_name_.find(running.name);
+    Activation start = {running.name, running.first_line, running.file, 0};
     if (frames.empty()) {
       start = activations_at(function, 0).back();
     } else if (row != row_by_name_.end()) {
       const Activation copy = activations_at(function_in_row(row->second), 0).back();
       if (copy.file != kGoWrapperFile) start = copy;
     }
-    frames.push_back({.function = names_.string_at(running->name),
+    frames.push_back({.function = names_.string_at(running.name),
                       .file = std::string(start.file),
                       .function_line = start.first_line != 0 ? start.first_line : start.line,
-                      .line = running->file == start.file ? running->line : 0});
+                      .line = running.file == start.file ? running.line : 0});
   }
   // A wrapper has the name of the function that it calls, or nearly, and Go's own tracebacks leave it out.
   if (frames.size() > 1 && frames.front().file == kGoWrapperFile) frames.erase(frames.begin());

@@ -106,7 +106,8 @@ def waits():
         threading.Thread(name='consumer', target=jobs.get, daemon=True).start()
         threading.Thread(name='lonely', target=threading.Event().wait, daemon=True).start()
     run_all(*(threading.Thread(name='locker', target=takes_turns, args=[lock]) for _ in range(2)),
-            *(threading.Thread(name='recursive', target=takes_turns_again, args=[recursive]) for _ in range(2)))
+            *(threading.Thread(name='recursive', target=takes_turns_again, args=[recursive])
+              for _ in range(2)))
     run_all(threading.Thread(name='slow', target=time.sleep, args=[0.3]))
 
 

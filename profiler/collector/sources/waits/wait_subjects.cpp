@@ -34,10 +34,12 @@ ModuleAddress variable_at(const LiveProcess& process, const WalkedStack& stack, 
   return {};
 }
 
+// An interpreter can reach one line by several native paths, so its own frames count if there are any.
 size_t hash_of(const WalkedStack& stack) {
   size_t hash = 0;
-  for (const StackFrame& frame : stack.frames) hash = absl::HashOf(hash, frame.address);
   for (const ScriptFrame& frame : stack.scripts) hash = absl::HashOf(hash, frame.function, frame.line);
+  if (!stack.scripts.empty()) return hash;
+  for (const StackFrame& frame : stack.frames) hash = absl::HashOf(hash, frame.address);
   return hash;
 }
 
