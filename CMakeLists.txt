@@ -15,6 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(BUILD_TESTING "Build the tests and the benchmarks" ON)
+option(GYRE_SYSTEM_LIBRARIES "Link the command with the system's shared libraries, as a distribution would" OFF)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
 # The product's files are compiled in batches, so that the templates they share are instantiated and optimised once.
 # A developer's batches are smaller, for quick rebuilds. scripts/lint checks that no two files of a library define
@@ -37,6 +38,9 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/profiler/include
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+if(NOT GYRE_SYSTEM_LIBRARIES)
+  include(cmake/self_contained.cmake)
+endif()
 
 add_subdirectory(platform)
 gyre_add_subdirectories(json profiler/*)

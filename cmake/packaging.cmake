@@ -28,7 +28,5 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Preload one library, or attach to a running process, and get one file
 with names and lines in it for Firefox Profiler.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# These are loaded or run on demand, which dpkg-shlibdeps cannot see.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, xdg-utils")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, debuginfod, xdg-utils")
 include(CPack)

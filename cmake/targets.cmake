@@ -26,7 +26,8 @@ function(gyre_make_signal_safe target)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility-inlines-hidden>
     -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=initial-exec
-    -fasynchronous-unwind-tables -ffunction-sections -fno-plt)
+    -fasynchronous-unwind-tables -ffunction-sections -fno-plt
+    $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fno-builtin-bcmp>)
   # These are compiled a file at a time in every build, so that users run the very library that was tested.
   set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<cmake/precompiled_signal_safe.h$<ANGLE-R>>")
@@ -55,8 +56,9 @@ function(gyre_use_precompiled_header_under directory name)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
     get_target_property(own_header ${target} PRECOMPILE_HEADERS)
+    get_target_property(wants_none ${target} DISABLE_PRECOMPILE_HEADERS)
     get_target_property(type ${target} TYPE)
-    if(NOT own_header AND type MATCHES "STATIC_LIBRARY|EXECUTABLE")
+    if(NOT own_header AND NOT wants_none AND type MATCHES "STATIC_LIBRARY|OBJECT_LIBRARY|EXECUTABLE")
       gyre_use_precompiled_header(${target} ${name})
     endif()
   endforeach()

@@ -3,10 +3,6 @@ file(GLOB sources CONFIGURE_DEPENDS elf/*.cpp signal_safe/*.cpp unwind/*.cpp)
 add_library(gyre_signal_safe STATIC ${sources})
 gyre_make_signal_safe(gyre_signal_safe)
 
-find_library(LIBUNWIND_LIBRARY unwind-${CMAKE_SYSTEM_PROCESSOR} REQUIRED)
-cmake_path(GET LIBUNWIND_LIBRARY PARENT_PATH libunwind_directory)
-target_compile_definitions(gyre_signal_safe PRIVATE GYRE_LIBUNWIND_DIRECTORY="${libunwind_directory}")
-
 # Each CPU has a folder in cpu/, with the same headers. A link in the build tree makes "platform/cpu/NAME.h"
 # mean the header of the CPU that is being built for.
 set(cpu ${CMAKE_CURRENT_SOURCE_DIR}/cpu/${CMAKE_SYSTEM_PROCESSOR})

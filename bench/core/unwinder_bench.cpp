@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "platform/signal_safe/clock.h"
-#include "platform/unwind/libunwind.h"
 #include "platform/unwind/local_memory.h"
 #include "profiler/buffer/stack_encoder.h"
 
@@ -50,8 +49,6 @@ void at_depth(Work work) {
 
 class Sampler {
  public:
-  Sampler() { load_libunwind(); }
-
   // Returns the number of frames.
   [[gnu::always_inline]] size_t record(const ucontext_t& context) {
     LocalStack stack({cpu::stack_pointer(context) - cpu::kRedZone, pthread_self()}, false);

@@ -30,16 +30,12 @@ class LoadedImage {
   // How many of the data relocations are relative ones, which name no symbol and come first.
   size_t leading_relative_count() const { return value(DT_RELACOUNT); }
   std::span<const Elf64_Rela> call_relocations() const { return table<Elf64_Rela>(DT_JMPREL, DT_PLTRELSZ); }
-  std::span<const uint64_t> packed_relocations() const { return table<uint64_t>(kPacked, kPackedSize); }
   const Elf64_Sym& symbol(const Elf64_Rela& relocation) const {
     return symbols_[ELF64_R_SYM(relocation.r_info)];
   }
   const char* name(const Elf64_Sym& symbol) const { return strings_ + symbol.st_name; }
 
  private:
-  static constexpr int kPackedSize = 35;  // DT_RELRSZ and DT_RELR, which older headers lack
-  static constexpr int kPacked = 36;
-
   uint64_t value(int64_t tag) const;
   uintptr_t address(int64_t tag) const;
 

@@ -18,7 +18,8 @@ std::optional<Message> receive_message(int socket) {
   iovec contents{bytes, sizeof bytes};
   msghdr header{nullptr, 0, &contents, 1, control, sizeof control, 0};
   ssize_t size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
-  // A peer that left without reading a message of ours causes this error once, ahead of its own last messages.
+  // A peer that left without reading a message of ours causes this error once, ahead of its own last
+  // messages.
   if (size < 0 && errno == ECONNRESET) size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
   if (size < 0) return errno == EAGAIN || errno == EINTR ? std::nullopt : std::optional(Message{});
 

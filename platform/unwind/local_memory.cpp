@@ -1,7 +1,5 @@
 #include "platform/unwind/local_memory.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <sys/auxv.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "platform/cpu/architecture.h"
 #include "platform/elf/loaded_image.h"
 #include "platform/signal_safe/syscall.h"
+#include "platform/unwind/loaded_modules.h"
 
 namespace gyre {
 namespace {
@@ -31,30 +30,36 @@ uint64_t hash_bytes(uint64_t hash, const void* bytes, size_t size) {
 
 // The address of a module's ELF header. _dl_find_object reports an executable with gaps a segment at a time,
 // so that header is found from the program headers.
-uintptr_t header_of(const dl_find_object& object) {
-  const link_map& library = *object.dlfo_link_map;
-  if (library.l_name[0] == '\0') {
+uintptr_t header_of(const ModulePlace& place) {
+  const link_map& library = *place.record;
+  if (library.l_prev == nullptr && library.l_name[0] == '\0') {
     for (const Elf64_Phdr& segment :
          std::span(reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM))) {
       if (segment.p_type == PT_LOAD) return library.l_addr + segment.p_vaddr - segment.p_offset;
     }
   }
-  return reinterpret_cast<uintptr_t>(object.dlfo_map_start);
+  return place.start;
 }
 
-// Whether the loader has mapped `page` for reading. This stands in where a sandbox forbids sys::probe_page.
-bool is_in_loaded_segment(uintptr_t page) {
-  dl_find_object object;
-  if (_dl_find_object(reinterpret_cast<void*>(page + cpu::page_size() - 1), &object) != 0 &&
-      _dl_find_object(reinterpret_cast<void*>(page), &object) != 0) {
-    return false;
-  }
-  const LoadedImage image(header_of(object));
+ModulePlace running_module_at(uintptr_t address) {
+  return loaded_modules::is_current(address) ? loaded_modules::find(address) : ModulePlace{};
+}
+
+bool is_in_readable_segment(const LoadedImage& image, uintptr_t page) {
   return std::ranges::any_of(image.segments(), [&](const Elf64_Phdr& segment) {
     const uintptr_t start = image.bias() + segment.p_vaddr;
     return segment.p_type == PT_LOAD && (segment.p_flags & PF_R) != 0 && page >= page_start(start) &&
            page < start + segment.p_memsz;
   });
+}
+
+// Whether the loader has mapped `page` for reading. This stands in where a sandbox forbids sys::probe_page.
+bool is_in_loaded_segment(uintptr_t page) {
+  for (const uintptr_t address : {page + cpu::page_size() - 1, page}) {
+    const ModulePlace place = running_module_at(address);
+    if (place.record != nullptr) return is_in_readable_segment(LoadedImage(header_of(place)), page);
+  }
+  return false;
 }
 
 }  // namespace
@@ -104,12 +109,9 @@ uint64_t LocalAddressSpace::hash_of_contents(const LoadedModule& module) {
 }
 
 const char* LocalAddressSpace::describe_module_at(uintptr_t address, LoadedModule& module) {
-  dl_find_object object;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &object) != 0 || object.dlfo_link_map == nullptr ||
-      !describe_module(header_of(object), module)) {
-    return nullptr;
-  }
-  const char* name = object.dlfo_link_map->l_name;
+  const ModulePlace place = running_module_at(address);
+  if (place.record == nullptr || !describe_module(header_of(place), module)) return nullptr;
+  const char* name = place.record->l_name;
   // The executable is never unloaded, so its contents need no hash.
   const uint64_t contents = module.build_id_size != 0 || name[0] == '\0'
                                 ? hash_bytes(0, module.build_id.data(), module.build_id_size)
@@ -120,13 +122,14 @@ const char* LocalAddressSpace::describe_module_at(uintptr_t address, LoadedModul
 
 bool LocalAddressSpace::find_module(uintptr_t address, LoadedModule& module) {
   const char* name = describe_module_at(address, module);
+  if (name == nullptr && loaded_modules::catch_up()) name = describe_module_at(address, module);
   if (name != nullptr) module.id = name_module_(module, name);
   return name != nullptr;
 }
 
 uint64_t LocalAddressSpace::identity_at(uintptr_t address) const {
   LoadedModule module;
-  // Use a fresh object, since this one's list of readable pages belongs to the holder of the libunwind lock.
+  // Use a fresh object, since this one's list of readable pages belongs to the holder of the tables' lock.
   LocalAddressSpace(nullptr).describe_module_at(address, module);
   return module.identity();
 }

@@ -46,7 +46,7 @@ class LocalStack {
   bool signals_blocked_;
 };
 
-// This process, with its modules found by _dl_find_object, which takes no lock.
+// This process, with its modules found as loaded_modules.h says, which takes no lock.
 class LocalAddressSpace final : public AddressSpace {
  public:
   // Gives a module its id. `path` is the loader's name for it, which is empty for the executable.

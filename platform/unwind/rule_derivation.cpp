@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "platform/cpu/instructions.h"
-#include "platform/unwind/libunwind.h"
+#include "platform/unwind/table_step.h"
 
 namespace gyre {
 namespace {
@@ -51,19 +51,19 @@ class SymbolicSpace final : public AddressSpace {
 }  // namespace
 
 UnwindRule derive_rule(AddressSpace& space, const LoadedModule& module, uintptr_t ip, bool interrupted) {
-  if (!interrupted && !cpu::follows_call(space, ip) &&
-      LibunwindFrame(space, module).find_function(ip) == ip) {
-    return {.kind = UnwindRule::kStackBottom};
+  if (!interrupted && !cpu::follows_call(space, ip)) {
+    const auto next = find_table_entry(space, module, ip);
+    if (next && next->function_start == ip) return {.kind = UnwindRule::kStackBottom};
   }
   Registers registers{{}, interrupted};
   for (int number = 0; number < Registers::kCount; ++number)
     registers.values[number] = SymbolicSpace::symbol(number);
   registers.values[Registers::kIp] = ip;
+  const auto entry = find_table_entry(space, module, address_in_function(registers));
+  if (!entry) return cpu::guess_rule(space, ip, interrupted);
   SymbolicSpace symbolic(space);
-  LibunwindFrame frame(symbolic, module);
-  if (frame.step(registers)) return cpu::read_rule(registers, symbolic);
-  if (frame.function_start() != 0) return {.kind = UnwindRule::kComplex};
-  return cpu::guess_rule(space, ip, interrupted);
+  if (!step_by_table(symbolic, *entry, registers)) return {.kind = UnwindRule::kComplex};
+  return cpu::read_rule(registers, symbolic);
 }
 
 }  // namespace gyre

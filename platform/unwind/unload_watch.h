@@ -11,7 +11,7 @@ namespace gyre {
 // Tells whether a cached unwind rule still belongs to the code at its address, given that another library may
 // have been loaded there after a dlclose.
 //
-// Dropping every rule at each dlclose would make all threads queue for libunwind, and lose stacks. Nor can
+// Dropping every rule at each dlclose would make all threads queue for the tables, and lose stacks. Nor can
 // dlclose look for the modules that have gone, since other threads may unload or load modules while it reads.
 // So dlclose only advances a counter. The next walk that passes through a module then compares the module's
 // identity with the one recorded when its rules were derived. That read takes no lock, and is safe because

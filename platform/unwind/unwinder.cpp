@@ -6,23 +6,23 @@
 #include "platform/cpu/instructions.h"
 #include "platform/cpu/stack_switch.h"
 #include "platform/signal_safe/signal_mask.h"
-#include "platform/unwind/libunwind.h"
 #include "platform/unwind/rule_derivation.h"
+#include "platform/unwind/table_step.h"
 
 namespace gyre {
 namespace {
 
-std::atomic<bool> libunwind_busy;
-alignas(16) char libunwind_stack[64 << 10];
+std::atomic<bool> tables_busy;
+alignas(16) char tables_stack[64 << 10];
 
 // The lock is normally held for about a microsecond. If it takes longer, its holder has most likely been
 // preempted, often by this very thread, so yield the CPU a few times before giving up.
-bool try_lock_libunwind() {
+bool try_lock_tables() {
   constexpr int kSpins = 2000;  // some tens of microseconds
   constexpr int kYields = 8;
   for (int attempt = 1; attempt < kSpins * (kYields + 1); ++attempt) {
-    if (!libunwind_busy.load(std::memory_order_relaxed) &&
-        !libunwind_busy.exchange(true, std::memory_order_acquire)) {
+    if (!tables_busy.load(std::memory_order_relaxed) &&
+        !tables_busy.exchange(true, std::memory_order_acquire)) {
       return true;
     }
     cpu::pause_spinning();
@@ -31,28 +31,28 @@ bool try_lock_libunwind() {
   return false;
 }
 
-// Runs `work` under the libunwind lock and on libunwind's stack, or not at all if the lock stays busy.
+// Runs `work` under the tables' lock and on their stack, or not at all if the lock stays busy.
 // Signals are blocked meanwhile, since a handler could leave by longjmp and keep the lock for ever.
 template <class Work>
-void with_libunwind(AddressSpace& space, bool signals_blocked, Work work) {
+void with_tables(AddressSpace& space, bool signals_blocked, Work work) {
   const ScopedSignalBlock block(!signals_blocked);
-  if (!try_lock_libunwind()) return;
+  if (!try_lock_tables()) return;
   space.forget_readable_pages();
   gyre_call_on_stack(
-      &work, [](void* argument) { (*static_cast<Work*>(argument))(); }, std::end(libunwind_stack));
-  libunwind_busy.store(false, std::memory_order_release);
+      &work, [](void* argument) { (*static_cast<Work*>(argument))(); }, std::end(tables_stack));
+  tables_busy.store(false, std::memory_order_release);
 }
 
 }  // namespace
 
-void Unwinder::after_fork() { libunwind_busy = false; }
+void Unwinder::after_fork() { tables_busy = false; }
 
 void Unwinder::forget_rules() {
   if ((epoch_.fetch_add(1) + uint64_t{1}) << RuleCache::kEpochShift == 0) cache_.clear();
 }
 
 void Unwinder::find_modules(std::span<const uintptr_t> addresses, uint16_t* ids, bool signals_blocked) {
-  with_libunwind(space_, signals_blocked, [&] {
+  with_tables(space_, signals_blocked, [&] {
     for (size_t i = 0; i < addresses.size(); ++i) {
       if (const LoadedModule* module = module_at(addresses[i])) ids[i] = module->id;
     }
@@ -91,7 +91,7 @@ const LoadedModule* Unwinder::module_at(uintptr_t address) {
 
 cpu::UnwindRule Unwinder::learn_rule(uintptr_t ip, bool interrupted, uint64_t key, bool signals_blocked) {
   cpu::UnwindRule rule;
-  with_libunwind(space_, signals_blocked, [&] {
+  with_tables(space_, signals_blocked, [&] {
     if (const LoadedModule* module = module_at(interrupted ? ip : ip - 1)) {
       rule = derive_rule(space_, *module, ip, interrupted);
       rule.module = module->id;
@@ -109,16 +109,18 @@ cpu::UnwindRule Unwinder::learn_rule(uintptr_t ip, bool interrupted, uint64_t ke
 
 bool Unwinder::full_step(cpu::Registers& registers) {
   const cpu::Registers callee = registers;
-  const LoadedModule* module = module_at(callee.interrupted ? callee.ip() : callee.ip() - 1);
-  return module != nullptr && LibunwindFrame(space_, *module).step(registers) &&
+  const uintptr_t address = address_in_function(callee);
+  const LoadedModule* module = module_at(address);
+  const auto entry = module != nullptr ? find_table_entry(space_, *module, address) : std::nullopt;
+  return entry && step_by_table(space_, *entry, registers) &&
          (registers.sp() != callee.sp() || callee.interrupted);
 }
 
-bool Unwinder::step_with_libunwind(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
-                                   bool signals_blocked) {
+bool Unwinder::step_by_tables(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
+                              bool signals_blocked) {
   constexpr int kLongestCatchUp = 32;
   bool stepped = false;
-  with_libunwind(space_, signals_blocked, [&] {
+  with_tables(space_, signals_blocked, [&] {
     while (frames_behind > 0 && frames_behind <= kLongestCatchUp && full_step(known)) --frames_behind;
     if (frames_behind > 0) known = cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, false);
     stepped = full_step(known);

@@ -32,8 +32,9 @@ struct HandOver {
 
 // Walks stacks by cached rules, in any number of threads and signal handlers at once.
 //
-// libunwind derives a rule that is not cached yet. It runs under a spin lock and on a stack of its own. A
-// thread that cannot get the lock after a short wait abandons its walk.
+// A rule that is not cached yet is derived from the module's .eh_frame. That happens under a spin lock, the
+// "tables' lock", and on a stack of its own, since the thread's may be small. A thread that cannot get the
+// lock after a short wait abandons its walk.
 class Unwinder {
  public:
   constexpr Unwinder(AddressSpace& space, std::span<RuleCache::Bucket> cache,
@@ -56,15 +57,15 @@ class Unwinder {
   // Fills in the id of the module at each address, as far as it can just now.
   void find_modules(std::span<const uintptr_t> addresses, uint16_t* ids, bool signals_blocked);
 
-  // Call in the child of a fork, where the thread that held the libunwind lock no longer exists.
+  // Call in the child of a fork, where the thread that held the tables' lock no longer exists.
   static void after_fork();
 
  private:
   static constexpr int kMaxFrames = 1 << 20;
 
   cpu::UnwindRule learn_rule(uintptr_t ip, bool interrupted, uint64_t key, bool signals_blocked);
-  bool step_with_libunwind(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
-                           bool signals_blocked);
+  bool step_by_tables(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
+                      bool signals_blocked);
   static void prepare_hand_over(HandOver* hand_over, const cpu::Registers& known, cpu::FrameState frame,
                                 bool interrupted);
   bool full_step(cpu::Registers& registers);
@@ -74,7 +75,7 @@ class Unwinder {
   RuleCache cache_;
   UnloadWatch unloads_;
   std::atomic<uint16_t> epoch_ = 0;
-  // Recently used modules, guarded by the libunwind lock.
+  // Recently used modules, guarded by the tables' lock.
   LoadedModule modules_[32];
   unsigned modules_seen_ = 0;
   uint16_t modules_epoch_ = 0;
@@ -87,8 +88,8 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, Ha
   const uint64_t epoch = epoch_.load(std::memory_order_acquire);
   const uint64_t unloads = unloads_.state();
   int checked_module = -1;
-  // The common rules restore only ip, sp and fp. A complex rule may need any register, so libunwind then
-  // starts again from `known`, the last frame whose registers are all known.
+  // The common rules restore only ip, sp and fp. A complex rule may need any register, so the full steps then
+  // start again from `known`, the last frame whose registers are all known.
   cpu::Registers known = start;
   int known_depth = 0;
   cpu::FrameState frame{start.ip(), start.sp(), start.fp()};
@@ -137,7 +138,7 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, Ha
     if (rule.kind == Rule::kSignalReturn) {
       if (!cpu::step_out_of_signal(frame.sp, known, stack)) return false;
     } else if (const cpu::Registers before = known;
-               !step_with_libunwind(known, depth - known_depth, frame, stack.signals_blocked())) {
+               !step_by_tables(known, depth - known_depth, frame, stack.signals_blocked())) {
       prepare_hand_over(hand_over, before, frame, interrupted);
       return false;
     }

@@ -14,7 +14,6 @@
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/text.h"
-#include "platform/unwind/libunwind.h"
 #include "profiler/attach/join/join_script.h"
 #include "profiler/attach/join/thread_setup.h"
 #include "profiler/attach/sandbox/startup_freeze.h"
@@ -37,14 +36,6 @@ constexpr int64_t kRetryNapUs = 200, kBackOff = 500;
 constexpr int64_t kBusyLockNapUs = 2000;
 constexpr std::string_view kLoaderIsBusy =
     "kept waiting by another that holds the loader's or the allocator's lock";
-
-std::string own_libunwind() {
-  load_libunwind();
-  for (const proc::Mapping& mapping : proc::mappings(getpid())) {
-    if (mapping.path.find("/libunwind-") != std::string::npos) return mapping.path;
-  }
-  fail("cannot load " GYRE_LIBUNWIND_FILE ": install the package libunwind8");
-}
 
 // Loading and joining briefly hold a few descriptors in the target. Refuse if that could make one of the
 // program's own threads run out.
@@ -84,13 +75,13 @@ void raise_priority() {
 // The state of the attempts to attach to one program. If the process calls exec, a new Attachment begins.
 class Attachment {
  public:
-  Attachment(Target target, const buffer::Invitation& invitation, const Libraries& libraries)
+  Attachment(Target target, const buffer::Invitation& invitation, const std::string& library)
       : target_(std::move(target)),
         invitation_(invitation),
-        libraries_(libraries),
+        library_(library),
         had_library_(target_.library() != nullptr),
         safe_moment_(std::in_place, target_),
-        ways_(Delivery::ways(target_, {libraries.gyre, libraries.unwind})) {}
+        ways_(Delivery::ways(target_, library)) {}
 
   bool is_current() const { return target_.is_current(target_.reader()); }
   // Tries to load the library through a few threads, the cheapest to stop first. Returns true once the
@@ -119,7 +110,7 @@ class Attachment {
 
   Target target_;
   const buffer::Invitation& invitation_;
-  const Libraries& libraries_;
+  const std::string& library_;
   const bool had_library_;
   bool is_stale_ = false;  // a script may have loaded the library since `target_` was inspected
   bool has_counted_descriptors_ = false;
@@ -164,9 +155,9 @@ bool Attachment::try_threads() {
   for (const SurveyedThread& thread : shuffled) {
     const bool is_last_resort = thread.tid == target_.pid() && tolerated > StopCost::kRunning;
     if (thread.cost > tolerated || (tried[thread.cost]++ >= kTriedAtEachCost && !is_last_resort)) continue;
-    JoinScript arrival =
-        joined_ ? JoinScript(target_)
-                : JoinScript(target_, libraries_, ways_.front(), invitation_, *filters_, threads);
+    JoinScript arrival = joined_
+                             ? JoinScript(target_)
+                             : JoinScript(target_, library_, ways_.front(), invitation_, *filters_, threads);
     if (!is_loader_free()) return false;
     if (stopper_.costs().of(thread.tid) > std::max(thread.cost, StopCost::kRunning)) continue;
     const auto result = try_thread(thread, threads, arrival) ? result_of(arrival) : std::nullopt;
@@ -266,7 +257,6 @@ void Attachment::set_up_threads(pid_t owner) {
 }  // namespace
 
 Pause attach(pid_t pid, const buffer::Invitation& invitation, const std::string& library) {
-  const Libraries libraries{library, own_libunwind()};
   raise_priority();
   const pid_t owner = getppid();
   std::optional<Attachment> attachment;
@@ -280,7 +270,7 @@ Pause attach(pid_t pid, const buffer::Invitation& invitation, const std::string&
     }
     const std::optional<Target> target = attachment ? std::nullopt : Target::inspect(pid);
     try {
-      if (target) attachment.emplace(*target, invitation, libraries);
+      if (target) attachment.emplace(*target, invitation, library);
       is_set_up = attachment && attachment->try_threads();
     } catch (const Error&) {
       // If the process has called exec or ended meanwhile, the error came from stale data. Ignore it and

@@ -37,8 +37,7 @@ struct Arrival {
   uint64_t thread_count;
   uint64_t filters;  // sock_fprog[]: the seccomp filters that are in force
   uint64_t filter_count;
-  uint64_t library_name;    // the real path of libgyre.so, if it was loaded from a copy; or 0
-  uint64_t libunwind_path;  // or 0
+  uint64_t library_name;  // the real path of libgyre.so, if it was loaded from a copy; or 0
 };
 
 // Keeps the program from installing a seccomp filter on all its threads while a borrowed thread makes system

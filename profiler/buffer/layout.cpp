@@ -8,9 +8,9 @@
 
 namespace gyre::buffer {
 
-static_assert(Invitation::kVersion == 4);
+static_assert(Invitation::kVersion == 5);
 static_assert(sizeof(Invitation) == 104 && sizeof(Hello) == 72 && sizeof(LibraryOffer) == 24 &&
-              sizeof(Arrival) == 152);
+              sizeof(Arrival) == 144);
 static_assert(Channel::size_for(0) == 7'798'784 && sizeof(ChannelHeader) == 7'212'736 &&
               sizeof(LabelStack) == 28712);
 static_assert(offsetof(ChannelHeader, replies) == 32 && offsetof(ChannelHeader, notice) == 292);

@@ -1,11 +1,17 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(gyre ${sources})
-target_compile_definitions(gyre PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
+add_library(gyre_commands OBJECT ${sources})
+target_compile_definitions(gyre_commands PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
 foreach(part platform json symbols collector report heap view attach stopper)
-  target_link_libraries(gyre PRIVATE $<TARGET_NAME_IF_EXISTS:gyre_${part}>)
+  target_link_libraries(gyre_commands PUBLIC $<TARGET_NAME_IF_EXISTS:gyre_${part}>)
 endforeach()
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
+add_executable(gyre)
+target_link_libraries(gyre PRIVATE gyre_commands)
+if(NOT GYRE_SYSTEM_LIBRARIES)
+  gyre_make_self_contained(gyre)
+endif()
 set_target_properties(gyre PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GYRE_BIN_DIR})
 install(TARGETS gyre RUNTIME DESTINATION bin)
 

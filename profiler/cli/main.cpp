@@ -1,9 +1,7 @@
 // Turns the table of commands into a CLI11 parser, and runs the command that was chosen.
 #include <fmt/format.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 
 #include "platform/error.h"
 #include "platform/text.h"

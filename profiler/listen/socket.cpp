@@ -1,6 +1,7 @@
 #include "profiler/listen/socket.h"
 
 #include <netdb.h>
+#include <nss.h>
 #include <sys/socket.h>
 
 #include <memory>
@@ -31,6 +32,9 @@ ListeningSocket listen_on(const std::string& address) {
   if (!parse_number<uint16_t>(port))
     fail("cannot listen on '{}': give PORT or HOST:PORT, with a port up to 65535", printable(address));
   if (host.empty() || host == "localhost") host = "127.0.0.1";
+  // These two sources are part of libc. Any other is a module of the system's, which a static program must
+  // not load.
+  __nss_configure_lookup("hosts", "files dns");
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;

@@ -37,8 +37,9 @@ bool is_idle(const Profile& profile, uint32_t stack) {
 
 bool is_system_code(const Function& function) {
   if (function.is_subject() || function.library == "kernel") return true;
-  if (starts_with_any(function.library, {"libc.so", "libstdc++.so", "libc++.so", "libgcc_s.so", "ld-linux",
-                                         "ld-musl", "linux-vdso", "libgyre.so", "libabsl_", "libstd-"}) ||
+  if (starts_with_any(function.library,
+                      {"libc.so", "libc-2.", "libpthread", "libstdc++.so", "libc++.so", "libgcc_s.so",
+                       "ld-linux", "ld-2.", "ld-musl", "linux-vdso", "libgyre.so", "libabsl_", "libstd-"}) ||
       starts_with_any(function.file, {"/usr/include/", "/rustc/", "/usr/src/rustc-"})) {
     return true;
   }

@@ -7,7 +7,7 @@ list(JOIN calls ";\n" cases)
 file(CONFIGURE OUTPUT system_call_cases.inc CONTENT "@cases@;\n")
 
 gyre_add_library(gyre_symbols gyre_platform gyre_disassembler absl::flat_hash_map absl::strings
-                 PkgConfig::elfutils PkgConfig::decompressors ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS})
+                 PkgConfig::elfutils PkgConfig::decompressors ${IBERTY_LIBRARY})
 file(GLOB parts CONFIGURE_DEPENDS */*.cpp)
 target_sources(gyre_symbols PRIVATE ${parts})
 target_include_directories(gyre_symbols PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

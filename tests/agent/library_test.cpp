@@ -1,10 +1,11 @@
-// What libgyre.so brings into a process. A name that is added here has to be safe where it is called.
+// What libgyre.so brings into a process.
 #include <gmock/gmock.h>
 
 #include <filesystem>
 #include <set>
 #include <sstream>
 
+#include "platform/cpu/symbol_versions.h"
 #include "profiler/agent/linking/wrapped_functions.h"
 #include "tests/support/files.h"
 #include "tests/support/paths.h"
@@ -25,29 +26,25 @@ Strings symbols(const std::string& which) {
       output_of({"nm", "--dynamic", which, "--just-symbols", "--without-symbol-versions", libgyre_path()}));
 }
 
-TEST(Library, ImportsOnlyWhatIsSafe) {
-  // clang-format off
-  const Strings allowed = {
-      // Safe anywhere.
-      "__environ", "environ", "__errno_location", "_dl_find_object", "getauxval", "gnu_get_libc_version",
-      "pthread_getcpuclockid", "pthread_self", "pthread_setspecific", "sigaddset", "sigismember",
-      // When the library is loaded, or a thread is made.
-      "dl_iterate_phdr", "dlsym", "pthread_attr_getsigmask_np",
-      "pthread_attr_getstacksize", "pthread_attr_init", "pthread_key_create",
-      // In system(), popen() and wordexp().
-      "__pthread_register_cancel", "__pthread_unregister_cancel", "__pthread_unwind_next", "__sigsetjmp",
-      "posix_spawnattr_init", "posix_spawnattr_setflags", "posix_spawnattr_setsigdefault",
-      "posix_spawnattr_setsigmask", "pthread_setcancelstate",
-      // The last steps of exit(), which the first process takes before it waits for the file.
-      "__cxa_finalize", "fcloseall",
-      // The value of `stdin`.
-      "_IO_2_1_stdin_",
-      // Weak, from the compiler's start files.
-      "_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable"};
-  // clang-format on
-  const Strings imports = symbols("--undefined-only");
-  EXPECT_THAT(imports, testing::Contains("_dl_find_object"));
-  EXPECT_THAT(imports, testing::Each(testing::AnyOfArray(allowed)));
+// The linker holds the other imports to linking/libc_imports.txt. One of any later version would keep the
+// program from starting under an older glibc.
+TEST(Library, ImportsOnlyWhatEveryGlibcHas) {
+  const Strings optional = {"_dl_find_object", "getauxval", "__pthread_register_cancel",
+                            "__pthread_unregister_cancel", "__pthread_unwind_next",
+                            // From the compiler's start files.
+                            "_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable"};
+  const Strings imports = lines_of(output_of({"nm", "--dynamic", "--undefined-only", libgyre_path()}));
+  EXPECT_THAT(imports, testing::Contains(testing::EndsWith(" w _dl_find_object")));
+  for (const std::string& line : imports) {
+    if (line.ends_with("@" GYRE_FIRST_GLIBC_VERSION)) continue;
+    EXPECT_THAT(line, testing::HasSubstr(" w "));
+    EXPECT_THAT(optional, testing::Contains(line.substr(line.rfind(' ') + 1)));
+  }
+  const std::string versions = output_of({"readelf", "--version-info", libgyre_path()});
+  EXPECT_THAT(
+      versions.substr(versions.find("Version needs")),
+      testing::AllOf(testing::HasSubstr("contains 1 entry"), testing::HasSubstr("libc.so.6  Cnt: 1\n"),
+                     testing::HasSubstr("Name: " GYRE_FIRST_GLIBC_VERSION " ")));
 }
 
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
@@ -83,11 +80,11 @@ TEST(Library, DoesNoFloatingPointArithmetic) {
 }
 
 TEST(Library, NeedsOnlyLibc) {
-  Strings needed = lines_of(output_of({"readelf", "--dynamic", libgyre_path()}));
-  std::erase_if(needed, [](const std::string& line) { return line.find("(NEEDED)") == std::string::npos; });
-  EXPECT_THAT(needed, testing::Contains(testing::HasSubstr("[libc.so.6]")));
-  EXPECT_THAT(needed, testing::Each(testing::AnyOf(testing::HasSubstr("[libc.so.6]"),
-                                                   testing::HasSubstr("[ld-linux"))));
+  Strings paths = lines_of(output_of({"readelf", "--dynamic", libgyre_path()}));
+  std::erase_if(paths, [](const std::string& line) {
+    return !line.ends_with(']') || line.find("(SONAME)") != line.npos;
+  });
+  EXPECT_THAT(paths, testing::ElementsAre(testing::HasSubstr("[libc.so.6]")));
 }
 
 // Checks every `#include "..."` of the sources under `directory`.

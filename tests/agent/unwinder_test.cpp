@@ -1,4 +1,4 @@
-// The unwinder against libgcc's, which shares no code with it or with libunwind.
+// The unwinder against libgcc's, which shares no code with it.
 #include "platform/unwind/unwinder.h"
 
 #include <alloca.h>
@@ -12,7 +12,6 @@
 #include <random>
 #include <set>
 
-#include "platform/unwind/libunwind.h"
 #include "platform/unwind/local_memory.h"
 
 // Its frame's base is in rbx, which only a full step can restore.
@@ -69,7 +68,6 @@ void compare_walks(int /*signal*/) {
 class UnwinderTest : public testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_TRUE(load_libunwind());
     void* unused = nullptr;
     backtrace(&unused, 1);  // loads libgcc, which a handler cannot
     signal(SIGPROF, compare_walks);

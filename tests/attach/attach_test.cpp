@@ -249,7 +249,8 @@ TEST_P(AttachKilled, AfterAnyStepLeavesTheProcessWell) {
   start(subject);
   int step = 1;
   for (bool has_attached = false; !has_attached; ++step) {
-    options_.env = {"LD_PRELOAD=" + program("libdie_at_ptrace.so"), fmt::format("DIE_AT_PTRACE={}", step)};
+    options_.env = {fmt::format("DIE_AT_PTRACE={}", step)};
+    gyre_ = build_path("sabotaged/gyre");
     const RunResult result = attach_briefly();
     has_attached = result.status == 0;
     ASSERT_TRUE(process_->running()) << step << process_->err();

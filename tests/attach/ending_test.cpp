@@ -20,8 +20,7 @@ class Ending : public Attach {
       Strings whole = command;
       whole.push_back(pid);
       const RunResult result =
-          run(whole, {.env = {"LD_PRELOAD=" + program("libend_target.so"), "END_TARGET=" + pid,
-                              fmt::format("END_AT_LOOK={}", look)}});
+          run(whole, {.env = {"END_TARGET=" + pid, fmt::format("END_AT_LOOK={}", look)}});
       if (result.status != 0) {
         EXPECT_EQ(result.err, fmt::format("gyre: process {} has ended\n", pid)) << look;
       }
@@ -31,7 +30,8 @@ class Ending : public Attach {
     EXPECT_GT(look, 20);
   }
 
-  const Strings record_ = {gyre_, "record", "-d", "1ms", "-o", output_, "-p"};
+  const std::string sabotaged_ = build_path("sabotaged/gyre");
+  const Strings record_ = {sabotaged_, "record", "-d", "1ms", "-o", output_, "-p"};
 };
 
 TEST_F(Ending, AtAnyStepOfAFirstAttachIsNamed) { end_at_each_look(record_, false); }
@@ -39,7 +39,7 @@ TEST_F(Ending, AtAnyStepOfAFirstAttachIsNamed) { end_at_each_look(record_, false
 TEST_F(Ending, AtAnyStepOfALaterAttachIsNamed) { end_at_each_look(record_, true); }
 
 TEST_F(Ending, AtAnyStepOfAHeapSnapshotIsNamed) {
-  end_at_each_look({gyre_, "heap", "snapshot", "-o", output_}, false);
+  end_at_each_look({sabotaged_, "heap", "snapshot", "-o", output_}, false);
 }
 
 TEST(Target, DoesNotTakeAProcessThatIsBeingReapedForAThread) {

@@ -56,7 +56,8 @@ class Locks : public EndToEnd {
     }
     EXPECT_NEAR(ms_under(lock["holders"], ""), total, 0.01);
     EXPECT_NEAR(ms_under(lock["waiters"], "wait_for_lock"), total, 0.01);
-    // Samples cannot say whether they hold the lock of a FILE, nor any from outside. The nearest one is taken then.
+    // Samples cannot say whether they hold the lock of a FILE, nor any from outside. The nearest one is taken
+    // then.
     const bool samples_tell = arguments[0] != "stdio" && std::ranges::count(flags, "outside") == 0;
     EXPECT_LE(ms_under(lock["holders"], "work_unlocked") + ms_under(lock["holders"], "\"main\""),
               samples_tell ? 0 : total / 20);
@@ -169,7 +170,8 @@ TEST_F(Locks, ALongWaitIsAMarkerInFirefoxProfiler) {
   const FirefoxProfiler viewer(output());
   viewer.select_thread("waiter");
   viewer.query({"thread", "markers"});  // numbers them, the longest first
-  EXPECT_THAT(viewer.query({"marker", "info", "m-1"}), AllOf(HasSubstr("g_cache+0x28"), HasSubstr("burner (")));
+  EXPECT_THAT(viewer.query({"marker", "info", "m-1"}),
+              AllOf(HasSubstr("g_cache+0x28"), HasSubstr("burner (")));
 }
 
 TEST_F(Locks, OtherWaitsSayWhatFor) {
@@ -188,7 +190,7 @@ TEST_F(Locks, OtherWaitsSayWhatFor) {
   EXPECT_EQ(longest["condition"], "Condition|g_reply_ready");
   EXPECT_EQ(longest["pool"], "Condition|idle: condition variable");
   EXPECT_EQ(longest["future"], "Condition|futex") << "several wait in one place, but each for its own result";
-  EXPECT_EQ(longest["unknown"], "Other|futex");
+  EXPECT_EQ(longest["unknown"], "Blocked|futex");
   EXPECT_EQ(json["locks"].Size(), 0);
   EXPECT_THAT(longest["joiner"], StartsWith("Join|thread joined ("));
   EXPECT_THAT(longest["parent"], StartsWith("Child|child cat ("));

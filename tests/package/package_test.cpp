@@ -62,11 +62,10 @@ target_link_libraries(app PRIVATE gyre::gyre)
         fmt::format("cmake -G Ninja -S . -B build {} && cmake --build build && build/app", options));
 }
 
-TEST(Deb, DeclaresWhatItNeedsAndProfilesWhenUnpacked) {
+TEST(Deb, NeedsOnlyLibcAndProfilesWhenUnpacked) {
   const TempDir directory;
   make_package(directory, "DEB");
-  EXPECT_THAT(shell(directory, "dpkg-deb --field gyre_*.deb Depends"),
-              AllOf(HasSubstr("libunwind8"), HasSubstr("libdw1"), HasSubstr("libc6 (>=")));
+  EXPECT_THAT(shell(directory, "dpkg-deb --field gyre_*.deb Depends"), testing::MatchesRegex("libc6[^,]*\n"));
   EXPECT_THAT(shell(directory, "dpkg-deb --contents gyre_*.deb"),
               AllOf(HasSubstr(" ./usr/lib/libgyre.so\n"), HasSubstr(" ./usr/share/man/man1/gyre.1.gz\n"),
                     Not(HasSubstr("---"))));
@@ -89,6 +88,19 @@ TEST(Archive, ProfilesAndGivesTheHeaderWhereverItIsMoved) {
   expect_cmake_consumer_builds(directory, "find_package(gyre " + version + " REQUIRED)",
                                "-DCMAKE_PREFIX_PATH=$PWD/moved");
   EXPECT_THAT(read_file(directory / "build/build.ninja"), HasSubstr(directory / "moved/include"));
+}
+
+TEST(Archive, IsSmallAndHasAStaticCommandWithItsNotices) {
+  const TempDir directory;
+  make_package(directory, "TGZ");
+  EXPECT_LT(std::stol(shell(directory, "stat -c %s gyre-*.tar.gz")), 10'000'000);
+  shell(directory, "tar xf gyre-*.tar.gz --strip-components=1");
+  EXPECT_THAT(shell(directory, "readelf --program-headers --dynamic bin/gyre"),
+              AllOf(HasSubstr("LOAD"), Not(HasSubstr("INTERP")), Not(HasSubstr("NEEDED"))));
+  EXPECT_THAT(read_file(directory / "share/doc/gyre/NOTICES"),
+              AllOf(HasSubstr("======== libdw-dev"), HasSubstr("======== libc6-dev"),
+                    HasSubstr("======== rapidjson-dev"), HasSubstr("GNU LESSER GENERAL PUBLIC LICENSE"),
+                    Not(HasSubstr("NO LICENCE WAS FOUND"))));
 }
 
 TEST(FetchContent, GivesTheHeaderAndNothingElse) {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <stdexcept>
 #include <ranges>
+#include <stdexcept>
 
 #include "platform/process/proc.h"
 

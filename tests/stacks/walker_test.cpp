@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include <random>
 #include <filesystem>
+#include <random>
 
 #include "profiler/stacks/module_rules.h"
 #include "tests/stacks/process_code.h"

@@ -5,6 +5,8 @@ add_library(gyre_disassembler STATIC code_reading.cpp disassembler.cpp instructi
 target_link_libraries(gyre_disassembler PUBLIC absl::flat_hash_map absl::flat_hash_set
   PRIVATE PkgConfig::capstone fmt::fmt)
 
+set(GYRE_FIRST_GLIBC_VERSION GLIBC_2.2.5 CACHE INTERNAL "As in symbol_versions.h")
+
 # The code and flags that only libgyre.so gets. Without -mprfchw, a prefetch for writing only reads, and
 # leaves the cache line shared with the collector.
 add_library(gyre_cpu_agent OBJECT string_functions.cpp)

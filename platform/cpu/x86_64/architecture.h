@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// The CPU's name, as in the names of libunwind's files and symbols, and in Firefox Profiler.
+// The CPU's name, as Firefox Profiler has it.
 #define GYRE_CPU_NAME "x86_64"
 
 namespace gyre::cpu {

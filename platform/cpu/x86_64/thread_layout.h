@@ -10,6 +10,8 @@ namespace gyre::cpu {
 
 constexpr uint64_t kControlBlockAlignment = 64;
 constexpr uint64_t kControlBlockSize = 2304;
+// Where libpthread keeps the thread's id in the block. From glibc 2.34 on, libc exports that.
+constexpr uint32_t kOldThreadIdOffset = 720;
 
 // The address of the DTV, the table of each module's variables. 0 if `block` is no control block.
 template <class Memory>

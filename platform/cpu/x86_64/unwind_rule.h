@@ -19,7 +19,7 @@ struct UnwindRule {
     kGoCallToC,     // base is on a goroutine's stack: see find_goroutine_frame
     kNoTable,       // there is no unwind table, so follow the frame pointer
     kSignalReturn,  // a ucontext lies at sp
-    kComplex,       // needs a full libunwind step
+    kComplex,       // needs a full step by the table
     kOutermost,
     kStackBottom,  // a return address planted by makecontext or the like, which no call precedes
   };
@@ -97,7 +97,7 @@ bool step_out_of_signal(uintptr_t sp, Registers& registers, Stack& stack) {
   return true;
 }
 
-// Reads the rule off the `caller` that libunwind has computed from symbolic registers: see
+// Reads the rule off the `caller` that has been computed from symbolic registers: see
 // platform/unwind/rule_derivation.h. `space.source_of(value)` is the address that a value was loaded from.
 template <class SymbolicSpace>
 UnwindRule read_rule(const Registers& caller, const SymbolicSpace& space) {

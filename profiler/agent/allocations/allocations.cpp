@@ -101,7 +101,7 @@ void end_early_calls() {
   if (tracker == nullptr && !is_behind_libc()) bypass_wrappers();
 }
 
-void note_new_library(const void* address) {
+void note_new_library(uintptr_t address) {
   if (Tracker* current = rebound_route.mode != Mode::kOff ? current_tracker() : nullptr)
     follow_runtime_pools_at(address, current->header());
 }

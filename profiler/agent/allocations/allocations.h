@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // Allocation sampling, as the rest of the library sees it. docs/memory.md has the whole picture.
 namespace gyre::agent::allocations {
 
@@ -9,7 +11,7 @@ void begin();
 // process has joined a recording.
 void end_early_calls();
 // Call with an address in a library that is being initialised, since it may be a runtime with pools.
-void note_new_library(const void* address);
+void note_new_library(uintptr_t address);
 // Moves the live blocks to the child's own record. Call in the child of a fork, after it has connected to the
 // collector or failed to.
 void after_fork();

@@ -124,18 +124,12 @@ class Search {
   Definition found_[kFunctionCount];
 };
 
-// The first definition of `name` in the modules after gyre, up to libc. This avoids dl_iterate_phdr, because
-// sanitizers replace that with a version that allocates. These modules were loaded at start-up and cannot be
-// unloaded, so walking their list needs no lock.
+// The first definition of `name` in the modules after gyre, up to libc.
 void* next_after_gyre(const char* name) {
-  dl_find_object object;
-  if (_dl_find_object(_DYNAMIC, &object) != 0) return nullptr;
-  for (const link_map* module = object.dlfo_link_map->l_next; module != nullptr; module = module->l_next) {
-    if (_dl_find_object(module->l_ld, &object) != 0) return nullptr;
-    const LoadedImage image(reinterpret_cast<uintptr_t>(object.dlfo_map_start));
-    if (void* found = definition_in(image, name); found != nullptr || is_libc(image)) return found;
-  }
-  return nullptr;
+  void* found = nullptr;
+  visit_modules_up_to_libc(
+      [&](const LoadedImage& image) { return (found = definition_in(image, name)) != nullptr; });
+  return found;
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 
 #include "platform/cpu/unwind_rule.h"
 #include "platform/signal_safe/clock.h"
-#include "platform/unwind/libunwind.h"
 #include "profiler/agent/allocations/call_stack.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/connection/environment.h"
@@ -111,11 +110,6 @@ uint64_t early_distance() {
   static std::optional<uint64_t> distance;
   if (!distance) distance = distance_in_environment();
   return *distance;
-}
-
-void prepare_for_early_stacks() {
-  static bool has_tried = false;  // loading may allocate, and so call this again
-  if (environ != nullptr && !std::exchange(has_tried, true)) load_libunwind();
 }
 
 void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, const void* frame) {

@@ -11,10 +11,6 @@ namespace gyre::agent::allocations {
 // yet, it is kEveryBlock, and the replay does the sampling.
 uint64_t early_distance();
 
-// Loads libunwind. It is called at the first allocation, so that the moment of loading does not depend on
-// which block happens to be sampled.
-void prepare_for_early_stacks();
-
 // Logs a block that was sampled at the mean distance `distance`. `frame` is the wrapper's frame address.
 void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, const void* frame);
 void note_early_free(uintptr_t address);

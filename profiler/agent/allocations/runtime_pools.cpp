@@ -81,10 +81,10 @@ void follow_runtime_pools(buffer::AllocationHeader& header) {
   });
 }
 
-void follow_runtime_pools_at(const void* address, buffer::AllocationHeader& header) {
-  const void* start = object_at(address).dlfo_map_start;
-  if (start != nullptr && std::memcmp(start, ELFMAG, SELFMAG) == 0)
-    follow_pools_in(LoadedImage(sys::to_word(start)), header);
+void follow_runtime_pools_at(uintptr_t address, buffer::AllocationHeader& header) {
+  const uintptr_t start = loaded_modules::find(address).start;
+  if (start != 0 && std::memcmp(reinterpret_cast<const void*>(start), ELFMAG, SELFMAG) == 0)
+    follow_pools_in(LoadedImage(start), header);
 }
 
 }  // namespace gyre::agent::allocations

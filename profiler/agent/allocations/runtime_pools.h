@@ -11,6 +11,6 @@ namespace gyre::agent::allocations {
 // loader's lock.
 void follow_runtime_pools(buffer::AllocationHeader& header);
 // The same for the one library that has this address.
-void follow_runtime_pools_at(const void* address, buffer::AllocationHeader& header);
+void follow_runtime_pools_at(uintptr_t address, buffer::AllocationHeader& header);
 
 }  // namespace gyre::agent::allocations

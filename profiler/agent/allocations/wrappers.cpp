@@ -69,7 +69,6 @@ bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size ==
   const Word block = shape == Shape::kFree ? 0 : block_given(shape, result, a);
   if (frees_first_argument(shape) && a != 0 && old_block_is_gone(block, size)) note_early_free(a);
   if (block == 0) return result;
-  prepare_for_early_stacks();
   // `picks` reads the clock, which is impossible before libc is initialised. Until then the distance is
   // kEveryBlock.
   if (distance == buffer::kEveryBlock || picks(size, distance, mode))

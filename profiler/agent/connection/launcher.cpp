@@ -24,7 +24,7 @@ constexpr time_t kAnswerTimeoutSeconds = 10;
 // Puts the path of this library in `path`, with symbolic links resolved. Returns the length of its directory,
 // with the final slash.
 size_t find_own_directory(char (&path)[PATH_MAX]) {
-  const link_map* self = object_at(_DYNAMIC).dlfo_link_map;
+  const link_map* self = own_module().record;
   if (self == nullptr) return 0;
   const char* name = self->l_name;
   const sys::Descriptor file(sys::call(SYS_openat, AT_FDCWD, name, O_PATH | O_CLOEXEC));

@@ -26,7 +26,7 @@ std::atomic<uint64_t> recent_offers[64];
 }  // namespace
 
 void offer_library_at(uintptr_t address) {
-  const link_map* library = object_at(reinterpret_cast<void*>(address)).dlfo_link_map;
+  const link_map* library = loaded_modules::find(address).record;
   if (recording_state() == buffer::RecordingState::kEnded || library == nullptr ||
       !may_vanish(library->l_name))
     return;

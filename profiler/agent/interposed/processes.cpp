@@ -88,11 +88,13 @@ GYRE_EXPORT int fexecve(int file, Strings arguments, Strings environment) noexce
 GYRE_EXPORT int execveat(int directory, const char* path, Strings arguments, Strings environment,
                          int flags) noexcept {
   return replace_program(arguments, environment, [&](Strings inherited) {
-    return next::execveat(directory, path, arguments, inherited, flags);
+    if (next::execveat.exists()) return next::execveat(directory, path, arguments, inherited, flags);
+    return static_cast<int>(next::syscall(SYS_execveat, directory, path, arguments, inherited, flags));
   });
 }
 
 GYRE_EXPORT pid_t _Fork() noexcept {
+  if (!next::_Fork.exists()) return fork();  // for a program that has probed for it, and found this one
   const pid_t child = next::_Fork();
   if (child == 0) after_fork();
   return child;
@@ -125,6 +127,7 @@ GYRE_EXPORT const char* __asan_default_options() { return "verify_asan_link_orde
 
 // dlopen is not wrapped, because it searches its caller's RUNPATH, and the wrapper would become that caller.
 GYRE_EXPORT int dlclose(void* library) noexcept {
+  if (!next::exists_by_now(next::dlclose)) return -1;
   begin_unloading();
   const int result = next::dlclose(library);
   end_unloading();

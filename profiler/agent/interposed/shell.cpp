@@ -8,6 +8,10 @@
 #include "profiler/agent/signals/brief_lock.h"
 #include "profiler/agent/threads/signal_masks.h"
 
+// pthread_cleanup_push and _pop call these, which were in libpthread before glibc 2.34.
+#pragma weak __pthread_register_cancel
+#pragma weak __pthread_unregister_cancel
+
 using namespace gyre::agent;
 
 namespace {
@@ -62,8 +66,15 @@ void on_cancellation(void* shell) {
 
 int wait_for_shell(pid_t shell) {
   int status = -1;
-  pthread_cleanup_push(on_cancellation, &shell);
   while (waitpid(shell, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
+int wait_for_shell_or_cancellation(pid_t shell) {
+  if (__pthread_register_cancel == nullptr) return wait_for_shell(shell);
+  int status = -1;
+  pthread_cleanup_push(on_cancellation, &shell);
+  status = wait_for_shell(shell);
   pthread_cleanup_pop(0);
   return status;
 }
@@ -88,7 +99,7 @@ int run_shell(const char* command) {
     return next::posix_spawn(&shell, _PATH_BSHELL, nullptr, &attributes, const_cast<Strings>(arguments),
                              inherited);
   });
-  const int status = error == 0 ? wait_for_shell(shell) : W_EXITCODE(127, 0);
+  const int status = error == 0 ? wait_for_shell_or_cancellation(shell) : W_EXITCODE(127, 0);
 
   restore_terminal_signals();
   change_programs_mask(SIG_SETMASK, &mask, nullptr);

@@ -175,5 +175,9 @@ GYRE_EXPORT int epoll_pwait(int epoll, epoll_event* events, int room, int timeou
 
 GYRE_EXPORT int epoll_pwait2(int epoll, epoll_event* events, int room, const timespec* timeout,
                              const sigset_t* mask) {
-  return wait_with_mask(mask, [&] { return next::epoll_pwait2(epoll, events, room, timeout, mask); });
+  return wait_with_mask(mask, [&] {
+    if (next::epoll_pwait2.exists()) return next::epoll_pwait2(epoll, events, room, timeout, mask);
+    return static_cast<int>(
+        next::syscall(SYS_epoll_pwait2, epoll, events, room, timeout, mask, sizeof(gyre::SignalMask)));
+  });
 }

@@ -26,11 +26,13 @@ ThreadState* prepare_thread(void* function, void* argument, const pthread_attr_t
   thread->own.start_argument = argument;
   thread->own.is_pthread = is_pthread;
   if (!is_pthread) return thread;
+  prepare_for_threads();
   pthread_attr_t defaults;
   pthread_attr_init(&defaults);
-  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &thread->own.stack_size);
+  next::pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &thread->own.stack_size);
   sigset_t own_mask;
-  const bool inherits_mask = attributes == nullptr || pthread_attr_getsigmask_np(attributes, &own_mask) != 0;
+  const bool inherits_mask = attributes == nullptr || !next::pthread_attr_getsigmask_np.exists() ||
+                             next::pthread_attr_getsigmask_np(attributes, &own_mask) != 0;
   if (inherits_mask && this_thread != nullptr) {
     thread->own.mask = this_thread->own.mask;
     thread->own.mask.defers_programs_signal = false;
@@ -97,6 +99,7 @@ Callback stub_for(Callback callback, std::index_sequence<Index...> /*unused*/) {
 
 GYRE_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attributes, void* (*function)(void*),
                                void* argument) noexcept {
+  if (!next::exists_by_now(next::pthread_create)) return ENOSYS;
   ThreadState* thread = prepare_thread(reinterpret_cast<void*>(function), argument, attributes, true);
   if (thread == nullptr) return next::pthread_create(handle, attributes, function, argument);
   const int error = next::pthread_create(handle, attributes, run_thread<void*>, thread);
@@ -105,6 +108,7 @@ GYRE_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attribut
 }
 
 GYRE_EXPORT int thrd_create(thrd_t* handle, thrd_start_t function, void* argument) {
+  if (!next::exists_by_now(next::thrd_create)) return thrd_error;
   ThreadState* thread = prepare_thread(reinterpret_cast<void*>(function), argument, nullptr, true);
   if (thread == nullptr) return next::thrd_create(handle, function, argument);
   const int result = next::thrd_create(handle, run_thread<int>, thread);
@@ -141,6 +145,10 @@ GYRE_EXPORT int __clone(int (*function)(void*), void* stack, int flags, void* ar
 __asm__(".symver gyre_timer_create, timer_create@" GYRE_LIBRT_TIMER_GLIBC_VERSION);
 __asm__(".symver gyre_timer_create, timer_create@@" GYRE_TIMER_GLIBC_VERSION ", remove");
 GYRE_EXPORT int gyre_timer_create(clockid_t clock, sigevent* event, timer_t* timer) noexcept {
+  if (!next::exists_by_now(next::timer_create)) {
+    errno = ENOSYS;
+    return -1;
+  }
   if (event == nullptr || event->sigev_notify != SIGEV_THREAD) return next::timer_create(clock, event, timer);
   sigevent wrapped = *event;
   wrapped.sigev_notify_function =
@@ -149,6 +157,7 @@ GYRE_EXPORT int gyre_timer_create(clockid_t clock, sigevent* event, timer_t* tim
 }
 
 GYRE_EXPORT int pthread_setname_np(pthread_t thread, const char* name) noexcept {
+  if (!next::exists_by_now(next::pthread_setname_np)) return ENOSYS;
   const int error = next::pthread_setname_np(thread, name);
   if (error == 0) announce_thread_name(thread_id_of(thread), name);
   return error;

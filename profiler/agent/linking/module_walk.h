@@ -1,17 +1,28 @@
 #pragma once
 
-#include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 
 #include "platform/elf/loaded_image.h"
+#include "platform/unwind/loaded_modules.h"
 
 namespace gyre::agent {
 
-// The loader's record of the module that contains `address`. It is all zeros if there is none, or the loader
-// has not relocated it yet. This takes no lock.
-inline dl_find_object object_at(const void* address) {
-  dl_find_object object;
-  return _dl_find_object(const_cast<void*>(address), &object) == 0 ? object : dl_find_object{};
+inline ModulePlace own_module() { return loaded_modules::find(_DYNAMIC); }
+inline ModulePlace libc_module() { return loaded_modules::find(gnu_get_libc_version()); }
+
+// Calls `visit(image)` for each module after this library, up to and including libc, until it returns true.
+// This library must precede libc. These modules were loaded at start-up and cannot be unloaded, so walking
+// their list needs no lock. It avoids dl_iterate_phdr, which sanitizers replace with a version that
+// allocates.
+template <class Visit>
+void visit_modules_up_to_libc(Visit visit) {
+  const link_map* libc = libc_module().record;
+  for (const link_map* module = own_module().record; module != nullptr && module != libc;) {
+    module = module->l_next;
+    const uintptr_t header = module != nullptr ? loaded_modules::find(module->l_ld).start : 0;
+    if (header != 0 && visit(LoadedImage(header))) return;
+  }
 }
 
 // Calls `visit(image)` for each module in the loader's search order, until it returns true. It holds the

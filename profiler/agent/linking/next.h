@@ -24,7 +24,7 @@
 // Marks a function that libgyre.so exports, usually to replace libc's function of that name.
 #define GYRE_EXPORT extern "C" __attribute__((visibility("default")))
 
-// The one list of the functions that gyre forwards to: name, result, parameters.
+// The one list of the functions that gyre forwards to, or that libc may lack: name, result, parameters.
 #define GYRE_NEXT_FUNCTIONS(X)                                                                       \
   X(__libc_start_main, int, (void*, int, char**, void*, void*, void*, void*))                        \
   X(__ppoll_chk, int, (pollfd*, nfds_t, const timespec*, const sigset_t*, size_t))                   \
@@ -50,13 +50,19 @@
      char* const*))                                                                                  \
   X(ppoll, int, (pollfd*, nfds_t, const timespec*, const sigset_t*))                                 \
   X(pselect, int, (int, fd_set*, fd_set*, fd_set*, const timespec*, const sigset_t*))                \
+  X(pthread_attr_getsigmask_np, int, (const pthread_attr_t*, sigset_t*))                             \
+  X(pthread_attr_getstacksize, int, (const pthread_attr_t*, size_t*))                                \
   X(pthread_create, int, (pthread_t*, const pthread_attr_t*, void* (*)(void*), void*))               \
+  X(pthread_getcpuclockid, int, (pthread_t, clockid_t*))                                             \
+  X(pthread_key_create, int, (pthread_key_t*, void (*)(void*)))                                      \
   X(pthread_setname_np, int, (pthread_t, const char*))                                               \
+  X(pthread_setspecific, int, (pthread_key_t, const void*))                                          \
   X(pthread_sigmask, int, (int, const sigset_t*, sigset_t*))                                         \
   X(sem_post, int, (sem_t*))                                                                         \
   X(sigaction, int, (int, const struct sigaction*, struct sigaction*))                               \
   X(sigaltstack, int, (const stack_t*, stack_t*))                                                    \
   X(signal, sighandler_t, (int, sighandler_t))                                                       \
+  X(sigprocmask, int, (int, const sigset_t*, sigset_t*))                                             \
   X(sigsuspend, int, (const sigset_t*))                                                              \
   X(sigtimedwait, int, (const sigset_t*, siginfo_t*, const timespec*))                               \
   X(syscall, long, (long, ...))                                                                      \
@@ -68,6 +74,9 @@
 
 // `next::NAME` calls the function that gyre's wrapper of NAME hides: libc's, or that of a library which is
 // preloaded after gyre.
+//
+// An older glibc lacks some of them. Before 2.34 it also keeps some in libpthread, libdl and librt, which the
+// process may load late or never, and which gyre does not bring in. Ask `exists` before calling those.
 namespace gyre::agent::next {
 
 template <class Signature>
@@ -77,9 +86,16 @@ class Function {
 
   // The library's constructor finds all addresses, so only a call that precedes it does the lookup here.
   Signature* find() {
-    void* address = address_.load(std::memory_order_relaxed);
-    if (address == nullptr) address_.store(address = find_next_definition(name_), std::memory_order_relaxed);
-    return reinterpret_cast<Signature*>(address);
+    if (!has_looked_.load(std::memory_order_acquire)) [[unlikely]]
+      look_if_missing();
+    return reinterpret_cast<Signature*>(address_.load(std::memory_order_relaxed));
+  }
+
+  bool exists() { return find() != nullptr; }
+
+  void look_if_missing() {
+    if (address_ == nullptr) address_ = find_next_definition(name_);
+    has_looked_ = true;
   }
 
   template <class... Args>
@@ -90,6 +106,7 @@ class Function {
  private:
   const char* name_;
   std::atomic<void*> address_ = nullptr;
+  std::atomic<bool> has_looked_ = false;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -98,11 +115,19 @@ class Function {
 GYRE_NEXT_FUNCTIONS(GYRE_DECLARE)
 #undef GYRE_DECLARE
 
-// Looks all the functions up in advance. Many may be called from a signal handler, where dlsym is not safe.
+// Looks all the functions up in advance. Many may be called from a signal handler, where a lookup is not
+// safe.
 inline void find_all() {
-#define GYRE_FIND(name, Result, parameters) name.find();
+#define GYRE_FIND(name, Result, parameters) name.look_if_missing();
   GYRE_NEXT_FUNCTIONS(GYRE_FIND)
 #undef GYRE_FIND
+}
+
+// As `exists`, for a function whose library may have been loaded since. A signal handler must not call this.
+template <class Signature>
+bool exists_by_now(Function<Signature>& function) {
+  if (!function.exists()) find_all();
+  return function.exists();
 }
 
 }  // namespace gyre::agent::next

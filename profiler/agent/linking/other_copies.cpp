@@ -10,7 +10,7 @@ namespace {
 const Elf64_Dyn* module_of_clock_handler() {
   struct sigaction action {};
   next::__sigaction(kClockSignal, nullptr, &action);
-  const link_map* module = object_at(reinterpret_cast<void*>(action.sa_sigaction)).dlfo_link_map;
+  const link_map* module = loaded_modules::find(reinterpret_cast<void*>(action.sa_sigaction)).record;
   return module != nullptr ? module->l_ld : nullptr;
 }
 

@@ -1,6 +1,5 @@
 #include "profiler/agent/linking/rebinding.h"
 
-#include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 
@@ -17,8 +16,7 @@
 namespace gyre::agent {
 namespace {
 
-const link_map* module_at(const void* address) { return object_at(address).dlfo_link_map; }
-const link_map* own_module() { return module_at(_DYNAMIC); }
+const link_map* module_at(const void* address) { return loaded_modules::find(address).record; }
 
 // Calls `visit(image, is_executable)` for each module, except this library and any that another thread is
 // still loading.
@@ -26,7 +24,7 @@ template <class Visit>
 void visit_other_modules(Visit visit) {
   visit_modules([&](const LoadedImage& image) {
     const link_map* module = module_at(image.dynamic_section());
-    return module != nullptr && module != own_module() && visit(image, module->l_prev == nullptr);
+    return module != nullptr && module != own_module().record && visit(image, module->l_prev == nullptr);
   });
 }
 
@@ -192,8 +190,8 @@ uint64_t count_unloaded_modules() {
 }  // namespace
 
 bool is_behind_libc() {
-  const link_map* libc = module_at(gnu_get_libc_version());
-  const link_map* own = own_module();
+  const link_map* libc = libc_module().record;
+  const link_map* own = own_module().record;
   if (libc == nullptr || own == nullptr) return false;
   // The modules that precede libc were all loaded at start-up, and cannot be unloaded, so walking them needs
   // no lock.
@@ -202,7 +200,19 @@ bool is_behind_libc() {
 }
 
 void* find_next_definition(const char* name) {
-  return is_behind_libc() ? find_definition(name) : dlsym(RTLD_NEXT, name);
+  if (is_behind_libc()) return find_definition(name);
+  void* found = nullptr;
+  visit_modules_up_to_libc([&](const LoadedImage& image) { return (found = image.find(name)) != nullptr; });
+  if (found != nullptr) return found;
+  // Before glibc 2.34 it may be in libpthread, libdl or librt, which can come later. Another copy of this
+  // library that comes later would forward to this one.
+  bool is_past_libc = false;
+  visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
+    if (is_past_libc && image.find("gyre_arrive") == nullptr) found = image.find(name);
+    is_past_libc |= module_at(image.dynamic_section()) == libc_module().record;
+    return found != nullptr;
+  });
+  return found;
 }
 
 void* find_definition(const char* name) {
@@ -243,7 +253,7 @@ bool rebind_until(int64_t deadline, std::span<const Rebinding> rebindings, Rebin
 }
 
 void rebind_calls(std::span<const Rebinding> rebindings) {
-  const link_map* libc = module_at(gnu_get_libc_version());
+  const link_map* libc = libc_module().record;
   visit_other_modules([&](const LoadedImage& image, bool /*is_executable*/) {
     if (module_at(image.dynamic_section()) == libc) return true;
     ModuleWriter writer(image);

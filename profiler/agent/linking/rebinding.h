@@ -15,11 +15,10 @@ bool is_behind_libc();
 
 // The definition that a wrapper of `name` should forward to, or null, wherever this library is in the search
 // order. A definition in the executable is skipped, since a preloaded library could not hide it either. Call
-// this before rebinding `name`.
+// this before rebinding `name`. Unlike dlsym, it needs no libdl, and a failure leaves no message for dlerror.
 void* find_next_definition(const char* name);
 
-// The first definition of `name` in any other library, or null. Unlike dlsym, a failure leaves no message for
-// dlerror.
+// The first definition of `name` in any other library, or null.
 void* find_definition(const char* name);
 
 struct Rebinding {

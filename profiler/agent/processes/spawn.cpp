@@ -1,8 +1,6 @@
 // The wrappers of posix_spawn, posix_spawnp, pidfd_spawn and pidfd_spawnp.
 #include "profiler/agent/processes/spawn.h"
 
-#include <gnu/libc-version.h>
-
 #include "platform/cpu/symbol_versions.h"
 #include "profiler/agent/linking/module_walk.h"
 #include "profiler/agent/linking/next.h"
@@ -21,7 +19,7 @@ constexpr const char* kNames[kSpawnVariantCount] = {"posix_spawn", "posix_spawnp
 std::atomic<void*> originals[kSpawnVariantCount];
 
 void* find_old_version(const char* name) {
-  const uintptr_t libc = gyre::sys::to_word(object_at(gnu_get_libc_version()).dlfo_map_start);
+  const uintptr_t libc = libc_module().start;
   return libc == 0 ? nullptr : gyre::LoadedImage(libc).find(name, gyre::LoadedImage::Version::kOld);
 }
 

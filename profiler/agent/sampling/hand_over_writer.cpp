@@ -1,12 +1,11 @@
 #include "profiler/agent/sampling/hand_over_writer.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "platform/cpu/go_layout.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/restarted_sleep.h"
+#include "platform/unwind/loaded_modules.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/buffer/hand_over.h"
@@ -112,11 +111,10 @@ class StackDigest {
  private:
   // Whether `word` points into a module.
   bool note_module(uintptr_t word) {
-    dl_find_object object;
-    if (_dl_find_object(reinterpret_cast<void*>(word), &object) != 0) return false;
-    if (module_count_ < kMostModules &&
-        std::count(modules_, modules_ + module_count_, object.dlfo_link_map) == 0) {
-      modules_[module_count_] = object.dlfo_link_map;
+    const link_map* module = loaded_modules::find(word).record;
+    if (module == nullptr) return false;
+    if (module_count_ < kMostModules && std::count(modules_, modules_ + module_count_, module) == 0) {
+      modules_[module_count_] = module;
       module_addresses_[module_count_++] = word;
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "platform/unwind/loaded_modules.h"
 #include "platform/unwind/unwinder.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/sampling/hand_over_writer.h"
@@ -73,10 +74,12 @@ void forget_unwind_rules() { unwinder.forget_rules(); }
 
 void begin_unloading() {
   unwinder.unloads().begin_unload();
+  loaded_modules::begin_unload();
   HandOverWriter::await_module_readers();
 }
 
 void end_unloading() {
+  loaded_modules::end_unload();
   unwinder.unloads().end_unload();
   if (connection.open.load(std::memory_order_acquire)) ++connection.channel().header().modules_unloaded;
 }

@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "platform/signal_safe/clock.h"
-#include "platform/unwind/libunwind.h"
 #include "profiler/agent/api/api.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/module_walk.h"
@@ -78,7 +77,7 @@ void prepare_return(ThreadState& thread, SignalMask& mask, bool has_joined) {
 void rename_library(const char* name) {
   static char kept[PATH_MAX];
   std::copy_n(name, strnlen(name, sizeof kept - 1), kept);
-  object_at(_DYNAMIC).dlfo_link_map->l_name = kept;
+  own_module().record->l_name = kept;
 }
 
 template <class T>
@@ -94,8 +93,6 @@ void apply_attach_settings(const Arrival& arrival) {
     for (const sock_fprog& filter : array_at<const sock_fprog>(arrival.filters, arrival.filter_count))
       SandboxEntry{&filter};
   }
-  if (arrival.libunwind_path != 0)
-    LibunwindFrame::load(reinterpret_cast<const char*>(arrival.libunwind_path));
 }
 
 void register_other_threads(const ThreadState* own, std::span<ArrivingThread> threads) {

@@ -53,7 +53,7 @@ void register_listed_threads() {
 std::span<const Rebinding> wrappers() {
   static Rebinding all[kSpawnVariantCount + std::size(kWrappedFunctions)];
   if (all[0].name != nullptr) return all;
-  const LoadedImage self(sys::to_word(object_at(_DYNAMIC).dlfo_map_start));
+  const LoadedImage self(own_module().start);
   Rebinding* next = std::ranges::copy(spawn_variant_rebindings(), all).out;
   for (const char* name : kWrappedFunctions) *next++ = {name, find_next_definition(name), self.find(name)};
   return all;

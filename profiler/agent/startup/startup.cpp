@@ -1,22 +1,23 @@
 #include "profiler/agent/startup/startup.h"
-#include "profiler/agent/sampling/stack_capture.h"
 
 #include <sys/auxv.h>
 
 #include "platform/signal_safe/clock.h"
-#include "platform/unwind/libunwind.h"
+#include "platform/unwind/loaded_modules.h"
 #include "profiler/agent/allocations/allocations.h"
 #include "profiler/agent/api/api.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/connection/environment.h"
 #include "profiler/agent/connection/launcher.h"
 #include "profiler/agent/connection/library_files.h"
+#include "profiler/agent/linking/libc_version.h"
 #include "profiler/agent/linking/next.h"
 #include "profiler/agent/linking/other_copies.h"
 #include "profiler/agent/processes/exit.h"
 #include "profiler/agent/processes/sandboxing.h"
 #include "profiler/agent/processes/spawn.h"
 #include "profiler/agent/processes/statements.h"
+#include "profiler/agent/sampling/stack_capture.h"
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/startup/late_loading.h"
 #include "profiler/agent/threads/signal_masks.h"
@@ -65,13 +66,19 @@ bool find_invitation(Invitation& invitation) {
   return launched && is_invited(invitation);
 }
 
+// The first process says so, and tells its descendants not to. A collector samples from outside instead.
+void refuse_old_libc() {
+  if (find_variable(environ, Invitation::kVariable) != nullptr) return;
+  remember_standard_error();
+  say("gyre: libgyre.so needs glibc 2.28 or later, so the program runs unprofiled; `gyre record` can sample "
+      "it\n");
+  add_variable(no_invitation());
+}
+
 void set_up_once() {
   static bool done = false;
   if (std::exchange(done, true)) return;
   clock::tick();
-  if (!load_libunwind() && is_first_process()) {
-    say("gyre: cannot load " GYRE_LIBUNWIND_FILE " (package libunwind8); only frame pointers are followed\n");
-  }
   prepare_for_threads();
   register_fork_handler();
   wrap_pidfd_spawn();
@@ -90,7 +97,9 @@ void start() {
   if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
   const int saved_errno = errno;
   next::find_all();
-  if (void* get_api = find_copy_in_charge()) {
+  if (is_libc_older_than(kOldestLibc)) {
+    refuse_old_libc();
+  } else if (void* get_api = find_copy_in_charge()) {
     leave_api_to(get_api);
   } else if (Invitation invitation; !is_being_attached() && find_invitation(invitation) && join(invitation)) {
     register_exit_handler();
@@ -163,6 +172,8 @@ void after_fork() {
 // how gprof starts. So gyre learns of a library before dlopen returns, without wrapping dlopen. A program
 // that is built for gprof has its own definition, and goes on using that.
 GYRE_EXPORT void __gmon_start__() {
-  gyre::agent::offer_library_at(gyre::sys::to_word(__builtin_return_address(0)));
-  gyre::agent::allocations::note_new_library(__builtin_return_address(0));
+  const uintptr_t caller = gyre::sys::to_word(__builtin_return_address(0));
+  gyre::loaded_modules::note_new_library(caller);
+  gyre::agent::offer_library_at(caller);
+  gyre::agent::allocations::note_new_library(caller);
 }

@@ -21,10 +21,16 @@ SignalMask combine(int how, SignalMask current, SignalMask set) {
 
 // This uses libc and not sys::call. The call is the program's own, so the seccomp filters of other threads
 // must not suppress it.
+int change_real_mask(int how, const sigset_t* set, sigset_t* previous) {
+  if (next::pthread_sigmask.exists()) return next::pthread_sigmask(how, set, previous);
+  const int saved_errno = errno;
+  return next::sigprocmask(how, set, previous) == 0 ? 0 : std::exchange(errno, saved_errno);
+}
+
 int set_real_mask(SignalMask mask) {
   sigset_t set{};
   store_mask(set, mask);
-  return next::pthread_sigmask(SIG_SETMASK, &set, nullptr);
+  return change_real_mask(SIG_SETMASK, &set, nullptr);
 }
 
 // For a caller in a handler, whose mask had the clock signal and is to keep it. The lasting block is left as
@@ -108,12 +114,12 @@ int change_programs_mask(int how, const sigset_t* set, sigset_t* previous) {
   ThreadState* thread = this_thread;
   if (thread == nullptr || !is_valid ||
       (!names_clock_signal && (thread->own.mask.blocked | thread->own.mask.added_by_handler) == 0)) {
-    return next::pthread_sigmask(how, set, previous);
+    return change_real_mask(how, set, previous);
   }
   MaskView& view = thread->own.mask;
   const SignalMask clock = view.clock_bit();
   sigset_t real_set{};
-  if (const int error = next::pthread_sigmask(SIG_BLOCK, nullptr, &real_set); error != 0) return error;
+  if (const int error = change_real_mask(SIG_BLOCK, nullptr, &real_set); error != 0) return error;
   const SignalMask real = mask_of(real_set);
   const SignalMask seen = real | (may_block_virtually(view) ? virtual_blocks(view, real) : 0);
   if (set != nullptr) {

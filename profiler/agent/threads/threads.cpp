@@ -8,6 +8,7 @@
 
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/linking/next.h"
 #include "profiler/agent/threads/signal_masks.h"
 #include "profiler/agent/threads/signal_stacks.h"
 #include "profiler/agent/threads/thread_clocks.h"
@@ -41,7 +42,7 @@ buffer::Event start_event(const ThreadState& thread) {
 void on_thread_exit(void* state) {
   auto& thread = *static_cast<ThreadState*>(state);
   if (++thread.own.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
-    pthread_setspecific(end_key, state);
+    next::pthread_setspecific(end_key, state);
   } else {
     end_thread(thread);
   }
@@ -74,11 +75,15 @@ void reclaim_dead_threads() {
 
 }  // namespace
 
-void prepare_for_threads() { pthread_key_create(&end_key, on_thread_exit); }
+void prepare_for_threads() {
+  if (end_key == PTHREAD_KEYS_MAX && next::pthread_key_create.exists())
+    next::pthread_key_create(&end_key, on_thread_exit);
+}
 
 pid_t thread_id_of(pthread_t thread) {
+  if (!next::pthread_getcpuclockid.exists()) return connection.pid;  // without libpthread there is one thread
   clockid_t clock = 0;
-  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+  return next::pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
 void set_up_own_thread(ThreadState& thread, ucontext_t* context) {
@@ -86,7 +91,8 @@ void set_up_own_thread(ThreadState& thread, ucontext_t* context) {
   if (context != nullptr) thread.own.is_pthread = thread_id_of(pthread_self()) == thread.tid;
   if (thread.own.is_pthread) {
     this_thread = &thread;
-    if (context == nullptr || end_key < kKeysWithoutAllocation) pthread_setspecific(end_key, &thread);
+    if (end_key < (context == nullptr ? PTHREAD_KEYS_MAX : kKeysWithoutAllocation))
+      next::pthread_setspecific(end_key, &thread);
     thread.own.stack = find_stack(thread);
   }
   install_signal_stack(thread, context);

@@ -12,6 +12,7 @@
 // only a thread itself can set its signal stack and its thread-local variables.
 namespace gyre::agent {
 
+// Before glibc 2.34, call it again when the process has loaded libpthread.
 void prepare_for_threads();
 
 // Assigns `thread`, which comes from reserve_thread_state, to the calling thread, and starts its timer.

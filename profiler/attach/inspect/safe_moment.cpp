@@ -7,6 +7,7 @@
 #include <set>
 
 #include "platform/cpu/code_search.h"
+#include "platform/cpu/thread_layout.h"
 #include "profiler/buffer/arrival.h"
 
 namespace gyre::attach {
@@ -70,8 +71,11 @@ SafeMoment::SafeMoment(const Target& target) : target_(target), unwinder_(target
       allocator_modules_.push_back(&module);
     }
   }
-  guard(target.libc(), takes_locks, locking_);
-  guard(target.libc(), takes_locks_when_awake, locking_awake_);
+  for (const RemoteModule* module : std::set{&target.libc(), &target.thread_library()}) {
+    guard(*module, takes_locks, locking_);
+    guard(*module, takes_locks_when_awake, locking_awake_);
+  }
+  if (&target.thread_library() != &target.libc()) tid_offset_ = cpu::kOldThreadIdOffset;
   // glibc exports this for debuggers. It gives the size, count and offset of the tid in a thread's
   // descriptor.
   if (const auto field = target.libc().find("_thread_db_pthread_tid"))
@@ -152,7 +156,7 @@ std::string_view SafeMoment::obstacle_in(const std::vector<StackFrame>& frames, 
       return "in libgyre.so";
   }
   if (is_waiting) return "";
-  const auto in_libc = [&](const StackFrame& frame) { return target_.libc().contains(frame.address); };
+  const auto in_libc = [&](const StackFrame& frame) { return target_.is_in_libc(frame.address); };
   if (frames.empty() || (!is_whole && in_libc(frames.back()))) return "on a stack that cannot be walked";
   return std::ranges::all_of(frames, in_libc) ? "beginning or ending" : "";
 }

@@ -90,11 +90,13 @@ bool Target::find_runtime(uint64_t entry, uint64_t interpreter) {
   });
   if (libc == modules_.rend()) return false;
   libc_ = modules_.rend() - libc - 1;
-  if (!libc->find("_dl_find_object")) refuse_program(pid_, "has a glibc older than 2.35");
+  if (!libc->find("statx")) refuse_program(pid_, "has a glibc older than 2.28");
+  has_split_libc_ = !libc->find("dlopen");
+  find_thread_library();
   has_only_glibcs_allocator_ = std::ranges::none_of(modules_, [&](const RemoteModule& module) {
     return &module != &this->libc() && module.find("malloc");
   });
-  find_loader_locks();
+  if (thread_library().find("pthread_mutex_timedlock")) find_loader_locks();
   place_stub(executable);
   find_library();
   return true;
@@ -127,8 +129,16 @@ std::optional<size_t> Target::module_with(uint64_t address) const {
   return found == modules_.end() ? std::nullopt : std::optional<size_t>(found - modules_.begin());
 }
 
-// The loader's three locks have no symbols. They are found as three recursive mutexes in a row in
-// _rtld_global: the locks for loading, for the list of modules, and for thread-local storage.
+void Target::find_thread_library() {
+  thread_library_ = libc_;
+  for (size_t i = 0; i < modules_.size() && has_split_libc_; ++i) {
+    if (modules_[i].file_name().starts_with("libpthread") && modules_[i].find("pthread_mutex_timedlock"))
+      thread_library_ = i;
+  }
+}
+
+// The loader's locks have no symbols. They are found as recursive mutexes in a row in _rtld_global: the locks
+// for loading, for the list of modules, and since glibc 2.35 for thread-local storage.
 void Target::find_loader_locks() {
   using Mutex = pthread_mutex_t;
   const Range data = loader().find("_rtld_global").value_or(Range());
@@ -141,9 +151,11 @@ void Target::find_loader_locks() {
   std::array<Mutex, 3> locks{};
   for (size_t offset = 0; offset + sizeof locks <= bytes.size(); offset += alignof(Mutex)) {
     std::memcpy(locks.data(), &bytes[offset], sizeof locks);
-    if (!std::ranges::all_of(locks, is_recursive_mutex)) continue;
+    if (!is_recursive_mutex(locks[0]) || !is_recursive_mutex(locks[1])) continue;
     const uint64_t first = data.start + offset;
-    loader_locks_ = {first, first + 2 * sizeof(Mutex), first + sizeof(Mutex)};
+    loader_locks_ = {first, first + sizeof(Mutex)};
+    if (is_recursive_mutex(locks[2]))
+      loader_locks_.insert(loader_locks_.begin() + 1, first + 2 * sizeof(Mutex));
     return;
   }
 }
@@ -175,7 +187,8 @@ void Target::find_library() {
 }
 
 uint64_t Target::libc_function(std::string_view name) const {
-  const auto place = libc().find(name);
+  auto place = libc().find(name);
+  if (!place) place = thread_library().find(name);
   if (!place) fail("cannot find {} in the libc of process {}", name, pid_);
   return place->start;
 }

@@ -28,13 +28,22 @@ class Target {
   const std::vector<proc::Mapping>& mappings() const { return mappings_; }
   const std::vector<RemoteModule>& modules() const { return modules_; }
   const RemoteModule& libc() const { return modules_[libc_]; }
+  // Whether glibc is older than 2.34, and so keeps the functions for threads and dlopen in other libraries.
+  bool has_split_libc() const { return has_split_libc_; }
+  // The module with glibc's functions for threads. It is libc itself, unless the process has a libpthread
+  // that is more than an empty shell.
+  const RemoteModule& thread_library() const { return modules_[thread_library_]; }
+  bool is_in_libc(uint64_t address) const {
+    return libc().contains(address) || thread_library().contains(address);
+  }
   const RemoteModule& loader() const { return modules_[loader_]; }
   // Null if the process did not have libgyre.so when it was inspected.
   const RemoteModule* library() const { return library_ ? &modules_[*library_] : nullptr; }
 
   bool has_only_glibcs_allocator() const { return has_only_glibcs_allocator_; }
   uint64_t libc_function(std::string_view name) const;
-  // The loader's recursive mutexes, in the order in which dlopen takes them. Empty if they are not found.
+  // The loader's recursive mutexes, in the order in which dlopen takes them. Empty if they are not found,
+  // or if the process has no thread library, without which the loader does not lock them.
   const std::vector<uint64_t>& loader_locks() const { return loader_locks_; }
   // Whether any thread holds one of the loader's locks right now.
   bool is_loader_busy() const;
@@ -51,6 +60,7 @@ class Target {
   std::optional<size_t> module_with(uint64_t address) const;
   bool find_runtime(uint64_t entry, uint64_t interpreter);
   void read_modules();
+  void find_thread_library();
   void find_loader_locks();
   void find_library();
   void place_stub(std::optional<size_t> executable);
@@ -62,8 +72,10 @@ class Target {
   std::vector<proc::Mapping> mappings_;
   std::vector<RemoteModule> modules_;
   size_t libc_ = 0;
+  size_t thread_library_ = 0;
   size_t loader_ = 0;
   std::optional<size_t> library_;
+  bool has_split_libc_ = false;
   bool has_only_glibcs_allocator_ = false;
   std::vector<uint64_t> loader_locks_;
   cpu::CallStub stub_;

@@ -9,23 +9,19 @@
 
 namespace gyre::attach {
 
-std::vector<Delivery::Way> Delivery::ways(const Target& target, const std::vector<std::string>& paths) {
+std::vector<Delivery::Way> Delivery::ways(const Target& target, const std::string& path) {
   const std::string root = fmt::format("/proc/{}/root", target.reader());
   // A write past the target's limit on file sizes would kill it.
   const uint64_t largest = proc::soft_limit(target.pid(), "Max file size").value_or(UINT64_MAX);
-  bool sees_all = true;
-  bool may_copy = access((root + "/proc/sys").c_str(), F_OK) == 0;
-  for (const std::string& path : paths) {
-    struct stat ours {};
-    struct stat theirs {};
-    if (stat(path.c_str(), &ours) != 0) fail_errno("cannot read {}", path);
-    sees_all &= stat((root + path).c_str(), &theirs) == 0 && theirs.st_ino == ours.st_ino &&
-                theirs.st_dev == ours.st_dev;
-    may_copy &= std::cmp_less_equal(ours.st_size, largest);
-  }
+  struct stat ours {};
+  struct stat theirs {};
+  if (stat(path.c_str(), &ours) != 0) fail_errno("cannot read {}", path);
   std::vector<Way> ways;
-  if (sees_all) ways.push_back(Way::kOwnPath);
-  if (may_copy) ways.push_back(Way::kMemory);
+  if (stat((root + path).c_str(), &theirs) == 0 && theirs.st_ino == ours.st_ino &&
+      theirs.st_dev == ours.st_dev)
+    ways.push_back(Way::kOwnPath);
+  if (access((root + "/proc/sys").c_str(), F_OK) == 0 && std::cmp_less_equal(ours.st_size, largest))
+    ways.push_back(Way::kMemory);
   ways.push_back(Way::kHandOver);
   return ways;
 }

@@ -8,7 +8,7 @@
 
 namespace gyre::attach {
 
-// Makes one of gyre's library files available to the target, which may have another root directory or user,
+// Makes gyre's library available to the target, which may have another root directory or user,
 // and so may not be able to open the file by its path.
 class Delivery {
  public:
@@ -18,8 +18,8 @@ class Delivery {
     kHandOver,  // for a target without /proc: gyre fills its memfd, and returns that from a failed open
   };
 
-  // The ways that may work for all of `paths`, the best first.
-  static std::vector<Way> ways(const Target& target, const std::vector<std::string>& paths);
+  // The ways that may work for the file at `path`, the best first.
+  static std::vector<Way> ways(const Target& target, const std::string& path);
 
   Delivery(const Target& target, Way way, std::string path);
 

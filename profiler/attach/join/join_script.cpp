@@ -24,7 +24,7 @@ uint64_t entry_point(const Target& target, const char* name) {
 
 }  // namespace
 
-JoinScript::JoinScript(const Target& target, const Libraries& libraries, Delivery::Way way,
+JoinScript::JoinScript(const Target& target, const std::string& library, Delivery::Way way,
                        const buffer::Invitation& invitation, const Filters& filters,
                        const std::vector<SurveyedThread>& threads)
     : target_(target), thread_count_(threads.size()), error_(script_.reserve(kErrorSize)) {
@@ -34,17 +34,14 @@ JoinScript::JoinScript(const Target& target, const Libraries& libraries, Deliver
     setup_function_ = script_.word_for(entry_point(target, buffer::kSetUpFunction));
     result_ = script_.call(entry_point(target, buffer::kArriveFunction), {arrival, script_.mask_address()});
   } else {
-    gyre_ = std::make_unique<Delivery>(target, way, libraries.gyre);
-    unwind_ = std::make_unique<Delivery>(target, way, libraries.unwind);
-    const Script::Word arrive = load_library(arrival, way == Delivery::Way::kOwnPath ? "" : libraries.gyre);
-    script_.point(arrival, offsetof(Arrival, libunwind_path), unwind_->begin(script_));
+    delivery_ = std::make_unique<Delivery>(target, way, library);
+    const Script::Word arrive = load_library(arrival, way == Delivery::Way::kOwnPath ? "" : library);
     result_ = script_.call(arrive, {arrival, script_.mask_address()});
-    unwind_->end(script_);
     script_.skip_rest_if(busy_);
     if (way == Delivery::Way::kHandOver) {
       script_.intercept_failed_calls(
-          [gyre = gyre_.get(), unwind = unwind_.get()](pid_t tid, uint64_t script, TracedRegisters& call) {
-            return gyre->hand_over(tid, script, call) || !unwind->hand_over(tid, script, call);
+          [delivery = delivery_.get()](pid_t tid, uint64_t script, TracedRegisters& call) {
+            return !delivery->hand_over(tid, script, call);
           });
     }
   }
@@ -75,7 +72,7 @@ void JoinScript::begin() {
 
 void JoinScript::end() {
   // Clear any error that our own calls have left: the first dlerror returns it, and the second frees it.
-  for (int i = 0; i < 2; ++i) call_libc("dlerror", {});
+  for (int i = 0; i < 2 && !target_.has_split_libc(); ++i) call_libc("dlerror", {});
   unlock_loader();
   for (const SavedVariable& saved : saved_) call_libc("bcopy", {saved.copy, saved.variable, saved.size});
 }
@@ -158,21 +155,46 @@ void JoinScript::unlock_loader() {
   script_.stop_skipping();
 }
 
-// Adds the calls that load libgyre.so, and returns the word that will hold its entry function. RTLD_GLOBAL
-// lets libraries that are loaded later find gyre's API. If dlopen fails, the calls after it are skipped,
-// since dlsym with a null handle crashes when its caller is the stub.
-Script::Word JoinScript::load_library(Script::Place arrival, const std::string& name) {
-  if (!name.empty()) script_.point(arrival, offsetof(Arrival, library_name), script_.add_text(name));
-  const Script::Word library = call_libc("dlopen", {gyre_->begin(script_), RTLD_NOW | RTLD_GLOBAL});
+// These two return the library's handle, and have the calls after them skipped if it cannot be loaded.
+// RTLD_GLOBAL lets libraries that are loaded later find gyre's API.
+Script::Word JoinScript::open_library() {
+  const Script::Word library = call_libc("dlopen", {delivery_->begin(script_), RTLD_NOW | RTLD_GLOBAL});
   const Script::Word error = call_libc("dlerror", {});
   call_libc("snprintf", {error_, kErrorSize, script_.add_text("%s"), error});
-  gyre_->end(script_);
-  script_.skip_rest_if(
-      call_libc("ffsl", {error}));  // a script can test only an int, and ffsl makes one of the pointer
-  setup_function_ = call_libc("dlsym", {library, script_.add_text(buffer::kSetUpFunction)});
-  transfer_code_ = call_libc("dlsym", {library, script_.add_text(buffer::kTransferCode)});
-  sandbox_gate_ = call_libc("dlsym", {library, script_.add_text(buffer::kSandboxGate)});
-  return call_libc("dlsym", {library, script_.add_text(buffer::kArriveFunction)});
+  delivery_->end(script_);
+  // A script can test only an int, and ffsl makes one of the pointer.
+  script_.skip_rest_if(call_libc("ffsl", {error}));
+  return library;
+}
+
+// libc's own way of loading modules leaves the program's dlerror message alone, and gives none.
+Script::Word JoinScript::open_library_without_libdl() {
+  constexpr uint64_t kAsByDlopen = 0x80000000;  // glibc's __RTLD_DLOPEN
+  const Script::Word library =
+      call_libc("__libc_dlopen_mode", {delivery_->begin(script_), kAsByDlopen | RTLD_NOW | RTLD_GLOBAL});
+  call_libc("snprintf", {error_, kErrorSize, script_.add_text("its glibc is too old to say why")});
+  delivery_->end(script_);
+  // A script has no negation. ffsl gives 0 only for a null handle, and only then is this sum in ASCII.
+  constexpr uint64_t kLastAscii = 127;
+  const Script::Word sum =
+      script_.call(target_.stub().add_function(), {call_libc("ffsl", {library}), kLastAscii});
+  script_.skip_rest_if(call_libc("isascii", {sum}));
+  return library;
+}
+
+// Adds the calls that load libgyre.so, and returns the word that will hold its entry function. If that fails,
+// the lookups are skipped, since dlsym with a null handle crashes when its caller is the stub.
+Script::Word JoinScript::load_library(Script::Place arrival, const std::string& name) {
+  if (!name.empty()) script_.point(arrival, offsetof(Arrival, library_name), script_.add_text(name));
+  const Script::Word library = target_.has_split_libc() ? open_library_without_libdl() : open_library();
+  const auto look_up = [&](const char* symbol) {
+    return call_libc(target_.has_split_libc() ? "__libc_dlsym" : "dlsym",
+                     {library, script_.add_text(symbol)});
+  };
+  setup_function_ = look_up(buffer::kSetUpFunction);
+  transfer_code_ = look_up(buffer::kTransferCode);
+  sandbox_gate_ = look_up(buffer::kSandboxGate);
+  return look_up(buffer::kArriveFunction);
 }
 
 std::optional<Arrival::Result> JoinScript::result() const {
@@ -181,7 +203,7 @@ std::optional<Arrival::Result> JoinScript::result() const {
 }
 
 std::optional<LibraryPlaces> JoinScript::loaded_library() const {
-  if (!gyre_ || !result()) return std::nullopt;
+  if (!delivery_ || !result()) return std::nullopt;
   return {{script_.get<uint64_t>(transfer_code_.offset), script_.get<uint64_t>(sandbox_gate_.offset)}};
 }
 

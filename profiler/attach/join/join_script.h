@@ -10,18 +10,13 @@
 
 namespace gyre::attach {
 
-// The paths, in gyre's own file system, of the two libraries that the target must load.
-struct Libraries {
-  std::string gyre;
-  std::string unwind;
-};
-
 // Builds the script with which a stopped thread loads libgyre.so, unless the process has it already, and
 // calls the library to join the recording. The script saves and restores the thread's errno and dlerror
 // message, and holds the dynamic loader's locks throughout.
 class JoinScript {
  public:
-  JoinScript(const Target& target, const Libraries& libraries, Delivery::Way way,
+  // `library` is the path of libgyre.so in gyre's own file system.
+  JoinScript(const Target& target, const std::string& library, Delivery::Way way,
              const buffer::Invitation& invitation, const Filters& filters,
              const std::vector<SurveyedThread>& threads);
   // For a process that has joined in part: this script only has the library install its remaining wrappers.
@@ -53,6 +48,8 @@ class JoinScript {
   void probe_allocator();
   void lock_loader();
   void unlock_loader();
+  Script::Word open_library();
+  Script::Word open_library_without_libdl();
   Script::Word load_library(Script::Place arrival, const std::string& name);
 
   // A thread-local variable of the program's, which is saved before the script's calls and restored after
@@ -67,8 +64,7 @@ class JoinScript {
   Script script_;
   std::vector<SavedVariable> saved_;
   std::vector<Script::Word> lock_failures_;
-  std::unique_ptr<Delivery> gyre_;
-  std::unique_ptr<Delivery> unwind_;
+  std::unique_ptr<Delivery> delivery_;
   Script::Place threads_{};
   size_t thread_count_ = 0;
   Script::Place error_{};

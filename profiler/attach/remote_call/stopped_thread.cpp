@@ -202,7 +202,7 @@ void StoppedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
   // Leave a thread that is running inside libc alone, since it may be halfway through taking or freeing a
   // lock.
   if (is_in_call_of_script(area) &&
-      (now.is_interrupted_call() || (is_stuck && !target_.libc().contains(now.pc()))))
+      (now.is_interrupted_call() || (is_stuck && !target_.is_in_libc(now.pc()))))
     signals != 0 ? take_signals(signals) : free_module_list();
   thread_->resume();
 }

@@ -59,8 +59,8 @@ StackResolver::Stack StackResolver::resolve(const Segment& segment, uint32_t nod
   return stack;
 }
 
-// A function that ends by letting a lock go often jumps to the code for that, and so has no frame at the wake.
-// It is the very function that held the lock, and its caller's call instruction still names it.
+// A function that ends by letting a lock go often jumps to the code for that, and so has no frame at the
+// wake. It is the very function that held the lock, and its caller's call instruction still names it.
 uint32_t StackResolver::with_tail_calls(const Segment& segment, uint32_t node) {
   std::vector<uint32_t> frames;  // innermost first
   const Module* callee_module = nullptr;
@@ -134,7 +134,9 @@ const StackResolver::Frames& StackResolver::frames_of(const Segment& segment, ui
   if (const auto known = of_frame_.find(std::pair(segment.serial, index)); known != of_frame_.end())
     return known->second;
   const Frame& frame = segment.frames[index];
-  const auto remember = [&](Frames frames) -> Frames& { return of_frame_[{segment.serial, index}] = std::move(frames); };
+  const auto remember = [&](Frames frames) -> Frames& {
+    return of_frame_[{segment.serial, index}] = std::move(frames);
+  };
   if (frame.kind == Frame::kNative && frame.language != 0) excuse_symbols(*segment.modules[frame.owner]);
   if (is_hidden(segment, frame)) return remember({});
   if (frame.kind == Frame::kWait) return remember(wait_frames(segment, frame));

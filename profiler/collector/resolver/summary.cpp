@@ -10,6 +10,7 @@
 #include "platform/io/output_file.h"
 #include "platform/text.h"
 #include "profiler/formats/formats.h"
+#include "profiler/symbols/elf/debuginfod.h"
 
 namespace gyre::collector {
 namespace {
@@ -56,10 +57,10 @@ std::string describe_unnamed(const Summary& summary) {
     if (share >= kBusyShare)
       text += fmt::format("{}{} ({:.0f}%)", text.empty() ? "" : ", ", printable(library), 100 * share);
   }
-  return text.empty()
-             ? ""
-             : fmt::format("  no symbols for {}: install their debug packages, or set DEBUGINFOD_URLS\n",
-                           text);
+  if (text.empty()) return "";
+  return fmt::format(
+      "  no symbols for {}: install their debug packages, or {}\n", text,
+      symbols::lacks_debuginfod_client() ? "debuginfod-find to use DEBUGINFOD_URLS" : "set DEBUGINFOD_URLS");
 }
 
 bool has_script_frame(const model::Profile& profile, uint32_t stack) {

@@ -88,7 +88,9 @@ bool OutsideChoice::may_still_join(int64_t now) {
     const std::string maps = proc::read(process_.pid(), "maps").value_or("");
     has_library_ = maps.find("libgyre.so") != std::string::npos;
     // The kernel maps the vDSO after the loader. Only glibc's loader would load the library.
-    if (maps.find("[vdso]") != std::string::npos && maps.find("/ld-linux") == std::string::npos) return false;
+    // Before glibc 2.34, its file is named after the release.
+    const auto has = [&](const char* name) { return maps.find(name) != std::string::npos; };
+    if (has("[vdso]") && !has("/ld-linux") && !has("/ld-2.")) return false;
   }
   return !use.exceeds(*start_, has_library_ ? kToJoin : kToMapLibrary);
 }

@@ -31,7 +31,7 @@ void require_glibc(pid_t pid, const ProcessImage& image) {
   if (image.allocator && (image.allocator->in_use || other == nullptr)) return;
   fail("process {} {}; start it under gyre with GYRE_ALLOC=all, which records the blocks of any allocator",
        pid,
-       other == nullptr ? "has no heap that gyre understands, which is that of glibc 2.35 or later"
+       other == nullptr ? "has no heap that gyre understands, which is that of glibc 2.28 or later"
                         : fmt::format("uses the malloc of {}, not glibc's", printable(other->name())));
 }
 

@@ -6,7 +6,7 @@
 
 #include "profiler/heap/native/modules.h"
 
-// glibc's malloc from 2.35 on, found by the shape of its data and not by symbols.
+// glibc's malloc from 2.28 on, found by the shape of its data and not by symbols.
 //
 // A chunk begins with the size of the one before (if that is free) and its own size and flags. The
 // program's block follows, and reaches into the first word of the next chunk.
@@ -23,9 +23,12 @@ inline constexpr uint64_t kFlags = 7;
 inline uint64_t head_of(const MemoryCopy& memory, uint64_t chunk) { return memory.word(chunk + kWord); }
 inline uint64_t size_of(const MemoryCopy& memory, uint64_t chunk) { return head_of(memory, chunk) & ~kFlags; }
 
-// The link of a fast bin or a thread's cache, which is stored mixed with its own address.
-inline uint64_t safe_link(const MemoryCopy& memory, uint64_t address) {
-  return memory.word(address) ^ address >> 12;
+// How a fast bin or a thread's cache stores its links. From 2.32 on, each is mixed with its own address.
+enum class Links : uint8_t { kMixed, kPlain };
+inline constexpr Links kKindsOfLinks[] = {Links::kMixed, Links::kPlain};
+
+inline uint64_t link_at(const MemoryCopy& memory, uint64_t address, Links links) {
+  return memory.word(address) ^ (links == Links::kMixed ? address >> 12 : 0);
 }
 
 // Where the fields of one `malloc_state` are. Up to 2.42 the fast bins come before `top`; later there are

@@ -108,7 +108,8 @@ void search_segments(const MemoryCopy& memory, AddressRange range, uint64_t stri
 }  // namespace
 
 // The fields, in order: four of 32 bits that begin with the number of mmapped blocks and its limit, then the
-// mmapped bytes, their peak, the first break, and the number of a cache's bins.
+// mmapped bytes, their peak, the first break, and the number of a cache's bins. From 2.35 on another field of
+// 32 bits comes before those four, and so they begin in the middle of an earlier word.
 Totals read_totals(const MemoryCopy& memory, const Allocator& allocator) {
   const Arena& arena = allocator.main_arena;
   const uint64_t top = memory.word(arena.top);
@@ -124,11 +125,16 @@ Totals read_totals(const MemoryCopy& memory, const Allocator& allocator) {
     const uint64_t mmapped = memory.word(address - 2 * kWord);
     const uint64_t peak = memory.word(address - kWord);
     const uint64_t cache_bins = memory.word(address + kWord);
+    const uint64_t counts = memory.word(address - 4 * kWord);
+    const uint64_t later_count = memory.word(address - 5 * kWord) >> 32;
     // Where the value itself says little, the default limit on mappings must be there too.
     const bool certain = (system_memory != 0 && is_contiguous(memory, arena)) ||
-                         static_cast<uint32_t>(memory.word(address - 4 * kWord)) == kDefaultMostMappings;
+                         static_cast<uint32_t>(counts) == kDefaultMostMappings ||
+                         counts >> 32 == kDefaultMostMappings;
     if (certain && (mmapped | peak) % kAlignment == 0 && peak < kEndOfMemory && cache_bins - 1 < 128) {
-      totals = {value, memory.word(address - 5 * kWord) >> 32, mmapped, arena.fast_bins().size() == 0};
+      const bool is_earlier_layout = later_count == 0 && mmapped != 0 && arena.fast_bins().size() != 0;
+      totals = {value, is_earlier_layout ? static_cast<uint32_t>(counts) : later_count, mmapped,
+                arena.fast_bins().size() == 0};
     }
   });
   if (!totals) throw InconsistentHeap("the main arena's size does not match where it begins and ends");

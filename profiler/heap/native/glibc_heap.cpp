@@ -28,18 +28,31 @@ void check_bins(const MemoryCopy& memory, const std::vector<Arena>& arenas, std:
   }
 }
 
+// The blocks on the list that begins with `chunk`, or empty if it is not sound. `size` is that of their
+// chunks.
+std::optional<std::vector<uint32_t>> follow_fast_bin(const MemoryCopy& memory, const Blocks& blocks,
+                                                     uint64_t chunk, uint64_t size, Links links) {
+  std::vector<uint32_t> entries;
+  for (; chunk != 0; chunk = link_at(memory, chunk + kHeader, links)) {
+    const uint32_t index = blocks.starting_at(chunk + kHeader);
+    if (index == kNone || blocks[index].size + kWord != size || entries.size() == blocks.size())
+      return std::nullopt;
+    entries.push_back(index);
+  }
+  return entries;
+}
+
 void mark_fast_bins(const MemoryCopy& memory, const Arena& arena, const Blocks& blocks,
                     std::vector<bool>& unused) {
   uint64_t size = kSmallestChunk;
   for (uint64_t bin = arena.fast_bins().start; bin < arena.fast_bins().end;
        bin += kWord, size += kAlignment) {
-    for (uint64_t chunk = memory.word(bin); chunk != 0; chunk = safe_link(memory, chunk + kHeader)) {
-      const uint32_t index = blocks.starting_at(chunk + kHeader);
-      if (index == kNone || unused[index] || blocks[index].size + kWord != size) {
-        throw InconsistentHeap("the list of freed blocks of {} bytes is damaged", size - kWord);
-      }
-      unused[index] = true;
+    std::optional<std::vector<uint32_t>> entries;
+    for (const Links links : kKindsOfLinks) {
+      if (!entries) entries = follow_fast_bin(memory, blocks, memory.word(bin), size, links);
     }
+    if (!entries) throw InconsistentHeap("the list of freed blocks of {} bytes is damaged", size - kWord);
+    for (const uint32_t index : *entries) unused[index] = true;
   }
 }
 

@@ -34,7 +34,7 @@ bool is_chunk_or_bin(const Heap& heap, uint64_t value) {
 // Mixed with a low address, as in a program that is not position-independent, the link of a fast bin or a
 // cache still points into the heap, at random.
 bool is_former_safe_link(const MemoryCopy& memory, const Heap& heap, uint64_t address) {
-  const uint64_t link = safe_link(memory, address);
+  const uint64_t link = link_at(memory, address, Links::kMixed);
   return address % kAlignment == 0 && link % kAlignment == 0 && memory.has(link) &&
          is_former_chunk(memory, heap, address - kHeader);
 }

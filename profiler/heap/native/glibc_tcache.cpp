@@ -1,22 +1,30 @@
 #include "profiler/heap/native/glibc_chunks.h"
 
-// A cache is a block with a 16-bit counter for each bin, and then the head of each bin's list.
+// A cache is a block with a counter for each bin, and then the head of each bin's list.
 namespace gyre::heap::glibc {
 namespace {
 
 struct Layout {
   uint64_t bins;
+  uint64_t counter_bytes;
   bool counts_room;  // and not entries
 
-  uint64_t heads_offset() const { return bins * sizeof(uint16_t); }
+  uint64_t heads_offset() const { return bins * counter_bytes; }
+  // Entries have had a key for as long as the counters have had two bytes, and in some releases before.
+  bool has_keys() const { return counter_bytes == 2; }
+  uint64_t counter(const MemoryCopy& memory, uint64_t cache, uint64_t bin) const {
+    const uint64_t offset = bin * counter_bytes;
+    return memory.word(cache + offset / kWord * kWord) >> offset % kWord * 8 & ((1 << 8 * counter_bytes) - 1);
+  }
   // A chunk is handed out whole if too little would be left of it.
   bool fits(const Block& block) const {
     const uint64_t size = align_up(heads_offset() + bins * kWord + kWord, kAlignment) - kWord;
     return block.size == size || block.size == size + kAlignment;
   }
 };
-constexpr Layout kLayouts[] = {{64, false}, {76, true}};  // up to 2.41, and since
-constexpr uint64_t kExactBins = 64;                       // each for chunks of one size
+// Up to 2.29, up to 2.41, and since.
+constexpr Layout kLayouts[] = {{64, 1, false}, {64, 2, false}, {76, 2, true}};
+constexpr uint64_t kExactBins = 64;  // each for chunks of one size
 
 const Layout* layout_for(const Block& block) {
   const auto* layout = std::ranges::find_if(kLayouts, [&](const Layout& each) { return each.fits(block); });
@@ -26,7 +34,7 @@ const Layout* layout_for(const Block& block) {
 // The blocks in a cache, or empty if `cache` is not a sound one. Any entry at all is proof: its size, its
 // link, its key and its counter must all agree.
 std::optional<std::vector<uint32_t>> entries_of(const MemoryCopy& memory, const Blocks& blocks,
-                                                const Block& cache) {
+                                                const Block& cache, Links links) {
   const Layout* layout = layout_for(cache);
   if (layout == nullptr) return std::nullopt;
   std::vector<uint32_t> entries;
@@ -34,20 +42,29 @@ std::optional<std::vector<uint32_t>> entries_of(const MemoryCopy& memory, const 
   for (uint64_t bin = 0; bin < layout->bins; ++bin) {
     uint64_t length = 0;
     for (uint64_t entry = memory.word(cache.address + layout->heads_offset() + bin * kWord); entry != 0;
-         entry = safe_link(memory, entry)) {
+         entry = link_at(memory, entry, links)) {
       const uint32_t index = blocks.starting_at(entry);
       if (index == kNone || ++length > UINT16_MAX) return std::nullopt;
       if (bin < kExactBins && blocks[index].size + kWord != kSmallestChunk + bin * kAlignment)
         return std::nullopt;
       entries.push_back(index);
       const uint64_t key = memory.word(entry + kWord);
-      if (key == 0 || key != memory.word(blocks[entries[0]].address + kWord)) return std::nullopt;
+      if (layout->has_keys() && (key == 0 || key != memory.word(blocks[entries[0]].address + kWord)))
+        return std::nullopt;
     }
-    const auto counter = static_cast<uint16_t>(memory.word(cache.address + bin * 2) >> bin % 4 * 16);
+    const uint64_t counter = layout->counter(memory, cache.address, bin);
     if (!capacity) capacity = counter + length;
     if (layout->counts_room ? counter + length != *capacity : counter != length) return std::nullopt;
   }
   return entries;
+}
+
+std::optional<std::vector<uint32_t>> entries_of(const MemoryCopy& memory, const Blocks& blocks,
+                                                const Block& cache) {
+  for (const Links links : kKindsOfLinks) {
+    if (auto entries = entries_of(memory, blocks, cache, links)) return entries;
+  }
+  return std::nullopt;
 }
 
 // Whether a block that a thread-local variable points to is a cache, though it may be empty or damaged. Up to

@@ -89,7 +89,7 @@ std::vector<WaitSummary> summarize_waits(const Selection& selection) {
     const uint32_t subject = model::subject_of(profile, weight.stack);
     const uint32_t prefix = profile.stacks[subject == kNone ? weight.stack : subject].prefix;
     if (caller == kNone && prefix != kNone) caller = profile.leaf(prefix).function;
-    sums[{{profile.threads[weight.thread].name, category.detail.empty() ? "Other" : category.detail,
+    sums[{{profile.threads[weight.thread].name, category.detail.empty() ? category.name : category.detail,
            profile.functions[profile.leaf(weight.stack).function].name,
            caller == kNone ? "" : profile.functions[caller].name,
            subject == kNone ? "" : profile.functions[profile.leaf(subject).function].name},

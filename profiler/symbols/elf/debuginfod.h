@@ -11,4 +11,7 @@ namespace gyre::symbols {
 // bounded, and after a server has kept silent for some seconds, only the cache is used.
 UniqueFd fetch_debug_file(const std::string& build_id);
 
+// Whether a download was wanted, but debuginfod-find is not installed.
+bool lacks_debuginfod_client();
+
 }  // namespace gyre::symbols

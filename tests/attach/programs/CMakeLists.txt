@@ -35,8 +35,6 @@ add_executable(slow_allocator_user slow_allocator.c)
 target_compile_definitions(slow_allocator_user PRIVATE USES_LIBRARY)
 target_link_libraries(slow_allocator_user PRIVATE slow_allocator_library)
 add_library(late_plugin MODULE late_plugin.c)
-add_library(die_at_ptrace MODULE die_at_ptrace.c)
-add_library(end_target MODULE end_target.c)
 
 get_directory_property(programs BUILDSYSTEM_TARGETS)
 list(REMOVE_ITEM programs attach_programs)

@@ -11,4 +11,4 @@ static inline long cpu_ms(void) {
 // Runs a statement again and again for so much of the thread's CPU time.
 #define REPEAT_FOR(ms) for (long end = cpu_ms() + (ms); cpu_ms() < end;)
 
-#define BURN(ms) REPEAT_FOR(ms) for (volatile int i = 0; i < 100000; i++)
+#define BURN(ms) REPEAT_FOR(ms) for (volatile int i = 0; i < 100000; i++) continue

@@ -3,6 +3,7 @@
 
 #include <cctype>
 #include <cstdio>
+#include <map>
 
 #include "tests/hosts/trial/trial.h"
 
@@ -59,10 +60,24 @@ int soak(const Plan& plan) {
   return faults.empty() ? 0 : 1;
 }
 
+// Only the runs that the test suite makes.
+int run_planned() {
+  const Trial trial;
+  std::map<std::string, int> outcomes;
+  for (const auto& [host, conditions] : planned_runs()) {
+    const std::string fault = trial.run_profiled(host, conditions);
+    ++outcomes[fault.empty() ? "passed" : fault.starts_with(kSkipped) ? "skipped" : "failed"];
+    if (!fault.empty()) fmt::print("{}, {}: {}\n", host, describe(conditions), fault);
+  }
+  for (const auto& [outcome, count] : outcomes) fmt::print("{} runs {}\n", count, outcome);
+  return outcomes.contains("failed") ? 1 : 0;
+}
+
 }  // namespace
 }  // namespace gyre::test
 
 int main(int argc, char** argv) try {
+  if (argc == 2 && argv[1] == std::string_view("--planned")) return gyre::test::run_planned();
   return gyre::test::soak(gyre::test::read_plan({argv + 1, argv + argc}));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
