@@ -11,7 +11,7 @@ expect() {
   shift
   "$@" >output.txt 2>&1 && grep -Eq "$pattern" output.txt && return
   echo "expected '$pattern' from: $*" >&2
-  cat output.txt >&2
+  head -n 40 output.txt >&2
   return 1
 }
 
@@ -34,7 +34,7 @@ expect_whole_stacks preloaded.json.gz
 seq 1000000 >numbers.txt
 expect 'from [3-9] threads in 2 processes' \
   gyre record -o recorded.json.gz -- sh -c 'sort -n --parallel=2 -S 200M numbers.txt >sorted.txt; true'
-expect 'start_thread' gyre report recorded.json.gz --format folded
+expect '^(clone|libc)[^;]*;[^;]*;sort\+' gyre report recorded.json.gz --format folded
 cmp numbers.txt sorted.txt
 
 # It keeps 3,000 strings of 5,000 bytes, and has freed as many.
@@ -48,7 +48,8 @@ expect '^gyre: attached to process [0-9]+ with a pause' gyre record -p "$perl" -
 grep -q libgyre.so "/proc/$perl/maps"
 expect_whole_stacks attached.json.gz
 gyre heap snapshot "$perl" -o perl.heapsnapshot 2>/dev/null
-expect '(^| )3,?00[0-9] .* 50[0-9][0-9] bytes' gyre heap summary perl.heapsnapshot
+gyre heap summary perl.heapsnapshot --top 1000 >classes.txt
+expect '^300[0-9]$' awk '/^$/ && strings { exit } / 5016 bytes/ { strings += $1 } END { print strings }' classes.txt
 touch stop
 wait "$perl"
 echo "passed with $(getconf GNU_LIBC_VERSION)"
