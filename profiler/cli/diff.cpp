@@ -10,9 +10,11 @@ namespace {
 
 constexpr int kRegression = 1;
 
-report::Selection select_file(const model::Profile& profile, report::Filter filter, uint32_t file) {
+report::Selection select_file(const model::Profile& profile, report::Filter filter, uint32_t file,
+                              const std::optional<report::Folding>& folding) {
   filter.file = file;
-  return {profile, std::move(filter)};
+  const report::Selection whole(profile, std::move(filter));
+  return folding ? whole.folded(*folding) : whole;
 }
 
 void write_diff(const Arguments& arguments, const report::Diff& diff,
@@ -20,7 +22,7 @@ void write_diff(const Arguments& arguments, const report::Diff& diff,
   const auto top = top_from(arguments);
   if (format_from(arguments) == "svg") {
     diff.write_svg(arguments.number("min-percent", 0, 100), sink);
-  } else if (arguments.has("json")) {
+  } else if (wants_json(arguments)) {
     report::JsonOutput json(sink);
     diff.write_json(json, top);
     if (memory) json.object("memory", [&] { memory->write_json(json, top); });
@@ -34,7 +36,8 @@ void write_diff(const Arguments& arguments, const report::Diff& diff,
 
 int run_diff(const Arguments& arguments) {
   if (const std::string format = format_from(arguments); format != "text" && format != "svg")
-    fail("gyre diff writes text or svg, not {}", format);
+    fail("gyre diff writes text or svg, not {}, which '{}' names", format,
+         printable(*arguments.value("output")));
   require_format(arguments, "json", {"text"});
   require_format(arguments, "top", {"text"});
   require_format(arguments, "min-percent", {"svg"});
@@ -44,10 +47,11 @@ int run_diff(const Arguments& arguments) {
   options.drift_percent = arguments.number("drift", 0, 100).value_or(options.drift_percent);
   const report::Filter filter = filter_from(arguments);
 
-  const model::Profile profile = gecko::read_profiles(arguments.input_files());
+  model::Profile profile = gecko::read_profiles(arguments.input_files());
+  const std::optional<report::Folding> folding = folding_from(arguments, profile);
   report::Selection(profile, filter).require_matches();
-  const report::Selection before = select_file(profile, filter, 0);
-  const report::Selection after = select_file(profile, filter, 1);
+  const report::Selection before = select_file(profile, filter, 0, folding);
+  const report::Selection after = select_file(profile, filter, 1, folding);
   require_listable_allocations(arguments, before);
   require_listable_allocations(arguments, after);
   std::optional<report::Diff> memory;

@@ -30,25 +30,34 @@ int run_report(const Arguments& arguments) {
   const std::string output = arguments.value("output").value_or("-");
   if (format == "pprof" && output == "-" && isatty(STDOUT_FILENO) != 0)
     fail("pprof is a binary format: name a file with -o FILE.pb.gz");
-  const report::ReportOptions options{.metric = metric_from(arguments, report::kSamples),
-                                      .json = arguments.has("json"),
-                                      .inverted = arguments.has("inverted"),
-                                      .by_thread = arguments.has("by-thread"),
-                                      .by_total = arguments.value("sort") == "total",
-                                      .top = top_from(arguments),
-                                      .min_percent = arguments.number("min-percent", 0, 100),
-                                      .terminal = terminal_from(arguments)};
+  const bool is_text_summary = format == "text" && !wants_json(arguments);
+  report::ReportOptions options{
+      .metric = metric_from(arguments, is_text_summary ? report::kCpu : report::kSamples),
+      .json = wants_json(arguments),
+      .inverted = arguments.has("inverted"),
+      .by_thread = arguments.has("by-thread"),
+      .by_total = arguments.value("sort") == "total",
+      .top = top_from(arguments),
+      .min_percent = arguments.number("min-percent", 0, 100),
+      .terminal = terminal_from(arguments)};
   const report::Filter filter = filter_from(arguments);
 
-  const model::Profile profile = gecko::read_profiles(arguments.input_files());
-  const report::Selection selection(profile, filter);
+  model::Profile profile = gecko::read_profiles(arguments.input_files());
+  options.rules = own_rules_from(arguments, profile);
+  std::optional<report::Folding> own;
+  if (is_text_summary && !folds_libraries(arguments)) own.emplace(profile, options.rules);
+  const std::optional<report::Folding> folding = folding_from(arguments, profile);
+  options.folding = folding ? &*folding : nullptr;
+  options.own = own ? &*own : options.folding;
+  const report::Selection whole(profile, filter);
+  const report::Selection selection = folding ? whole.folded(*folding) : whole;
   selection.require_matches();
   require_data(selection, options.metric);
   if (format == "folded" || format == "pprof" || options.inverted)
     selection.require_listable_stacks(options.metric);
   require_listable_allocations(arguments, selection);
   write_output(arguments, [&](const Sink& sink) {
-    if (format == "text") report::write_summary(selection, options, sink);
+    if (format == "text") report::write_summary(whole, options, sink);
     if (format == "tree") report::write_tree(selection, options, sink);
     if (format == "folded") report::write_folded(selection, options, sink);
     if (format == "svg") report::write_svg(selection, options, sink);
@@ -71,11 +80,12 @@ const Registration kReport({
             {"by-thread", 0, "", "Begin each stack with its thread's name"},
             {"sort", 0, "ORDER", "The order of the functions (default: self)", {"self", "total"}},
         },
-        "samples, which counts every sample once"),
+        "cpu for text, which lists waits apart; otherwise samples, which counts every sample once"),
     .examples = {"gyre report gyre-4100.json.gz",
                  "gyre report app.json.gz --metric cpu --format tree --inverted",
                  "gyre report app.json.gz --thread 'worker*' --span request -o flame.svg",
-                 "gyre report app.json.gz --metric live"},
+                 "gyre report app.json.gz --metric live",
+                 "gyre report app.json.gz --own --hide 'vendor/*' -o flame.svg"},
     .run = run_report,
 });
 

@@ -24,6 +24,27 @@ std::optional<std::string> output_from(const Arguments& arguments) {
   return arguments.value("output") == "-" ? std::nullopt : arguments.value("output");
 }
 
+// A pattern that matches no whole name is tried as a part of one.
+std::vector<std::string> patterns_from(const Arguments& arguments, const std::string& option,
+                                       const model::Profile& profile) {
+  const auto matches_any = [&](const std::string& pattern) {
+    return std::ranges::any_of(
+        profile.functions, [&](const model::Function& function) { return is_named_by(function, pattern); });
+  };
+  std::vector<std::string> patterns;
+  for (const std::string& given : arguments.values(option)) {
+    patterns.push_back(given.empty() || matches_any(given) ? given : "*" + given + "*");
+    if (!matches_any(patterns.back()))
+      fail("--{} '{}' matches no function, library or source file", option, printable(given));
+  }
+  return patterns;
+}
+
+bool has_extension(std::string_view path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::any_of(extensions,
+                             [&](std::string_view extension) { return path.ends_with(extension); });
+}
+
 }  // namespace
 
 std::vector<Option> with_report_options(std::vector<Option> own, const std::string& default_metric) {
@@ -35,6 +56,9 @@ std::vector<Option> with_report_options(std::vector<Option> own, const std::stri
           {"output", 'o', "FILE", "Write to this file; - is the standard output"},
           {"json", 0, "", "Write JSON, for scripts"},
           {"metric", 'm', "METRIC", fmt::format("What to add up (default: {})", default_metric), metrics},
+          {"own", 0, "", "Charge everything to the innermost function and line of your own code"},
+          {"hide", 0, "PATTERN", "Fold the functions, libraries or files of this name into their callers"},
+          {"keep", 0, "PATTERN", "Count those of this name as your own code, wherever they are installed"},
           {"thread", 't', "PATTERN", "Only threads with this name or id"},
           {"process", 'p', "PATTERN", "Only processes with this name or id"},
           {"from", 0, "TIME", "Only from this time after the start, such as 1.5s"},
@@ -58,7 +82,9 @@ report::Filter filter_from(const Arguments& arguments) {
   filter.to = milliseconds_from(arguments, "to").value_or(filter.to);
   filter.slowest = arguments.integer("slowest", 1, INT32_MAX);
   if (filter.slowest && filter.spans.empty()) filter.spans = {"*"};
-  if (filter.from >= filter.to) fail("--from must be before --to");
+  if (filter.from >= filter.to)
+    fail("--from {} must be before --to {}", printable(*arguments.value("from")),
+         printable(*arguments.value("to")));
   return filter;
 }
 
@@ -81,9 +107,37 @@ report::Terminal terminal_from(const Arguments& arguments) {
 }
 
 std::string format_from(const Arguments& arguments) {
-  const Format* named = format_named_by(arguments.value("output").value_or(""));
-  return arguments.value("format").value_or(
-      std::string(named != nullptr && named->is_report ? named->name : "text"));
+  const std::string path = arguments.value("output").value_or("");
+  const Format* named = format_named_by(path);
+  const bool names_report = named != nullptr && named->is_report;
+  std::string format = arguments.value("format").value_or(std::string(names_report ? named->name : "text"));
+  // Only text and trees have a form in JSON.
+  if (named != nullptr && (names_report ? format != named->name : format != "text" && format != "tree"))
+    fail("--format {} does not go with the name '{}'", format, printable(path));
+  if (path.ends_with(".json.gz") && !arguments.has("json"))
+    fail("'{}' is the name of a profile, and this writes a report: for that in JSON, add --json",
+         printable(path));
+  if (!arguments.has("format") && has_extension(path, {".png", ".jpg", ".jpeg", ".gif", ".pdf", ".csv"}))
+    fail("gyre cannot write a file like '{}': see --format for the kinds that it can", printable(path));
+  return format;
+}
+
+bool wants_json(const Arguments& arguments) {
+  return arguments.has("json") || arguments.value("output").value_or("").ends_with(".json");
+}
+
+model::OwnRules own_rules_from(const Arguments& arguments, const model::Profile& profile) {
+  return {.hide = patterns_from(arguments, "hide", profile),
+          .keep = patterns_from(arguments, "keep", profile)};
+}
+
+bool folds_libraries(const Arguments& arguments) { return arguments.has("own") || arguments.has("keep"); }
+
+std::optional<report::Folding> folding_from(const Arguments& arguments, model::Profile& profile) {
+  if (!folds_libraries(arguments) && !arguments.has("hide")) return std::nullopt;
+  model::OwnRules rules = own_rules_from(arguments, profile);
+  rules.folds_libraries = folds_libraries(arguments);
+  return report::Folding(profile, rules);
 }
 
 void warn_if_named_as_report(const std::string& path) {
@@ -121,7 +175,7 @@ void require_data(const report::Selection& selection, const report::Metric& metr
 
 void require_listable_allocations(const Arguments& arguments, const report::Selection& selection) {
   const std::string format = format_from(arguments);
-  const bool lists_many = format == "text" && (arguments.has("json") || arguments.has("top"));
+  const bool lists_many = format == "text" && (wants_json(arguments) || arguments.has("top"));
   const bool is_heap_pprof = format == "pprof" && metric_from(arguments, report::kCpu).is_memory();
   if (!lists_many && !is_heap_pprof) return;
   selection.require_listable_stacks(report::kAllocated);

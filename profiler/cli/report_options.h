@@ -13,8 +13,17 @@ report::Filter filter_from(const Arguments& arguments);
 report::Metric metric_from(const Arguments& arguments, const report::Metric& otherwise);
 std::optional<size_t> top_from(const Arguments& arguments);
 report::Terminal terminal_from(const Arguments& arguments);
-// --format, or else what the output's name suggests.
+// --format, or else what the output's name suggests. Throws an Error if that name is of another kind of file.
 std::string format_from(const Arguments& arguments);
+// --json, or an output that is named as JSON.
+bool wants_json(const Arguments& arguments);
+
+// --hide and --keep. Throws an Error if a pattern matches nothing.
+model::OwnRules own_rules_from(const Arguments& arguments, const model::Profile& profile);
+// What --own, --hide and --keep fold. Empty if none of them is given.
+std::optional<report::Folding> folding_from(const Arguments& arguments, model::Profile& profile);
+bool folds_libraries(const Arguments& arguments);
+
 // For the commands that write a profile: says so if `path` suggests a format that only a report has.
 void warn_if_named_as_report(const std::string& path);
 

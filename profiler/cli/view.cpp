@@ -1,9 +1,5 @@
 #include "profiler/view/view.h"
 
-#include <sys/stat.h>
-
-#include "platform/error.h"
-#include "platform/text.h"
 #include "profiler/cli/command.h"
 
 namespace gyre::cli {
@@ -15,10 +11,6 @@ int run_view(const Arguments& arguments) {
   options.open_browser = !arguments.has("no-open");
   options.viewer = arguments.value("viewer").value_or(options.viewer);
   options.source_directories = arguments.values("source-dir");
-  for (const std::string& directory : options.source_directories) {
-    struct stat status {};
-    if (stat((directory + "/.").c_str(), &status) != 0) fail_errno("--source-dir {}", printable(directory));
-  }
   view::view_profile(arguments.operands.front(), options);
   return 0;
 }

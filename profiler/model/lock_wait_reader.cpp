@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "profiler/model/provenance.h"
+
 namespace gyre::model {
 
 void LockWaitReader::read(const Profile& profile, const Thread& part,
@@ -10,7 +12,8 @@ void LockWaitReader::read(const Profile& profile, const Thread& part,
     const uint32_t caller =
         hold.stack == kNone ? kNone : profile.stacks[without_system_code(profile, hold.stack)].prefix;
     const bool has_caller =
-        caller != kNone && !is_system_code(profile.functions[profile.leaf(caller).function]);
+        caller != kNone &&
+        provenance_of(profile, profile.leaf(without_system_code(profile, caller))) > Provenance::kSystem;
     index_.add(hold);
     const Holder holder{hold.holder, hold.holder_tid, place_of(profile, hold.stack),
                         has_caller ? place_of(profile, caller) : ""};

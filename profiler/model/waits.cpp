@@ -5,16 +5,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "profiler/model/provenance.h"
+
 namespace gyre::model {
 namespace {
 
 // A hold says nothing of a wait that is more than this many milliseconds away. The collector looks at a long
 // wait four times as often.
 constexpr double kReachOfHold = 1000;
-
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
-}
 
 }  // namespace
 
@@ -35,29 +33,19 @@ bool is_idle(const Profile& profile, uint32_t stack) {
   return subject != kNone && profile.category(subject).detail == name_of(WaitKind::kIdle);
 }
 
-bool is_system_code(const Function& function) {
-  if (function.is_subject() || function.library == "kernel") return true;
-  if (starts_with_any(function.library,
-                      {"libc.so", "libc-2.", "libpthread", "libstdc++.so", "libc++.so", "libgcc_s.so",
-                       "ld-linux", "ld-2.", "ld-musl", "linux-vdso", "libgyre.so", "libabsl_", "libstd-"}) ||
-      starts_with_any(function.file, {"/usr/include/", "/rustc/", "/usr/src/rustc-"})) {
-    return true;
-  }
-  // The name of a C++ template begins with its return type, and that of a Rust trait's method with '<'.
-  std::string_view name = function.name.substr(function.name.starts_with('<') ? 1 : 0);
-  name = name.substr(0, name.find_first_of("<("));
-  name = name.substr(name.rfind(' ') + 1);
-  if (name.ends_with("__")) return false;  // as Python's __init__
-  return starts_with_any(name, {"std::", "core::", "alloc::", "absl::", "parking_lot", "lock_api::", "__",
-                                "pthread_", "futex_", "lll_"}) ||
-         name == "syscall";
+std::string_view kind_of_wait(const Profile& profile, uint32_t stack) {
+  const Category& category = profile.category(stack);
+  return category.detail.empty() ? category.name : category.detail;
 }
 
 uint32_t without_system_code(const Profile& profile, uint32_t stack) {
-  for (uint32_t outer = stack; outer != kNone; outer = profile.stacks[outer].prefix) {
-    if (!is_system_code(profile.functions[profile.leaf(outer).function])) return outer;
+  uint32_t innermost = stack;
+  Provenance nearest = Provenance::kSystem;
+  for (; stack != kNone && nearest != Provenance::kOwn; stack = profile.stacks[stack].prefix) {
+    const Provenance provenance = provenance_of(profile, profile.leaf(stack));
+    if (provenance > nearest) std::tie(innermost, nearest) = std::pair(stack, provenance);
   }
-  return stack;
+  return innermost;
 }
 
 std::string_view place_of(const Profile& profile, uint32_t stack) {

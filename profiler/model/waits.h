@@ -21,11 +21,11 @@ uint32_t subject_of(const Profile& profile, uint32_t stack);
 // Empty unless the stack is that of a wait for a lock.
 std::string_view lock_of(const Profile& profile, uint32_t stack);
 bool is_idle(const Profile& profile, uint32_t stack);
+// "Lock", "I/O" and so on, for the stack of a wait.
+std::string_view kind_of_wait(const Profile& profile, uint32_t stack);
 
-// Whether the function belongs to libc, a language's standard library or the kernel, wherever it was linked
-// or inlined. Such code carries out a wait, but does not explain it.
-bool is_system_code(const Function& function);
-// The stack without the system code at its inner end, or all of it if it has nothing else.
+// The stack without the libraries at its inner end, which carry out a wait but do not explain it. All of it
+// if it has only the system's code.
 uint32_t without_system_code(const Profile& profile, uint32_t stack);
 // The name of that stack's innermost function.
 std::string_view place_of(const Profile& profile, uint32_t stack);

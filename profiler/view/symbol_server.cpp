@@ -1,7 +1,5 @@
 #include "profiler/view/symbol_server.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "json/object_writer.h"
@@ -10,8 +8,6 @@
 #include "platform/cpu/disassembler.h"
 #include "platform/error.h"
 #include "platform/text.h"
-#include "profiler/symbols/base/regular_file.h"
-#include "profiler/view/source_files.h"
 
 namespace gyre::view {
 namespace {
@@ -53,27 +49,6 @@ void write_names(Reply& reply, const std::vector<NamedFrame>& chain) {
   });
 }
 
-std::shared_ptr<symbols::ObjectFile> open_unchanged(const std::string& path, const Library& library,
-                                                    time_t recorded) {
-  UniqueFd file = symbols::open_regular_file(path);
-  struct stat status {};
-  if (library.build_id.empty() && (fstat(file.get(), &status) != 0 || status.st_mtime > recorded))
-    return nullptr;
-  auto binary = file ? symbols::ObjectFile::open(std::move(file), path) : symbols::ObjectFile::vdso();
-  return binary && binary->build_id() == library.build_id ? binary : nullptr;
-}
-
-std::shared_ptr<symbols::ObjectFile> find_binary(const Library& library, time_t recorded,
-                                                 const std::vector<std::string>& directories) {
-  // Only a build id can tell that a file somewhere else is the same.
-  if (!library.build_id.empty()) {
-    for (const std::string& path : namesakes(library.path, directories)) {
-      if (auto binary = open_unchanged(path, library, recorded)) return binary;
-    }
-  }
-  return open_unchanged(library.path, library, recorded);
-}
-
 }  // namespace
 
 const SymbolServer::Code& SymbolServer::code_of(const Library& library) {
@@ -81,7 +56,7 @@ const SymbolServer::Code& SymbolServer::code_of(const Library& library) {
   const auto [known, added] = code_.try_emplace(&library);
   Code& code = known->second;
   if (!added) return code;
-  code.binary = find_binary(library, profile_.recorded, source_directories_);
+  code.binary = files_.open_binary(library.path, library.build_id);
   const uint64_t base = code.binary ? code.binary->first_address() : 0;
   const NamedFrame* previous = nullptr;
   Function function = {};
@@ -134,14 +109,12 @@ std::string SymbolServer::symbolicate(const std::string& request) {
 std::string SymbolServer::source(const std::string& request) {
   json::Document document;
   const std::string path(text(member(parse(request, document), "file")));
-  if (!profile_.source_files.contains(path)) fail("the profile does not name that file");
-  const std::string found = locate_source(path, profile_.source_files, source_directories_);
-  if (found.empty()) fail("{} is not on this machine; --source-dir tells gyre view where to look", path);
-  const SourceFile file = read_source_file(found);
-  if (found != path) fmt::print(stderr, "gyre: showing {} for {}\n", printable(found), printable(path));
-  if (file.modified > profile_.recorded) {
-    fmt::print(stderr, "gyre: {} is newer than the profile, so its lines may have moved\n", printable(found));
-  }
+  const symbols::SourceFile file = files_.read(path);
+  if (file.path != path)
+    fmt::print(stderr, "gyre: showing {} for {}\n", printable(file.path), printable(path));
+  if (file.is_newer)
+    fmt::print(stderr, "gyre: {} is newer than the profile, so its lines may have moved\n",
+               printable(file.path));
   Reply reply;
   reply.text("file", path);
   reply.text("source", file.text);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "profiler/symbols/object_file.h"
+#include "profiler/symbols/source/source_finder.h"
 #include "profiler/view/address_form.h"
 
 namespace gyre::view {
@@ -19,7 +20,7 @@ namespace gyre::view {
 class SymbolServer {
  public:
   SymbolServer(const AddressForm& profile, std::vector<std::string> source_directories)
-      : profile_(profile), source_directories_(std::move(source_directories)) {}
+      : profile_(profile), files_(profile.source_files, std::move(source_directories), profile.recorded) {}
 
   std::string symbolicate(const std::string& request);
   std::string source(const std::string& request);
@@ -38,7 +39,7 @@ class SymbolServer {
   const Code& code_of(const Library& library);
 
   const AddressForm& profile_;
-  const std::vector<std::string> source_directories_;
+  const symbols::SourceFinder files_;
   std::mutex mutex_;
   std::map<const Library*, Code> code_;
 };

@@ -124,7 +124,12 @@ TEST_F(Report, Filters) {
 TEST_F(Report, RefusesWhatCannotBeMeant) {
   add_threads();
   const std::pair<Strings, const char*> cases[] = {
-      {{"--thread", "wroker"}, "none of the threads: 'app', 'other', 'worker-1'"},
+      {{"--hide", "zzz"}, "--hide 'zzz' matches no function"},
+      {{"--from", "3ms", "--to", "2ms"}, "--from 3ms must be before --to 2ms"},
+      {{"-o", dir_ / "a.png"}, "a.png'"},
+      {{"-o", dir_ / "a.json.gz"}, "a.json.gz' is the name of a profile"},
+      {{"-f", "folded", "-o", dir_ / "a.svg"}, "--format folded does not go with"},
+      {{"--thread", "wroker"}, "'wroker' matches none of the threads: 'app', 'other', 'worker-1'"},
       {{"--span", "reply"}, "none of the spans: 'request'"},
       {{"--function", "zzz"}, "no function's name"},
       {{"--from", "5"}, "a time such as"},
@@ -140,11 +145,17 @@ TEST_F(Report, RefusesWhatCannotBeMeant) {
   }
 }
 
+TEST_F(Report, AnOutputNamedAsJsonIsJson) {
+  add_threads();
+  report({"-o", dir_ / "out.json"});
+  EXPECT_EQ(read_file(dir_ / "out.json"), report({"--json"}));
+}
+
 TEST_F(Report, TextHasEverySection) {
   add_threads();
   ThreadBuilder& server = profile_.thread("server", 102);
   for (int i = 1; i <= 200; ++i) server.marker("query", 1, 0, i);
-  const std::string text = report({});
+  const std::string text = report({"-m", "samples"});
   EXPECT_THAT(text, ContainsRegex("10 ms +35.7% +14 ms +50.0% +parse +app\n"));
   EXPECT_THAT(text, ContainsRegex("4 ms +14.3% +b.h:3 +hash\n"));
   EXPECT_THAT(text, ContainsRegex("50 ms +Lock +app +main +futex\n"));

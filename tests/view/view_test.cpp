@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "profiler/symbols/object_file.h"
-#include "profiler/view/source_files.h"
+#include "profiler/symbols/source/source_finder.h"
 #include "tests/support/firefox_profiler.h"
 #include "tests/support/paths.h"
 
@@ -303,7 +303,8 @@ class SourceDir : public testing::Test {
   Strings locate(const Strings& sources, const std::string& directory) const {
     Strings found;
     for (const std::string& source : sources)
-      found.push_back(view::locate_source(source, {sources.begin(), sources.end()}, {top_ / directory}));
+      found.push_back(
+          symbols::SourceFinder({sources.begin(), sources.end()}, {top_ / directory}, 0).locate(source));
     return found;
   }
 

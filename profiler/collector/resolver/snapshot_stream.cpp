@@ -172,7 +172,7 @@ void SnapshotStream::read(uint32_t thread, const Visit& visit) {
   stacks_forgotten_ = 0;
   resolver_.forget_stacks();
   visit_ = [&](const model::Thread& part, bool stacks_end) {
-    tally_.add_part(profile_, part);
+    tally_.add_part(profile_, part, stacks_end);
     visit(part, stacks_end);
   };
   walk();

@@ -63,7 +63,7 @@ class SnapshotStream : public model::Stream {
   const size_t most_events_;
   model::Profile profile_;
   StackResolver resolver_{profile_};
-  SummaryTally tally_;
+  SummaryTally tally_{profile_};
 
   std::vector<const Snapshot::Process*> processes_left_;  // the next one last
   absl::flat_hash_map<pid_t, int> tid_uses_;

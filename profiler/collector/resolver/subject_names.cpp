@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "profiler/collector/history/code.h"
-#include "profiler/model/waits.h"
+#include "profiler/model/provenance.h"
 
 namespace gyre::collector {
 namespace {
@@ -17,31 +17,35 @@ struct SplitSite {
   const symbols::SourceFrame* caller = nullptr;
 };
 
+bool has_any(std::string_view function, std::initializer_list<std::string_view> words) {
+  const std::string_view scope = function.substr(0, function.find('('));
+  return std::ranges::any_of(words, [&](std::string_view word) { return scope.find(word) != scope.npos; });
+}
+
+// The system's code, and the libraries that make locks of their own.
+bool carries_out_waits(const model::Function& function) {
+  return model::is_system_code(function) || function.library.starts_with("libabsl_") ||
+         has_any(function.name.substr(0, function.name.find('<', 1)),
+                 {"absl::", "parking_lot", "lock_api::", "g_cond_", "g_mutex_"});
+}
+
 SplitSite split_site(const std::vector<ModuleAddress>& stack) {
   SplitSite site;
   for (const auto& [module, offset] : stack) {
     for (const symbols::SourceFrame& frame : std::views::reverse(module->functions_at(offset))) {
       site.caller = &frame;
-      if (!model::is_system_code({frame.function, module->name(), frame.file}) &&
-          !frame.function.starts_with("operator new") && !module->name().starts_with("libgomp") &&
-          !frame.function.starts_with("g_cond_") && !frame.function.starts_with("g_mutex_")) {
-        return site;
-      }
+      if (!carries_out_waits({frame.function, module->name(), frame.file})) return site;
       site.system_functions.push_back(frame.function);
     }
   }
   return site;
 }
 
-bool has_any(std::string_view function, std::initializer_list<std::string_view> words) {
-  const std::string_view scope = function.substr(0, function.find('('));
-  return std::ranges::any_of(words, [&](std::string_view word) { return scope.find(word) != scope.npos; });
-}
-
 // These schedulers put a thread that has nothing to run to sleep on a word of its own.
 bool is_in_scheduler(const SplitSite& site) {
-  return site.caller != nullptr &&
-         has_any(site.caller->function, {"runtime.futex", "tokio::runtime::scheduler", "rayon_core::sleep"});
+  return (!site.system_functions.empty() && site.system_functions.front().starts_with("runtime.futex")) ||
+         (site.caller != nullptr &&
+          has_any(site.caller->function, {"tokio::runtime::scheduler", "rayon_core::sleep"}));
 }
 
 // Locks, conditions and channels are often built on one way of putting a thread to sleep, so the outermost

@@ -16,6 +16,8 @@ namespace gyre::collector {
 namespace {
 
 constexpr size_t kHottest = 5;
+constexpr size_t kLongestWaits = 3;
+constexpr int64_t kLeastWait = 20'000'000;
 constexpr double kBusyShare = 0.02;
 
 std::string describe_losses(const Summary& summary) {
@@ -34,20 +36,31 @@ std::string describe_losses(const Summary& summary) {
   return text;
 }
 
-std::string describe_hottest(const Summary& summary) {
-  std::vector<std::pair<int64_t, std::pair<std::string, std::string>>> functions;
-  functions.reserve(summary.self_time.size());
-  for (const auto& [function, time] : summary.self_time) functions.emplace_back(-time, function);
-  std::ranges::sort(functions);
-  functions.resize(std::min(functions.size(), kHottest));
+std::string describe_function(const ChargedTime& entry) {
+  constexpr size_t kLongestName = 120;
+  return fmt::format("{}{}  ({})", printable(std::string_view(entry.function).substr(0, kLongestName)),
+                     entry.function.size() > kLongestName ? "..." : "", printable(entry.place));
+}
+
+std::string describe_own_code(const Summary& summary) {
   std::string text;
-  for (const auto& [time, function] : functions) {
-    constexpr size_t kLongestName = 120;
-    text += fmt::format("  {:5.1f}%  {}{}  ({})\n", -100.0 * time / summary.cpu_time,
-                        printable(std::string_view(function.first).substr(0, kLongestName)),
-                        function.first.size() > kLongestName ? "..." : "", printable(function.second));
+  if (!summary.hottest.empty()) {
+    text = summary.has_own_code ? "  CPU time in your code, with the libraries that it calls:\n"
+                                : "  CPU time in installed code, as none is yours:\n";
   }
+  for (const ChargedTime& entry : summary.hottest)
+    text += fmt::format("  {:6.1f}%  {}\n", 100.0 * entry.time / summary.cpu_time, describe_function(entry));
+  if (!summary.longest_waits.empty()) text += "  waits, summed over the threads:\n";
+  for (const ChargedTime& entry : summary.longest_waits)
+    text += fmt::format("  {:5.2f} s  {}  {}\n", entry.time / 1e9, describe_function(entry), entry.kind);
   return text;
+}
+
+void keep_largest(std::vector<ChargedTime>& entries, size_t count) {
+  std::ranges::sort(entries, {}, [](const ChargedTime& entry) {
+    return std::tuple<int64_t, std::string_view, std::string_view>(-entry.time, entry.function, entry.place);
+  });
+  entries.erase(entries.begin() + std::min(entries.size(), count), entries.end());
 }
 
 std::string describe_unnamed(const Summary& summary) {
@@ -88,12 +101,22 @@ void SummaryTally::add_process(const model::Profile& profile) {
   counts_.processes += profile.processes.front().pid.find('.') == std::string::npos ? 1 : 0;
 }
 
-void SummaryTally::add_part(const model::Profile& profile, const model::Thread& part) {
+SummaryTally::Line SummaryTally::line_of(const model::Profile& profile, uint32_t stack) {
+  const model::Frame& frame = profile.leaf(own_.innermost(stack));
+  const bool is_own = own_.has_own_frame(stack);
+  counts_.has_own_code |= is_own;
+  return {frame.function, frame.line, !is_own};
+}
+
+void SummaryTally::add_part(const model::Profile& profile, const model::Thread& part, bool stacks_end) {
   locks_.add_part(profile, part);
-  self_time_.resize(profile.functions.size());
   unnamed_time_.resize(profile.functions.size());
   part.spans.for_each([&](const model::Span& span) {
     (span.is_wait() ? counts_.waiting_rows : counts_.running_rows) += span.samples;
+    if (span.is_wait() && !model::is_idle(profile, span.stack)) {
+      wait_time_[{line_of(profile, span.stack), model::kind_of_wait(profile, span.stack)}] +=
+          std::llround(span.intervals * profile.files.front().interval * 1e6);
+    }
     if (span.is_wait()) return;
     const auto duration = static_cast<int64_t>(span.cpu_ns);
     counts_.cpu_time += duration;
@@ -103,17 +126,61 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
       ++counts_.user_stacks;
       counts_.user_time += duration;
     }
-    // The time goes to the innermost real function, and not to a label or an inlined call.
+    // As in the file, the time of a span that is too short for a row goes to the next.
+    rowless_time_ += duration;
+    if (span.samples > 0) cpu_time_[line_of(profile, span.stack)] += std::exchange(rowless_time_, 0);
+    // It is the innermost real function that may lack a symbol, and not a label or an inlined call.
     uint32_t stack = span.stack;
     while (profile.stacks[stack].prefix != model::kNone &&
            (profile.leaf(stack).inline_depth > 0 || profile.category(stack).kind == model::FrameKind::kLabel))
       stack = profile.stacks[stack].prefix;
     const uint32_t function = profile.leaf(stack).function;
-    self_time_[function] += duration;
     // Time that a script's frames explain needs no debug package.
     if (profile.functions[function].lacks_symbol && !has_script_frame(profile, stack))
       unnamed_time_[function] += duration;
   });
+  if (stacks_end) own_.forget_stacks();
+}
+
+std::vector<ChargedTime> SummaryTally::hottest(const model::Profile& profile) const {
+  struct Function {
+    int64_t time = 0;
+    std::pair<int64_t, uint32_t> hottest_line = {};  // its time and its number
+    bool is_stand_in = true;
+  };
+  std::map<uint32_t, Function> functions;
+  for (const auto& [where, time] : cpu_time_) {
+    const auto [index, line, is_stand_in] = where;
+    Function& function = functions[index];
+    function.time += time;
+    function.is_stand_in &= is_stand_in;
+    if (line != 0) function.hottest_line = std::max(function.hottest_line, {time, line});
+  }
+  std::vector<ChargedTime> entries;
+  for (const auto& [index, sums] : functions) {
+    const model::Function& function = profile.functions[index];
+    if (sums.time > 0) {
+      entries.push_back({sums.time, std::string(function.name),
+                         model::place_in_code(function, sums.hottest_line.second,
+                                              sums.is_stand_in && counts_.has_own_code)});
+    }
+  }
+  keep_largest(entries, kHottest);
+  return entries;
+}
+
+std::vector<ChargedTime> SummaryTally::longest_waits(const model::Profile& profile) const {
+  std::vector<ChargedTime> entries;
+  for (const auto& [wait, time] : wait_time_) {
+    if (time < kLeastWait) continue;
+    const auto [index, line, is_stand_in] = wait.first;
+    const model::Function& function = profile.functions[index];
+    entries.push_back({time, std::string(function.name),
+                       model::place_in_code(function, line, is_stand_in && counts_.has_own_code),
+                       std::string(wait.second)});
+  }
+  keep_largest(entries, kLongestWaits);
+  return entries;
 }
 
 Summary SummaryTally::summary(const model::Profile& profile) const {
@@ -121,13 +188,12 @@ Summary SummaryTally::summary(const model::Profile& profile) const {
   summary.notes = profile.files.front().notes;
   summary.lock_lines = locks_.describe();
   summary.losses = model::loss_counts(profile.files.front());
-  for (size_t index = 0; index < self_time_.size(); ++index) {
-    if (self_time_[index] == 0) continue;
+  summary.hottest = hottest(profile);
+  summary.longest_waits = longest_waits(profile);
+  for (size_t index = 0; index < unnamed_time_.size(); ++index) {
     const model::Function& function = profile.functions[index];
-    const std::pair<std::string, std::string> name(function.name, function.library);
-    summary.self_time[{name.first, name.second.empty() ? "no stack" : name.second}] += self_time_[index];
     if (function.lacks_symbol && unnamed_time_[index] != 0)
-      summary.unnamed_time[name.second] += unnamed_time_[index];
+      summary.unnamed_time[std::string(function.library)] += unnamed_time_[index];
   }
   return summary;
 }
@@ -138,14 +204,15 @@ std::string describe(const Summary& summary, const std::string& path, const std:
       "gyre: wrote {}\n  {} in {:.2f} s of CPU time and {} of waits, from {} in {}\n",
       printable(output_name(path)), count_text(summary.running_rows, "sample"), summary.cpu_time / 1e9,
       summary.waiting_rows, count_text(summary.threads, "thread"), count_text(summary.processes, "process"));
+  text += describe_own_code(summary);
+  for (const std::string& line : summary.lock_lines) text += fmt::format("  {}\n", printable(line));
   if (summary.user_time > 0) {
     text += fmt::format("  real rate: {:.0f} Hz, on the {} clock\n",
                         1e9 * summary.user_stacks / summary.user_time, clock);
   }
   text += describe_losses(summary);
   for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
-  text += describe_hottest(summary) + describe_unnamed(summary);
-  for (const std::string& line : summary.lock_lines) text += fmt::format("  {}\n", printable(line));
+  text += describe_unnamed(summary);
   if (summary.running_rows + summary.waiting_rows == 0)
     text += "  it has no samples: the recording was too short, or no thread matches GYRE_THREADS\n";
   if (path == "-") return text;

@@ -52,11 +52,27 @@ std::string without_contents(const std::string& name, char open, char close) {
   return depth == 0 ? shorter : name;
 }
 
+// "shop::Catalog::price" gives "…Catalog::price", or else "…price", after the indentation. Go's packages end
+// in a slash. The name stays as it is if that is not enough.
+std::string without_outer_scopes(const std::string& name, size_t width) {
+  constexpr size_t kLongestCharacter = 4;
+  const size_t indentation = std::min(name.find_first_not_of(' '), name.size());
+  const size_t earliest = name.size() - std::min(name.size(), kLongestCharacter * width);
+  for (size_t start = std::max(earliest, indentation + 2); start < name.size(); ++start) {
+    if (name.compare(start - 2, 2, "::") != 0 && name[start - 1] != '/') continue;
+    std::string shorter = fmt::format("{}{}{}", name.substr(0, indentation), kEllipsis, name.substr(start));
+    if (width_of(shorter) <= width) return shorter;
+  }
+  return name;
+}
+
 std::string shortened(std::string text, size_t width, Column::Kind kind) {
   if (kind == Column::kName && width_of(text) > width) text = without_contents(text, '<', '>');
   if (kind == Column::kName && width_of(text) > width) text = without_contents(text, '(', ')');
+  if (kind == Column::kName && width_of(text) > width) text = without_outer_scopes(text, width);
   if (width_of(text) <= width) return text;
-  if (kind == Column::kPath) return fmt::format("{}{}", kEllipsis, fitting(text, width - 1, true));
+  if (kind == Column::kPath || kind == Column::kPlace)
+    return fmt::format("{}{}", kEllipsis, fitting(text, width - 1, true));
   return fmt::format("{}{}", fitting(text, width - 1), kEllipsis);
 }
 
@@ -103,7 +119,7 @@ void Page::paragraph(std::string_view text, Style style) {
   }
 }
 
-// Room is taken from the widest column of text, and a name counts as half as wide as it is.
+// Room is taken from the widest column of text, and a name or a place counts as half as wide as it is.
 std::vector<size_t> Page::column_widths(const std::vector<Column>& columns,
                                         const std::vector<Row>& rows) const {
   std::vector<size_t> widths(columns.size());
@@ -114,7 +130,7 @@ std::vector<size_t> Page::column_widths(const std::vector<Column>& columns,
   for (size_t& width : widths) width = std::min(width, terminal_.width);
   const auto spare = [&](size_t i) -> size_t {
     if (columns[i].kind == Column::kNumber || widths[i] <= kNarrowestText) return 0;
-    return columns[i].kind == Column::kName ? widths[i] : 2 * widths[i];
+    return columns[i].kind >= Column::kPlace ? widths[i] : 2 * widths[i];
   };
   for (size_t used = std::reduce(widths.begin(), widths.end(), kGap.size() * (columns.size() - 1));
        used > terminal_.width; --used) {

@@ -22,7 +22,8 @@ struct Column {
     kNumber,  // aligned to the right
     kText,    // cut at the end if need be
     kPath,    // cut at the start
-    kName,    // loses its template arguments and parameters before it is cut
+    kPlace,   // "server.cpp:55": cut at the start too, but no sooner than a name
+    kName,    // loses its template arguments, its parameters and its outer scopes before it is cut
   };
 
   std::string title;

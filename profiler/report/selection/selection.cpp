@@ -58,6 +58,10 @@ std::string some_of(const std::set<std::string_view>& names) {
   return names.empty() ? "none" : list;
 }
 
+std::string in_quotes(const std::vector<std::string>& values) {
+  return some_of({values.begin(), values.end()});
+}
+
 }  // namespace
 
 double total_value(const std::vector<Weight>& weights) {
@@ -79,6 +83,12 @@ Selection::Selection(const Profile& profile, Filter filter) : profile_(profile),
   }
   if (!filter_.spans.empty()) choose_spans();
   if (!filter_.functions.empty()) stacks_ = stacks_through(profile, filter_.functions);
+}
+
+Selection Selection::folded(const Folding& folding) const {
+  Selection copy = *this;
+  copy.folding_ = &folding;
+  return copy;
 }
 
 void Selection::choose_spans() {
@@ -170,17 +180,19 @@ void Selection::require_matches() const {
     }
   }
   if (!filter_.processes.empty() && threads.empty())
-    fail("--process matches none of the processes: {}", some_of(processes));
+    fail("--process {} matches none of the processes: {}", in_quotes(filter_.processes), some_of(processes));
   if (!filter_.threads.empty() && std::ranges::count(threads_, true) == 0)
-    fail("--thread matches none of the threads: {}", some_of(threads));
+    fail("--thread {} matches none of the threads: {}", in_quotes(filter_.threads), some_of(threads));
   if (!filter_.spans.empty() && std::ranges::all_of(spans_, &std::vector<Range>::empty))
-    fail("--span matches none of the spans{}: {}",
+    fail("--span {} matches none of the spans{}: {}", in_quotes(filter_.spans),
          filter_.slowest && (std::isfinite(filter_.from) || std::isfinite(filter_.to)) ? " in that time" : "",
          some_of(spans));
   if (!stacks_.empty() && std::ranges::count(stacks_, true) == 0)
-    fail("--function is part of no function's name");
+    fail("--function {} is part of no function's name", in_quotes(filter_.functions));
   const double end = std::ranges::max(files(), {}, &model::File::end)->end;
-  if (filter_.from > end) fail("--from is after the end of the profile, which is at {}", format_time(end));
+  if (filter_.from > end)
+    fail("--from {} is after the end of the profile, which is at {}", format_time(filter_.from),
+         format_time(end));
 }
 
 void Selection::require_listable_stacks(const Metric& metric) const {
@@ -200,11 +212,12 @@ void Selection::require_listable_stacks(const Metric& metric) const {
 }
 
 void Selection::for_each(const Metric& metric, const std::function<void(const Event&)>& visit) const {
-  if (metric.is_memory()) {
-    for_each_allocation(metric, visit);
-  } else {
-    for_each_sample(metric.source, visit);
-  }
+  const std::function<void(const Event&)> fold_and_visit = [&](Event event) {
+    event.stack = folding_->of(event.stack);
+    visit(event);
+  };
+  const auto& take = folding_ != nullptr ? fold_and_visit : visit;
+  metric.is_memory() ? for_each_allocation(metric, take) : for_each_sample(metric.source, take);
 }
 
 void Selection::for_each_sample(Source source, const std::function<void(const Event&)>& visit) const {

@@ -8,6 +8,7 @@
 
 #include "platform/io/sink.h"
 #include "profiler/model/profile.h"
+#include "profiler/report/selection/folding.h"
 #include "profiler/report/selection/metric.h"
 
 namespace gyre::report {
@@ -53,6 +54,9 @@ class Selection {
  public:
   Selection(const Profile& profile, Filter filter);
 
+  // The same events, each with its folded stack. The filter still sees whole stacks.
+  Selection folded(const Folding& folding) const;
+
   const Profile& profile() const { return profile_; }
   const Filter& filter() const { return filter_; }
   std::vector<const model::File*> files() const;
@@ -86,6 +90,7 @@ class Selection {
 
   const Profile& profile_;
   Filter filter_;
+  const Folding* folding_ = nullptr;
   std::vector<bool> threads_;
   std::vector<bool> stacks_;               // empty if all pass
   std::vector<std::vector<Range>> spans_;  // of each thread, in order and apart; empty if all times pass

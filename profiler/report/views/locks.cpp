@@ -51,10 +51,13 @@ std::vector<LockSummary::Stack> merge_by_name(const Profile& profile, const Stac
   return stacks;
 }
 
-std::map<std::string_view, LockTimes> add_up_waits(const Selection& selection) {
+std::map<std::string_view, LockTimes> add_up_waits(const Selection& selection, const Folding* folding) {
   const Profile& profile = selection.profile();
   std::map<std::string_view, LockTimes> locks;
   if (std::ranges::none_of(profile.functions, &model::Function::is_subject)) return locks;
+  const auto fold = [&](uint32_t stack) {
+    return folding == nullptr || stack == kNone ? stack : folding->of(stack);
+  };
   uint32_t indexed_thread = kNone;
   model::HoldIndex index;
   selection.for_each(kWall, [&](const Event& event) {
@@ -70,10 +73,11 @@ std::map<std::string_view, LockTimes> add_up_waits(const Selection& selection) {
     // The lock's name and the system call would be the same in every waiter's stack.
     const uint32_t caller = profile.stacks[model::subject_of(profile, event.stack)].prefix;
     lock.total += milliseconds;
-    lock.waiters[{caller, thread.name}] += milliseconds;
+    lock.waiters[{fold(caller), thread.name}] += milliseconds;
     index.share(name, {event.time - milliseconds, event.time}, [&](uint32_t hold, double share) {
       lock.holders[hold == kNone ? std::pair(kNone, std::string_view())
-                                 : std::pair(thread.holds[hold].stack, thread.holds[hold].holder)] += share;
+                                 : std::pair(fold(thread.holds[hold].stack), thread.holds[hold].holder)] +=
+          share;
     });
   });
   return locks;
@@ -113,10 +117,10 @@ std::span<const Item> at_most(const std::vector<Item>& items, size_t count) {
 
 }  // namespace
 
-Locks summarize_locks(const Selection& selection, bool whole_stacks) {
+Locks summarize_locks(const Selection& selection, bool whole_stacks, const Folding* folding) {
   const Profile& profile = selection.profile();
   Locks summary{{}, deadlocks_in(selection)};
-  for (const auto& [name, times] : add_up_waits(selection)) {
+  for (const auto& [name, times] : add_up_waits(selection, folding)) {
     summary.locks.push_back({name, times.total, merge_by_name(profile, times.waiters, whole_stacks),
                              merge_by_name(profile, times.holders, whole_stacks)});
   }

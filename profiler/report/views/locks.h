@@ -26,8 +26,9 @@ struct Locks {
 };
 
 // The filter picks the waits. A holder is charged with those, whether or not it passes itself. Unless
-// `whole_stacks`, stacks end where they enter system code, which merges those of a busy holder.
-Locks summarize_locks(const Selection& selection, bool whole_stacks);
+// `whole_stacks`, stacks end where they enter system code, which merges those of a busy holder. So does a
+// `folding`.
+Locks summarize_locks(const Selection& selection, bool whole_stacks, const Folding* folding = nullptr);
 
 void write_locks(Page& page, const Locks& locks, std::optional<size_t> top);
 void write_locks(JsonOutput& json, const Profile& profile, const Locks& locks, size_t top);

@@ -15,6 +15,10 @@ struct ReportOptions {
   std::optional<size_t> top = {};          // rows of each table
   std::optional<double> min_percent = {};  // of the smallest branch of a tree or a flame graph
   Terminal terminal = {};
+  // For the summary alone, which needs whole stacks too. The other formats take a folded Selection.
+  model::OwnRules rules = {};
+  const Folding* own = nullptr;  // by those rules, for the text's leading tables, its lines and its stacks
+  const Folding* folding = nullptr;  // what the user has asked to fold in every table
 };
 
 void write_summary(const Selection& selection, const ReportOptions& options, const Sink& sink);

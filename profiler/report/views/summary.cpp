@@ -5,6 +5,7 @@
 
 #include "profiler/model/waits.h"
 #include "profiler/report/tree/call_tree.h"
+#include "profiler/report/views/own_tables.h"
 
 namespace gyre::report {
 namespace {
@@ -52,44 +53,24 @@ std::vector<ThreadSummary> summarize_threads(const Profile& profile, const std::
   return threads;
 }
 
-// The standard library's templates and inline functions are compiled into the program, but are not its own.
-bool is_own_code(const Profile& profile, const model::Frame& frame) {
-  if (profile.kind(frame) == model::FrameKind::kScript)
-    return profile.categories[frame.category].detail.empty();
-  const model::Function& function = profile.functions[frame.function];
-  const std::string_view scope = function.name.substr(0, function.name.find_first_of("<("));
-  return profile.kind(frame) == model::FrameKind::kApplication &&
-         !function.file.starts_with("/usr/include/") && !scope.starts_with("std::") &&
-         scope.find(" std::") == std::string_view::npos;
+// The nearest to the user's own, or if there is only the system's code, the function that made the call.
+uint32_t caller_of_wait(const Profile& profile, model::OwnCode& own, uint32_t stack) {
+  const uint32_t innermost = own.innermost(stack);
+  if (own.provenance(innermost) > model::Provenance::kSystem) return profile.leaf(innermost).function;
+  const uint32_t subject = model::subject_of(profile, stack);
+  const uint32_t prefix = profile.stacks[subject == kNone ? stack : subject].prefix;
+  return prefix == kNone ? kNone : profile.leaf(prefix).function;
 }
 
-// For each stack, its innermost function of the program's own, or kNone.
-std::vector<uint32_t> own_callers(const Profile& profile) {
-  std::vector<bool> own;
-  own.reserve(profile.frames.size());
-  for (const model::Frame& frame : profile.frames) own.push_back(is_own_code(profile, frame));
-  std::vector<uint32_t> callers;
-  callers.reserve(profile.stacks.size());
-  for (const model::Stack& stack : profile.stacks) {
-    const uint32_t inherited = stack.prefix == kNone ? kNone : callers[stack.prefix];
-    callers.push_back(own[stack.frame] ? profile.frames[stack.frame].function : inherited);
-  }
-  return callers;
-}
-
-std::vector<WaitSummary> summarize_waits(const Selection& selection) {
+std::vector<WaitSummary> summarize_waits(const Selection& selection, const model::OwnRules& rules) {
   const Profile& profile = selection.profile();
   if (std::ranges::count(profile.categories, model::FrameKind::kWait, &model::Category::kind) == 0) return {};
-  const std::vector<uint32_t> callers = own_callers(profile);
+  model::OwnCode own(profile, rules);
   std::map<std::pair<std::array<std::string_view, 5>, bool>, double> sums;
-  for (const Weight& weight : selection.weigh(kWall)) {
-    const model::Category& category = profile.category(weight.stack);
-    if (category.kind != model::FrameKind::kWait) continue;
-    uint32_t caller = callers[weight.stack];
+  for (const Weight& weight : weigh_waits(selection)) {
+    const uint32_t caller = caller_of_wait(profile, own, weight.stack);
     const uint32_t subject = model::subject_of(profile, weight.stack);
-    const uint32_t prefix = profile.stacks[subject == kNone ? weight.stack : subject].prefix;
-    if (caller == kNone && prefix != kNone) caller = profile.leaf(prefix).function;
-    sums[{{profile.threads[weight.thread].name, category.detail.empty() ? category.name : category.detail,
+    sums[{{profile.threads[weight.thread].name, kind_of_wait(profile, weight.stack),
            profile.functions[profile.leaf(weight.stack).function].name,
            caller == kNone ? "" : profile.functions[caller].name,
            subject == kNone ? "" : profile.functions[profile.leaf(subject).function].name},
@@ -119,41 +100,52 @@ double rank_of(const MemoryUse& use, const MemoryUse& whole, const Metric& metri
 void summarize_memory(const Selection& selection, const SummaryOptions& options, Summary& summary) {
   const std::array sets{selection.weigh(kAllocated), selection.weigh(kLive), selection.weigh(kPeak)};
   const CallTree tree(selection.profile(), {}, {sets.data(), &sets[1], &sets[2]});
-  std::map<uint32_t, MemoryUse> by_node;
+  using Site = std::pair<uint32_t, uint32_t>;  // a node and a line
+  std::map<Site, MemoryUse> by_site;
   for (size_t i = 0; i < sets.size(); ++i) {
     summary.memory[i] = {total_value(sets[i]), total_count(sets[i])};
     for (const Weight& weight : sets[i]) {
-      Blocks& blocks = by_node[tree.node_of(weight.thread, weight.stack)][i];
+      const uint32_t line = options.memory_by_line ? selection.profile().leaf(weight.stack).line : 0;
+      Blocks& blocks = by_site[{tree.node_of(weight.thread, weight.stack), line}][i];
       blocks.bytes += weight.value;
       blocks.count += weight.count;
     }
   }
-  std::vector<std::pair<double, uint32_t>> ranked;
-  ranked.reserve(by_node.size());
-  for (const auto& [node, use] : by_node)
-    ranked.emplace_back(-rank_of(use, summary.memory, options.metric), node);
+  std::vector<std::pair<double, Site>> ranked;
+  ranked.reserve(by_site.size());
+  for (const auto& [site, use] : by_site)
+    ranked.emplace_back(-rank_of(use, summary.memory, options.metric), site);
   std::ranges::sort(ranked);
-  for (const auto& [rank, node] : ranked) {
+  for (const auto& [rank, site] : ranked) {
     if (rank == 0 || summary.memory_stacks.size() == options.memory_stacks) break;
-    summary.memory_stacks.push_back({tree.names_to_root(node), by_node[node]});
+    const auto [node, line] = site;
+    summary.memory_stacks.push_back(
+        {tree.names_to_root(node), by_site[site],
+         line == 0 ? "" : model::place_in_code(tree.function(tree.nodes()[node].function), line, false)});
   }
 }
 
 }  // namespace
 
 Summary summarize(const Selection& selection, const SummaryOptions& options) {
+  const auto folded_by = [&](const Folding* folding) {
+    return folding != nullptr ? selection.folded(*folding) : selection;
+  };
   Summary summary;
   if (!options.metric.is_memory()) {
-    summary.waits = summarize_waits(selection);
-    summary.locks = summarize_locks(selection, options.whole_lock_stacks);
+    summary.waits = summarize_waits(selection, options.rules);
+    summary.locks = summarize_locks(selection, options.whole_lock_stacks, options.of_details);
     summary.markers = summarize_markers(selection);
   }
-  if (selection.has_allocations()) summarize_memory(selection, options, summary);
-  const std::vector<Weight> weights = selection.weigh(options.metric);
+  if (selection.has_allocations()) summarize_memory(folded_by(options.of_details), options, summary);
+  const std::vector<Weight> weights = folded_by(options.of_functions).weigh(options.metric);
   summary.total = total_value(weights);
   summary.count = total_count(weights);
   summary.functions = summarize_functions(selection.profile(), weights, options.by_total);
-  summary.lines = summarize_lines(selection.profile(), weights);
+  summary.lines =
+      summarize_lines(selection.profile(), options.of_details == options.of_functions
+                                               ? weights
+                                               : folded_by(options.of_details).weigh(options.metric));
   summary.threads = summarize_threads(selection.profile(), weights);
   summary.processes = summarize_processes(selection, weights);
   std::set<std::string_view> known_notes;

@@ -50,6 +50,7 @@ using MemoryUse = std::array<Blocks, kMemoryMetrics.size()>;
 struct MemoryStack {
   std::vector<std::string_view> functions;  // the allocating one first
   MemoryUse use;
+  std::string line = {};  // at which that allocates, as "cache.cpp:12", if stacks are told apart by it
 };
 
 struct Summary {
@@ -73,6 +74,10 @@ struct SummaryOptions {
   bool by_total = false;  // the order of the functions
   size_t memory_stacks = 10;
   bool whole_lock_stacks = true;
+  model::OwnRules rules = {};  // for the callers of waits
+  const Folding* of_functions = nullptr;
+  const Folding* of_details = nullptr;  // lines, and the stacks of allocations and locks
+  bool memory_by_line = false;
 };
 
 Summary summarize(const Selection& selection, const SummaryOptions& options);

@@ -7,6 +7,7 @@
 #include "platform/text.h"
 #include "profiler/model/losses.h"
 #include "profiler/report/output/json_output.h"
+#include "profiler/report/views/own_tables.h"
 #include "profiler/report/views/report.h"
 #include "profiler/report/views/summary.h"
 
@@ -14,6 +15,8 @@ namespace gyre::report {
 namespace {
 
 constexpr size_t kFunctionRows = 20;
+constexpr size_t kOwnRows = 8;
+constexpr size_t kOwnWaitRows = 5;
 constexpr size_t kOtherRows = 10;
 constexpr size_t kIdleRows = 5;
 constexpr size_t kMemoryStacks = 6;
@@ -37,13 +40,14 @@ class TextSummary {
   void write() {
     page_.heading(title_of(selection_));
     page_.paragraph(describe_total(selection_, options_.metric, summary_.total, summary_.count));
-    write_functions();
+    write_own_code();
+    write_locks(page_, summary_.locks, options_.top);
     write_lines();
+    if (options_.own == nullptr || options_.folding != options_.own) write_functions();
     if (summary_.threads.size() > 1) write_threads();
     write_process_tables(page_, summary_.processes, options_.top.value_or(kOtherRows));
     write_waits("Waits", false, kOtherRows);
     write_waits("Idle: waits for work", true, kIdleRows);
-    write_locks(page_, summary_.locks, options_.top);
     write_markers();
     if (selection_.has_allocations()) write_memory();
     write_losses();
@@ -63,8 +67,17 @@ class TextSummary {
 
   std::string share(double value) const { return format_percent(value, summary_.total); }
 
+  // With the heading, they fit a screen of 24 lines.
+  void write_own_code() {
+    if (options_.own == nullptr) return;
+    write_own_functions(page_, selection_, *options_.own, options_.metric, options_.by_total,
+                        options_.top.value_or(options_.folding == options_.own ? kFunctionRows : kOwnRows));
+    if (!options_.metric.is_memory())
+      write_own_waits(page_, selection_, *options_.own, options_.top.value_or(kOwnWaitRows));
+  }
+
   void write_functions() {
-    section("Functions",
+    section("All functions, libraries included",
             {{"Self"}, {"%"}, {"Total"}, {"%"}, {"Function", Column::kName}, {"In", Column::kPath}},
             summary_.functions, kFunctionRows, [&](const FunctionSummary& entry) {
               return Row{{scale_.format(entry.self), share(entry.self), scale_.format(entry.total),
@@ -133,7 +146,12 @@ class TextSummary {
       add_stack_rows(rows, std::move(row), functions);
     };
     add(summary_.memory, {"all"}, Style::kBold);
-    for (const MemoryStack& stack : summary_.memory_stacks) add(stack.use, stack.functions, Style::kPlain);
+    for (const MemoryStack& stack : summary_.memory_stacks) {
+      std::vector<std::string_view> lines = stack.functions;
+      const std::string place = "at " + stack.line;
+      if (!stack.line.empty()) lines.insert(lines.begin() + 1, place);
+      add(stack.use, lines, Style::kPlain);
+    }
     page_.heading("Memory: bytes and blocks allocated, live at the end, and live at the peak");
     page_.table({{"Allocated"}, {"#"}, {"At end"}, {"#"}, {"At peak"}, {"#"}, {"Stack", Column::kName}},
                 std::move(rows));
@@ -236,7 +254,11 @@ void write_summary(const Selection& selection, const ReportOptions& options, con
   const Summary summary = summarize(selection, {.metric = options.metric,
                                                 .by_total = options.by_total,
                                                 .memory_stacks = stacks,
-                                                .whole_lock_stacks = options.json});
+                                                .whole_lock_stacks = options.json,
+                                                .rules = options.rules,
+                                                .of_functions = options.folding,
+                                                .of_details = options.json ? options.folding : options.own,
+                                                .memory_by_line = !options.json});
   if (options.json) {
     write_json(selection, summary, options, sink);
   } else {
