@@ -24,6 +24,7 @@ constexpr Sign kMagicNumbers[] = {
     {"FLR\0"sv, "a Java Flight Recorder file"},
     {"JAVA PROFILE", "a Java heap dump"},
     {"# callgrind format", "a Callgrind profile"},
+    {"\xdc\xdfJSLB", "a JsonSlabs container (open it in Firefox Profiler, and download it as JSON)"},
     {"PK\3\4", "a zip archive (unpack it)"},
     {"\x28\xb5\x2f\xfd", "compressed with zstd (unpack it)"},
     {"\3757zXZ", "compressed with xz (unpack it)"},
@@ -44,31 +45,14 @@ constexpr Sign kKeys[] = {
     {"profileJSON", "a profile from Cleopatra, the forerunner of Firefox Profiler"},
 };
 
-// Writers put the time or the sample types first, and all have one of these in the string table.
-bool looks_like_pprof(std::string_view head) {
-  const bool typed = head.size() > 2 && head[0] == 0x0a && head[2] == 0x08;
-  return typed || head.find("\x32\x0bnanoseconds") != std::string_view::npos ||
-         head.find("\x32\x0binuse_space") != std::string_view::npos || head[0] == 0x48;
-}
-
-bool looks_folded(std::string_view head) {
-  const std::string_view line = head.substr(0, head.find_first_of("\r\n"));
-  const size_t space = line.find_last_not_of("0123456789");
-  return space != std::string_view::npos && space + 1 < line.size() && line[space] == ' ' &&
-         head.find(';') != std::string_view::npos;
-}
-
 std::string_view kind_by_head(std::string_view head) {
   for (const Sign& magic : kMagicNumbers) {
     if (head.starts_with(magic.text)) return magic.kind;
   }
   const size_t first = head.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos || head[first] == '{') return "";
-  if (std::ranges::any_of(head, [](unsigned char byte) { return byte < '\t'; })) {
-    return looks_like_pprof(head) ? "a pprof profile (read it with `go tool pprof`)" : "binary data";
-  }
+  if (std::ranges::any_of(head, [](unsigned char byte) { return byte < '\t'; })) return "binary data";
   if (head.find("\"meta\"") != std::string_view::npos) return "JSON with other text before it";
-  if (looks_folded(head)) return "a list of folded stacks";
   if (head[first] == '[') return head.find("\"ph\"") != std::string_view::npos ? kChromeTrace : "a JSON list";
   const bool perf_script =
       head.find(":\n\t") != std::string_view::npos || head.find(": \n\t") != std::string_view::npos;

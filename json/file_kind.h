@@ -1,4 +1,4 @@
-// Names the files that people mistake for a Gecko profile.
+// Names the files that people mistake for a profile.
 #pragma once
 
 #include "json/json_input.h"

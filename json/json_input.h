@@ -23,6 +23,8 @@ class JsonInput {
   const std::string& name() const { return file_.name(); }
   // Before `parse`: the file's first bytes (up to 64 KiB), by which to tell its kind.
   std::string_view head() const { return {next_, end_}; }
+  // For a file that is not JSON after all: makes `head` its next bytes, which are empty at its end.
+  void skip_head() { refill(); }
 
   // If set, `parse` calls it with each key of the outermost object, so that a reader can refuse another
   // format.

@@ -15,4 +15,12 @@ constexpr int kMaxNesting = 200;
 // The frames of one stack. gyre keeps 3,072 addresses, and each can stand for 256 inlined calls.
 constexpr size_t kMaxStackDepth = 1'000'000;
 
+// A pprof file is held in memory as a whole, since its strings come last.
+constexpr size_t kMaxPprofBytes = 1 << 30;
+
+// These bound what a few bytes of pprof or of folded stacks can stand for.
+constexpr size_t kMaxCallTreeNodes = 30'000'000;
+constexpr size_t kMaxLabelledThreads = 500'000;
+constexpr size_t kMaxSampleTypes = 64;
+
 }  // namespace gyre::json

@@ -5,7 +5,7 @@
 #include "platform/error.h"
 #include "platform/text.h"
 #include "profiler/cli/report_options.h"
-#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/read_profiles.h"
 
 namespace gyre::cli {
 namespace {
@@ -39,15 +39,14 @@ int run_annotate(const Arguments& arguments) {
   if (format_from(arguments) != "text" || wants_json(arguments))
     fail("gyre annotate writes text, and '{}' names another kind of file",
          printable(*arguments.value("output")));
-  report::AnnotateOptions options{.metric = metric_from(arguments, report::kCpu),
-                                  .top = top_from(arguments),
+  report::AnnotateOptions options{.top = top_from(arguments),
                                   .with_instructions = arguments.has("asm"),
                                   .source_directories = arguments.values("source-dir"),
                                   .terminal = terminal_from(arguments)};
   options.context = arguments.integer("context", 0, 1'000'000).value_or(options.context);
   const report::Filter filter = filter_from(arguments);
 
-  model::Profile profile = gecko::read_profiles({arguments.operands.front()});
+  model::Profile profile = read_profiles({arguments.operands.front()});
   model::OwnRules rules = own_rules_from(arguments, profile);
   if (arguments.operands.size() > 1) options.functions = functions_named(profile, arguments.operands[1]);
   // A library's function would be folded away.
@@ -57,7 +56,7 @@ int run_annotate(const Arguments& arguments) {
   options.folding = &folding;
   const report::Selection selection(profile, filter);
   selection.require_matches();
-  require_data(selection, options.metric);
+  options.metric = choose_metric(arguments, selection, report::kCpu);
   write_output(arguments, [&](const Sink& sink) { report::write_annotated(selection, options, sink); });
   return 0;
 }

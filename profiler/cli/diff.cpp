@@ -3,7 +3,7 @@
 #include "platform/error.h"
 #include "platform/text.h"
 #include "profiler/cli/report_options.h"
-#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/read_profiles.h"
 
 namespace gyre::cli {
 namespace {
@@ -42,20 +42,23 @@ int run_diff(const Arguments& arguments) {
   require_format(arguments, "top", {"text"});
   require_format(arguments, "min-percent", {"svg"});
   const auto limit = arguments.number("fail-above", 0, 1e9);
-  report::ComparisonOptions options{.metric = metric_from(arguments, report::kCpu),
-                                    .absolute = arguments.has("absolute")};
+  report::ComparisonOptions options{.absolute = arguments.has("absolute")};
   options.drift_percent = arguments.number("drift", 0, 100).value_or(options.drift_percent);
   const report::Filter filter = filter_from(arguments);
 
-  model::Profile profile = gecko::read_profiles(arguments.input_files());
+  model::Profile profile = read_profiles(arguments.input_files());
   const std::optional<report::Folding> folding = folding_from(arguments, profile);
-  report::Selection(profile, filter).require_matches();
+  const report::Selection both(profile, filter);
+  both.require_matches();
+  options.metric = choose_metric(arguments, both, report::kCpu);
   const report::Selection before = select_file(profile, filter, 0, folding);
   const report::Selection after = select_file(profile, filter, 1, folding);
   require_listable_allocations(arguments, before);
   require_listable_allocations(arguments, after);
   std::optional<report::Diff> memory;
-  if (!arguments.has("metric") && before.has_allocations() && after.has_allocations()) {
+  if (!arguments.has("metric") && !arguments.has("sample-type") &&
+      options.metric.source == report::Source::kCpuTime && before.has(report::kLive) &&
+      after.has(report::kLive)) {
     if (before.weigh(report::kCpu).empty() || after.weigh(report::kCpu).empty()) {
       options.metric = report::kLive;
     } else {

@@ -5,7 +5,7 @@
 #include "platform/error.h"
 #include "profiler/cli/report_options.h"
 #include "profiler/formats/formats.h"
-#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/read_profiles.h"
 #include "profiler/report/views/pprof.h"
 
 namespace gyre::cli {
@@ -30,9 +30,8 @@ int run_report(const Arguments& arguments) {
   const std::string output = arguments.value("output").value_or("-");
   if (format == "pprof" && output == "-" && isatty(STDOUT_FILENO) != 0)
     fail("pprof is a binary format: name a file with -o FILE.pb.gz");
-  const bool is_text_summary = format == "text" && !wants_json(arguments);
+  const bool is_for_reading = format == "html" || (format == "text" && !wants_json(arguments));
   report::ReportOptions options{
-      .metric = metric_from(arguments, is_text_summary ? report::kCpu : report::kSamples),
       .json = wants_json(arguments),
       .inverted = arguments.has("inverted"),
       .by_thread = arguments.has("by-thread"),
@@ -42,17 +41,17 @@ int run_report(const Arguments& arguments) {
       .terminal = terminal_from(arguments)};
   const report::Filter filter = filter_from(arguments);
 
-  model::Profile profile = gecko::read_profiles(arguments.input_files());
+  model::Profile profile = read_profiles(arguments.input_files());
   options.rules = own_rules_from(arguments, profile);
   std::optional<report::Folding> own;
-  if (is_text_summary && !folds_libraries(arguments)) own.emplace(profile, options.rules);
+  if (is_for_reading && !folds_libraries(arguments)) own.emplace(profile, options.rules);
   const std::optional<report::Folding> folding = folding_from(arguments, profile);
   options.folding = folding ? &*folding : nullptr;
   options.own = own ? &*own : options.folding;
   const report::Selection whole(profile, filter);
   const report::Selection selection = folding ? whole.folded(*folding) : whole;
   selection.require_matches();
-  require_data(selection, options.metric);
+  options.metric = choose_metric(arguments, selection, is_for_reading ? report::kCpu : report::kSamples);
   if (format == "folded" || format == "pprof" || options.inverted)
     selection.require_listable_stacks(options.metric);
   require_listable_allocations(arguments, selection);

@@ -8,6 +8,7 @@
 #include "platform/io/output_file.h"
 #include "platform/text.h"
 #include "profiler/formats/formats.h"
+#include "profiler/report/selection/contents.h"
 
 namespace gyre::cli {
 namespace {
@@ -59,6 +60,7 @@ std::vector<Option> with_report_options(std::vector<Option> own, const std::stri
           {"own", 0, "", "Charge everything to the innermost function and line of your own code"},
           {"hide", 0, "PATTERN", "Fold the functions, libraries or files of this name into their callers"},
           {"keep", 0, "PATTERN", "Count those of this name as your own code, wherever they are installed"},
+          {"sample-type", 0, "NAME", "In place of a metric, one of a pprof file's own, such as delay"},
           {"thread", 't', "PATTERN", "Only threads with this name or id"},
           {"process", 'p', "PATTERN", "Only processes with this name or id"},
           {"from", 0, "TIME", "Only from this time after the start, such as 1.5s"},
@@ -91,6 +93,18 @@ report::Filter filter_from(const Arguments& arguments) {
 report::Metric metric_from(const Arguments& arguments, const report::Metric& otherwise) {
   const std::string name = arguments.value("metric").value_or(std::string(otherwise.name));
   return *std::ranges::find(report::all_metrics(), name, &report::Metric::name);
+}
+
+report::Metric choose_metric(const Arguments& arguments, const report::Selection& selection,
+                             const report::Metric& otherwise) {
+  const auto type = arguments.value("sample-type");
+  if (type && arguments.has("metric")) fail("--metric and --sample-type cannot both be given");
+  const report::Metric metric =
+      type
+          ? report::metric_of_type(*selection.files().front(), *type)
+          : metric_from(arguments, report::default_metric(selection.profile(), selection.files(), otherwise));
+  require_data(selection, metric);
+  return metric;
 }
 
 std::optional<size_t> top_from(const Arguments& arguments) {
@@ -158,8 +172,11 @@ void require_format(const Arguments& arguments, const std::string& option,
 }
 
 void require_data(const report::Selection& selection, const report::Metric& metric) {
-  if (!metric.is_memory() || selection.has_allocations()) return;
-  const model::File& file = *selection.files().front();
+  const model::File* lacking = report::file_lacking(selection.profile(), selection.files(), metric);
+  if (lacking == nullptr) return;
+  const model::File& file = *lacking;
+  if (!metric.is_memory() || !file.sample_types.empty() || selection.has_allocations())
+    throw Error(report::describe_lack(selection.profile(), file, metric));
   for (const std::string& note : file.notes) {
     if (note.find("allocations") != std::string::npos)
       fail("{} has no allocations: {}", file.path, printable(note));

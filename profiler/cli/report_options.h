@@ -11,6 +11,10 @@ std::vector<Option> with_report_options(std::vector<Option> own, const std::stri
 
 report::Filter filter_from(const Arguments& arguments);
 report::Metric metric_from(const Arguments& arguments, const report::Metric& otherwise);
+// The one that --metric or --sample-type names, or else the files' own default, or else `otherwise`. Throws
+// an Error if the files do not hold it.
+report::Metric choose_metric(const Arguments& arguments, const report::Selection& selection,
+                             const report::Metric& otherwise);
 std::optional<size_t> top_from(const Arguments& arguments);
 report::Terminal terminal_from(const Arguments& arguments);
 // --format, or else what the output's name suggests. Throws an Error if that name is of another kind of file.
@@ -30,7 +34,7 @@ void warn_if_named_as_report(const std::string& path);
 // Throws an Error if the option was given with a format that has no use for it.
 void require_format(const Arguments& arguments, const std::string& option,
                     const std::vector<std::string>& formats);
-// Throws an Error if the metric is one of memory and the selected files have no allocations.
+// Throws an Error unless the selected files hold the metric.
 void require_data(const report::Selection& selection, const report::Metric& metric);
 // Throws an Error if the output would spell out the stacks of many allocations, and they are too deep for
 // that.

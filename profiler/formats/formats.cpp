@@ -1,17 +1,20 @@
 #include "profiler/formats/formats.h"
 
+#include "profiler/formats/folded/reader.h"
 #include "profiler/formats/gecko/profile_writer.h"
+#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/pprof/reader.h"
 #include "profiler/formats/pprof/stream_writer.h"
 
 namespace gyre {
 namespace {
 
 constexpr Format kFormats[] = {
-    {"gecko", {".json"}, false, gecko::write_profile},
+    {"gecko", {".json"}, false, gecko::write_profile, gecko::read_profile},
     {"text", {}, true, nullptr},
     {"tree", {}, true, nullptr},
-    {"folded", {".folded"}, true, nullptr},
-    {"pprof", {".pb", ".pprof"}, true, pprof::write_cpu_profile},
+    {"folded", {".folded"}, true, nullptr, folded::read_profile, folded::begins_file},
+    {"pprof", {".pb", ".pprof"}, true, pprof::write_cpu_profile, pprof::read_profile, pprof::begins_file},
     {"svg", {".svg"}, true, nullptr},
 };
 
@@ -37,6 +40,13 @@ const Format& recording_format(std::string_view path) {
   const bool is_written = named != nullptr && named->write_recording != nullptr &&
                           path.substr(extension).starts_with(named->extensions[0]);
   return is_written ? *named : kFormats[0];
+}
+
+const Format& format_beginning_with(std::string_view head) {
+  for (const Format& format : kFormats) {
+    if (format.begins_file != nullptr && format.begins_file(head)) return format;
+  }
+  return kFormats[0];
 }
 
 size_t extension_start(std::string_view path) { return find_extension(path).second; }

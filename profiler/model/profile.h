@@ -106,7 +106,8 @@ struct Spans {
     uint32_t first_stack = 0;  // is added to each row's
     uint32_t missing_stack = 0;
     double time_offset = 0;
-    double ns_per_cpu_unit = 0;  // NaN if the file has no CPU times
+    double ns_per_cpu_unit = 0;    // NaN if the file has no CPU times
+    bool weight_is_count = false;  // a row counts as that many samples, and not as one that was thinned
   };
 
   size_t size() const { return list.size() + packed.rows.size(); }
@@ -117,16 +118,47 @@ struct Spans {
     for (const Span& span : list) visit(span);
     for (PackedTable::Cursor row(packed.rows); row.next();) {
       const double stack = row[packed.stack_column];
+      const double weight = std::isnan(row[packed.weight_column]) ? 1 : row[packed.weight_column];
       visit(Span{.time = row[packed.time_column] + packed.time_offset,
                  .cpu_ns = row[packed.cpu_column] * packed.ns_per_cpu_unit,
-                 .intervals = std::isnan(row[packed.weight_column]) ? 1 : row[packed.weight_column],
+                 .intervals = weight,
                  .stack = std::isnan(stack) ? packed.missing_stack
-                                            : packed.first_stack + static_cast<uint32_t>(stack)});
+                                            : packed.first_stack + static_cast<uint32_t>(stack),
+                 .samples = packed.weight_is_count ? static_cast<uint32_t>(weight) : 1});
     }
   }
 
   std::vector<Span> list;
   Packed packed;
+};
+
+// A kind of value that a file has in place of spans and allocations, such as pprof's "inuse_space".
+struct SampleType {
+  enum Role : uint8_t {
+    kOther,
+    kSamples,
+    kCpuTime,
+    kWallTime,
+    kAllocatedBytes,
+    kAllocatedBlocks,
+    kLiveBytes,
+    kLiveBlocks
+  };
+  enum Unit : uint8_t { kCount, kNanoseconds, kBytes };
+
+  std::string name;
+  Unit unit = kCount;
+  Role role = kOther;
+  bool is_difference = false;  // it has negative values, which no report can show
+};
+
+// Some of a sample type under one stack.
+struct Amount {
+  uint32_t stack;
+  double value;
+  double count = 0;  // the samples, blocks or events that it stands for; 0 if the file does not say
+  double picks = 0;  // the random samples that it was estimated from, which give its error; 0 if it is exact
+  double time = 0;
 };
 
 struct Field {
@@ -159,7 +191,7 @@ enum class Origin : uint8_t { kHere, kEarlier, kParent };
 struct Allocation {
   double time;
   double bytes;
-  double blocks;
+  double blocks;     // 0 if the file does not say
   uint64_t address;  // 0 if it is not known, or the blocks were too short-lived to count as live
   uint32_t stack;    // may be kNone for a free
   uint32_t thread;   // the one that allocated, or if that is not listed, the one that holds this entry
@@ -226,16 +258,17 @@ struct Thread {
   std::vector<Marker> markers;
   std::vector<Field> fields;
   std::vector<Hold> holds;  // of the locks that it waited for. A stream gives them before any span.
-  std::vector<Allocation> allocations;  // by time. gyre keeps a process's in its main thread.
+  std::vector<Allocation> allocations;       // by time. gyre keeps a process's in its main thread.
+  std::vector<std::vector<Amount>> amounts;  // by the index of its file's sample type, as far as it has any
 };
 
 // What one file holds of a recording, and how that was made.
 struct File {
   std::string path = {};
   std::string product;
-  double interval = 1;
-  double epoch = 0;  // when the recording began, in milliseconds since 1970
-  double start = 0;  // of the part of the recording that the file holds
+  double interval = 1;  // 0 if its samples stand for no known time
+  double epoch = 0;     // when the recording began, in milliseconds since 1970; 0 if not known
+  double start = 0;     // of the part of the recording that the file holds
   double end = 0;
   std::map<std::string, double> losses = {};  // by the keys of losses.h, or those of a later gyre
   std::vector<std::string> notes;
@@ -243,6 +276,9 @@ struct File {
   double window_start = 0;     // where the file's times begin in it
   std::string clock = {};
   double requested_interval = 0;
+  std::vector<SampleType> sample_types = {};
+  uint32_t default_type = kNone;  // of those. A file that has one has no spans.
+  bool has_timeline = true;       // if not, no time in it means anything but `end`, which is 0 if not known
 };
 
 // The contents of some files, with tables in common. Every index in it is in range.

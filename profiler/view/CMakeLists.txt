@@ -1,1 +1,1 @@
-gyre_add_library(gyre_view gyre_json gyre_symbols gyre_listen)
+gyre_add_library(gyre_view gyre_formats gyre_symbols gyre_listen)

@@ -9,6 +9,10 @@
 #include "json/json_input.h"
 #include "json/values.h"
 #include "json/writer.h"
+#include "profiler/formats/formats.h"
+#include "profiler/formats/gecko/processed_writer.h"
+#include "profiler/formats/read_profiles.h"
+#include "profiler/symbols/object_file.h"
 
 namespace gyre::view {
 namespace {
@@ -248,8 +252,7 @@ bool add_frames_for_script_files(Value& process, Allocator& allocator, AddressFo
 }
 
 // Returns the Gecko profile in `document`.
-Value& read_document(const std::string& path, json::Document& document) {
-  json::JsonInput input(path);
+Value& read_document(json::JsonInput& input, json::Document& document) {
   gecko::refuse_other_kinds(input, "");
   auto parse = [&](json::Document& handler) {
     input.parse(handler);
@@ -277,14 +280,42 @@ void check_stack_depths(Value& process, const std::string& name) {
   for (Value& child : elements(member(&process, "processes"))) check_stack_depths(child, name);
 }
 
+// Another profiler's file needs no rewriting. If it has only addresses, as samply's has, the viewer asks for the
+// names that the reader has found.
+AddressForm names_in(const model::Profile& profile) {
+  AddressForm form;
+  form.recorded = profile.files.front().epoch > 0 ? std::llround(profile.files.front().epoch / 1000) : time(nullptr);
+  for (const model::Frame& frame : profile.frames) {
+    const model::Function& function = profile.functions[frame.function];
+    if (!function.file.empty()) form.source_files.emplace(function.file);
+    if (frame.offset == 0 || function.name.starts_with("0x") || frame.inline_depth > kMaxInlineDepth) continue;
+    const model::Library& library = profile.libraries[frame.library];
+    Library named{std::string(library.path), std::string(library.build_id), {}};
+    const std::string key = fmt::format("{}/{}", library.name, symbols::breakpad_id(named.build_id));
+    std::vector<NamedFrame>& chain = form.libraries.try_emplace(key, named).first->second.frames[frame.offset];
+    chain.resize(std::max<size_t>(chain.size(), frame.inline_depth + 1));
+    chain[frame.inline_depth] = {std::string(function.name), std::string(function.file), frame.line};
+  }
+  return form;
+}
+
+AddressForm convert_amounts(const model::Profile& profile) {
+  AddressForm form = names_in(profile);
+  gecko::write_amounts(profile, [&](std::string_view bytes) { form.json += bytes; });
+  return form;
+}
+
 }  // namespace
 
 AddressForm read_address_form(const std::string& path) {
+  json::JsonInput input(path);
+  if (format_beginning_with(input.head()).name != "gecko") return convert_amounts(read_opened_profile(input));
   json::Document document;
-  Value& profile = read_document(path, document);
-  check_stack_depths(profile, input_name(path));
-  AddressForm form;
+  Value& profile = read_document(input, document);
+  check_stack_depths(profile, input.name());
   Value* meta = member(&profile, "meta");
+  const bool is_processed = !std::isnan(number(member(meta, "preprocessedProfileVersion")));
+  AddressForm form = is_processed ? names_in(read_opened_profile(input, &profile)) : AddressForm();
   if (const double start = number(member(meta, "startTime")); start > 0)
     form.recorded = static_cast<time_t>(std::min(start / 1000, 1e15));
   const bool has_native_frames = rewrite_process(profile, document.GetAllocator(), form);

@@ -90,6 +90,7 @@ std::pair<uint32_t, uint32_t> FileCatalogue::category(const model::Category& cat
   if (index == kLabel && categories_.size() < kMaxNames)
     index = std::max(categories_.intern(category.name), kLabel);
   if (category.kind == FrameKind::kScript) languages_.insert(index = categories_.intern(category.name));
+  if (category.kind == FrameKind::kUserCode) index = categories_.intern(category.name);
   if (category.detail.empty()) return {index, 0};
   model::Interner<std::string_view>& names = subcategories_[index];
   names.intern("Other");

@@ -38,9 +38,8 @@ model::Field::Type type_of_number(std::string_view format) {
 }
 
 // A marker's fields are those members of its data that its schema lists, as in the viewer.
-void add_fields(const RawThread& raw, uint32_t index, const RawMarkerSchemas& schemas, TableMerger& tables,
+void add_fields(const RawMembers& members, uint32_t index, const RawMarkerSchemas& schemas, const json::StringTable& strings, model::TableBuilder& tables,
                 Marker& marker, std::vector<model::Field>& fields) {
-  const RawMembers& members = raw.members;
   const auto schema = schemas.find(members.types[index]);
   if (schema == schemas.end()) return;
   marker.kind = schema->second.kind;
@@ -51,12 +50,12 @@ void add_fields(const RawThread& raw, uint32_t index, const RawMarkerSchemas& sc
     if (listed == schema->second.fields.end()) continue;
     const auto& [name, format] = listed->second;
     const double number = members.numbers[i];
-    const bool is_in_string_table = format == "unique-string" && number >= 0 && number < raw.strings.size();
+    const bool is_in_string_table = format == "unique-string" && number >= 0 && number < strings.size();
     if (is_in_string_table || std::isnan(number)) {
-      const auto text = is_in_string_table ? raw.strings[static_cast<size_t>(number)] : members.texts[i];
-      fields.push_back({model::Field::kText, tables.intern(name), tables.intern(text), 0});
+      const auto text = is_in_string_table ? strings[static_cast<size_t>(number)] : members.texts[i];
+      fields.push_back({model::Field::kText, tables.text(name), tables.text(text), 0});
     } else {
-      fields.push_back({type_of_number(format), tables.intern(name), "", number});
+      fields.push_back({type_of_number(format), tables.text(name), "", number});
     }
     ++marker.field_count;
   }
@@ -92,7 +91,7 @@ std::vector<Marker> pair_up(std::vector<Event> events) {
 
 }  // namespace
 
-void read_markers(const RawThread& raw, TableMerger& tables, const RawMarkerSchemas& schemas,
+void read_markers(const RawThread& raw, const ThreadTables& indexed, model::TableBuilder& tables, const RawMarkerSchemas& schemas,
                   const ThreadsByTid& threads, uint32_t own_index, model::Thread& thread) {
   if (!raw.markers.has_rows) return;
   CheckedRows row(raw.markers, "markers");
@@ -111,10 +110,7 @@ void read_markers(const RawThread& raw, TableMerger& tables, const RawMarkerSche
         data >= 0 && data < raw.payloads.size() ? &raw.payloads[static_cast<size_t>(data)] : nullptr;
     if (payload != nullptr && payload->kind == RawPayload::kAllocation) {
       const auto allocator = threads.find(payload->tid);
-      const uint32_t stack =
-          std::isnan(payload->stack)
-              ? kNoStack
-              : thread.spans.packed.first_stack + row.index(payload->stack, raw.stacks.rows.size(), "stack");
+      const uint32_t stack = indexed.stack_at(row, payload->stack);
       thread.allocations.push_back(
           {.time = row.number(row[start_column], "time") + offset,
            .bytes = row.number(payload->size, "size"),
@@ -132,13 +128,13 @@ void read_markers(const RawThread& raw, TableMerger& tables, const RawMarkerSche
                                  row[start_column],
                                  row[end_column]}
                          : unphased_event(row[start_column], payload);
-    event.marker.name = tables.intern(raw.strings[row.index(row[name_column], raw.strings.size(), "string")]);
+    event.marker.name = tables.text(indexed.strings[row.index(row[name_column], indexed.strings.size(), "string")]);
     event.start = event.phase == kEnd ? -kUnbounded : row.number(event.start, "start") + offset;
     if (event.phase == kInterval || event.phase == kEnd) event.end = row.number(event.end, "end") + offset;
     if (payload != nullptr) {
-      add_fields(raw, payload->members, schemas, tables, event.marker, thread.fields);
-      if (payload->stack >= 0 && payload->stack < raw.stacks.rows.size())
-        event.marker.stack = thread.spans.packed.first_stack + static_cast<uint32_t>(payload->stack);
+      add_fields(raw.members, payload->members, schemas, indexed.strings, tables, event.marker, thread.fields);
+      if (payload->stack >= 0 && payload->stack < indexed.stacks.size())
+        event.marker.stack = indexed.stacks[static_cast<size_t>(payload->stack)];
     }
     events.push_back(event);
   }

@@ -6,7 +6,7 @@
 
 #include "json/document.h"
 #include "json/file_kind.h"
-#include "json/json_input.h"
+#include "profiler/formats/gecko/columns.h"
 #include "profiler/formats/gecko/values.h"
 
 namespace gyre::gecko {
@@ -14,12 +14,7 @@ namespace {
 
 using model::PackedTable;
 
-constexpr std::string_view kProcessedFormat =
-    "in Firefox Profiler's processed format (which its Download button and samply write)";
-
-[[noreturn]] void refuse_kind(const std::string& path, std::string_view kind) {
-  fail("{} is {}, not a Gecko profile", path, kind);
-}
+constexpr const char* kNotRead = ", not a profile that gyre reads";
 
 // gyre writes a frame's address as a hex string. No other string in a row means anything here.
 double cell_from(std::string_view text) {
@@ -50,7 +45,6 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   bool Key(const char* text, unsigned size, bool /*copy*/) {
     if (place() == kCaptured) return capture_.Key(text, size, true);
     key_.assign(text, size);
-    if (place() == kThread && key_ == "funcTable") refuse_kind(input_.name(), kProcessedFormat);
     return true;
   }
 
@@ -61,6 +55,8 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
       thread().strings.add(value);
     } else if (place() == kThread) {
       thread().fields[key_] = value;
+    } else if (place() == kTable && key_ == "weightType") {
+      table_->weight_type = value;
     } else if (place() == kProcess && key_ == "libs") {
       process().libraries = libraries_from(json::Value(text, size));
     } else if (place() == kThreads) {
@@ -82,17 +78,31 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     kSchema,
     kRows,
     kRow,
+    kColumn,
     kCaptured,
     kSkipped
   };
 
   Place place() const { return places_.back(); }
   RawProcess& process() { return *open_processes_.back(); }
-  RawThread& thread() { return process().threads.back(); }
+  RawThread& thread() { return *thread_; }
+  // A list with an object or null for each marker is a column of the processed format.
+  bool is_in_marker_data() { return place() == kRows && table_ == &thread().markers; }
+
+  static void add_cell(PackedTable& column, double value) {
+    column.add(value);
+    column.end_row();
+  }
 
   bool scalar(double value) {
     if (place() == kRow) {
       table_->rows.add(value);
+    } else if (place() == kColumn) {
+      add_cell(*column_, value);
+    } else if (is_in_marker_data()) {
+      add_cell(columns_.column("data"), kNull);
+    } else if (place() == kTable && key_ == "length") {
+      columns_.set_length(value);
     } else if (place() == kSchema) {
       table_->schema[key_] = value;
     } else if (place() == kThread) {
@@ -106,7 +116,8 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   // Takes note of a value that is not what its place should hold, and returns the place of its contents.
   Place other_value() {
     if (place() == kRow) table_->rows.add(PackedTable::kOther);
-    if (place() == kRows) table_->malformed = true;
+    if (place() == kColumn) add_cell(*column_, PackedTable::kOther);
+    if (place() == kRows) table_->flaw = RawTable::kRowIsNoList;
     if (place() == kStrings) input_.reject("the stringTable holds a value that is no string");
     if (place() == kThreads || place() == kProcesses) input_.reject("a thread or a process is not an object");
     return place() == kCaptured ? kCaptured : kSkipped;
@@ -123,13 +134,17 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
       return kProcess;
     }
     if (place() == kThreads) {
-      process().threads.emplace_back();
+      thread_ = &process().threads.emplace_back();
+      return kThread;
+    }
+    if (place() == kProcess && key_ == "shared") {
+      thread_ = &process().shared.emplace();
       return kThread;
     }
     if (place() == kThread) return select_table() ? kTable : kSkipped;
     if (place() == kTable && key_ == "schema") return kSchema;
     if (place() == kProcess && (key_ == "meta" || key_ == "sources")) return kCaptured;
-    if (place() == kRow && table_ == &thread().markers) return kCaptured;
+    if (is_in_marker_data() || (place() == kRow && table_ == &thread().markers)) return kCaptured;
     return other_value();
   }
 
@@ -139,7 +154,12 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
       table_->has_rows = true;
       return kRows;
     }
-    if (place() == kThread && key_ == "stringTable") return kStrings;
+    if (place() == kTable && Columns::is_needed(key_)) {
+      column_ = &columns_.column(key_);
+      return kColumn;
+    }
+    if (place() == kThread && (key_ == "stringTable" || key_ == "stringArray")) return kStrings;
+    if (place() == kThread && key_ == "libs") return kCaptured;
     if (place() == kProcess && key_ == "threads") {
       process().has_threads = true;
       return kThreads;
@@ -156,6 +176,9 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     if (key_ == "gyreHolds") table_ = &thread().holds;
     if (key_ == "stackTable") table_ = &thread().stacks;
     if (key_ == "frameTable") table_ = &thread().frames;
+    for (const char* name : {"funcTable", "resourceTable", "sources", "nativeAllocations", "jsAllocations"}) {
+      if (key_ == name) table_ = &thread().processed_tables[key_];
+    }
     return table_ != nullptr;
   }
 
@@ -165,7 +188,8 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     const Place left = place();
     places_.pop_back();
     if (left == kRow) table_->rows.end_row();
-    if (left == kThread && !thread().samples.has_rows) input_.reject("a thread has no samples data");
+    if (left == kTable) columns_.move_into(*table_);
+    if (left == kThread && place() == kThreads && !thread().samples.has_rows) input_.reject("a thread has no samples data");
     if (left == kProcess) leave_process();
     if (left == kCaptured && place() != kCaptured) finish_capture();
     return true;
@@ -181,17 +205,16 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   void finish_capture() {
     auto already_sent = [](json::Document&) { return true; };
     capture_.Populate(already_sent);
-    if (place() == kRow) {
-      table_->rows.add(static_cast<double>(thread().payloads.size()));
+    if (place() == kRow || place() == kRows) {
+      const auto index = static_cast<double>(thread().payloads.size());
+      place() == kRow ? table_->rows.add(index) : add_cell(columns_.column("data"), index);
       thread().payloads.push_back(payload_from(capture_, thread().members));
     } else if (key_ == "counters") {
       process().counters = counters_from(capture_);
     } else if (key_ == "libs") {
-      process().libraries = libraries_from(capture_);
+      (place() == kThread ? thread().libraries : process().libraries) = libraries_from(capture_);
     } else if (key_ == "sources") {
       process().sources = sources_from(capture_);
-    } else if (is_processed_format(capture_)) {
-      refuse_kind(input_.name(), kProcessedFormat);
     } else {
       process().meta = meta_from(capture_);
     }
@@ -216,7 +239,10 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
   std::vector<RawProcess*> open_processes_;
   std::vector<Place> places_{kProcesses};
   std::string key_;
+  RawThread* thread_ = nullptr;
   RawTable* table_ = nullptr;
+  Columns columns_;
+  PackedTable* column_ = nullptr;
   bool in_embedded_process_ = false;
   std::array<uint64_t, 1024> pool_{};  // enough for a marker's data
   json::PoolAllocator allocator_{pool_.data(), sizeof pool_};
@@ -225,15 +251,23 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
 
 }  // namespace
 
-std::deque<RawProcess> parse_gecko(const std::string& path, bool show_progress) {
-  json::JsonInput input(path, show_progress);
-  refuse_other_kinds(input, ", not a Gecko profile");
+std::deque<RawProcess> parse_profile(json::JsonInput& input, const json::Value* document) {
   Parser parser(input);
-  input.parse(parser);
+  if (document != nullptr) {
+    document->Accept(parser);
+  } else {
+    refuse_other_kinds(input, kNotRead);
+    input.parse(parser);
+  }
   std::deque<RawProcess> processes = parser.take_processes();
-  if (std::isnan(processes.front().meta.version))
-    refuse_kind(input.name(), "JSON with no number at meta.version");
-  if (!processes.front().has_threads) refuse_kind(input.name(), "JSON with no list of threads");
+  RawProcess& first = processes.front();
+  // The first version of the processed format has no number.
+  if (std::isnan(first.meta.processed_version) && !first.threads.empty() &&
+      first.threads.front().table("funcTable") != nullptr)
+    first.meta.processed_version = 0;
+  if (std::isnan(first.meta.version) && std::isnan(first.meta.processed_version))
+    fail("{} is JSON with no number at meta.version{}", input.name(), kNotRead);
+  if (!first.has_threads) fail("{} is JSON with no list of threads{}", input.name(), kNotRead);
   return processes;
 }
 

@@ -1,9 +1,10 @@
-// The parts of a Gecko profile as the file has them, in whatever order.
+// The parts of a Gecko or a processed profile as the file has them, in whatever order.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,10 +19,13 @@ using model::Origin;
 constexpr double kNull = model::PackedTable::kNull;
 
 struct RawTable {
+  enum Flaw : uint8_t { kNoFlaw, kRowIsNoList, kWrongLength };
+
   std::map<std::string, double, std::less<>> schema;
   model::PackedTable rows;
   bool has_rows = false;
-  bool malformed = false;  // a row is not a list
+  Flaw flaw = kNoFlaw;
+  std::string weight_type;
 };
 
 // What gyre uses of a marker's data. The marker's row holds its index.
@@ -43,17 +47,25 @@ struct RawMembers {
   std::deque<double> numbers;     // null for a string
 };
 
+struct RawLibrary {
+  std::string name, path, build_id;
+  uint64_t start, end, offset;
+};
+
 struct RawThread {
+  // One of `processed_tables`, or null.
+  const RawTable* table(std::string_view name) const {
+    const auto found = processed_tables.find(name);
+    return found == processed_tables.end() || !found->second.has_rows ? nullptr : &found->second;
+  }
+
   std::map<std::string, std::string, std::less<>> fields;  // name, pid and the like, as text
   json::StringTable strings;
   RawTable frames, stacks, samples, markers, holds;
   std::deque<RawPayload> payloads;
   RawMembers members;
-};
-
-struct RawLibrary {
-  std::string name, path, build_id;
-  uint64_t start, end, offset;
+  std::map<std::string, RawTable, std::less<>> processed_tables;  // those that the Gecko format lacks
+  std::vector<RawLibrary> libraries;
 };
 
 struct RawSource {
@@ -82,7 +94,8 @@ struct RawMeta {
   double version = kNull, interval = kNull, start_time = kNull;
   double profiling_start = kNull, profiling_end = kNull;
   double window_start = kNull;
-  std::string product, cpu_unit, recording;
+  double processed_version = kNull;  // null in the Gecko format
+  std::string product, time_unit, cpu_unit, recording;
   std::vector<RawCategory> categories;
   RawMarkerSchemas marker_schemas;
   std::map<std::string, double> losses;
@@ -96,6 +109,7 @@ struct RawProcess {
   std::vector<RawSource> sources;
   std::vector<model::Counter> counters;
   std::deque<RawThread> threads;
+  std::optional<RawThread> shared;  // the strings and tables that its threads have in common
   bool has_threads = false;
 };
 

@@ -1,12 +1,14 @@
 #include "profiler/formats/gecko/reader.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "platform/error.h"
-#include "platform/io/input_file.h"
 #include "platform/text.h"
 #include "profiler/formats/gecko/lock_waits.h"
 #include "profiler/formats/gecko/markers.h"
+#include "profiler/formats/gecko/processed_samples.h"
+#include "profiler/formats/gecko/processed_tables.h"
 
 namespace gyre::gecko {
 namespace {
@@ -17,6 +19,7 @@ using model::Thread;
 
 constexpr int kOldestVersion = 3;
 constexpr int kNewestVersion = 36;
+constexpr int kNewestProcessedVersion = 75;
 constexpr double kForever = std::numeric_limits<double>::infinity();
 
 std::string field(const RawThread& thread, std::string_view name, const std::string& otherwise = "") {
@@ -37,12 +40,6 @@ bool is_from_perf(const RawMeta& meta) {
          meta.categories[1].name == "Kernel" && meta.interval == 1;
 }
 
-void shift(std::vector<model::Counter>& counters, double offset) {
-  for (model::Counter& counter : counters) {
-    for (model::Counter::Reading& reading : counter.readings) reading.time += offset;
-  }
-}
-
 void add_facts(model::Process& process, model::Process& facts) {
   if (!facts.counters.empty()) process.counters = std::move(facts.counters);
   process.parent = std::move(facts.parent);
@@ -54,16 +51,17 @@ void add_facts(model::Process& process, model::Process& facts) {
   process.wall_ms = facts.wall_ms;
 }
 
-// Adds one file to a Profile. Times count from the file's meta.startTime until `start_at_zero`.
+// Adds one file to a Profile.
 class FileReader {
  public:
-  FileReader(Profile& profile, TableMerger& tables, const std::string& path, RawMeta meta)
-      : profile_(profile),
-        tables_(tables),
+  FileReader(Destination& destination, const std::string& path, RawMeta meta)
+      : destination_(destination),
+        profile_(destination.profile),
+        tables_(destination),
         meta_(std::move(meta)),
-        file_(profile.files.emplace_back()),
-        first_thread_(profile.threads.size()) {
-    if (meta_.version < kOldestVersion) {
+        file_(profile_.files.emplace_back()),
+        first_thread_(profile_.threads.size()) {
+    if (!is_processed() && meta_.version < kOldestVersion) {
       fail("{} has version {} of the Gecko format; gyre reads {} and later", path, meta_.version,
            kOldestVersion);
     }
@@ -79,31 +77,40 @@ class FileReader {
              .notes = meta_.notes,
              .recording = meta_.recording,
              .window_start = is_time(meta_.window_start) ? meta_.window_start : 0};
-    if (meta_.version > kNewestVersion) {
-      file_.notes.push_back(fmt::format("The file has format version {}, and was read as version {}.",
-                                        meta_.version, kNewestVersion));
+    const double version = is_processed() ? meta_.processed_version : meta_.version;
+    if (const int newest = is_processed() ? kNewestProcessedVersion : kNewestVersion; version > newest) {
+      file_.notes.push_back(
+          fmt::format("The file has format version {}, and was read as version {}.", version, newest));
     }
   }
 
   void add_process(RawProcess& process) {
-    tables_.begin_process(process, meta_.categories);
+    std::optional<Processed> processed;
+    if (is_processed()) {
+      processed.emplace(process, destination_, file_);
+    } else {
+      tables_.begin_process(process, meta_.categories);
+    }
     ThreadsByTid threads;
     auto index = static_cast<uint32_t>(profile_.threads.size());
     for (const RawThread& raw : process.threads)
       threads[std::strtod(field(raw, "tid").c_str(), nullptr)] = index++;
     const double offset = is_time(process.meta.start_time) ? process.meta.start_time - file_.epoch : 0;
     meta_.marker_schemas.merge(process.meta.marker_schemas);
-    shift(process.counters, offset);
+    shift_readings(process.counters, offset);
     process.meta.program.counters = std::move(process.counters);
     if (!process.threads.empty()) facts_[profile_.threads.size()] = std::move(process.meta.program);
     for (; !process.threads.empty(); process.threads.pop_front()) {
       RawThread& raw = process.threads.front();
       try {
-        add_thread(raw, offset, threads);
+        Thread& thread = add_thread(raw);
+        processed ? fill_processed(raw, *processed, threads, thread) : fill(raw, offset, threads, thread);
+        cover(thread);
       } catch (const Error& error) {
         fail("{} is damaged: thread '{}': {}", file_.path, printable(field(raw, "name")), error.what());
       }
     }
+    if (processed) processed->tables.finish();
   }
 
   void finish() {
@@ -112,6 +119,10 @@ class FileReader {
       file_.end = std::max(meta_.profiling_start, meta_.profiling_end);
     } else if (file_.start > file_.end) {
       file_.start = file_.end = 0;
+    }
+    if (meta_.time_unit == "bytes") {  // a profile of a file's size
+      file_.has_timeline = false;
+      file_.start = file_.end = file_.interval = 0;
     }
     group_into_processes();
     for (auto& [thread, facts] : facts_)
@@ -126,7 +137,17 @@ class FileReader {
   }
 
  private:
-  void add_thread(RawThread& raw, double offset, const ThreadsByTid& threads) {
+  struct Processed {
+    Processed(const RawProcess& process, Destination& destination, File& file)
+        : tables(process, destination, file), samples(process, file) {}
+
+    ProcessedTables tables;
+    ProcessedSamples samples;
+  };
+
+  bool is_processed() const { return !std::isnan(meta_.processed_version); }
+
+  Thread& add_thread(const RawThread& raw) {
     Thread& thread = profile_.threads.emplace_back();
     thread.file = profile_.files.size() - 1;
     thread.name = field(raw, "gyreName", field(raw, "name"));
@@ -136,14 +157,39 @@ class FileReader {
                        .serial = field(raw, "gyreProcess"),
                        .family = field(raw, "gyreFamily"),
                        .generation = std::strtod(field(raw, "gyreGeneration").c_str(), nullptr)});
-    thread.is_main = field(raw, "name") == "GeckoMain" || !stated_.back().serial.empty();
+    thread.is_main =
+        field(raw, "name") == "GeckoMain" || field(raw, "isMainThread") == "1" || !stated_.back().serial.empty();
+    return thread;
+  }
+
+  void fill(RawThread& raw, double offset, const ThreadsByTid& threads, Thread& thread) {
     thread.spans.packed.missing_stack = kNoStack;
     thread.spans.packed.first_stack = tables_.add_stacks(raw);
     thread.spans.packed.time_offset = offset;
     add_samples(raw, thread.spans.packed);
-    read_markers(raw, tables_, meta_.marker_schemas, threads, profile_.threads.size() - 1, thread);
+    std::vector<uint32_t> stacks(raw.markers.rows.size() > 0 ? raw.stacks.rows.size() : 0);
+    std::iota(stacks.begin(), stacks.end(), thread.spans.packed.first_stack);
+    read_markers(raw, {raw.strings, stacks}, destination_.tables, meta_.marker_schemas, threads,
+                 profile_.threads.size() - 1, thread);
     read_holds(raw, tables_, thread);
+  }
+
+  void fill_processed(const RawThread& raw, Processed& processed, const ThreadsByTid& threads, Thread& thread) {
+    const uint32_t index = profile_.threads.size() - 1;
+    const ThreadTables tables = processed.tables.add_stacks(raw);
+    processed.samples.add_samples(raw, tables, thread);
+    thread.spans.packed.ns_per_cpu_unit *= nanoseconds_in(meta_.cpu_unit);
+    thread.spans.for_each([&](const model::Span& sample) { cover(sample.time, sample.time + file_.interval); });
+    read_markers(raw, tables, destination_.tables, meta_.marker_schemas, threads, index, thread);
+    processed.samples.add_allocations(raw, tables, threads, index, thread);
+  }
+
+  // All but the samples, which are covered as they are read.
+  void cover(const Thread& thread) {
     for (const model::Allocation& allocation : thread.allocations) cover(allocation.time, allocation.time);
+    for (const std::vector<model::Amount>& amounts : thread.amounts) {
+      for (const model::Amount& amount : amounts) cover(amount.time, amount.time + file_.interval);
+    }
     if (thread.spans.size() > 0) return;
     for (const model::Marker& marker : thread.markers) {
       if (!marker.unfinished) cover(marker.start, marker.end);
@@ -217,8 +263,9 @@ class FileReader {
         "perf does not state its rate. Times assume {} ms, the median gap between samples.", file_.interval));
   }
 
+  Destination& destination_;
   Profile& profile_;
-  TableMerger& tables_;
+  TableMerger tables_;
   RawMeta meta_;
   File& file_;
   size_t first_thread_;
@@ -226,47 +273,20 @@ class FileReader {
   std::map<size_t, model::Process> facts_;  // what a process says of itself, by its first thread
 };
 
-// Files with one meta.startTime are parts of one recording, which begins with the earliest of them.
-void start_at_zero(Profile& profile) {
-  absl::flat_hash_map<double, double> zeros;
-  for (const File& file : profile.files) {
-    double& zero = zeros.try_emplace(file.epoch, file.start).first->second;
-    zero = std::min(zero, file.start);
-  }
-  std::vector<bool> is_shifted(profile.processes.size());
-  for (Thread& thread : profile.threads) {
-    const double zero = zeros[profile.files[thread.file].epoch];
-    if (!is_shifted[thread.process]) shift(profile.processes[thread.process].counters, -zero);
-    is_shifted[thread.process] = true;
-    thread.spans.packed.time_offset -= zero;
-    for (model::Allocation& allocation : thread.allocations) allocation.time -= zero;
-    for (model::Hold& hold : thread.holds) hold.time = {hold.time.start - zero, hold.time.end - zero};
-    for (model::Marker& marker : thread.markers) {
-      marker.start -= zero;
-      marker.end -= zero;
-    }
-  }
-  for (File& file : profile.files) {
-    const double zero = zeros[file.epoch];
-    file.epoch += zero;
-    file.start -= zero;
-    file.end -= zero;
-  }
+void add_file(std::deque<RawProcess> processes, const std::string& name, Destination& destination) {
+  FileReader reader(destination, name, processes.front().meta);
+  for (RawProcess& process : processes) reader.add_process(process);
+  reader.finish();
 }
 
 }  // namespace
 
-Profile read_profiles(const std::vector<std::string>& paths, bool show_progress) {
-  Profile profile;
-  TableMerger tables(profile);
-  for (const std::string& path : paths) {
-    std::deque<RawProcess> processes = parse_gecko(path, show_progress);
-    FileReader reader(profile, tables, input_name(path), processes.front().meta);
-    for (RawProcess& process : processes) reader.add_process(process);
-    reader.finish();
-  }
-  start_at_zero(profile);
-  return profile;
+void read_profile(json::JsonInput& input, Destination& destination) {
+  add_file(parse_profile(input, nullptr), input.name(), destination);
+}
+
+void read_document(json::JsonInput& input, const json::Value& document, Destination& destination) {
+  add_file(parse_profile(input, &document), input.name(), destination);
 }
 
 }  // namespace gyre::gecko

@@ -12,19 +12,11 @@ namespace {
 using model::Frame;
 using model::Function;
 using model::PackedTable;
-using model::Stack;
-
-constexpr uint32_t kOtherCategory = 0;
 
 uint64_t address_in(std::string_view location) {
   uint64_t address = 0;
   if (location.starts_with("0x")) std::from_chars(location.begin() + 2, location.end(), address, 16);
   return address;
-}
-
-// For cells that only describe: what makes no sense there counts as not known.
-uint64_t whole_or_zero(double cell, double limit) {
-  return cell > 0 && cell < limit ? static_cast<uint64_t>(cell) : 0;
 }
 
 // This is the one place where the name of a category means something.
@@ -38,10 +30,26 @@ model::FrameKind kind_of_category(std::string_view name) {
 
 }  // namespace
 
+uint64_t whole_or_zero(double cell, double limit) {
+  return cell > 0 && cell < limit ? static_cast<uint64_t>(cell) : 0;
+}
+
+uint32_t add_category(model::TableBuilder& tables, const std::vector<RawCategory>& categories, double category,
+                      double subcategory) {
+  if (std::isnan(category)) return kNone;
+  if (category < 0 || category >= categories.size()) return kOtherCategory;
+  const RawCategory& raw = categories[static_cast<size_t>(category)];
+  const size_t part = whole_or_zero(subcategory, raw.subcategories.size());
+  const bool has_detail = !raw.subcategories.empty() && raw.subcategories[part] != "Other";
+  return tables.category({raw.is_language ? model::FrameKind::kScript : kind_of_category(raw.name), raw.name,
+                          has_detail ? std::string_view(raw.subcategories[part]) : ""});
+}
+
 CheckedRows::CheckedRows(const RawTable& table, std::string_view name)
     : table_(table), name_(name), cursor_(table.rows) {
   if (!table.has_rows) fail("it has no {} data", name);
-  if (table.malformed) fail("a row of its {} is not a list", name);
+  if (table.flaw == RawTable::kRowIsNoList) fail("a row of its {} is not a list", name);
+  if (table.flaw == RawTable::kWrongLength) fail("the length of its {} is more than its columns hold", name);
 }
 
 int CheckedRows::column(std::string_view name) const {
@@ -71,13 +79,6 @@ void CheckedRows::reject(std::string_view problem) const {
   fail("{} row {}: {}", name_, rows_read_ - 1, problem);
 }
 
-TableMerger::TableMerger(model::Profile& profile) : profile_(profile), tables_(profile) {
-  tables_.category({model::FrameKind::kOther, "Other"});
-  // The variant keeps it apart from a label of this name.
-  const uint32_t frame = tables_.frame({tables_.function({"[no stack]"}, {"", 0, false})});
-  profile.stacks.push_back({.prefix = kNone, .frame = frame, .category = kOtherCategory});
-}
-
 void TableMerger::begin_process(RawProcess& process, const std::vector<RawCategory>& categories) {
   std::ranges::stable_sort(process.libraries, {}, &RawLibrary::start);
   process_ = &process;
@@ -88,27 +89,23 @@ void TableMerger::begin_process(RawProcess& process, const std::vector<RawCatego
 
 uint32_t TableMerger::add_stacks(const RawThread& thread) {
   const std::vector<uint32_t> frames = add_frames(thread);
-  std::vector<Stack>& stacks = profile_.stacks;
-  const auto first = static_cast<uint32_t>(stacks.size());
+  const auto first = static_cast<uint32_t>(profile_.stacks.size());
   CheckedRows row(thread.stacks, "stackTable");
   const int prefix_column = row.column("prefix");
   const int frame_column = row.column("frame");
   std::vector<uint32_t> depths;
   while (row.next()) {
-    Stack stack{.prefix = kNone,
-                .frame = frames[row.index(row[frame_column], frames.size(), "frame")],
-                .category = kOtherCategory};
+    const uint32_t frame = frames[row.index(row[frame_column], frames.size(), "frame")];
+    uint32_t prefix = kNone;
     if (!std::isnan(row[prefix_column])) {
-      stack.prefix = first + row.index(row[prefix_column], thread.stacks.rows.size(), "prefix");
-      if (stack.prefix >= stacks.size())
+      prefix = first + row.index(row[prefix_column], thread.stacks.rows.size(), "prefix");
+      if (prefix >= profile_.stacks.size())
         row.reject("its prefix does not come before it: the stacks are cyclic or out of order");
-      stack.category = stacks[stack.prefix].category;
     }
-    depths.push_back(stack.prefix == kNone ? 1 : depths[stack.prefix - first] + 1);
+    depths.push_back(prefix == kNone ? 1 : depths[prefix - first] + 1);
     if (depths.back() > json::kMaxStackDepth)
       row.reject(fmt::format("the stack is deeper than the limit of {} frames", json::kMaxStackDepth));
-    if (const uint32_t own = profile_.frames[stack.frame].category; own != kNone) stack.category = own;
-    stacks.push_back(stack);
+    destination_.add_stack(prefix, frame);
   }
   return first;
 }
@@ -137,7 +134,7 @@ std::vector<uint32_t> TableMerger::add_frames(const RawThread& thread) {
     }
     Frame frame{.function = functions[location],
                 .line = static_cast<uint32_t>(whole_or_zero(row[line_column], UINT32_MAX)),
-                .category = add_category(row[category_column], row[subcategory_column]),
+                .category = add_category(tables_, *categories_, row[category_column], row[subcategory_column]),
                 .inline_depth = static_cast<uint32_t>(whole_or_zero(row[depth_column], UINT32_MAX))};
     place_in_library(frame, address != 0 ? address : address_in(location));
     frames.push_back(tables_.frame(frame));
@@ -186,16 +183,6 @@ void TableMerger::place_in_library(Frame& frame, uint64_t address) {
 
 uint32_t TableMerger::add_library(const RawLibrary& raw) {
   return tables_.library({raw.name, raw.path, raw.build_id, raw.end - raw.start + raw.offset});
-}
-
-uint32_t TableMerger::add_category(double category, double subcategory) {
-  if (std::isnan(category)) return kNone;
-  if (category < 0 || category >= categories_->size()) return kOtherCategory;
-  const RawCategory& raw = (*categories_)[static_cast<size_t>(category)];
-  const size_t part = whole_or_zero(subcategory, raw.subcategories.size());
-  const bool has_detail = !raw.subcategories.empty() && raw.subcategories[part] != "Other";
-  return tables_.category({raw.is_language ? model::FrameKind::kScript : kind_of_category(raw.name), raw.name,
-                           has_detail ? std::string_view(raw.subcategories[part]) : ""});
 }
 
 }  // namespace gyre::gecko

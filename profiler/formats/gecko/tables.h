@@ -1,15 +1,20 @@
 #pragma once
 
+#include <span>
+
 #include "json/gecko_location.h"
 #include "profiler/formats/gecko/parser.h"
-#include "profiler/model/table_builder.h"
+#include "profiler/formats/input/destination.h"
 
 namespace gyre::gecko {
 
 using model::kNone;
 
-// The stack of a sample that has none. It is one frame, "[no stack]".
-constexpr uint32_t kNoStack = 0;
+// For cells that only describe: what makes no sense there counts as not known.
+uint64_t whole_or_zero(double cell, double limit);
+// The profile's category for the two cells of a frame, or kNone if it has none.
+uint32_t add_category(model::TableBuilder& tables, const std::vector<RawCategory>& categories, double category,
+                      double subcategory);
 
 // Reads the rows of a table, and throws an Error that names the row at any cell that makes no sense.
 class CheckedRows {
@@ -35,10 +40,22 @@ class CheckedRows {
   size_t rows_read_ = 0;
 };
 
-// Merges the string, frame and stack tables of each thread into those of a Profile.
+// What the indexes in a thread's samples and markers refer to.
+struct ThreadTables {
+  // The profile's stack for a cell, which may be null.
+  uint32_t stack_at(const CheckedRows& row, double cell) const {
+    return std::isnan(cell) ? kNoStack : stacks[row.index(cell, stacks.size(), "stack")];
+  }
+
+  const json::StringTable& strings;
+  std::span<const uint32_t> stacks;
+};
+
+// Merges the string, frame and stack tables of each thread of a Gecko profile into those of a Profile.
 class TableMerger {
  public:
-  explicit TableMerger(model::Profile& profile);
+  explicit TableMerger(Destination& destination)
+ : destination_(destination), profile_(destination.profile), tables_(destination.tables) {}
 
   // Call before adding the process's threads. `categories` are the whole file's.
   void begin_process(RawProcess& process, const std::vector<RawCategory>& categories);
@@ -52,12 +69,12 @@ class TableMerger {
   std::vector<uint32_t> add_frames(const RawThread& thread);
   uint32_t add_function(Location location, bool relevant_for_js, const FunctionsByLocation& earlier);
   uint32_t add_library(const RawLibrary& library);
-  uint32_t add_category(double category, double subcategory);
   const RawLibrary* library_at(uint64_t address) const;
   void place_in_library(model::Frame& frame, uint64_t address);
 
+  Destination& destination_;
   model::Profile& profile_;
-  model::TableBuilder tables_;
+  model::TableBuilder& tables_;
   const RawProcess* process_ = nullptr;
   const std::vector<RawCategory>* categories_ = nullptr;
   absl::flat_hash_map<std::string_view, const RawLibrary*> process_libraries_;  // by name

@@ -88,19 +88,16 @@ model::Process program_from(const Value* program) {
 
 }  // namespace
 
-bool is_processed_format(const Value& meta) {
-  const Value* version = member(&meta, "preprocessedProfileVersion");
-  return version != nullptr && !version->IsNull();
-}
-
 RawMeta meta_from(const Value& meta) {
   RawMeta raw;
   raw.version = number(member(&meta, "version"));
+  raw.processed_version = number(member(&meta, "preprocessedProfileVersion"));
   raw.interval = number(member(&meta, "interval"));
   raw.start_time = number(member(&meta, "startTime"));
   raw.profiling_start = number(member(&meta, "profilingStartTime"));
   raw.profiling_end = number(member(&meta, "profilingEndTime"));
   raw.product = string_at(meta, "product");
+  raw.time_unit = text(member(member(&meta, "sampleUnits"), "time"));
   raw.cpu_unit = text(member(member(&meta, "sampleUnits"), "threadCPUDelta"));
   for (const Value& category : elements(member(&meta, "categories"))) {
     RawCategory& added = raw.categories.emplace_back();
@@ -119,6 +116,11 @@ RawMeta meta_from(const Value& meta) {
   raw.recording = text(member(gyre, "recording"));
   raw.window_start = number(member(gyre, "windowStart"));
   for (const Value& note : elements(member(gyre, "notes"))) raw.notes.emplace_back(text(&note));
+  // When the viewer saves one of gyre's profiles, it keeps the losses and the notes only as these lines.
+  for (const Value& line : elements(member(member(&meta, "extensions"), "name"))) {
+    if (text(&line).starts_with("gyre lost: ") || text(&line).starts_with("gyre note: "))
+      raw.notes.emplace_back(text(&line));
+  }
   if (const Value* losses = member(gyre, "losses"); losses != nullptr && losses->IsObject()) {
     for (const auto& loss : losses->GetObject()) {
       if (number(&loss.value) >= 0 && number(&loss.value) < 0x1p63)
@@ -174,6 +176,7 @@ std::vector<model::Counter> counters_from(const Value& list) {
 
 RawPayload payload_from(const Value& data, RawMembers& members) {
   RawPayload payload;
+  payload.stack = number(member(member(&data, "cause"), "stack"));  // in the processed format
   const Value* samples = member(member(&data, "stack"), "samples");
   if (const auto rows = elements(member(samples, "data")); !rows.empty())
     payload.stack = number(cell(samples, &rows[0], "stack"));

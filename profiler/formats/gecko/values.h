@@ -7,7 +7,6 @@
 
 namespace gyre::gecko {
 
-bool is_processed_format(const json::Value& meta);
 RawMeta meta_from(const json::Value& meta);
 std::vector<RawLibrary> libraries_from(const json::Value& libs);
 std::vector<RawSource> sources_from(const json::Value& table);

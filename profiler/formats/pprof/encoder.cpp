@@ -6,26 +6,13 @@
 #include <charconv>
 
 #include "platform/text.h"
+#include "profiler/formats/pprof/fields.h"
 
 namespace gyre::pprof {
 namespace {
 
 using model::kNone;
 using protozero::pbf_writer;
-
-// The field numbers of profile.proto, a message a line.
-// clang-format off
-enum : uint8_t {
-  kSampleType = 1, kSample, kMapping, kLocation, kFunction, kString, kTime = 9, kDuration, kPeriodType, kPeriod, kComment, kDefaultType,
-  kTypeName = 1, kTypeUnit,
-  kSampleLocations = 1, kSampleValues, kSampleLabel,
-  kLabelKey = 1, kLabelText, kLabelNumber,
-  kMappingId = 1, kMappingStart, kMappingLimit, kMappingFile = 5, kMappingBuildId, kHasFunctions, kHasFiles, kHasLines, kHasInlines,
-  kLocationId = 1, kLocationMapping, kLocationAddress, kLocationLine,
-  kLineFunction = 1, kLineNumber,
-  kFunctionId = 1, kFunctionName, kFunctionFile = 4, kFunctionLine,
-};
-// clang-format on
 
 // The addresses that the processes really used would overlap. So each library gets a range of this size below
 // kHashedAddresses, chosen by a hash of its path and build id.
@@ -63,17 +50,27 @@ void Encoder::add_type(int field, std::string_view name, std::string_view unit) 
 void Encoder::describe_time(std::string_view clock, double interval_ms) {
   add_type(kSampleType, "samples", "count");
   add_type(kSampleType, clock, "nanoseconds");
+  set_interval(clock, interval_ms);
+}
+
+void Encoder::set_interval(std::string_view clock, double interval_ms) {
   add_type(kPeriodType, clock, "nanoseconds");
   out_.add_int64(kPeriod, whole(interval_ms * 1e6));
 }
+
+void Encoder::describe_type(std::string_view name, std::string_view unit) { add_type(kSampleType, name, unit); }
 
 void Encoder::describe_heap() {
   add_type(kSampleType, "alloc_objects", "count");
   add_type(kSampleType, "alloc_space", "bytes");
   add_type(kSampleType, "inuse_objects", "count");
   add_type(kSampleType, "inuse_space", "bytes");
+  set_weighted_bytes();
+}
+
+void Encoder::set_weighted_bytes() {
   add_type(kPeriodType, "space", "bytes");
-  out_.add_int64(kPeriod, 1);  // the values are already weighted
+  out_.add_int64(kPeriod, 1);
 }
 
 void Encoder::set_default_type(std::string_view type) { out_.add_int64(kDefaultType, string(type)); }

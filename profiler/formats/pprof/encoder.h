@@ -33,6 +33,10 @@ class Encoder {
   void describe_time(std::string_view clock, double interval_ms);
   // A sample has alloc_objects, alloc_space, inuse_objects and inuse_space.
   void describe_heap();
+  // In place of those two: a sample has one more value, and these give the period.
+  void describe_type(std::string_view name, std::string_view unit);
+  void set_interval(std::string_view clock, double interval_ms);
+  void set_weighted_bytes();
   void set_default_type(std::string_view type);
   void set_time(double epoch_ms, double duration_ms);
   void add_comment(std::string_view text);

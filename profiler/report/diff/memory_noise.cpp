@@ -1,5 +1,5 @@
 // A sampled block that stands for n blocks was picked with a chance of 1/n, so the variance of its weight w
-// is w²(1 - 1/n). A block that is in both of two dumps of a process was picked once, and cancels.
+// is w²(1 - 1/n). For the sum of k such blocks that is w²(1 - k/n)/k. A block that is in both of two dumps of a process was picked once, and cancels.
 #include "profiler/report/diff/comparison.h"
 
 namespace gyre::report {
@@ -9,10 +9,11 @@ NoiseModel memory_noise(const Comparison& comparison, const Selection& before, c
   absl::flat_hash_map<std::tuple<uint32_t, uint64_t, double>, double> unpaired;
   const auto add = [&](const Selection& run, double sign) {
     run.for_each(comparison.options().metric, [&](const Event& block) {
-      if (block.count <= 1) return;
+      const double unpicked = block.count > 0 ? 1 - block.picks / block.count : 1;
+      if (block.picks <= 0 || unpicked <= 0) return;
       const double points = 100 * block.value / comparison.base();
       unpaired[{comparison.tree().node_of(block.thread, block.stack), block.address, block.value}] +=
-          sign * points * points * (1 - 1 / block.count);
+          sign * points * points * unpicked / block.picks;
     });
   };
   add(before, -1);

@@ -1,6 +1,7 @@
 // Samples are not independent draws: a program stays in a function for milliseconds at a time, so the
 // binomial error can be several times too small. The error is therefore measured. Both runs are cut into
-// pieces, and the scatter of the pieces' differences gives the error of their sum.
+// pieces, and the scatter of the pieces' differences gives the error of their sum. A file with no timeline
+// cannot be cut, so its error is taken to be twice the binomial.
 #include <algorithm>
 #include <numeric>
 
@@ -12,6 +13,7 @@ namespace {
 
 constexpr size_t kMostSteps = 1 << 15;
 constexpr size_t kDriftingFunctions = 16;
+constexpr double kUnmeasuredVariance = 4;  // in binomial ones
 
 double square(double value) { return value * value; }
 
@@ -19,16 +21,19 @@ double square(double value) { return value * value; }
 class Run {
  public:
   Run(const Selection& selection, const Metric& metric, const CallTree& tree)
-      : node_count_(tree.nodes().size()) {
+      : node_count_(tree.nodes().size()), has_timeline_(selection.has_timeline()) {
     selection.for_each(metric, [&](const Event& event) {
       samples_.push_back({static_cast<float>(event.time), tree.node_of(event.thread, event.stack),
                           static_cast<float>(event.value)});
       total_ += event.value;
+      picks_ += event.picks;
     });
     std::ranges::stable_sort(samples_, {}, &Sample::time);
   }
 
   size_t size() const { return samples_.size(); }
+  double picks() const { return std::max(picks_, 1.0); }
+  bool has_timeline() const { return has_timeline_; }
 
   std::vector<uint32_t> steps(size_t count) const {
     std::vector<uint32_t> nodes;
@@ -66,8 +71,9 @@ class Run {
   };
 
   size_t node_count_;
+  bool has_timeline_;
   std::vector<Sample> samples_;
-  double total_ = 0;
+  double total_ = 0, picks_ = 0;
 };
 
 double median_of(Values values) {
@@ -103,12 +109,17 @@ class TimeNoise {
  public:
   TimeNoise(const Comparison& comparison, const Run& before, const Run& after)
       : comparison_(comparison),
-        before_count_(before.size()),
-        after_count_(after.size()),
+        before_count_(before.picks()),
+        after_count_(after.picks()),
         mean_self_(comparison.tree().nodes().size()) {
+    if (!before.has_timeline() || !after.has_timeline()) {
+      binomial_part_ = kUnmeasuredVariance;
+      add_piece(before.pieces({1}).front(), after.pieces({1}).front());
+      return;
+    }
     const size_t steps = std::clamp(std::min(before.size(), after.size()), kPieces, kMostSteps);
     const Alignment alignment = align(before.steps(steps), after.steps(steps), kPieces);
-    agreement_ = alignment.agreement;
+    binomial_part_ = 1 - alignment.agreement;
     const auto before_pieces = before.pieces(alignment.before_ends);
     auto after_pieces = after.pieces(alignment.after_ends);
     for (size_t piece = 0; piece < kPieces; ++piece)
@@ -136,7 +147,7 @@ class TimeNoise {
       const double binomial =
           shares[i] * (absolute ? 1 : 1 - shares[i]) * (1 / before_count_ + 1 / after_count_);
       const double measured = pieces.size() >= kPieces / 2 ? variance_of_mean(differences) : 0;
-      noise[i] = {points * std::sqrt(std::max(measured, (1 - agreement_) * binomial)),
+      noise[i] = {points * std::sqrt(std::max(measured, binomial_part_ * binomial)),
                   points * std::max(drifts[i], disturbances[i])};
     }
     return noise;
@@ -191,7 +202,7 @@ class TimeNoise {
 
   const Comparison& comparison_;
   double before_count_, after_count_;
-  double agreement_ = 0;
+  double binomial_part_ = 1;
   Values mean_self_;                             // each node's share, as the mean of the two runs
   std::vector<std::vector<float>> differences_;  // for each piece, the change in each node's share of it
 };

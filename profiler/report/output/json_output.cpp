@@ -19,9 +19,13 @@ void JsonOutput::totals(const Selection& selection, const Metric& metric, double
   text("metric", metric.name);
   text("unit", unit_name(metric.unit));
   number("total", total);
-  number(metric.is_memory() ? "blocks" : "samples", count);
-  number("interval_ms", selection.scale(kSamples).interval);
-  number("duration_ms", selection.duration());
+  // What the files do not say is 0 here, and null in JSON.
+  const auto stated = [&](std::string_view key, double value, bool may_be_zero) {
+    value > 0 || may_be_zero ? number(key, value) : null(key);
+  };
+  stated(metric.is_memory() ? "blocks" : "samples", count, total == 0);
+  stated("interval_ms", selection.scale(kSamples).interval, false);
+  stated("duration_ms", selection.duration(), selection.has_timeline());
 }
 
 void JsonOutput::function(const model::Function& function) {

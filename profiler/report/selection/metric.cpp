@@ -15,11 +15,12 @@ std::span<const Metric> all_metrics() {
 }
 
 std::string_view unit_name(Unit unit) {
-  static constexpr std::string_view kNames[] = {"samples", "nanoseconds", "bytes", "blocks"};
+  static constexpr std::string_view kNames[] = {"samples", "nanoseconds", "bytes", "blocks", "count"};
   return kNames[static_cast<size_t>(unit)];
 }
 
 std::string format_time(double milliseconds) {
+  if (std::isnan(milliseconds)) return "-";
   const double size = std::abs(milliseconds);
   if (size >= 100'000) return fmt::format("{:.1f} s", milliseconds / 1e3);
   if (size >= 100 || size == 0) return fmt::format("{:.0f} ms", milliseconds);

@@ -11,12 +11,13 @@ enum class Source : uint8_t {
   kEveryRow,
   kCpuTime,
   kWallTime,
+  kSampleType,  // the files' own, of the metric's name
   kAllocated,
   kLiveAtEnd,
   kLiveAtPeak,
 };
 
-enum class Unit : uint8_t { kSamples, kNanoseconds, kBytes, kBlocks };
+enum class Unit : uint8_t { kSamples, kNanoseconds, kBytes, kBlocks, kCount };
 
 // What a report adds up.
 struct Metric {
@@ -41,7 +42,7 @@ constexpr Metric kPeakCount{"peak-count", "blocks live at the peak", Source::kLi
 std::span<const Metric> all_metrics();
 std::string_view unit_name(Unit unit);
 
-// "1203 ms", "4.0 MiB", "31.4M", "12.5%"
+// "1203 ms", "4.0 MiB", "31.4M", "12.5%". A time that is not known is NaN, and gives "-".
 std::string format_time(double milliseconds);
 std::string format_count(double count);
 std::string format_percent(double part, double whole);
@@ -49,9 +50,9 @@ std::string format_percent(double part, double whole);
 // Puts a metric's values into words.
 struct Scale {
   Unit unit;
-  double interval;  // milliseconds for each sample
+  double interval;  // milliseconds for each sample; 0 if samples stand for no known time
 
-  bool is_time() const { return unit == Unit::kSamples || unit == Unit::kNanoseconds; }
+  bool is_time() const { return (unit == Unit::kSamples && interval > 0) || unit == Unit::kNanoseconds; }
   double milliseconds(double value) const { return unit == Unit::kSamples ? value * interval : value / 1e6; }
   std::string format(double value) const;
 };

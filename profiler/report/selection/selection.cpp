@@ -9,6 +9,7 @@
 #include "platform/error.h"
 #include "platform/text.h"
 #include "profiler/model/process_label.h"
+#include "profiler/report/selection/contents.h"
 #include "profiler/report/selection/live_blocks.h"
 
 namespace gyre::report {
@@ -133,11 +134,11 @@ bool Selection::has_process_of(const Thread& thread) const {
          matches(filter_.processes, label_of(process, SIZE_MAX));
 }
 
-bool Selection::has_allocations() const {
-  return std::ranges::any_of(profile_.threads, [&](const Thread& thread) {
-    return has_file(thread.file) && !thread.allocations.empty();
-  });
-}
+bool Selection::has_allocations() const { return has(kAllocated) || has(kLive); }
+
+bool Selection::has(const Metric& metric) const { return file_lacking(profile_, files(), metric) == nullptr; }
+
+bool Selection::has_timeline() const { return std::ranges::all_of(files(), &model::File::has_timeline); }
 
 bool Selection::has_moment(uint32_t thread, double time) const {
   if (!threads_[thread] || time < filter_.from || time >= filter_.to) return false;
@@ -150,25 +151,29 @@ bool Selection::passes(uint32_t thread, uint32_t stack, double time) const {
   return (stacks_.empty() || stacks_[stack]) && has_moment(thread, time);
 }
 
-double Selection::duration() const {
-  double sum = 0;
-  for (const model::File* file : files())
-    sum += std::max(0.0, std::min(file->end, filter_.to) - std::max(file->start, filter_.from));
-  return sum;
-}
+double Selection::duration() const { return time_covered(files(), {filter_.from, filter_.to}); }
 
 Scale Selection::scale(const Metric& metric) const {
+  if (std::ranges::min(files(), {}, &model::File::interval)->interval == 0) return {metric.unit, 0};
   double rows = 0;
   double time = 0;
   for (const Thread& thread : profile_.threads) {
     if (!has_file(thread.file)) continue;
-    rows += thread.spans.size();
-    time += thread.spans.size() * profile_.files[thread.file].interval;
+    const model::File& file = profile_.files[thread.file];
+    double count = thread.spans.size();
+    for (const model::Amount& amount : amounts_of(thread, type_for(file, kSamples))) count += amount.value;
+    rows += count;
+    time += count * file.interval;
   }
   return {metric.unit, rows > 0 ? time / rows : files().front()->interval};
 }
 
 void Selection::require_matches() const {
+  for (const model::File* file : files()) {
+    if (!file->has_timeline &&
+        (std::isfinite(filter_.from) || std::isfinite(filter_.to) || !filter_.spans.empty()))
+      fail("{} has no timeline, which --from, --to, --span and --slowest need", file->path);
+  }
   std::set<std::string_view> processes, threads, spans;
   for (const Thread& thread : profile_.threads) {
     processes.insert(profile_.process(thread).name);
@@ -217,7 +222,24 @@ void Selection::for_each(const Metric& metric, const std::function<void(const Ev
     visit(event);
   };
   const auto& take = folding_ != nullptr ? fold_and_visit : visit;
-  metric.is_memory() ? for_each_allocation(metric, take) : for_each_sample(metric.source, take);
+  for_each_amount(metric, take);
+  if (metric.is_memory()) {
+    for_each_allocation(metric, take);
+  } else if (metric.source != Source::kSampleType) {
+    for_each_sample(metric.source, take);
+  }
+}
+
+void Selection::for_each_amount(const Metric& metric, const std::function<void(const Event&)>& visit) const {
+  for (uint32_t index = 0; index < threads_.size(); ++index) {
+    const Thread& thread = profile_.threads[index];
+    for (const auto& [stack, value, count, picks, time] :
+         amounts_of(thread, type_for(profile_.files[thread.file], metric))) {
+      if (passes(index, stack, time))
+        visit(
+            {.thread = index, .stack = stack, .time = time, .value = value, .count = count, .picks = picks});
+    }
+  }
 }
 
 void Selection::for_each_sample(Source source, const std::function<void(const Event&)>& visit) const {
@@ -237,7 +259,8 @@ void Selection::for_each_sample(Source source, const std::function<void(const Ev
       } else if (source == Source::kCpuTime && has_cpu_times) {
         event.value = span.cpu_ns;
       } else if (source == Source::kCpuTime) {
-        event.value = profile_.category(span.stack).kind == model::FrameKind::kWait ? 0 : interval_ns;
+        event.value =
+            profile_.category(span.stack).kind == model::FrameKind::kWait ? 0 : samples * interval_ns;
       }
       if (event.value > 0) visit(event);
     });

@@ -34,8 +34,9 @@ struct Event {
   uint32_t stack;
   double time;
   double value;  // in the metric's unit
-  double count;  // the samples or the blocks that it stands for
+  double count;  // the samples or the blocks that it stands for; 0 if the file does not say
   uint64_t address = 0;
+  double picks = 1;  // as in model::Amount
 };
 
 // The sum of some events of one thread and stack.
@@ -62,9 +63,13 @@ class Selection {
   std::vector<const model::File*> files() const;
   bool has_thread(uint32_t thread) const { return threads_[thread]; }
   bool has_allocations() const;
+  // Whether the files hold the metric. Folded stacks, for one, have no CPU time.
+  bool has(const Metric& metric) const;
+  // If not, the times of events mean nothing.
+  bool has_timeline() const;
   // Whether the thread, the time range and the spans let this moment pass.
   bool has_moment(uint32_t thread, double time) const;
-  // The time that the files cover within the range, in milliseconds.
+  // The time that the files cover within the range, in milliseconds. 0 if one of them does not say.
   double duration() const;
   Scale scale(const Metric& metric) const;
 
@@ -85,6 +90,7 @@ class Selection {
   bool has_process_of(const model::Thread& thread) const;
   bool passes(uint32_t thread, uint32_t stack, double time) const;
   void choose_spans();
+  void for_each_amount(const Metric& metric, const std::function<void(const Event&)>& visit) const;
   void for_each_sample(Source source, const std::function<void(const Event&)>& visit) const;
   void for_each_allocation(const Metric& metric, const std::function<void(const Event&)>& visit) const;
 

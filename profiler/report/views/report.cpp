@@ -123,15 +123,25 @@ void write_svg(const Selection& selection, const ReportOptions& options, const S
 }
 
 std::string describe_total(const Selection& selection, const Metric& metric, double total, double count) {
-  const std::string amount = selection.scale(metric).format(total);
-  const std::string duration = format_time(selection.duration());
-  if (metric.unit == Unit::kBlocks) return fmt::format("{} {}, over {}", amount, metric.title, duration);
-  if (metric.unit == Unit::kBytes)
-    return fmt::format("{} in {}{}, over {}", amount, count_text(std::llround(count), "block"),
-                       metric.title.substr(metric.title.find(' ')), duration);
-  return fmt::format("{} of {} in {} at {}, over {}", amount, metric.title,
-                     count_text(std::llround(count), "sample"),
-                     format_time(selection.scale(kSamples).interval), duration);
+  const Scale scale = selection.scale(metric);
+  const bool has_count = count > 0 || total == 0;
+  std::string text = scale.format(total);
+  if (metric.source == Source::kSampleType) {
+    text += fmt::format(" of {}", metric.title);
+  } else if (metric.unit == Unit::kBlocks) {
+    text += fmt::format(" {}", metric.title);
+  } else if (metric.unit == Unit::kBytes) {
+    if (has_count) text += " in " + count_text(std::llround(count), "block");
+    text += metric.title.substr(metric.title.find(' '));
+  } else if (!scale.is_time()) {
+    text = count_text(std::llround(total), "sample");
+  } else {
+    text += fmt::format(" of {}", metric.title);
+    if (has_count) text += " in " + count_text(std::llround(count), "sample");
+    if (has_count && scale.interval > 0) text += " at " + format_time(scale.interval);
+  }
+  const double duration = selection.duration();
+  return duration > 0 || selection.has_timeline() ? text + ", over " + format_time(duration) : text;
 }
 
 std::string title_of(const Selection& selection) {
