@@ -11,6 +11,7 @@ find_package(CLI11 REQUIRED)
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(decompressors REQUIRED IMPORTED_TARGET libdeflate liblzma libzstd)
 pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
+pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 # gyre_find_headers(VARIABLE HEADER): a library that is compiled from its headers, which the linker cannot report.

@@ -7,14 +7,14 @@ build=$root/build
 build_packages=(
   g++ cmake ninja-build pkg-config
   libabsl-dev libboost-dev libbz2-dev libcapstone-dev libcli11-dev libdeflate-dev libdw-dev libelf-dev
-  libfmt-dev libiberty-dev liblzma-dev libprotozero-dev libzstd-dev rapidjson-dev zlib1g-dev
+  libfmt-dev libiberty-dev liblzma-dev libncurses-dev libprotozero-dev libzstd-dev rapidjson-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
 test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
   chromium curl debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
   liburing-dev musl-tools runsc strace rustc time valgrind xz-utils
-  bash-completion clang dpkg-dev dwz file git libc6-dbg llvm man-db nasm zsh
+  bash-completion clang dpkg-dev dwz file git libc6-dbg llvm man-db nasm tmux zsh
   libboost-context-dev libgmp-dev libpython3-dev libunwind-dev gunicorn python3-numpy x264
   heaptrack libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4
 )

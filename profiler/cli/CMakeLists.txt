@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gyre_commands OBJECT ${sources})
 target_compile_definitions(gyre_commands PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
-foreach(part platform json symbols collector report heap view attach stopper)
+foreach(part platform json symbols collector report heap view attach stopper top)
   target_link_libraries(gyre_commands PUBLIC $<TARGET_NAME_IF_EXISTS:gyre_${part}>)
 endforeach()
 # CLI11 is slow to optimise, and runs once.

@@ -163,7 +163,7 @@ void Recording::end(bool opens_viewer) const {
 }  // namespace
 
 int record_running(const std::vector<pid_t>& pids, const std::string& mode, bool follows_children,
-                   bool opens_viewer) {
+                   const Afterwards& afterwards) {
   std::vector<UniqueFd> claims;
   for (const pid_t pid : pids) {
     // A mistake in one id should leave the other processes untouched.
@@ -190,13 +190,14 @@ int record_running(const std::vector<pid_t>& pids, const std::string& mode, bool
       attached.push_back(count_text(joined, "descendant"));
   }
   recording.leave_rest_to_collector();
-  fmt::print(stderr, "gyre: attached to {}; Ctrl-C ends the recording\n",
-             absl::StrJoin(attached, ", and to "));
+  if (!afterwards.is_quiet)
+    fmt::print(stderr, "gyre: attached to {}; Ctrl-C ends the recording\n",
+               absl::StrJoin(attached, ", and to "));
 
   recording.is_over(-1);
-  recording.end(opens_viewer);
+  recording.end(afterwards.opens_viewer);
   claims.clear();
-  return end_with_summary(recording.collector(), opens_viewer) ? 0 : kRefused;
+  return end_with_summary(recording.collector(), afterwards) ? 0 : kRefused;
 }
 
 }  // namespace gyre::cli

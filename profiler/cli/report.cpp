@@ -6,6 +6,7 @@
 #include "profiler/cli/report_options.h"
 #include "profiler/formats/formats.h"
 #include "profiler/formats/read_profiles.h"
+#include "profiler/report/html/html_report.h"
 #include "profiler/report/views/pprof.h"
 
 namespace gyre::cli {
@@ -23,7 +24,9 @@ int run_report(const Arguments& arguments) {
   require_format(arguments, "json", {"text", "tree"});
   require_format(arguments, "sort", {"text"});
   require_format(arguments, "top", {"text"});
-  require_format(arguments, "inverted", {"tree", "folded", "svg"});
+  require_format(arguments, "inverted", {"tree", "folded", "svg", "html"});
+  require_format(arguments, "source-dir", {"html"});
+  require_format(arguments, "no-source", {"html"});
   require_format(arguments, "by-thread", {"tree", "folded", "svg"});
   require_format(arguments, "min-percent", {"tree", "svg"});
   const std::string format = format_from(arguments);
@@ -31,14 +34,13 @@ int run_report(const Arguments& arguments) {
   if (format == "pprof" && output == "-" && isatty(STDOUT_FILENO) != 0)
     fail("pprof is a binary format: name a file with -o FILE.pb.gz");
   const bool is_for_reading = format == "html" || (format == "text" && !wants_json(arguments));
-  report::ReportOptions options{
-      .json = wants_json(arguments),
-      .inverted = arguments.has("inverted"),
-      .by_thread = arguments.has("by-thread"),
-      .by_total = arguments.value("sort") == "total",
-      .top = top_from(arguments),
-      .min_percent = arguments.number("min-percent", 0, 100),
-      .terminal = terminal_from(arguments)};
+  report::ReportOptions options{.json = wants_json(arguments),
+                                .inverted = arguments.has("inverted"),
+                                .by_thread = arguments.has("by-thread"),
+                                .by_total = arguments.value("sort") == "total",
+                                .top = top_from(arguments),
+                                .min_percent = arguments.number("min-percent", 0, 100),
+                                .terminal = terminal_from(arguments)};
   const report::Filter filter = filter_from(arguments);
 
   model::Profile profile = read_profiles(arguments.input_files());
@@ -60,6 +62,12 @@ int run_report(const Arguments& arguments) {
     if (format == "tree") report::write_tree(selection, options, sink);
     if (format == "folded") report::write_folded(selection, options, sink);
     if (format == "svg") report::write_svg(selection, options, sink);
+    if (format == "html") {
+      report::write_html(
+          whole, *options.own,
+          {options.metric, options.inverted, !arguments.has("no-source"), arguments.values("source-dir")},
+          sink);
+    }
     if (format == "pprof") {
       const auto write = [&](const Sink& plain) { report::write_pprof(selection, options.metric, plain); };
       output.ends_with(".gz") ? write(sink) : write_gzip(sink, write);  // such a file compresses by itself
@@ -71,19 +79,21 @@ int run_report(const Arguments& arguments) {
 const Registration kReport({
     .name = "report",
     .summary = "Show where the time or the memory went",
-    .operands = {"FILE", "Profiles from gyre, Firefox or perf; several are merged", 1, Operands::kMany},
+    .operands = {"FILE", "Profiles, pprof files or folded stacks; several are merged", 1, Operands::kMany},
     .options = with_report_options(
         {
             {"format", 'f', "FORMAT", "The default is text, or follows the output's name", report_formats()},
             {"inverted", 0, "", "Go from the leaves to their callers"},
             {"by-thread", 0, "", "Begin each stack with its thread's name"},
             {"sort", 0, "ORDER", "The order of the functions (default: self)", {"self", "total"}},
+            {"source-dir", 0, "DIR", "For html: a copy of the source directory; may be repeated"},
+            {"no-source", 0, "", "For html: leave the source text out of the page"},
         },
         "cpu for text, which lists waits apart; otherwise samples, which counts every sample once"),
     .examples = {"gyre report gyre-4100.json.gz",
                  "gyre report app.json.gz --metric cpu --format tree --inverted",
                  "gyre report app.json.gz --thread 'worker*' --span request -o flame.svg",
-                 "gyre report app.json.gz --metric live",
+                 "gyre report app.json.gz --metric live", "gyre report app.json.gz -o report.html",
                  "gyre report app.json.gz --own --hide 'vendor/*' -o flame.svg"},
     .run = run_report,
 });

@@ -167,7 +167,7 @@ std::string FileSchedule::write_file(Snapshot snapshot, RecordingFacts facts, co
 }
 
 // If there is none, `done` has been told why.
-std::optional<Snapshot> FileSchedule::snapshot_to_dump(const Done& done) {
+std::optional<Snapshot> FileSchedule::snapshot_to_dump(const Done& done, std::optional<int64_t> recent) {
   if (!is_recording() || writes_under_way_ > 4 * kMostWritesUnderWay || processes_.history().is_crowded()) {
     done({is_recording() ? "the collector is busy with earlier files"
                          : "nothing is being recorded; start it with `gyre start`"});
@@ -175,15 +175,19 @@ std::optional<Snapshot> FileSchedule::snapshot_to_dump(const Done& done) {
   }
   Window window = window_;
   window.to = processes_.seal();
+  if (recent) window.from = std::max(window.from, window.to - *recent);
   return processes_.snapshot(window);
 }
 
-void FileSchedule::dump(UniqueFd file, const std::string& name, Done done) {
-  auto snapshot = snapshot_to_dump(done);
+void FileSchedule::dump(UniqueFd file, const std::string& name, Done done, std::optional<int64_t> recent) {
+  constexpr int64_t kRecentWaitSamples = 2000;
+  auto snapshot = snapshot_to_dump(done, recent);
   if (!snapshot) return;
+  RecordingFacts chosen = facts();
+  if (recent) chosen.wait_sample_budget = kRecentWaitSamples;
   in_background(
       [file = std::make_shared<UniqueFd>(std::move(file)), name, snapshot = std::move(*snapshot),
-       facts = facts()]() mutable {
+       facts = std::move(chosen)]() mutable {
         return write_within_memory(snapshot, facts, [&] {
           // An earlier try may have left a part.
           if (ftruncate(file->get(), 0) != 0 || lseek(file->get(), 0, SEEK_SET) != 0)

@@ -31,7 +31,8 @@ class FileSchedule {
   void write_so_far(Done done = {});
 
   // Each writes what has been recorded, and the recording goes on. `name` tells the format of `file`.
-  void dump(UniqueFd file, const std::string& name, Done done);
+  // With `recent`, only so much of the latest time is written, and waits have few rows.
+  void dump(UniqueFd file, const std::string& name, Done done, std::optional<int64_t> recent = {});
   void dump_for_process(pid_t pid, const ProcessFile& file, Done done);
   Snapshot snapshot_of(int64_t from, int64_t to, bool with_allocations);
   RecordingFacts facts() const;
@@ -59,7 +60,7 @@ class FileSchedule {
   void write_window(int64_t to, Done done);
   // On the writer's thread. Returns the summary.
   std::string write_file(Snapshot snapshot, RecordingFacts facts, const std::string& path);
-  std::optional<Snapshot> snapshot_to_dump(const Done& done);
+  std::optional<Snapshot> snapshot_to_dump(const Done& done, std::optional<int64_t> recent = {});
   void rotate();
   void drop_unneeded(int64_t now);
 

@@ -93,6 +93,9 @@ void Server::serve(const std::string& request, std::vector<UniqueFd> descriptors
     schedule_.is_recording() ? schedule_.stop(clock::now(), pass_on) : reply(control::kOk, "", -1);
   } else if (request.starts_with("dump ") && descriptors.size() == 1) {
     schedule_.dump(std::move(descriptors.front()), request.substr(request.find(' ') + 1), pass_on);
+  } else if (request.starts_with("recent ") && descriptors.size() == 1) {
+    const int64_t duration = parse_duration(request.substr(request.find(' ') + 1)).value_or(0);
+    schedule_.dump(std::move(descriptors.front()), "the recent samples", pass_on, duration);
   } else if (request.starts_with("blocks ")) {
     pass_on(list_blocks(request.substr(request.find(' ') + 1)));
   } else if (request.starts_with("block stacks ")) {

@@ -94,6 +94,15 @@ Message ask_collector(pid_t pid, const std::string& request, int descriptor) {
   return await_reply(socket.get(), peer_credentials(socket.get()).pid);
 }
 
+std::optional<buffer::ChannelName> live_collector_of(pid_t pid) try {
+  auto name = any_collector_of(pid);
+  if (!name) name = collector_of_command(pid);
+  if (name) ask_collector(pid, "status");
+  return name;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 Message await_reply(int socket, pid_t collector) {
   using Sign = buffer::Patience::Sign;
   buffer::Patience patience(collector);

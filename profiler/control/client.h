@@ -13,6 +13,9 @@ namespace gyre::control {
 // The name of the collector that a process is connected to, or empty.
 std::optional<buffer::ChannelName> collector_of(pid_t pid);
 
+// The same for a collector that still answers, and may sample the process from outside.
+std::optional<buffer::ChannelName> live_collector_of(pid_t pid);
+
 // Sends `request` to that collector. Throws an Error if there is none, or if it refuses.
 Message ask_collector(pid_t pid, const std::string& request, int descriptor = -1);
 

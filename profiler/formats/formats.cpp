@@ -16,6 +16,7 @@ constexpr Format kFormats[] = {
     {"folded", {".folded"}, true, nullptr, folded::read_profile, folded::begins_file},
     {"pprof", {".pb", ".pprof"}, true, pprof::write_cpu_profile, pprof::read_profile, pprof::begins_file},
     {"svg", {".svg"}, true, nullptr},
+    {"html", {".html", ".htm"}, true, nullptr},
 };
 
 std::pair<const Format*, size_t> find_extension(std::string_view path) {

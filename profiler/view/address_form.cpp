@@ -280,19 +280,22 @@ void check_stack_depths(Value& process, const std::string& name) {
   for (Value& child : elements(member(&process, "processes"))) check_stack_depths(child, name);
 }
 
-// Another profiler's file needs no rewriting. If it has only addresses, as samply's has, the viewer asks for the
-// names that the reader has found.
+// Another profiler's file needs no rewriting. If it has only addresses, as samply's has, the viewer asks for
+// the names that the reader has found.
 AddressForm names_in(const model::Profile& profile) {
   AddressForm form;
-  form.recorded = profile.files.front().epoch > 0 ? std::llround(profile.files.front().epoch / 1000) : time(nullptr);
+  form.recorded =
+      profile.files.front().epoch > 0 ? std::llround(profile.files.front().epoch / 1000) : time(nullptr);
   for (const model::Frame& frame : profile.frames) {
     const model::Function& function = profile.functions[frame.function];
     if (!function.file.empty()) form.source_files.emplace(function.file);
-    if (frame.offset == 0 || function.name.starts_with("0x") || frame.inline_depth > kMaxInlineDepth) continue;
+    if (frame.offset == 0 || function.name.starts_with("0x") || frame.inline_depth > kMaxInlineDepth)
+      continue;
     const model::Library& library = profile.libraries[frame.library];
     Library named{std::string(library.path), std::string(library.build_id), {}};
     const std::string key = fmt::format("{}/{}", library.name, symbols::breakpad_id(named.build_id));
-    std::vector<NamedFrame>& chain = form.libraries.try_emplace(key, named).first->second.frames[frame.offset];
+    std::vector<NamedFrame>& chain =
+        form.libraries.try_emplace(key, named).first->second.frames[frame.offset];
     chain.resize(std::max<size_t>(chain.size(), frame.inline_depth + 1));
     chain[frame.inline_depth] = {std::string(function.name), std::string(function.file), frame.line};
   }

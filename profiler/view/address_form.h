@@ -33,7 +33,8 @@ struct AddressForm {
   time_t recorded = 0;                 // when the recording began
 };
 
-// pprof files and folded stacks are converted, and any other that gyre did not write is left as it is. Throws an Error if the file is no profile at all.
+// pprof files and folded stacks are converted, and any other that gyre did not write is left as it is. Throws
+// an Error if the file is no profile at all.
 AddressForm read_address_form(const std::string& path);
 
 }  // namespace gyre::view

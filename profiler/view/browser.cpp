@@ -1,5 +1,6 @@
 #include "profiler/view/browser.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "platform/text.h"
@@ -60,6 +62,15 @@ bool open_in_browser(const std::string& url) {
   }
   const bool has_display = !variable("DISPLAY").empty() || !variable("WAYLAND_DISPLAY").empty();
   return has_display && start_detached({"xdg-open", url});
+}
+
+std::string file_url(const std::string& absolute_path) {
+  std::string url = "file://";
+  for (const unsigned char byte : absolute_path) {
+    const bool is_plain = absl::ascii_isalnum(byte) || std::strchr("/-._~", byte) != nullptr;
+    url += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+  }
+  return url;
 }
 
 bool is_over_ssh() { return !variable("SSH_CONNECTION").empty(); }

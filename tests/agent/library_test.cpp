@@ -111,9 +111,9 @@ TEST(Layout, EachPartImportsOnlyWhatItMay) {
   expect_includes("profiler/formats",
                   {"platform/", "json/", "profiler/model/", "profiler/symbols/", "profiler/formats/"});
   // Each folder of the reports may import those before it, so they have no cycle.
-  Strings below = {"platform/",         "json/", "profiler/model/", "profiler/symbols/", "profiler/formats/",
-                   "flame_graph.js.inc"};
-  for (const std::string folder : {"selection/", "tree/", "source/", "output/", "views/", "diff/"}) {
+  Strings below = {"platform/",         "json/",    "profiler/model/", "profiler/symbols/",
+                   "profiler/formats/", "embedded/"};
+  for (const std::string folder : {"selection/", "tree/", "source/", "output/", "views/", "html/", "diff/"}) {
     below.push_back("profiler/report/" + folder);
     expect_includes(below.back(), below);
   }

@@ -3,7 +3,7 @@
 
 #include "profiler/collector/output.h"
 #include "profiler/formats/formats.h"
-#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/read_profiles.h"
 #include "tests/support/files.h"
 
 namespace gyre::collector {
@@ -45,7 +45,7 @@ model::Profile written_and_read(const Snapshot& snapshot) {
   const Summary summary = write_profile(snapshot, {"app", "perf", kMs, kMs, {}}, dir / "a.json");
   EXPECT_EQ(summary.running_rows, kSpans / 10 * 9);
   EXPECT_EQ(summary.waiting_rows, kSpans / 10);
-  return gecko::read_profiles({dir / "a.json"}, false);
+  return read_profiles({dir / "a.json"}, false);
 }
 
 void expect_numbered_spans(const model::Profile& profile, uint32_t distinct_stacks) {

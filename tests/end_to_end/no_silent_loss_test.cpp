@@ -64,8 +64,11 @@ TEST_F(MissingChildren, AreCountedWhenTheCollectorsQueueIsFull) {
     const double lost = profile.losses.at("processesNotSampled");
     // Each that joins has two descriptors in flight. Those of other tests may have kept seq out too.
     EXPECT_THAT(lost, AllOf(testing::Ge(100 - 64 / 2 - 1), testing::Le(101))) << shell;
-    // The shell tells of those that could not join. It is itself in the profile too, and so is seq.
-    EXPECT_EQ(profile.processes.size(), 102) << shell << testing::PrintToString(profile.process_names());
+    // dash tells which programs it runs. bash forks first, and then only the sum of their time is known.
+    const Strings names = profile.process_names();
+    EXPECT_TRUE(std::ranges::count(names, "true") == 100 ||
+                std::ranges::count(names, "[unseen children]") == 1)
+        << shell << testing::PrintToString(names);
     await_no_collector();
   }
 }
@@ -185,7 +188,8 @@ TEST_F(OneFileForATree, UnderAGoParent) {
     EXPECT_EQ(run(Strings{launcher} + how + puppet({"b=200"}), preloaded()).err, "");
     await_no_collector();
     const Profile profile = read_profile(output());
-    EXPECT_THAT(profile.process_names(), ElementsAre("launcher", "puppet"));
+    EXPECT_THAT(profile.process_names(), ElementsAre("launcher", "puppet"))
+        << output_of({installation_.gyre(), "report", output()});
     EXPECT_THAT(ms_in(profile, "burn_b"), is_about(200));
     EXPECT_THAT(dir_.list(), ElementsAre("profile.json.gz"));
   }

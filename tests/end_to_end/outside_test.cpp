@@ -244,7 +244,8 @@ TEST_F(WithoutPerf, ABusyProgramCanExecuteAnother) {
   Strings command;
   for (int i = 0; i < 12; ++i)
     command = command + Strings{program("workloads/puppet_static"), "busy=5", "a=20", "exec"};
-  EXPECT_GT(ms_in(recording_of(command + Strings{"true"}, {}, launcher()), "burn_c"), 0);
+  command = command + Strings{program("workloads/puppet_static"), "b=300"};
+  EXPECT_GT(ms_in(recording_of(command, {}, launcher()), "burn_b"), 0);
 }
 
 TEST_F(WithoutPerf, AProgramOutlivesItsCollectorAmidTransfers) {

@@ -7,10 +7,12 @@
 #include <cstring>
 
 #include "platform/error.h"
-#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/gecko/processed_writer.h"
+#include "profiler/formats/read_profiles.h"
 #include "profiler/heap/formats/heap_file.h"
 #include "profiler/heap/views/chain_view.h"
 #include "profiler/heap/views/views.h"
+#include "profiler/report/views/pprof.h"
 #include "profiler/report/views/report.h"
 #include "profiler/symbols/go/go_table.h"
 #include "profiler/symbols/jit/jitdump.h"
@@ -54,7 +56,7 @@ class Fuzz : public testing::Test {
 };
 
 void read_profile(const std::string& path) {
-  const auto profile = gecko::read_profiles({path});
+  const auto profile = read_profiles({path});
   for (const report::Metric& metric : {report::kWall, report::kPeak})
     report::write_summary(report::Selection(profile, {}), {.metric = metric, .json = true},
                           [](std::string_view) {});
@@ -84,6 +86,23 @@ std::string seed_profile() {
 TEST_F(Fuzz, Gecko) {
   const std::string seeds[] = {seed_profile(), R"({"profile":)" + recursion_profile(4, 3) + "}"};
   try_copies(1200, [&] { return reads(mutator_.json(seeds[mutator_.below(2)]), read_profile); });
+}
+
+TEST_F(Fuzz, PprofAndFolded) {
+  const model::Profile profile = read_profiles({dir_.write("seed.json", seed_profile())});
+  std::string seeds[] = {"", "", "main;work (a.py:3) 12\r\nmain;read_[k] 0.5\n"};
+  for (const int index : {0, 1}) {
+    report::write_pprof({profile, {}}, index == 0 ? report::kCpu : report::kLive,
+                        [&](std::string_view bytes) { seeds[index] += bytes; });
+  }
+  try_copies(1500, [&] { return reads(mutator_.binary(seeds[mutator_.below(3)]), read_profile); });
+}
+
+TEST_F(Fuzz, Processed) {
+  std::string seed;
+  gecko::write_amounts(read_profiles({dir_.write("seed.txt", "main;work 12\nmain;read 3\n")}),
+                       [&](std::string_view bytes) { seed += bytes; });
+  try_copies(800, [&] { return reads(mutator_.json(seed), read_profile); });
 }
 
 TEST_F(Fuzz, Gzip) {

@@ -4,7 +4,7 @@
 
 #include "platform/error.h"
 #include "profiler/formats/gecko/profile_writer.h"
-#include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/read_profiles.h"
 #include "profiler/report/diff/diff.h"
 #include "profiler/report/views/pprof.h"
 #include "profiler/report/views/report.h"
@@ -35,9 +35,7 @@ std::string gzip(const std::string& bytes) {
 
 class Reader : public testing::Test {
  protected:
-  model::Profile read(const std::string& bytes) {
-    return gecko::read_profiles({dir_.write("in.json", bytes)});
-  }
+  model::Profile read(const std::string& bytes) { return read_profiles({dir_.write("in.json", bytes)}); }
 
   std::string written(decltype(report::write_tree) write, const std::string& bytes,
                       const report::ReportOptions& options = {}) {

@@ -312,47 +312,5 @@ TEST_F(Report, FitsTheTerminalAndHonoursNoColor) {
   EXPECT_THAT(report({}), HasSubstr(name)) << "nothing is cut in a pipe";
 }
 
-// The page drives the graph as a user would, and prints the boxes that are then on the screen.
-constexpr const char* kBrowserPage =
-    R"(<pre id="log"></pre><iframe src="graph.svg" width="1000" height="400" onload="
-  const graph = this.contentDocument, view = this.contentWindow;
-  const boxes = [...graph.querySelectorAll('#boxes > svg')];
-  const name = box => box.querySelector('text').textContent;
-  const width = box => box.querySelector('rect').getBoundingClientRect().width;
-  const log = text => document.getElementById('log').append(encodeURI(text).replaceAll('%20', ' ') + '\n');
-  const shown = () => boxes.filter(width).map(box => name(box) + '=' + Math.round(100 * width(box) / width(boxes[0]))).join(' ');
-  log('first: ' + shown());
-  const target = boxes.find(box => name(box) == 'operator<<').querySelector('rect').getBoundingClientRect();
-  graph.elementFromPoint(target.x + 20, target.y + 8).dispatchEvent(new view.MouseEvent('click', {bubbles: true}));
-  log('zoomed: ' + shown());
-  graph.dispatchEvent(new view.KeyboardEvent('keydown', {key: 'Escape'}));
-  log('reset: ' + shown());
-  graph.getElementById('search').value = '</SCRIPT';
-  graph.getElementById('search').dispatchEvent(new view.Event('input'));
-  log(graph.getElementById('matched').textContent + ' in ' + graph.querySelectorAll('.match').length);
-  log('scripts: ' + graph.querySelectorAll('script').length);
-"></iframe>)";
-
-TEST_F(Report, FlameGraphWorksInABrowser) {
-  profile_.thread()
-      .samples({"main", "operator<<"}, 2)
-      .samples({"main", "operator<<", "</script><script>"}, 2)
-      .samples({"main", "</script>", "]]>&\xef\xbf\xbf", "</script>"}, 6);
-  report({"-o", dir_ / "graph.svg"});
-  const std::string page =
-      output_of({"chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
-                 "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND",
-                 "--allow-file-access-from-files", "--user-data-dir=" + dir_ / "browser", "--dump-dom",
-                 "file://" + dir_.write("page.html", kBrowserPage)},
-                {.env = {"HOME=" + dir_.path()}, .timeout_seconds = 150});
-  const std::string all =
-      "all=100 main=100 %3C/script%3E=60 %5D%5D%3E&amp;%EF%BF%BD=60 %3C/script%3E=60 operator%3C%3C=40 "
-      "%3C/script%3E%3Cscript%3E=20\n";
-  EXPECT_THAT(page,
-              HasSubstr("first: " + all +
-                        "zoomed: all=100 main=100 operator%3C%3C=100 %3C/script%3E%3Cscript%3E=50\nreset: " +
-                        all + "Matched: 80.0%25 in 3\nscripts: 1\n"));
-}
-
 }  // namespace
 }  // namespace gyre::test

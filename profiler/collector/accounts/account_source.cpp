@@ -51,8 +51,6 @@ class AccountSource : public Source {
   bool is_current() const {
     return account_ != nullptr && account_->main_thread->process == process_.info && !account_->next_program;
   }
-  // A process can write anything to its channel.
-  static int64_t believable(uint64_t cpu_time) { return cpu_time < uint64_t{1} << 56 ? cpu_time : 0; }
 
   AccountBook& book_;
   AccountBook::Handle account_;
@@ -116,7 +114,7 @@ void AccountSource::apply(const LiveProcess::Statement& statement) {
       inherit_command();
       return command_.take_title(statement.text);
     case EventKind::kChildReaped:
-      return book_.note_reaped(account_, statement.id, believable(statement.value),
+      return book_.note_reaped(account_, statement.id, process_.believable(statement.value),
                                static_cast<int>(statement.size), statement.time);
     default:
       break;
@@ -140,22 +138,22 @@ void AccountSource::begin_program(const LiveProcess::Statement& statement) {
     for (CpuUse& use : *uses) use.gap = use.gap == Gap::kOutOfReach ? Gap::kStartUp : use.gap;
   }
   account_->gap = Gap::kStartUp;
-  book_.book(*account_, believable(statement.value), statement.time);
+  book_.book(*account_, process_.believable(statement.value), statement.time);
   is_starting_ = false;
   account_->gap = usual_gap();
   threads_.begin_main_thread(account_->own - earlier_threads_time_, account_->last_read);
   own_at_start_ = account_->own - threads_.total();
   // The first process has reaped these before the recording, or to start the collector.
   if (book_.is_first(*account_) && !std::exchange(account_->has_stated_start, true))
-    account_->children = std::max(account_->children, believable(statement.size));
+    account_->children = std::max(account_->children, process_.believable(statement.size));
   is_fork_ = statement.id != 0;
   inherit_command();
 }
 
 void AccountSource::end_program(const LiveProcess::Statement& statement) {
   account_->next_program.reset();
-  book_.book(*account_, believable(statement.value), statement.time);
-  book_.note_children(account_, believable(statement.size), statement.time);
+  book_.book(*account_, process_.believable(statement.value), statement.time);
+  book_.note_children(account_, process_.believable(statement.size), statement.time);
   if (static_cast<uint32_t>(statement.id) >= buffer::kNoExitCode) {
     account_->next_program = NextProgram{statement.time};
   } else {

@@ -11,7 +11,6 @@ namespace gyre::collector {
 namespace {
 
 // Samples beyond one a span. Firefox Profiler must hold the whole file in one JavaScript string.
-constexpr int64_t kWaitSampleBudget = 1'000'000;
 constexpr int64_t kWorkSampleBudget = 8'000'000;
 
 // The number of spans of each length in intervals.
@@ -31,7 +30,7 @@ int64_t most_samples_per_span(const Lengths& lengths, int64_t budget) {
 
 }  // namespace
 
-SamplePlan::SamplePlan(const Snapshot& snapshot, int64_t interval)
+SamplePlan::SamplePlan(const Snapshot& snapshot, int64_t interval, int64_t wait_sample_budget)
     : window_(snapshot.window), interval_(interval) {
   Lengths waits, work;
   for (const auto& segment : snapshot.segments) {
@@ -46,7 +45,7 @@ SamplePlan::SamplePlan(const Snapshot& snapshot, int64_t interval)
       }
     }
   }
-  most_samples_of_wait_ = most_samples_per_span(waits, kWaitSampleBudget);
+  most_samples_of_wait_ = most_samples_per_span(waits, wait_sample_budget);
   most_samples_of_work_ = most_samples_per_span(work, kWorkSampleBudget);
 }
 

@@ -9,7 +9,7 @@ namespace gyre::collector {
 // Profiler to load, the longest spans are thinned.
 class SamplePlan {
  public:
-  SamplePlan(const Snapshot& snapshot, int64_t interval);
+  SamplePlan(const Snapshot& snapshot, int64_t interval, int64_t wait_sample_budget);
 
   // Calls `visit` with each of a thread's spans, in order of time. No more than about `batch` spans are in
   // memory at once.

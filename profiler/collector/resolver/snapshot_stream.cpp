@@ -51,7 +51,7 @@ void note_throttling(const Snapshot& snapshot, std::vector<std::string>& notes) 
 
 SnapshotStream::SnapshotStream(const Snapshot& snapshot, const RecordingFacts& facts)
     : snapshot_(snapshot),
-      plan_(snapshot, facts.interval),
+      plan_(snapshot, facts.interval, facts.wait_sample_budget),
       balance_(snapshot, facts.interval),
       allocation_budget_(allocation_budget(snapshot)),
       most_stacks_(most_named_stacks(snapshot.history_limit)),

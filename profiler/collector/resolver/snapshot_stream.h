@@ -16,8 +16,9 @@ struct RecordingFacts {
   int64_t interval = 0;
   int64_t requested_interval = 0;
   std::vector<std::string> notes;
-  uint64_t id = 0;    // the same in all the files of one collector
-  int64_t start = 0;  // of the collector
+  uint64_t id = 0;                         // the same in all the files of one collector
+  int64_t start = 0;                       // of the collector
+  int64_t wait_sample_budget = 1'000'000;  // see SamplePlan
 };
 
 // A snapshot as a typed profile. Beside the names, it takes about a sixth of the history's limit.

@@ -59,7 +59,7 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
       break;
     case EventKind::kThreadEnd:
       thread().info->end = time;
-      thread().info->cpu_time = event.value < uint64_t{1} << 56 ? static_cast<int64_t>(event.value) : 0;
+      thread().info->cpu_time = process_.believable(event.value);
       [[fallthrough]];
     case EventKind::kThreadName:
       threads_[&thread()].is_named = true;

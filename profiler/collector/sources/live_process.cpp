@@ -153,6 +153,16 @@ void LiveProcess::add_script_frames(LiveThread& thread, stacks::StackMemory& mem
                    runtimes.add_frames(own_id_of(thread), thread.runtime_hint, memory, stack, moment));
 }
 
+// The process may be older than this program, which takes a read of /proc to learn.
+int64_t LiveProcess::believable(uint64_t cpu_time) const {
+  static const uint64_t cpus = sysconf(_SC_NPROCESSORS_CONF);
+  const auto fits_in = [&](int64_t age) {
+    return std::cmp_less_equal(cpu_time / cpus, age + clock::kSecond);
+  };
+  const int64_t now = clock::now();
+  return fits_in(now - info->start) || fits_in(proc::age(pid()).value_or(now)) ? cpu_time : 0;
+}
+
 GeneratedCode& LiveProcess::generated_code() {
   if (info->generated_code == nullptr) {
     const pid_t id = has_channel ? own_pid : proc::own_id(pid(), pid()).value_or(pid());

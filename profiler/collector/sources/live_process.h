@@ -101,6 +101,8 @@ class LiveProcess {
   int64_t plausible(int64_t time, int64_t now) const {
     return std::clamp(time, info->start, std::max(now, info->start));
   }
+  // A CPU time that the process reports of itself or its children, or 0 if it cannot be true.
+  int64_t believable(uint64_t cpu_time) const;
   bool is_leaving() const { return leaving_since != INT64_MAX; }
 
   const std::shared_ptr<ProcessInfo> info;

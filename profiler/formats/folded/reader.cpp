@@ -23,7 +23,8 @@ std::string_view without_last_blanks(std::string_view text) {
 }
 
 bool is_comment(std::string_view line) {
-  return without_last_blanks(line).empty() || line == "#" || line.starts_with("# ") || line.starts_with("// ");
+  return without_last_blanks(line).empty() || line == "#" || line.starts_with("# ") ||
+         line.starts_with("// ");
 }
 
 struct Line {
@@ -64,7 +65,8 @@ class LineReader {
   // The bytes may end anywhere in a line.
   void add(std::string_view bytes) {
     while (!bytes.empty()) {
-      const size_t end = std::ranges::find_if(bytes, [](char byte) { return byte == '\n' || byte == '\r'; }) - bytes.begin();
+      const size_t end =
+          std::ranges::find_if(bytes, [](char byte) { return byte == '\n' || byte == '\r'; }) - bytes.begin();
       line_.append(bytes.substr(0, end));
       if (line_.size() > json::kMaxTokenBytes)
         reject(fmt::format("it is longer than the limit of {} MiB", json::kMaxTokenBytes >> 20));
@@ -80,8 +82,10 @@ class LineReader {
     end_line();
     if (stacks_ == 0) fail("{} has no line that is a stack and a count", file_.path);
     if (stacks_ > 1 && stacks_with_two_counts_ == stacks_) {
-      fail("{} has two counts on each line, as a difference of two profiles does (`gyre diff` compares the two)",
-           file_.path);
+      fail(
+          "{} has two counts on each line, as a difference of two profiles does (`gyre diff` compares the "
+          "two)",
+          file_.path);
     }
     if (others_ > 0) {
       file_.notes.push_back(fmt::format("Left out for want of a count: {}, starting with line {}.",
@@ -121,7 +125,8 @@ class LineReader {
       rest.remove_prefix(std::min(name.size() + 1, rest.size()));
       if (name.empty()) continue;
       auto known = frames_.find(name);
-      if (known == frames_.end()) known = frames_.emplace(destination_.tables.text(name), add_frame(name)).first;
+      if (known == frames_.end())
+        known = frames_.emplace(destination_.tables.text(name), add_frame(name)).first;
       sums_.extend(path, known->second, {&known->second, 1});
     }
     sums_.add(thread_, 0, {.stack = path.stack, .value = *count, .count = *count, .picks = *count});
@@ -147,9 +152,10 @@ class LineReader {
     if (line) file = file.substr(0, colon);
     const bool is_made_at_run_time = file.starts_with('<') && file.ends_with('>');
     if (!file.ends_with(".py") && !(line && is_made_at_run_time)) return std::nullopt;
-    return model::Frame{.function = destination_.tables.function({.name = text.substr(0, bracket), .file = file}),
-                        .line = line.value_or(0),
-                        .category = destination_.tables.category({FrameKind::kScript, "Python"})};
+    return model::Frame{
+        .function = destination_.tables.function({.name = text.substr(0, bracket), .file = file}),
+        .line = line.value_or(0),
+        .category = destination_.tables.category({FrameKind::kScript, "Python"})};
   }
 
   Destination& destination_;
@@ -163,14 +169,17 @@ class LineReader {
   size_t stacks_ = 0, stacks_with_two_counts_ = 0, others_ = 0, first_other_ = 0;
 };
 
+// An output stream for RapidJSON.
+struct LineOutput {
+  using Ch = char;
+  void Put(char byte) { lines.add({&byte, 1}); }
+  LineReader& lines;
+};
+
 // PowerShell saves a command's output as UTF-16.
 template <class Encoding>
 void add_utf16(json::JsonInput& input, LineReader& lines) {
-  struct Output {
-    using Ch = char;
-    void Put(char byte) { lines.add({&byte, 1}); }
-    LineReader& lines;
-  } output{lines};
+  LineOutput output{lines};
   rapidjson::EncodedInputStream<Encoding, json::JsonInput> text(input);
   while (text.Peek() != 0 || !input.head().empty()) {
     if (!rapidjson::Transcoder<Encoding, rapidjson::UTF8<>>::Transcode(text, output))
@@ -179,7 +188,8 @@ void add_utf16(json::JsonInput& input, LineReader& lines) {
 }
 
 bool begins_text(std::string_view head) {
-  if (begins_json(head) || std::ranges::any_of(head, [](unsigned char byte) { return byte < '\t'; })) return false;
+  if (begins_json(head) || std::ranges::any_of(head, [](unsigned char byte) { return byte < '\t'; }))
+    return false;
   const bool has_calls = head.find(';') != kNowhere;
   size_t stacks = 0, others = 0;
   while (!head.empty()) {

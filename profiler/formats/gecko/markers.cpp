@@ -38,8 +38,9 @@ model::Field::Type type_of_number(std::string_view format) {
 }
 
 // A marker's fields are those members of its data that its schema lists, as in the viewer.
-void add_fields(const RawMembers& members, uint32_t index, const RawMarkerSchemas& schemas, const json::StringTable& strings, model::TableBuilder& tables,
-                Marker& marker, std::vector<model::Field>& fields) {
+void add_fields(const RawMembers& members, uint32_t index, const RawMarkerSchemas& schemas,
+                const json::StringTable& strings, model::TableBuilder& tables, Marker& marker,
+                std::vector<model::Field>& fields) {
   const auto schema = schemas.find(members.types[index]);
   if (schema == schemas.end()) return;
   marker.kind = schema->second.kind;
@@ -91,8 +92,9 @@ std::vector<Marker> pair_up(std::vector<Event> events) {
 
 }  // namespace
 
-void read_markers(const RawThread& raw, const ThreadTables& indexed, model::TableBuilder& tables, const RawMarkerSchemas& schemas,
-                  const ThreadsByTid& threads, uint32_t own_index, model::Thread& thread) {
+void read_markers(const RawThread& raw, const ThreadTables& indexed, model::TableBuilder& tables,
+                  const RawMarkerSchemas& schemas, const ThreadsByTid& threads, uint32_t own_index,
+                  model::Thread& thread) {
   if (!raw.markers.has_rows) return;
   CheckedRows row(raw.markers, "markers");
   const bool phased = row.has("phase");
@@ -128,11 +130,13 @@ void read_markers(const RawThread& raw, const ThreadTables& indexed, model::Tabl
                                  row[start_column],
                                  row[end_column]}
                          : unphased_event(row[start_column], payload);
-    event.marker.name = tables.text(indexed.strings[row.index(row[name_column], indexed.strings.size(), "string")]);
+    event.marker.name =
+        tables.text(indexed.strings[row.index(row[name_column], indexed.strings.size(), "string")]);
     event.start = event.phase == kEnd ? -kUnbounded : row.number(event.start, "start") + offset;
     if (event.phase == kInterval || event.phase == kEnd) event.end = row.number(event.end, "end") + offset;
     if (payload != nullptr) {
-      add_fields(raw.members, payload->members, schemas, indexed.strings, tables, event.marker, thread.fields);
+      add_fields(raw.members, payload->members, schemas, indexed.strings, tables, event.marker,
+                 thread.fields);
       if (payload->stack >= 0 && payload->stack < indexed.stacks.size())
         event.marker.stack = indexed.stacks[static_cast<size_t>(payload->stack)];
     }

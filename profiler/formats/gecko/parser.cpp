@@ -189,7 +189,8 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     places_.pop_back();
     if (left == kRow) table_->rows.end_row();
     if (left == kTable) columns_.move_into(*table_);
-    if (left == kThread && place() == kThreads && !thread().samples.has_rows) input_.reject("a thread has no samples data");
+    if (left == kThread && place() == kThreads && !thread().samples.has_rows)
+      input_.reject("a thread has no samples data");
     if (left == kProcess) leave_process();
     if (left == kCaptured && place() != kCaptured) finish_capture();
     return true;

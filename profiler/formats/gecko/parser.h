@@ -6,8 +6,8 @@
 
 namespace gyre::gecko {
 
-// The top-level process comes first. `document` is null, or what has been parsed from the input already. Throws
-// an Error if the file is of another kind.
+// The top-level process comes first. `document` is null, or what has been parsed from the input already.
+// Throws an Error if the file is of another kind.
 std::deque<RawProcess> parse_profile(json::JsonInput& input, const json::Value* document);
 
 }  // namespace gyre::gecko

@@ -45,7 +45,8 @@ SampleType type_of_weights(const RawTable& samples) {
 bool has_counts(const RawTable& samples) {
   if (samples.rows.size() > 0 && type_of_weights(samples).role != SampleType::kSamples) return false;
   const auto column = samples.schema.find(samples.schema.contains("weight") ? "weight" : "duration");
-  if (column == samples.schema.end() || !(column->second >= 0 && column->second < model::PackedTable::kMaxColumns))
+  if (column == samples.schema.end() ||
+      !(column->second >= 0 && column->second < model::PackedTable::kMaxColumns))
     return true;
   for (model::PackedTable::Cursor row(samples.rows); row.next();) {
     const double weight = row[static_cast<int>(column->second)];
@@ -57,7 +58,8 @@ bool has_counts(const RawTable& samples) {
 }  // namespace
 
 ProcessedSamples::ProcessedSamples(const RawProcess& process, model::File& file) : file_(file) {
-  const auto first = std::ranges::find_if(process.threads, [](const RawThread& thread) { return thread.samples.rows.size() > 0; });
+  const auto first = std::ranges::find_if(
+      process.threads, [](const RawThread& thread) { return thread.samples.rows.size() > 0; });
   if (!std::ranges::all_of(process.threads, has_counts, &RawThread::samples))
     file.default_type = index_of(type_of_weights(first->samples));
 }
@@ -109,7 +111,8 @@ void ProcessedSamples::add_amounts(const RawTable& table, std::string_view table
 }
 
 void ProcessedSamples::add_allocations(const RawThread& raw, const ThreadTables& tables,
-                                       const ThreadsByTid& threads, uint32_t own_index, model::Thread& thread) {
+                                       const ThreadsByTid& threads, uint32_t own_index,
+                                       model::Thread& thread) {
   if (const RawTable* table = raw.table("jsAllocations"))
     add_amounts(*table, "jsAllocations", {"js_allocations", SampleType::kBytes}, tables, thread);
   const RawTable* table = raw.table("nativeAllocations");

@@ -6,8 +6,8 @@
 namespace gyre::gecko {
 
 // A sample's weight is usually a count of samples, and the rows become spans. But the viewer's importers also
-// weigh by milliseconds or by bytes, and its comparisons have negative weights. All the samples of such a file
-// become amounts.
+// weigh by milliseconds or by bytes, and its comparisons have negative weights. All the samples of such a
+// file become amounts.
 class ProcessedSamples {
  public:
   ProcessedSamples(const RawProcess& process, model::File& file);

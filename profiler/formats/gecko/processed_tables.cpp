@@ -23,7 +23,9 @@ class FlaggedColumn {
       : row_(row), column_(row.optional_column(name)), flags_(row.optional_column("flags")), flag_(flag) {}
 
   bool is_flagged() const { return (whole_or_zero(row_[flags_], UINT32_MAX) & flag_) != 0; }
-  double cell() const { return flags_ == model::PackedTable::kAbsent || is_flagged() ? row_[column_] : kNull; }
+  double cell() const {
+    return flags_ == model::PackedTable::kAbsent || is_flagged() ? row_[column_] : kNull;
+  }
 
  private:
   const CheckedRows& row_;
@@ -62,7 +64,8 @@ std::vector<ProcessedTables::Resource> ProcessedTables::read_resources(const Raw
   const int name = row.optional_column("name");
   const int type = row.optional_column("type");
   const int library = row.optional_column("lib");
-  while (row.next()) resources.push_back({string_or_empty(strings_of(owner), row[name]), row[type], row[library]});
+  while (row.next())
+    resources.push_back({string_or_empty(strings_of(owner), row[name]), row[type], row[library]});
   return resources;
 }
 
@@ -85,9 +88,9 @@ std::vector<ProcessedTables::ListedFunction> ProcessedTables::read_functions(con
   CheckedRows row(*table, "funcTable");
   const int name = row.column("name");
   const int file = row.optional_column("fileName");
-  const FlaggedColumn relevant(row, "relevantForJS", kIsRelevantForJs), resource(row, "resource", kHasResource),
-      source(row, "source", kHasSource), line(row, "lineNumber", kHasFirstLine),
-      column(row, "columnNumber", kHasFirstColumn);
+  const FlaggedColumn relevant(row, "relevantForJS", kIsRelevantForJs),
+      resource(row, "resource", kHasResource), source(row, "source", kHasSource),
+      line(row, "lineNumber", kHasFirstLine), column(row, "columnNumber", kHasFirstColumn);
   std::vector<ListedFunction> functions;
   while (row.next()) {
     const std::string_view* path = listed_at(sources, source.cell());
@@ -99,9 +102,10 @@ std::vector<ProcessedTables::ListedFunction> ProcessedTables::read_functions(con
     if (place != nullptr &&
         (place->type == +kLibraryResource || (place->type == +kUrlResource && place->name != function.file)))
       function.library = place->name;
-    functions.push_back({function,
-                         {nullptr, whole_or_zero(column.cell(), UINT32_MAX), relevant.is_flagged() || relevant.cell() == 1},
-                         place != nullptr ? place->library : kNull});
+    functions.push_back(
+        {function,
+         {nullptr, whole_or_zero(column.cell(), UINT32_MAX), relevant.is_flagged() || relevant.cell() == 1},
+         place != nullptr ? place->library : kNull});
   }
   return functions;
 }
@@ -114,18 +118,22 @@ std::vector<ProcessedTables::Frames> ProcessedTables::add_frames(const RawThread
   const int function_column = row.column("func");
   const int subcategory = row.optional_column("subcategory");
   const FlaggedColumn depth(row, "inlineDepth", kIsInlined), address(row, "address", kHasAddress),
-      own_library(row, "lib", kHasAddress), category(row, "category", kHasCategory), line(row, "line", kHasLine);
+      own_library(row, "lib", kHasAddress), category(row, "category", kHasCategory),
+      line(row, "line", kHasLine);
   const bool names_libraries = row.has("lib");
   std::vector<Frames> frames;
   while (row.next()) {
-    auto [function, variant, library_cell] = functions[row.index(row[function_column], functions.size(), "func")];
+    auto [function, variant, library_cell] =
+        functions[row.index(row[function_column], functions.size(), "func")];
     model::Frame frame{
         .function = 0,
         .line = static_cast<uint32_t>(whole_or_zero(line.cell(), UINT32_MAX)),
         .category = add_category(tables, process_.meta.categories, category.cell(), row[subcategory]),
-        .inline_depth = depth.is_flagged() ? 1 : static_cast<uint32_t>(whole_or_zero(depth.cell(), UINT32_MAX))};
+        .inline_depth =
+            depth.is_flagged() ? 1 : static_cast<uint32_t>(whole_or_zero(depth.cell(), UINT32_MAX))};
     Frames& named = frames.emplace_back();
-    if (const RawLibrary* library = listed_at(libraries, names_libraries ? own_library.cell() : library_cell)) {
+    if (const RawLibrary* library =
+            listed_at(libraries, names_libraries ? own_library.cell() : library_cell)) {
       frame.offset = whole_or_zero(address.cell(), 0x1p53);
       frame.library = tables.library({library->name, library->path, library->build_id, frame.offset + 1});
       if (function.origin().empty()) function.library = library->name;
@@ -154,7 +162,8 @@ void ProcessedTables::read_stacks(const RawThread& owner) {
     uint32_t stack = kNone;
     uint32_t depth = 0;
     if (has_offsets ? cell != 0 : !std::isnan(cell)) {
-      const uint32_t prefix = row.index(has_offsets ? stacks_.size() - cell : cell, owner.stacks.rows.size(), "prefix");
+      const uint32_t prefix =
+          row.index(has_offsets ? stacks_.size() - cell : cell, owner.stacks.rows.size(), "prefix");
       if (prefix >= stacks_.size())
         row.reject("its prefix does not come before it: the stacks are cyclic or out of order");
       stack = stacks_[prefix];

@@ -15,7 +15,9 @@ using model::kNone;
 // The viewer upgrades older versions, and this one has simple tables.
 constexpr int kProcessedVersion = 60;
 
-std::optional<uint32_t> null_if_zero(uint32_t number) { return number == 0 ? std::nullopt : std::optional(number); }
+std::optional<uint32_t> null_if_zero(uint32_t number) {
+  return number == 0 ? std::nullopt : std::optional(number);
+}
 
 class AmountWriter {
  public:
@@ -84,11 +86,13 @@ class AmountWriter {
 
   double duration() const { return file_.end > 0 ? file_.end : 1000; }
 
-  void write_track(const model::Thread& thread, uint32_t type, bool is_first, double& time, double ms_per_unit) {
+  void write_track(const model::Thread& thread, uint32_t type, bool is_first, double& time,
+                   double ms_per_unit) {
     // In the order of SampleType's units.
     constexpr const char* kWeightTypes[] = {"samples", "tracing-ms", "bytes"};
     const model::SampleType& sample_type = file_.sample_types[type];
-    json_.member("name", fmt::format("{}: {}", sample_type.name, thread.name.empty() ? thread.tid : thread.name));
+    json_.member("name",
+                 fmt::format("{}: {}", sample_type.name, thread.name.empty() ? thread.tid : thread.name));
     json_.member("isMainThread", is_first);
     json_.member("processType", "default");
     json_.member("pid", std::to_string(type));
@@ -145,7 +149,8 @@ class AmountWriter {
       });
       column("lineNumber", [](const model::Function& function) { return null_if_zero(function.line); });
       column("columnNumber", [](const model::Function&) { return nullptr; });
-      for (const char* name : {"isJS", "relevantForJS"}) column(name, [](const model::Function&) { return false; });
+      for (const char* name : {"isJS", "relevantForJS"})
+        column(name, [](const model::Function&) { return false; });
     });
   }
 

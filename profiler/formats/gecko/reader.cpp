@@ -157,8 +157,8 @@ class FileReader {
                        .serial = field(raw, "gyreProcess"),
                        .family = field(raw, "gyreFamily"),
                        .generation = std::strtod(field(raw, "gyreGeneration").c_str(), nullptr)});
-    thread.is_main =
-        field(raw, "name") == "GeckoMain" || field(raw, "isMainThread") == "1" || !stated_.back().serial.empty();
+    thread.is_main = field(raw, "name") == "GeckoMain" || field(raw, "isMainThread") == "1" ||
+                     !stated_.back().serial.empty();
     return thread;
   }
 
@@ -174,12 +174,14 @@ class FileReader {
     read_holds(raw, tables_, thread);
   }
 
-  void fill_processed(const RawThread& raw, Processed& processed, const ThreadsByTid& threads, Thread& thread) {
+  void fill_processed(const RawThread& raw, Processed& processed, const ThreadsByTid& threads,
+                      Thread& thread) {
     const uint32_t index = profile_.threads.size() - 1;
     const ThreadTables tables = processed.tables.add_stacks(raw);
     processed.samples.add_samples(raw, tables, thread);
     thread.spans.packed.ns_per_cpu_unit *= nanoseconds_in(meta_.cpu_unit);
-    thread.spans.for_each([&](const model::Span& sample) { cover(sample.time, sample.time + file_.interval); });
+    thread.spans.for_each(
+        [&](const model::Span& sample) { cover(sample.time, sample.time + file_.interval); });
     read_markers(raw, tables, destination_.tables, meta_.marker_schemas, threads, index, thread);
     processed.samples.add_allocations(raw, tables, threads, index, thread);
   }

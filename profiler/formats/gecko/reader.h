@@ -1,5 +1,5 @@
-// Reads the two formats of Firefox Profiler. Gecko profiles are gyre's, Firefox's (format version 3 and later)
-// and perf's. Processed profiles are what the viewer saves and samply writes, in any version.
+// Reads the two formats of Firefox Profiler. Gecko profiles are gyre's, Firefox's (format version 3 and
+// later) and perf's. Processed profiles are what the viewer saves and samply writes, in any version.
 #pragma once
 
 #include "json/json_input.h"

@@ -34,8 +34,8 @@ uint64_t whole_or_zero(double cell, double limit) {
   return cell > 0 && cell < limit ? static_cast<uint64_t>(cell) : 0;
 }
 
-uint32_t add_category(model::TableBuilder& tables, const std::vector<RawCategory>& categories, double category,
-                      double subcategory) {
+uint32_t add_category(model::TableBuilder& tables, const std::vector<RawCategory>& categories,
+                      double category, double subcategory) {
   if (std::isnan(category)) return kNone;
   if (category < 0 || category >= categories.size()) return kOtherCategory;
   const RawCategory& raw = categories[static_cast<size_t>(category)];
@@ -132,10 +132,11 @@ std::vector<uint32_t> TableMerger::add_frames(const RawThread& thread) {
                             ? add_function(parse_location(location, library->name), false, {})
                             : add_function(parse_location(location), row[relevant_column] == 1, functions));
     }
-    Frame frame{.function = functions[location],
-                .line = static_cast<uint32_t>(whole_or_zero(row[line_column], UINT32_MAX)),
-                .category = add_category(tables_, *categories_, row[category_column], row[subcategory_column]),
-                .inline_depth = static_cast<uint32_t>(whole_or_zero(row[depth_column], UINT32_MAX))};
+    Frame frame{
+        .function = functions[location],
+        .line = static_cast<uint32_t>(whole_or_zero(row[line_column], UINT32_MAX)),
+        .category = add_category(tables_, *categories_, row[category_column], row[subcategory_column]),
+        .inline_depth = static_cast<uint32_t>(whole_or_zero(row[depth_column], UINT32_MAX))};
     place_in_library(frame, address != 0 ? address : address_in(location));
     frames.push_back(tables_.frame(frame));
   }

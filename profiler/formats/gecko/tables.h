@@ -13,8 +13,8 @@ using model::kNone;
 // For cells that only describe: what makes no sense there counts as not known.
 uint64_t whole_or_zero(double cell, double limit);
 // The profile's category for the two cells of a frame, or kNone if it has none.
-uint32_t add_category(model::TableBuilder& tables, const std::vector<RawCategory>& categories, double category,
-                      double subcategory);
+uint32_t add_category(model::TableBuilder& tables, const std::vector<RawCategory>& categories,
+                      double category, double subcategory);
 
 // Reads the rows of a table, and throws an Error that names the row at any cell that makes no sense.
 class CheckedRows {
@@ -55,7 +55,7 @@ struct ThreadTables {
 class TableMerger {
  public:
   explicit TableMerger(Destination& destination)
- : destination_(destination), profile_(destination.profile), tables_(destination.tables) {}
+      : destination_(destination), profile_(destination.profile), tables_(destination.tables) {}
 
   // Call before adding the process's threads. `categories` are the whole file's.
   void begin_process(RawProcess& process, const std::vector<RawCategory>& categories);

@@ -20,7 +20,8 @@ uint64_t mapped_size(const Elf64_Phdr& segment) {
 std::string first_few(const std::vector<std::string_view>& paths) {
   constexpr size_t kShown = 3;
   std::string text;
-  for (size_t i = 0; i < std::min(paths.size(), kShown); ++i) text += (i > 0 ? ", " : "") + printable(paths[i]);
+  for (size_t i = 0; i < std::min(paths.size(), kShown); ++i)
+    text += (i > 0 ? ", " : "") + printable(paths[i]);
   return paths.size() > kShown ? fmt::format("{} and {} more", text, paths.size() - kShown) : text;
 }
 
@@ -42,8 +43,8 @@ AddressNames::Binary& AddressNames::binary_of(uint32_t index, bool needs_build_i
   if (library.build_id.empty() && (fstat(file.get(), &status) != 0 || status.st_mtime > time_of_recording()))
     return entry->second;
   auto opened = file ? symbols::ObjectFile::open(std::move(file), path) : symbols::ObjectFile::vdso();
-  if (opened && (library.build_id.empty() ||
-                 absl::EqualsIgnoreCase(opened->build_id(), std::string(library.build_id))))
+  if (opened &&
+      (library.build_id.empty() || absl::EqualsIgnoreCase(opened->build_id(), std::string(library.build_id))))
     entry->second.file = std::move(opened);
   return entry->second;
 }
@@ -70,9 +71,10 @@ std::vector<uint32_t> AddressNames::resolve(Binary& binary, model::Frame frame) 
   binary.is_used = true;
   const std::string_view library = destination_.profile.libraries[frame.library].name;
   std::vector<uint32_t> frames;
-  for (const symbols::SourceFrame& source : binary.file->resolve(binary.file->first_address() + frame.offset)) {
-    frame.function =
-        destination_.tables.function({source.function, library, source.file, source.function_line, !source.named});
+  for (const symbols::SourceFrame& source :
+       binary.file->resolve(binary.file->first_address() + frame.offset)) {
+    frame.function = destination_.tables.function(
+        {source.function, library, source.file, source.function_line, !source.named});
     frame.line = source.line;
     frame.inline_depth = frames.size();
     frames.push_back(destination_.tables.frame(frame));
@@ -93,9 +95,8 @@ void AddressNames::add_notes() {
         first_few(missing)));
   }
   if (!unchecked.empty()) {
-    file_.notes.push_back(
-        fmt::format("Names come from binaries that the file gives no build id to check by: {}.",
-                    first_few(unchecked)));
+    file_.notes.push_back(fmt::format(
+        "Names come from binaries that the file gives no build id to check by: {}.", first_few(unchecked)));
   }
 }
 

@@ -23,7 +23,8 @@ uint32_t SumsBuilder::thread(const ThreadNames& names) {
   const auto [process, is_new_process] =
       processes_.try_emplace({names.process, names.pid}, profile_.processes.size());
   if (is_new_process)
-    profile_.processes.push_back({.name = names.process.empty() ? file_.product : names.process, .pid = names.pid});
+    profile_.processes.push_back(
+        {.name = names.process.empty() ? file_.product : names.process, .pid = names.pid});
   const auto [entry, is_new] =
       threads_.try_emplace({process->second, names.thread, names.tid}, profile_.threads.size());
   if (!is_new) return entry->second;
@@ -85,10 +86,12 @@ void SumsBuilder::finish() {
 void SumsBuilder::choose_default() {
   const std::vector<model::SampleType>& types = file_.sample_types;
   if (!types[file_.default_type].is_difference) return;
-  const auto usable = std::find_if(types.rbegin(), types.rend(), [](const auto& type) { return !type.is_difference; });
+  const auto usable =
+      std::find_if(types.rbegin(), types.rend(), [](const auto& type) { return !type.is_difference; });
   if (usable == types.rend()) return;
-  file_.notes.push_back(fmt::format("The file's {} is a difference with negative values, which cannot be shown.",
-                                    printable(types[file_.default_type].name)));
+  file_.notes.push_back(
+      fmt::format("The file's {} is a difference with negative values, which cannot be shown.",
+                  printable(types[file_.default_type].name)));
   file_.default_type = types.rend() - usable - 1;
 }
 

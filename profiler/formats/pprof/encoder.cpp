@@ -58,7 +58,9 @@ void Encoder::set_interval(std::string_view clock, double interval_ms) {
   out_.add_int64(kPeriod, whole(interval_ms * 1e6));
 }
 
-void Encoder::describe_type(std::string_view name, std::string_view unit) { add_type(kSampleType, name, unit); }
+void Encoder::describe_type(std::string_view name, std::string_view unit) {
+  add_type(kSampleType, name, unit);
+}
 
 void Encoder::describe_heap() {
   add_type(kSampleType, "alloc_objects", "count");

@@ -60,10 +60,13 @@ enum class TextKind : uint8_t { kUnknown, kHeap, kContention, kCount, kThreads }
 
 TextKind kind_of_text(Text first_line) {
   if (first_line.starts_with("heap profile:") || first_line.starts_with("--- heapz ")) return TextKind::kHeap;
-  if (first_line.starts_with("--- contention") || first_line.starts_with("--- mutex:")) return TextKind::kContention;
-  if (first_line.starts_with("--- threadz ") || first_line.starts_with("--- Thread ")) return TextKind::kThreads;
+  if (first_line.starts_with("--- contention") || first_line.starts_with("--- mutex:"))
+    return TextKind::kContention;
+  if (first_line.starts_with("--- threadz ") || first_line.starts_with("--- Thread "))
+    return TextKind::kThreads;
   const auto words = words_in(first_line);
-  return words.size() == 4 && words[1] == "profile:" && words[2] == "total" ? TextKind::kCount : TextKind::kUnknown;
+  return words.size() == 4 && words[1] == "profile:" && words[2] == "total" ? TextKind::kCount
+                                                                            : TextKind::kUnknown;
 }
 
 class LegacyDecoder : public Decoder {
@@ -112,7 +115,8 @@ class LegacyDecoder : public Decoder {
       const double count = word();
       Sample sample{.values = {count, count * description_.period}};
       std::vector<uint64_t>& stack = sample.locations;
-      for (uint64_t depth = word(); depth > 0; --depth) stack.push_back(stack.empty() ? word() : call_site(word()));
+      for (uint64_t depth = word(); depth > 0; --depth)
+        stack.push_back(stack.empty() ? word() : call_site(word()));
       if (count == 0 && stack == std::vector<uint64_t>{0}) return;
       // The interrupted address can come from both the signal's context and the unwinder.
       if (!is_java_ && stack.size() > 1 && stack[0] == stack[1] + 1) stack.erase(stack.begin() + 1);
@@ -127,7 +131,8 @@ class LegacyDecoder : public Decoder {
     const Text first_line = take_until(rest_, '\n');
     kind_ = kind_of_text(first_line);
     if (kind_ == TextKind::kHeap) describe_heap(first_line);
-    if (kind_ == TextKind::kContention) description_.types = {{"contentions", "count"}, {"delay", "nanoseconds"}};
+    if (kind_ == TextKind::kContention)
+      description_.types = {{"contentions", "count"}, {"delay", "nanoseconds"}};
     if (kind_ == TextKind::kCount) description_.types = {{words_in(first_line)[0], "count"}};
     if (kind_ == TextKind::kThreads) {
       description_.types = {{"thread", "count"}};
@@ -175,12 +180,14 @@ class LegacyDecoder : public Decoder {
     const auto words = words_in(header, " :[]@/");
     if (words.size() < 7) reject(header);
     description_.period = words.size() > 7 ? parse_number<uint64_t>(words[7]).value_or(1) : 1;
-    if (words[6] == "heap") description_.period = std::floor(description_.period / 2);  // Go states twice its rate
+    if (words[6] == "heap")
+      description_.period = std::floor(description_.period / 2);  // Go states twice its rate
     if (!words[6].starts_with("heap")) {
       description_.types = {{"objects", "count"}, {"space", "bytes"}};  // growth or fragmentation
     } else if ((words[4] != words[2] && words[4] != "0") || (words[5] != words[3] && words[5] != "0") ||
                words[6] == "heapprofile") {
-      description_.types.insert(description_.types.begin(), {{"alloc_objects", "count"}, {"alloc_space", "bytes"}});
+      description_.types.insert(description_.types.begin(),
+                                {{"alloc_objects", "count"}, {"alloc_space", "bytes"}});
     }
   }
 
@@ -199,7 +206,8 @@ class LegacyDecoder : public Decoder {
     if (kind_ == TextKind::kCount) sample.values = numbers;
     if (kind_ == TextKind::kContention) {
       const double period = std::max(description_.period, 1.0);
-      sample.values = {numbers[1] * period, std::trunc(numbers[0] * period / (cycles_per_ns_ > 0 ? cycles_per_ns_ : 1))};
+      sample.values = {numbers[1] * period,
+                       std::trunc(numbers[0] * period / (cycles_per_ns_ > 0 ? cycles_per_ns_ : 1))};
     }
     if (kind_ == TextKind::kHeap) {
       if (description_.types.size() == 4 && !is_java_) add_unsampled(numbers[2], numbers[3], sample);
@@ -219,7 +227,8 @@ class LegacyDecoder : public Decoder {
     sample.values.insert(sample.values.end(), {std::trunc(blocks * scale), std::trunc(bytes * scale)});
   }
 
-  // "#  0x4a1b2c  main.work+0x2c  /src/main.go:12", with tabs. These take the place of the sample's addresses.
+  // "#  0x4a1b2c  main.work+0x2c  /src/main.go:12", with tabs. These take the place of the sample's
+  // addresses.
   void add_go_frame(Text line) {
     constexpr uint64_t kAboveAnyAddress = uint64_t{1} << 63;
     const auto words = words_in(line, "\t");

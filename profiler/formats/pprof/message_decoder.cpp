@@ -48,7 +48,8 @@ class Fields {
 
  private:
   void require(pbf_wire_type type) const {
-    if (reader_.wire_type() != type) throw Damage(fmt::format("a field {} has the wrong type", reader_.tag()));
+    if (reader_.wire_type() != type)
+      throw Damage(fmt::format("a field {} has the wrong type", reader_.tag()));
   }
 
   protozero::pbf_reader reader_;
@@ -106,7 +107,8 @@ class MessageDecoder : public Decoder {
     sample.values.clear();
     sample.labels.clear();
     for (Fields field(samples_.bytes()); field.next();) {
-      if (field.is(kSampleLocations)) field.for_each_number([&](uint64_t id) { sample.locations.push_back(id); });
+      if (field.is(kSampleLocations))
+        field.for_each_number([&](uint64_t id) { sample.locations.push_back(id); });
       if (field.is(kSampleValues))
         field.for_each_number([&](uint64_t value) { sample.values.push_back(static_cast<int64_t>(value)); });
       if (field.is(kSampleLabel)) sample.labels.push_back(label_from(field.bytes()));
@@ -231,6 +233,8 @@ bool begins_message(std::string_view head) {
   return true;
 }
 
-std::unique_ptr<Decoder> decode_message(std::string_view bytes) { return std::make_unique<MessageDecoder>(bytes); }
+std::unique_ptr<Decoder> decode_message(std::string_view bytes) {
+  return std::make_unique<MessageDecoder>(bytes);
+}
 
 }  // namespace gyre::pprof

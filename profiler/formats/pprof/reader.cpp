@@ -27,7 +27,8 @@ SumsBuilder::ThreadNames thread_names_of(const Sample& sample) {
   for (const auto& [key, text, number] : sample.labels) {
     std::string* name = nullptr;
     if (key == "process" || key == "comm") name = &names.process;
-    if (key == "thread" || key == "thread_name" || key == "thread name" || key == "thread_comm") name = &names.thread;
+    if (key == "thread" || key == "thread_name" || key == "thread name" || key == "thread_comm")
+      name = &names.thread;
     if (key == "pid") name = &names.pid;
     if (key == "tid" || key == "thread_id" || key == "thread id") name = &names.tid;
     if (name != nullptr) *name = text.empty() ? std::to_string(number) : std::string(text);
@@ -62,7 +63,8 @@ class SampleReader {
     for (int cause = 0; cause < model::Loss::kCauses; ++cause) {
       const std::string key(model::key_of(static_cast<model::Loss::Cause>(cause)));
       if (!comment.starts_with(key + ": ")) continue;
-      if (const auto count = parse_number<double>(comment.substr(key.size() + 2)); count > 0 && count < 0x1p63) {
+      if (const auto count = parse_number<double>(comment.substr(key.size() + 2));
+          count > 0 && count < 0x1p63) {
         file_.losses[key] += *count;
         return;
       }
@@ -91,8 +93,8 @@ class SampleReader {
     const std::string_view name = library_name(*mapping);
     if (name == "kernel" || name.starts_with("[kernel")) return FrameKind::kKernel;
     if (name == "JIT") return FrameKind::kGenerated;
-    const bool is_program = mapping->path == description_.mappings.front().path &&
-                            name.find(".so") == std::string_view::npos;
+    const bool is_program =
+        mapping->path == description_.mappings.front().path && name.find(".so") == std::string_view::npos;
     return is_program ? FrameKind::kApplication : FrameKind::kLibrary;
   }
 
@@ -111,8 +113,8 @@ class SampleReader {
           {library, mapping.path, mapping.build_id, has_offset ? size + mapping.offset : 0});
     }
     std::vector<uint32_t> frames;
-    const bool has_names =
-        std::ranges::any_of(location.lines, [](const Location::Line& line) { return !line.function.empty(); });
+    const bool has_names = std::ranges::any_of(
+        location.lines, [](const Location::Line& line) { return !line.function.empty(); });
     if (!has_names && has_offset) frames = addresses_.in_mapping(frame, size);
     if (!frames.empty()) return frames;
 
@@ -149,7 +151,8 @@ std::string whole_file(json::JsonInput& input) {
   std::string bytes;
   for (; !input.head().empty(); input.skip_head()) {
     if (bytes.size() + input.head().size() > json::kMaxPprofBytes)
-      fail("{} is larger than the limit of {} MiB for a pprof profile", input.name(), json::kMaxPprofBytes >> 20);
+      fail("{} is larger than the limit of {} MiB for a pprof profile", input.name(),
+           json::kMaxPprofBytes >> 20);
     bytes += input.head();
   }
   return bytes;

@@ -17,12 +17,18 @@ struct KnownUnit {
 };
 
 constexpr KnownUnit kKnownUnits[] = {
-    {"nanosecond", Type::kNanoseconds, 1},    {"ns", Type::kNanoseconds, 1},
-    {"microsecond", Type::kNanoseconds, 1e3}, {"us", Type::kNanoseconds, 1e3},
-    {"millisecond", Type::kNanoseconds, 1e6}, {"ms", Type::kNanoseconds, 1e6},
-    {"second", Type::kNanoseconds, 1e9},      {"s", Type::kNanoseconds, 1e9},
-    {"byte", Type::kBytes, 1},                {"kilobyte", Type::kBytes, 0x1p10},
-    {"megabyte", Type::kBytes, 0x1p20},       {"gigabyte", Type::kBytes, 0x1p30},
+    {"nanosecond", Type::kNanoseconds, 1},
+    {"ns", Type::kNanoseconds, 1},
+    {"microsecond", Type::kNanoseconds, 1e3},
+    {"us", Type::kNanoseconds, 1e3},
+    {"millisecond", Type::kNanoseconds, 1e6},
+    {"ms", Type::kNanoseconds, 1e6},
+    {"second", Type::kNanoseconds, 1e9},
+    {"s", Type::kNanoseconds, 1e9},
+    {"byte", Type::kBytes, 1},
+    {"kilobyte", Type::kBytes, 0x1p10},
+    {"megabyte", Type::kBytes, 0x1p20},
+    {"gigabyte", Type::kBytes, 0x1p30},
 };
 
 struct KnownType {
@@ -65,7 +71,8 @@ SampleTypes::SampleTypes(const Description& description, model::File& file)
     Type& type = file.sample_types.emplace_back(Type{.name = std::string(name), .unit = unit.unit});
     scales_.push_back(unit.scale);
     const auto* known = std::ranges::find(kKnownTypes, name, &KnownType::name);
-    if (known != std::end(kKnownTypes) && known->unit == unit.unit && type_of_role_[known->role] == model::kNone) {
+    if (known != std::end(kKnownTypes) && known->unit == unit.unit &&
+        type_of_role_[known->role] == model::kNone) {
       type.role = known->role;
       type_of_role_[type.role] = index;
     }
@@ -87,7 +94,8 @@ double SampleTypes::value_of(const Sample& sample, Type::Role role) const {
 double SampleTypes::memory_picks(const Sample& sample, double blocks, double bytes) const {
   // gyre states that period too, for values that it has weighted. Its default is the best guess.
   constexpr double kGyresPeriod = 512 << 10;
-  const bool is_gyres = byte_period_ == 1 && std::ranges::count(sample.labels, "process", &Sample::Label::key) > 0;
+  const bool is_gyres =
+      byte_period_ == 1 && std::ranges::count(sample.labels, "process", &Sample::Label::key) > 0;
   const double period = is_gyres ? kGyresPeriod : byte_period_;
   if (period <= 1 || bytes <= 0) return 0;
   return blocks > 0 ? -blocks * std::expm1(-bytes / blocks / period) : bytes / period;
@@ -99,14 +107,16 @@ model::Amount SampleTypes::amount(const Sample& sample, uint32_t index, uint32_t
   if (type.role >= Type::kAllocatedBytes) {
     const bool is_live = type.role >= Type::kLiveBytes;
     amount.count = value_of(sample, is_live ? Type::kLiveBlocks : Type::kAllocatedBlocks);
-    amount.picks =
-        memory_picks(sample, amount.count, value_of(sample, is_live ? Type::kLiveBytes : Type::kAllocatedBytes));
+    amount.picks = memory_picks(sample, amount.count,
+                                value_of(sample, is_live ? Type::kLiveBytes : Type::kAllocatedBytes));
     return amount;
   }
   amount.count = value_of(sample, Type::kSamples);
-  amount.picks = amount.count > 0 || first_count_ == model::kNone ? amount.count : sample.values[first_count_];
+  amount.picks =
+      amount.count > 0 || first_count_ == model::kNone ? amount.count : sample.values[first_count_];
   if (amount.picks <= 0)
-    amount.picks = type.unit == Type::kNanoseconds && file_.interval > 0 ? amount.value / 1e6 / file_.interval : 1;
+    amount.picks =
+        type.unit == Type::kNanoseconds && file_.interval > 0 ? amount.value / 1e6 / file_.interval : 1;
   return amount;
 }
 

@@ -1,5 +1,6 @@
 // A sampled block that stands for n blocks was picked with a chance of 1/n, so the variance of its weight w
-// is w²(1 - 1/n). For the sum of k such blocks that is w²(1 - k/n)/k. A block that is in both of two dumps of a process was picked once, and cancels.
+// is w²(1 - 1/n). For the sum of k such blocks that is w²(1 - k/n)/k. A block that is in both of two dumps of
+// a process was picked once, and cancels.
 #include "profiler/report/diff/comparison.h"
 
 namespace gyre::report {

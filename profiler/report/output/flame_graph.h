@@ -22,6 +22,11 @@ struct FlameGraph {
   std::function<BoxChange(const OutlineRow&)> change = {};
 };
 
+// CSS colours. A box has its category's hue, in a shade that tells it from its neighbours.
+std::string box_color(const model::Category& category, std::string_view function);
+std::string legend_color(const model::Category& category);
+std::string_view legend_name(const model::Category& category);
+
 // One SVG file that needs nothing else. Its script adds zoom and search to a picture that is whole without.
 void write_flame_graph(const FlameGraph& graph, const Sink& sink);
 

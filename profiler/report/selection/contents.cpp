@@ -101,7 +101,8 @@ std::string describe_lack(const model::Profile& profile, const model::File& file
 }
 
 Metric default_metric(const model::Profile& profile, const Files& files, const Metric& otherwise) {
-  if (otherwise.source == Source::kCpuTime && file_lacking(profile, files, otherwise) == nullptr) return otherwise;
+  if (otherwise.source == Source::kCpuTime && file_lacking(profile, files, otherwise) == nullptr)
+    return otherwise;
   std::vector<Metric> candidates;
   for (const model::File* file : files) {
     if (file->default_type != model::kNone)

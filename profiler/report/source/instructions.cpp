@@ -63,7 +63,7 @@ std::vector<WeighedInstruction> InstructionReader::list(uint32_t library, uint64
   std::vector<WeighedInstruction> listing;
   for (Instruction& instruction : disassemble(code, start))
     listing.push_back({instruction.address, std::move(instruction.text), 0});
-  for (const Branch& branch : find_branches(code, start)) {
+  for (const gyre::Branch& branch : find_branches(code, start)) {
     auto& instruction = std::ranges::lower_bound(listing, branch.end, {}, &WeighedInstruction::address)[-1];
     std::string target;
     if (branch.target != 0 && (branch.is_call || branch.target < start || branch.target >= end)) {

@@ -186,7 +186,15 @@ void write_slowest_spans(Page& page, std::span<const MarkerSummary> markers, std
       std::move(rows));
 }
 
-void write_span_details(JsonOutput& json, const MarkerSummary& marker) {
+void write_marker(JsonOutput& json, const MarkerSummary& marker) {
+  json.text("name", marker.name);
+  json.number("count", marker.count);
+  json.number("unfinished", marker.unfinished);
+  if (marker.spans == 0) return;
+  json.number("total_ms", marker.total);
+  json.number("median_ms", marker.median);
+  json.number("p99_ms", marker.p99);
+  json.number("max_ms", marker.max);
   write_parts(json, marker.parts);
   json.objects("slowest", marker.slowest, [&](const SlowSpan& span) {
     json.text("thread", span.thread->name);

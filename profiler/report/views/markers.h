@@ -33,7 +33,7 @@ std::vector<MarkerSummary> summarize_markers(const Selection& selection);
 void write_span_parts(Page& page, std::span<const MarkerSummary> markers);
 // `wanted` is the number that the user asked for, if any.
 void write_slowest_spans(Page& page, std::span<const MarkerSummary> markers, std::optional<size_t> wanted);
-// The fields "parts" and "slowest".
-void write_span_details(JsonOutput& json, const MarkerSummary& marker);
+// The fields of one entry of "markers".
+void write_marker(JsonOutput& json, const MarkerSummary& marker);
 
 }  // namespace gyre::report

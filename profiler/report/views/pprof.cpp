@@ -58,7 +58,9 @@ void add_heap(pprof::Encoder& encoder, const Selection& selection, const Metric&
 void add_one_type(pprof::Encoder& encoder, const Selection& selection, const Metric& metric) {
   const bool is_bytes = metric.unit == Unit::kBytes;
   const std::string name = metric.is_memory() ? heap_type_of(metric) : std::string(metric.name);
-  encoder.describe_type(name, is_bytes ? "bytes" : metric.unit == Unit::kNanoseconds ? "nanoseconds" : "count");
+  encoder.describe_type(name, is_bytes                            ? "bytes"
+                              : metric.unit == Unit::kNanoseconds ? "nanoseconds"
+                                                                  : "count");
   if (metric.is_memory()) {
     encoder.set_weighted_bytes();
   } else if (const double interval = selection.scale(kSamples).interval; interval > 0) {
@@ -77,7 +79,9 @@ bool has_usual_values(const Selection& selection, const Metric& metric) {
 
 void write_pprof(const Selection& selection, const Metric& metric, const Sink& sink) {
   pprof::Encoder encoder(sink);
-  (!has_usual_values(selection, metric) ? add_one_type : metric.is_memory() ? add_heap : add_time)(encoder, selection, metric);
+  (!has_usual_values(selection, metric) ? add_one_type
+   : metric.is_memory()                 ? add_heap
+                                        : add_time)(encoder, selection, metric);
   double start = std::numeric_limits<double>::infinity();
   for (const model::File* file : selection.files()) {
     start = std::min(start, file->epoch + std::max(file->start, selection.filter().from));

@@ -27,7 +27,9 @@ void measure(const Profile& profile, const model::Thread& thread, ProcessSummary
   const double interval = profile.files[thread.file].interval;
   thread.spans.for_each([&](const model::Span& span) {
     const bool is_wait = profile.category(span.stack).kind == model::FrameKind::kWait;
-    const double cpu_ms = thread.spans.has_cpu_times() ? span.cpu_ns / 1e6 : is_wait ? 0 : span.samples * interval;
+    const double cpu_ms = thread.spans.has_cpu_times() ? span.cpu_ns / 1e6
+                          : is_wait                    ? 0
+                                                       : span.samples * interval;
     if (cpu_ms > 0) entry.cpu_ms += cpu_ms;
     life = {std::min(life.start, span.time - span.intervals * interval), std::max(life.end, span.time)};
   });

@@ -212,17 +212,8 @@ void write_json_tables(JsonOutput& json, const Summary& summary, size_t top) {
     json.boolean("idle", entry.is_idle);
     json.number("ms", entry.milliseconds);
   });
-  json.objects("markers", first(summary.markers, top), [&](const MarkerSummary& entry) {
-    json.text("name", entry.name);
-    json.number("count", entry.count);
-    json.number("unfinished", entry.unfinished);
-    if (entry.spans == 0) return;
-    json.number("total_ms", entry.total);
-    json.number("median_ms", entry.median);
-    json.number("p99_ms", entry.p99);
-    json.number("max_ms", entry.max);
-    write_span_details(json, entry);
-  });
+  json.objects("markers", first(summary.markers, top),
+               [&](const MarkerSummary& entry) { write_marker(json, entry); });
 }
 
 void write_json(const Selection& selection, const Summary& summary, const ReportOptions& options,
