@@ -108,8 +108,6 @@ int record(const Arguments& arguments, bool is_quiet) {
   const std::string mode = arguments.value("mode").value_or("auto");
   if (mode == "outside") refuse_what_needs_library(settings);
   if (arguments.has("view") && output == "-") fail("--view needs a file, and not the standard output");
-  if (arguments.has("view") && is_pprof(output))
-    fmt::print(stderr, "gyre: --view cannot show {}, which will be pprof\n", printable(output));
   const Afterwards afterwards{
       .opens_viewer = arguments.has("view"), .writes_page = names_page(output), .is_quiet = is_quiet};
   if (afterwards.writes_page) {

@@ -64,6 +64,8 @@ top::View first_view(const Arguments& arguments) {
 }
 
 int run_top(const Arguments& arguments) {
+  if (arguments.operands.empty())
+    fail("top needs a process or a command, as in `gyre top 4100` or `gyre top -- ./app`");
   const int64_t window = window_from(arguments);
   const top::View view = first_view(arguments);
   const model::OwnRules rules{.hide = arguments.values("hide"), .keep = arguments.values("keep")};
@@ -100,7 +102,7 @@ int run_top(const Arguments& arguments) {
 const Registration kTop({
     .name = "top",
     .summary = "Show a live table of the functions of running processes, or of a command",
-    .operands = {"PID_OR_COMMAND", "Process ids, or a command, which is ended when you quit", 1,
+    .operands = {"PID_OR_COMMAND", "Process ids, or a command, which is ended when you quit", 0,
                  Operands::kMany},
     .options = top_options(),
     .examples = {"gyre top 4100", "gyre top --alloc on -- ./server",

@@ -2,6 +2,7 @@
 
 #include "profiler/formats/formats.h"
 #include "profiler/formats/gecko/reader.h"
+#include "profiler/formats/read_opened_profile.h"
 
 namespace gyre {
 namespace {

@@ -147,6 +147,9 @@ void Stopper::take_orders() {
 void Stopper::stop_working_threads() {
   // While the collector lags, a stop would be for nothing.
   if (pollfd room{kDescriptor, POLLOUT, 0}; poll(&room, 1, 0) != 1) return;
+  // A request to stop can get lost in an exec, and the thread then runs on under its tracer.
+  for (const auto& [tid, stop] : stops_) stop.thread->stop(0);
+  release_stopped_threads();
   const int64_t now = clock::now();
   for (auto& [tid, watched] : watched_) {
     if (now < watched.next_try || stops_.contains(tid) || !watched.is_at_work()) continue;

@@ -1,7 +1,7 @@
 #include "profiler/top/feed.h"
 
 #include <fcntl.h>
-#include <fmt/chrono.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -125,12 +125,13 @@ std::string Feed::save() const {
   if (fetched_.empty()) fail("there is nothing to save yet");
   const time_t now = time(nullptr);
   tm local{};
-  localtime_r(&now, &local);
+  char stamp[32];
+  std::strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
   std::vector<std::string> names;
   for (const UniqueFd& file : fetched_) {
-    std::string name = fmt::format("gyre-top-{:%Y%m%d-%H%M%S}.json.gz", local);
+    std::string name = fmt::format("gyre-top-{}.json.gz", stamp);
     for (int number = 2; std::filesystem::exists(name); ++number)
-      name = fmt::format("gyre-top-{:%Y%m%d-%H%M%S}-{}.json.gz", local, number);
+      name = fmt::format("gyre-top-{}-{}.json.gz", stamp, number);
     OutputFile output(name);
     copy_contents(file, [&](std::string_view bytes) { output.write(bytes); });
     output.commit();

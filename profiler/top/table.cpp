@@ -174,6 +174,7 @@ class TableMaker {
 Table Snapshot::table(const View& view) const { return TableMaker(profile_, folding_, view).make(); }
 
 std::vector<std::string> lay_out(const Table& table, size_t width, size_t first_row, size_t most_rows) {
+  if (table.columns.empty()) return {};
   const auto rows = std::span(table.rows).subspan(std::min(first_row, table.rows.size()));
   std::string text;
   report::Page({.width = width}, [&](std::string_view bytes) {

@@ -11,7 +11,7 @@
 #include "json/writer.h"
 #include "profiler/formats/formats.h"
 #include "profiler/formats/gecko/processed_writer.h"
-#include "profiler/formats/read_profiles.h"
+#include "profiler/formats/read_opened_profile.h"
 #include "profiler/symbols/object_file.h"
 
 namespace gyre::view {

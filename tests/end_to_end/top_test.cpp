@@ -23,12 +23,11 @@ class Top : public EndToEnd {
 
   // The shell then says whether the terminal has its old modes.
   void open_terminal(const Strings& arguments) {
-    const std::string script = R"(echo before; modes=$(stty -g); "$@"; status=$?
-      for try in $(seq 100); do [ "$modes" = "$(stty -g)" ] && break;
-    sleep 0.1;
-    done["$modes" = "$(stty -g)"] && touch restored;
-    echo "$status" > status; exec cat)";
-    tmux(Strings{"new-session", "-d", "-x", "100", "-y", "24", "sh", "-c", script, "sh", installation_.gyre(), "top"} +
+    const std::string script = R"sh(echo before; modes=$(stty -g); "$@"; status=$?
+      for try in $(seq 100); do [ "$modes" = "$(stty -g)" ] && break; sleep 0.1; done
+      [ "$modes" = "$(stty -g)" ] && touch restored; echo "$status" >status; exec cat)sh";
+    tmux(Strings{"new-session", "-d", "-x", "100", "-y", "24", "sh", "-c", script, "sh", installation_.gyre(),
+                 "top"} +
          arguments);
     has_terminal_ = true;
   }
@@ -124,7 +123,7 @@ TEST_F(Top, PrintsOneTableInAPipe) {
   process.await_out("ready");
   const std::string table =
       output_of({installation_.gyre(), "top", "--window", "500ms", std::to_string(process.pid())}, as_user());
-  EXPECT_THAT(table, AllOf(HasSubstr("in the last 500 ms"), ContainsRegex("Mostly at\n[^\n]*burn_b"),
+  EXPECT_THAT(table, AllOf(HasSubstr("in the last 500 ms"), ContainsRegex("% +burn_b +puppet.cpp"),
                            Not(HasSubstr("burn_a")), Not(HasSubstr("\x1b"))));
   process.signal(SIGKILL);
 

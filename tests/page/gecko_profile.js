@@ -77,7 +77,7 @@ class Thread {
     return {
       name: this.tid === this.pid ? "GeckoMain" : this.name,
       gyreName: this.name,
-      processName: this.name,
+      processName: this.tid === this.pid ? this.name : "app",
       pid: this.pid,
       tid: this.tid,
       stringTable: this.#strings.rows,

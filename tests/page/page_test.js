@@ -202,10 +202,10 @@ describe("the page", () => {
     assert.deepEqual(await tab("Locks"), ["400 ms|100.0%|held in|sortserve", "400 ms|100.0%|waited in|rendermain"]);
     assert.match((await tab("Processes"))[0], /^1000 ms\|100.0%\|.*\|100\|\|app$/);
     await tab("Losses");
-    assert.match(await browser.text("#panel"), /^Losses7 .*lapped.*NotesA note\.$/);
-    assert.equal((await tab("Spans"))[1], "300 ms|500.0 ms|request|app|lock 67%, running 33%");
+    assert.match(await browser.text("#panel"), /^Losses7 .*overwritten.*NotesA note\.$/);
+    assert.equal((await tab("Spans"))[1], "300 ms|499.5 ms|request|app|lock 67%, running 33%");
     await browser.click("#panel button", "request");
-    assert.equal(await total(), "300 ms of wall time, from 500 to 800 ms, in app");
+    assert.equal(await total(), "301 ms of wall time, from 499 to 800 ms, in app");
   });
 
   it("works by keyboard alone", async () => {

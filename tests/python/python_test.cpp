@@ -148,7 +148,7 @@ TEST_F(PythonSplit, GivesEachFunctionAndLineOfTwoThreadsItsTime) {
     EXPECT_EQ(self.rows.at(0).stack->leaf().file, programs_ / "split.py");
   }
   EXPECT_LT(profile_.losses.at("runtimeFramesLost"), profile_.samples().count() / 100);
-  EXPECT_THAT(result_.err, HasSubstr("%  count  (split.py)\n"));
+  EXPECT_THAT(result_.err, HasSubstr("%  count  (split.py:"));
   EXPECT_THAT(output_of({gyre_path(), "report", output()}), testing::ContainsRegex("count +split.py"));
 }
 
@@ -177,7 +177,7 @@ TEST_F(Python, FromOutsideHasNativeFramesOnlyUnderTheirTrueCallers) {
 
 TEST_F(Python, TheSummaryAdvisesNoDebugPackageForTimeWithPythonFrames) {
   const RunResult result = run(record() + Strings{python(), "-c", "sum(range(5 * 10 ** 6))"}, as_user());
-  EXPECT_THAT(result.err, AllOf(HasSubstr("%  <module>  (<string>)\n"), Not(HasSubstr("debug packages"))));
+  EXPECT_THAT(result.err, AllOf(HasSubstr("%  <module>  (<string>:1)\n"), Not(HasSubstr("debug packages"))));
 }
 
 TEST_F(Python, PutsEachKindOfCallInItsPlace) {

@@ -207,7 +207,7 @@ TEST(Demo, EveryViewNamesTheSlowLine) {
   EXPECT_THAT(output_of({gyre_path(), "annotate", path, "--top", "1"}),
               AllOf(ContainsRegex("% +55 +std::ranges::sort"), Not(HasSubstr("price_of"))));
   EXPECT_THAT(output_of({gyre_path(), "annotate", path, "record_sale", "--asm"}),
-              ContainsRegex("49 +rank_best_sellers\\(\\);\n.*% +[0-9a-f]+:  call "
+              ContainsRegex("48 +rank_best_sellers\\(\\);\n.*% +[0-9a-f]+:  call "
                             "[^\n]*<shop::Catalog::rank_best_sellers\\(\\)>"));
 }
 

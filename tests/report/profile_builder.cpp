@@ -92,7 +92,7 @@ std::string ProfileBuilder::json() const {
 "sampleUnits":{{"time":"ms","eventDelay":"ms","threadCPUDelta":"ns"}},"gyre":{{"losses":{{"ringLapped":7,"stackCut":0}},"notes":["A note."]}},
 "categories":[{{"name":"Other","color":"grey","subcategories":["Other"]}},{{"name":"Application","color":"yellow","subcategories":["Other"]}},
 {{"name":"Blocked","color":"blue","subcategories":["Other","Lock"]}},{{"name":"Kernel","color":"red","subcategories":["Other"]}}]}},
-"libs":[{{"start":4096,"end":8192,"offset":0,"arch":"x86_64","name":"app","path":"/bin/app","debugName":"app","debugPath":"/bin/app","breakpadId":"0","codeId":"c0ffee"}}],
+"libs":[{{"start":4096,"end":8192,"offset":0,"arch":"x86_64","name":"app","path":"/srv/app","debugName":"app","debugPath":"/srv/app","breakpadId":"0","codeId":"c0ffee"}}],
 "sources":{},"pausedRanges":[],"processes":[],"threads":[{}]}})",
       start_time,
       table({"id", "filename", "startLine", "startColumn", "sourceMapURL"},

@@ -250,7 +250,7 @@ TEST_F(Reader, NamesWhatIsWrong) {
       {with(R"("prefix":0)", R"("parent":0)"), "no column 'prefix'"},
       {with(R"("interval":1)", R"("interval":0)"), "meta.interval"},
       {with(R"("version":36)", R"("version":2)"), "version 2"},
-      {with(R"("version":36)", R"("version":36,"preprocessedProfileVersion":50)"), "processed format"},
+      {with(R"("version":36)", R"("version":36,"preprocessedProfileVersion":50)"), "it has no funcTable"},
       {R"({"snapshot":{"meta":{}}})", "is a V8 heap snapshot"},
       {R"({"nodes":[],"samples":[],"timeDeltas":[]})", "is a V8 CPU profile"},
       {R"([{"ph":"X"}])", "is a Chrome trace"},
@@ -258,11 +258,6 @@ TEST_F(Reader, NamesWhatIsWrong) {
       {"PERFILE2h\0"s, "is a perf.data file"},
       {"\177ELF\2", "is an ELF"},
       {"// saved on Monday\n" + good, "other text before it"},
-      {"main;work 3\nmain 1\n", "is a list of folded stacks"},
-      {gzip_of([&](const Sink& sink) {
-         report::write_pprof({read(good), {}}, report::kCpu, sink);
-       }),
-       "is a pprof profile"},
       {written(report::write_svg, good), "is an SVG"},
   };
   for (const auto& [bytes, message] : cases) EXPECT_THAT(error_for(bytes), HasSubstr(message));

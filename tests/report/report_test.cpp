@@ -264,7 +264,7 @@ TEST_F(Report, GoReadsTheCpuProfile) {
       output_of({"go", "tool", "pprof", "-raw", dir_ / "cpu"}, {.env = {"HOME=" + dir_.path()}});
   EXPECT_THAT(raw, HasSubstr("samples/count cpu/nanoseconds"));
   EXPECT_THAT(raw, ContainsRegex("0x[0-9a-f]*020 M=1 hash b.h:3[^\n]*\n +parse a.cpp:8"));
-  EXPECT_THAT(raw, HasSubstr("/bin/app c0ffee"));
+  EXPECT_THAT(raw, HasSubstr("/srv/app c0ffee"));
 }
 
 TEST_F(Report, GoReadsTheHeapProfile) {

@@ -248,9 +248,14 @@ TEST_F(View, AdmitsItsOwnViewerHoweverTheUrlIsSpelt) {
   }
 }
 
-TEST_F(View, SaysBeforeRecordingThatItCannotShowPprof) {
-  const Strings record = {"record", "--view", "-o", directory_ / "a.pb.gz", "--", "true"};
-  EXPECT_THAT(run(Viewer::command(record), {.env = kNoDisplay}).err, StartsWith("gyre: --view cannot show"));
+TEST_F(View, ShowsFoldedStacksAndPprofWithTheirTotals) {
+  const std::string folded = directory_.write("stacks.txt", "main;parse 30\nmain;render 12\n");
+  output_of({gyre_path(), "report", folded, "-o", directory_ / "a.pb.gz"});
+  for (const std::string& path : {folded, directory_ / "a.pb.gz"}) {
+    const Viewer viewer({path});
+    EXPECT_THAT(FirefoxProfiler(viewer.url, viewer.server).query({"thread", "functions"}),
+                AllOf(ContainsRegex("parse[^\n]* 30 "), ContainsRegex("main[^\n]* 42 ")));
+  }
 }
 
 TEST_F(View, ServesOnlySourceFilesThatTheProfileNames) {
@@ -328,6 +333,7 @@ TEST_F(SourceDir, StandsForTheDirectoryOfItsOwnName) {
 }
 
 TEST_F(SourceDir, ComesBeforeTheRecordedPathAndTakesFilesFromSeveralRoots) {
+  make("old/other.c");
   EXPECT_EQ(locate({make("new/src/a.c")}, "old"), Strings{top_ / "new/src/a.c"});
   const Strings old = {make("old/src/a.c"), make("old/b é.c"), make("old/lib/c.c"), make("old/d.c")};
   EXPECT_EQ(locate({top_ / "new/src/a.c", "build/b é.c", "lib/c.c", make("new/d.c")}, "old"), old);

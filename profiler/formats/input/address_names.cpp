@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "platform/cpu/architecture.h"
 #include "platform/text.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/elf_file.h"
@@ -13,7 +14,7 @@ namespace gyre {
 namespace {
 
 uint64_t mapped_size(const Elf64_Phdr& segment) {
-  constexpr uint64_t kPage = 4096;
+  constexpr uint64_t kPage = cpu::kMinPageSize;
   return (segment.p_offset % kPage + segment.p_filesz + kPage - 1) / kPage * kPage;
 }
 

@@ -129,8 +129,9 @@ export class FlameGraph {
     container.addEventListener("click", (event) => {
       const box = this.boxAt(event);
       if (box !== null) this.zoom(box);
+      container.focus({ preventScroll: true }); // so that the keys go on from there
     });
-    container.addEventListener("mouseover", (event) => host.onPoint(this.boxAt(event)));
+    container.addEventListener("mousemove", (event) => host.onPoint(this.boxAt(event)));
     container.addEventListener("mouseleave", () => host.onPoint(null));
     container.addEventListener("keydown", (event) => this.onKey(event));
   }

@@ -14,7 +14,7 @@ static void on_timer(int signal) {
 
 int main(void) {
   stack_t seen;
-  own.ss_size = (sysconf(_SC_MINSIGSTKSZ) + KIB + PAGE - 1) / PAGE * PAGE;
+  own.ss_size = (least_signal_stack() + KIB + PAGE - 1) / PAGE * PAGE;
   own.ss_sp = host_map_guarded(own.ss_size);
   MUST(sigaltstack(&own, &seen) == 0);
   CHECK(seen.ss_flags == SS_DISABLE, "an alternate stack was already installed");

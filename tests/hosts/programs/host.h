@@ -20,6 +20,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "old_glibc.h"
+
 // CHECK is for the behaviour under test, MUST for set-up calls.
 #define CHECK(cond, ...) ((cond) ? (void)0 : host_fail(__VA_ARGS__))
 #define MUST(cond) CHECK(cond, "%s does not hold (errno: %s)", #cond, strerror(errno))

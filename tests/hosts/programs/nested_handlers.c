@@ -32,7 +32,7 @@ static void on_third(int signal) {
 }
 
 int main(void) {
-  own.ss_size = (2 * sysconf(_SC_MINSIGSTKSZ) + 2 * KIB + PAGE - 1) / PAGE * PAGE;
+  own.ss_size = (2 * least_signal_stack() + 2 * KIB + PAGE - 1) / PAGE * PAGE;
   own.ss_sp = host_map_guarded(own.ss_size);
   MUST(syscall(SYS_sigaltstack, &own, NULL) == 0);
   MUST(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_first, .sa_flags = SA_ONSTACK}, NULL) == 0);

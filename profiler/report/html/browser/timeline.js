@@ -184,7 +184,7 @@ export class Timeline {
     if ((event.key !== "ArrowLeft" && event.key !== "ArrowRight") || event.altKey) return;
     event.preventDefault();
     const length = this.shown.to - this.shown.from;
-    const step = Math.ceil(length / 20) * (event.key === "ArrowLeft" ? -1 : 1);
+    const step = Math.max(Math.round(length / 20), 1) * (event.key === "ArrowLeft" ? -1 : 1);
     const move = Math.min(Math.max(step, this.shown.from - from), this.shown.to - to);
     if (event.shiftKey) this.setRange(from, Math.min(Math.max(from + 1, to + step), this.shown.to));
     else if (to - from === length) this.setRange(from, from + 2 * Math.abs(step));
