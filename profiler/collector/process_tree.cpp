@@ -83,6 +83,18 @@ void ProcessTree::track(pid_t pid, Node& node, size_t most_descriptors) {
   node.tracker = std::move(tracker);
 }
 
+// Descendants share their ancestor's tracker, so it can only be closed for all of them. They are polled from
+// then on, which is enough for those that have the library.
+void ProcessTree::give_up_unless_needed(const PerfWatcher::Watch* tracker) {
+  for (const auto& [pid, node] : nodes_) {
+    const Member* member = node.tracker.get() == tracker ? member_of(pid) : nullptr;
+    if (member != nullptr && (!member->process->has_channel || member->process->has_sampled_outside)) return;
+  }
+  for (auto& [pid, node] : nodes_) {
+    if (node.tracker.get() == tracker) node.tracker = nullptr;
+  }
+}
+
 void ProcessTree::expect_command(pid_t pid) {
   if (!is_on_) return;
   Node& node = add_node(pid);
@@ -143,6 +155,9 @@ void ProcessTree::poll(int64_t now) {
                         clock::process_cpu_time(pid) > kCpuTimeToExec))
       show(node);
     const Member* member = member_of(pid);
+    if (member != nullptr && std::exchange(member->process->is_slowed_by_tracker, false) &&
+        node.tracker != nullptr)
+      give_up_unless_needed(node.tracker.get());
     if (member != nullptr) member->process->is_tracked = node.tracker != nullptr;
     if (member == nullptr || node.forked || member->process->has_channel) continue;
     if (!node.signpost) node.signpost = control::put_up_signpost(pid, collector_name_);

@@ -61,6 +61,7 @@ class ProcessTree {
   void show(Node& node);
   void begin_program(pid_t pid, int64_t time, const std::string& name);
   void track(pid_t pid, Node& node, size_t most_descriptors);
+  void give_up_unless_needed(const PerfWatcher::Watch* tracker);
 
   // In process_tree_polling.cpp.
   static std::string program_identity(pid_t pid);

@@ -153,6 +153,25 @@ TEST_P(EachWay, ProgramsThatNeverJoinAddUp) {
 
 TEST_P(EachWay, ThreadsShorterThanATickAddUp) { expect_to_add_up(R"("$0" brief=400)"); }
 
+// As Chromium's zygote is, it is reaped by an ancestor after its parent has gone.
+TEST_P(EachWay, AChildThatItsParentLeavesUnreapedIsCountedOnce) {
+  const std::string reaper = programs_.write("reaper.py", R"(import ctypes, os, sys, time
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+if os.fork() == 0:
+    os.waitid(os.P_PID, os.posix_spawn(sys.argv[1], ['puppet', 'a=300'], os.environ), os.WEXITED | os.WNOWAIT)
+    time.sleep(0.3)
+    os._exit(0)
+os.wait()
+os.wait())");
+  expect_to_add_up("/usr/bin/python3 " + reaper + R"( "$0")");
+}
+
+TEST_P(EachWay, WhatFollowsAFloodOfContextSwitchesAddsUp) {
+  const Report found = expect_to_add_up(program("workloads/ping_pong") + R"( 30000 >/dev/null; "$1" b=300)");
+  EXPECT_THAT(found.with("b=300").cpu_ms, is_about(300));
+  EXPECT_GT(ms_in(read_profile(output()), "burn_b"), 0);
+}
+
 TEST_P(EachWay, TheEndOfAKilledProcessAddsUp) {
   const Report found = expect_to_add_up(R"({ "$0" a=70 touch=128 raise=9; } 2>/dev/null; :)");
   EXPECT_EQ(found.with("raise=9").exit, "137");

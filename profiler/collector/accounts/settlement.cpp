@@ -168,8 +168,9 @@ void AccountBook::settle_reaped(const Handle& parent, const Handle& child, int64
   } else if (const int64_t excess = std::min(-surplus, child->own - child->certain_own); excess > 0) {
     add_own(*child, -excess, time);
   }
-  // What differs still is the time of children that it never reaped.
+  // What differs still is the time of children that it never reaped. An ancestor may reap them yet.
   const int64_t rest = total - child->total();
+  unclaimed_ += std::max<int64_t>(-rest, 0);
   child->children += rest;
   pass_on(*child, rest);
   child->unsettled_children.clear();

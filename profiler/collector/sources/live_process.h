@@ -118,6 +118,7 @@ class LiveProcess {
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's
   bool has_channel = false;
   bool is_tracked = false;            // perf tells of each child that it has
+  bool is_slowed_by_tracker = false;  // since ProcessTree last looked
   bool is_sampled_outside = false;    // as a whole
   bool has_sampled_outside = false;   // any of its threads is, or has been
   int64_t sampled_cpu_time = 0;       // that all its samples stand for

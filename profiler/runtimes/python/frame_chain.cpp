@@ -1,7 +1,6 @@
 #include "profiler/runtimes/python/frame_chain.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 namespace gyre::runtimes::python {
@@ -71,7 +70,7 @@ bool FrameChain::take_frames(uintptr_t& address, uintptr_t end, uintptr_t* entry
   // A chain that is half written may run in a circle, and then comes back to a frame that has been marked.
   for (uintptr_t marked = end; next != end;) {
     if (next % sizeof(uintptr_t) != 0 || next == marked || ++steps > kMostSteps) return false;
-    if (std::has_single_bit(steps)) marked = next;
+    if ((steps & (steps - 1)) == 0) marked = next;
     const char* frame =
         chunk.contains(next) ? memory_.view_held(next, size) : view_outside_chunk(next, size, count == 0);
     if (frame == nullptr) return false;

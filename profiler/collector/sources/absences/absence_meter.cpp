@@ -12,6 +12,9 @@ constexpr double kMostSwitchesPerSecond = 12'000;
 // thread which switches more often than this, and runs for less than this each time.
 constexpr double kSwitchesPerSecondWithClock = 4000;
 constexpr int64_t kSliceWithClock = 60 * clock::kMicrosecond;
+// An inherited event that counts nothing still costs about a microsecond at each switch.
+constexpr double kSwitchesPerSecondWithTracker = 30'000;
+constexpr int64_t kTimeWithTracker = 40 * kMillisecond;
 constexpr int64_t kShortestTimeForRate = 3 * kMillisecond;
 // How long a thread goes without perf after it has switched too often, or been refused a log.
 constexpr int64_t kTimeWithoutPerf = kSecond / 2;
@@ -55,9 +58,14 @@ void AbsenceMeter::measure_rate(const SchedulerReading& reading) {
   if (rate_ > kSwitchesPerSecondWithClock &&
       reading.counts.running - before.running < slices * kSliceWithClock)
     switches_often_until_ = reading.time + kTimeWithoutPerf;
+  only_switches_since_ = rate_ > kSwitchesPerSecondWithTracker
+                             ? std::min(only_switches_since_, reading.time - elapsed)
+                             : INT64_MAX;
   if (next_log_ == INT64_MAX) next_log_ = reading.time;
   if (rate_ > kMostSwitchesPerSecond) next_log_ = reading.time + kTimeWithoutPerf;
 }
+
+bool AbsenceMeter::only_switches() const { return last_.time - kTimeWithTracker > only_switches_since_; }
 
 bool AbsenceMeter::should_close_log(int64_t now) const {
   return rate_ > kMostSwitchesPerSecond ||

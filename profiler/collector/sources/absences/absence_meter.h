@@ -18,6 +18,8 @@ class AbsenceMeter {
   const SchedulerReading& last() const { return last_; }
   // Whether a perf clock would slow the thread down much, as it is stopped and started at each switch.
   bool switches_often() const { return last_.time < switches_often_until_; }
+  // Whether it has done little else for a while, so that even an inherited perf event slows it.
+  bool only_switches() const;
   bool has_log() const { return std::holds_alternative<ExactAbsences>(method_); }
   // Whether the log shows that the thread has not run since the last reading, at which it was blocked.
   bool is_still_blocked() const { return has_log() && last_.is_blocked && log_->is_empty(); }
@@ -43,6 +45,7 @@ class AbsenceMeter {
   SchedulerReading rate_base_;
   double rate_ = 0;
   int64_t switches_often_until_ = 0;
+  int64_t only_switches_since_ = INT64_MAX;
   int64_t last_active_ = 0;
   int64_t next_log_ = INT64_MAX;  // when one may be opened
   size_t least_log_bytes_ = 0;

@@ -190,6 +190,7 @@ void WaitSource::add_reading(LiveThread& thread, Wait& wait, const SchedulerRead
   }
   append_absences(thread);
   thread.switches_often = wait.meter->switches_often();
+  process_.is_slowed_by_tracker |= wait.meter->only_switches();
 }
 
 std::optional<BlockedCall> WaitSource::find_call(LiveThread& thread, Wait& wait) {
