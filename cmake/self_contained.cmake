@@ -35,7 +35,7 @@ foreach(target IN LISTS imported_targets)
 endforeach()
 
 include(CheckLinkerFlag)
-check_linker_flag(CXX -static-pie GYRE_HAS_STATIC_RUNTIME)
+check_linker_flag(CXX -static GYRE_HAS_STATIC_RUNTIME)
 get_target_property(abseil absl::strings LOCATION)
 if(NOT GYRE_HAS_STATIC_RUNTIME OR NOT abseil MATCHES "\\.a$")
   message(FATAL_ERROR "A self-contained gyre needs the static archives of libc, libstdc++ and its other libraries, "
@@ -46,7 +46,8 @@ function(gyre_make_self_contained target)
   # The linker lists the files that it has used, for the notices.
   set(inputs ${CMAKE_CURRENT_BINARY_DIR}/linked_files.d)
   set(notices ${CMAKE_CURRENT_BINARY_DIR}/NOTICES)
-  target_link_options(${target} PRIVATE -static-pie LINKER:--gc-sections LINKER:--dependency-file=${inputs})
+  # It is not position-independent: relocating Capstone's tables would double the time that a collector takes to start.
+  target_link_options(${target} PRIVATE -static LINKER:--gc-sections LINKER:--dependency-file=${inputs})
   set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON LINK_DEPENDS_NO_SHARED ON)
   get_property(headers GLOBAL PROPERTY GYRE_COMPILED_HEADERS)
   add_custom_command(TARGET ${target} POST_BUILD

@@ -93,12 +93,17 @@ int run(int argc, char** argv) {
   root.failure_message([](const CLI::App*, const CLI::Error& error) {
     return fmt::format("gyre: {}\nRun with --help for more information.\n", printable(error.what()));
   });
+  // Making every parser would take longer than all the rest of a collector's start.
+  const bool names_command = argc > 1 && argv[1][0] != '-' && argv[1] != std::string_view("help");
   std::vector<CLI::App*> apps;
-  for (const Command& command : commands()) apps.push_back(add_command(root, command));
+  for (const Command& command : commands()) {
+    const bool is_needed = !names_command || command.name.substr(0, command.name.find(' ')) == argv[1];
+    apps.push_back(is_needed ? add_command(root, command) : nullptr);
+  }
   // Last, or the commands would inherit it.
   root.footer("Examples:\n  gyre record -- ./app\n  LD_PRELOAD=libgyre.so ./app");
   if (argc > 1 && argv[1] == std::string_view("help")) return print_help(root, {argv + 2, argv + argc});
-  if (argc > 1 && argv[1][0] != '-') require_command(argv[1]);
+  if (names_command) require_command(argv[1]);
 
   // CLI11 would split a word like "[a,b]" that is meant for another program, so it sees none after "--".
   char** const separator = std::find(argv, argv + argc, std::string_view("--"));
@@ -111,7 +116,7 @@ int run(int argc, char** argv) {
     return root.exit(error) == 0 ? 0 : kFailure;
   }
   for (size_t i = 0; i < apps.size(); ++i) {
-    if (!apps[i]->parsed()) continue;
+    if (apps[i] == nullptr || !apps[i]->parsed()) continue;
     Arguments arguments = arguments_of(*apps[i], commands()[i]);
     if (wrapping && separator != argv + argc) {
       arguments.operands.insert(arguments.operands.end(), separator + (arguments.operands.empty() ? 1 : 0),
