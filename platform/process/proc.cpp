@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
@@ -191,6 +192,11 @@ std::vector<pid_t> threads(pid_t pid) {
   }
   closedir(directory);
   return found;
+}
+
+size_t thread_count(pid_t pid) {
+  struct stat folder {};
+  return stat(fmt::format("/proc/{}/task", pid).c_str(), &folder) == 0 ? folder.st_nlink - 2 : 0;
 }
 
 std::vector<pid_t> children(pid_t pid, const std::vector<pid_t>& threads) {

@@ -70,6 +70,8 @@ std::optional<int64_t> age(pid_t pid);
 std::optional<uint64_t> start_ticks(pid_t pid);
 
 std::vector<pid_t> threads(pid_t pid);
+// Much cheaper than the list.
+size_t thread_count(pid_t pid);
 // Those that the given threads of the process have forked, or have adopted as orphans.
 std::vector<pid_t> children(pid_t pid, const std::vector<pid_t>& threads);
 

@@ -14,6 +14,7 @@ using clock::kMillisecond;
 constexpr int64_t kFirstDelay = 50 * kMillisecond;  // most processes are gone by then
 constexpr int64_t kShortestPeriod = 250 * kMillisecond;
 constexpr int64_t kPeriodForEachThread = 2 * kMillisecond;
+constexpr int64_t kSearchPeriodForEachThread = kMillisecond / 2;
 // A thread with a clock may run for this long, and two intervals, before its first sample has to come.
 constexpr int64_t kLongestTimeToSample = 60 * kMillisecond;
 
@@ -29,13 +30,30 @@ class Census : public Source {
   }
 
  private:
+  void find_new_threads(int64_t now);
   void check_thread(LiveThread& thread, int64_t now);
   void read_runtime_name(LiveThread& thread);
+  std::optional<pid_t> own_id(pid_t tid) const {
+    return process_.own_pid == process_.pid() ? tid : proc::own_id(process_.pid(), tid);
+  }
 
   PerThread<int64_t> cpu_times_;  // at the last census
   int64_t last_ = 0;
   int64_t next_ = 0;
+  int64_t next_search_ = 0;
 };
+
+// Without the library or perf, nothing tells of a new thread, and it has no samples until it is found.
+void Census::find_new_threads(int64_t now) {
+  const auto is_alive = [](const auto& entry) { return entry.second.info->end == 0; };
+  const size_t known = std::ranges::count_if(process_.threads, is_alive);
+  if (now < next_search_ || proc::thread_count(process_.pid()) <= known) return;
+  next_search_ = now + kSearchPeriodForEachThread * std::ssize(process_.threads);
+  for (const pid_t tid : proc::threads(process_.pid())) {
+    if (process_.find_thread(tid) != nullptr) continue;
+    if (const auto own_tid = own_id(tid)) process_.read_name(process_.thread(*own_tid, now));
+  }
+}
 
 void Census::check_thread(LiveThread& thread, int64_t now) {
   const auto counts = thread.scheduler_counts();
@@ -61,7 +79,9 @@ void Census::read_runtime_name(LiveThread& thread) {
 
 void Census::poll(int64_t now) {
   if (next_ == 0) next_ = now + kFirstDelay;
-  if (process_.is_leaving() || now < next_) return;
+  if (process_.is_leaving()) return;
+  if (process_.is_sampled_outside) find_new_threads(now);
+  if (now < next_) return;
   next_ = now + std::max<int64_t>(kShortestPeriod, kPeriodForEachThread * std::ssize(process_.threads));
   const std::vector<pid_t> alive = proc::threads(process_.pid());
   if (alive.empty()) return;
@@ -71,8 +91,7 @@ void Census::poll(int64_t now) {
   for (const pid_t tid : alive) {
     auto entry = known.extract(tid);
     if (entry.empty()) {
-      const auto own_tid = process_.own_pid == process_.pid() ? tid : proc::own_id(process_.pid(), tid);
-      if (own_tid) check_thread(process_.thread(*own_tid, now), now);
+      if (const auto own_tid = own_id(tid)) check_thread(process_.thread(*own_tid, now), now);
     } else if (entry.mapped()->info->end == 0) {
       check_thread(*entry.mapped(), now);
     }

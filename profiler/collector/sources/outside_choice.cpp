@@ -3,8 +3,6 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <fcntl.h>
-#include <fmt/format.h>
-#include <sys/stat.h>
 
 #include "profiler/symbols/go/go_module.h"
 
@@ -37,11 +35,6 @@ struct Use {
   int64_t cpu_time;
   int64_t time;
 };
-
-size_t count_threads(pid_t pid) {
-  struct stat folder {};
-  return stat(fmt::format("/proc/{}/task", pid).c_str(), &folder) == 0 ? folder.st_nlink - 2 : 0;
-}
 
 bool runs_with_signal_blocked(std::string_view status) {
   return proc::state_in(status) == 'R' &&
@@ -107,7 +100,7 @@ bool OutsideChoice::needs_look_at_threads(int64_t cpu_time) {
   const size_t known = std::ranges::count_if(process_.threads, [](const auto& entry) {
     return entry.second.has_clock || entry.second.is_sampled_outside;
   });
-  return count_threads(process_.pid()) > known;
+  return proc::thread_count(process_.pid()) > known;
 }
 
 void OutsideChoice::look_at_threads(int64_t now) {
