@@ -26,6 +26,7 @@ constexpr size_t kLargestCopy = 64 << 10;
 
 std::vector<uintptr_t> addresses_of(const WalkedStack& stack) {
   std::vector<uintptr_t> addresses;
+  addresses.reserve(stack.frames.size());
   for (const StackFrame& frame : stack.frames) addresses.push_back(frame.address);
   return addresses;
 }
