@@ -34,6 +34,11 @@ foreach(target IN LISTS imported_targets)
   endif()
 endforeach()
 
+add_library(gyre_elfutils_trees STATIC cmake/elfutils_trees.c)
+target_compile_definitions(gyre_elfutils_trees PRIVATE _GNU_SOURCE)
+set_target_properties(gyre_elfutils_trees PROPERTIES DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF)
+set_property(TARGET PkgConfig::elfutils APPEND PROPERTY INTERFACE_LINK_LIBRARIES gyre_elfutils_trees)
+
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static GYRE_HAS_STATIC_RUNTIME)
 get_target_property(abseil absl::strings LOCATION)
