@@ -55,19 +55,19 @@ std::unique_ptr<DwarfFile> DwarfFile::from_sections(const ElfFile& elf, bool may
       contents = elf.read_section(section != nullptr ? section : elf.section(".z" + name));
     file->keep("." + name, std::move(contents));
   }
-  return file->begin(elf) ? std::move(file) : nullptr;
+  return file->begin() ? std::move(file) : nullptr;
 }
 
 std::unique_ptr<DwarfFile> DwarfFile::open_split(const ElfFile& elf) {
   auto file = std::make_unique<DwarfFile>();
   for (const std::string_view name : kSplitSections) file->keep(std::string(name), read_joined(elf, name));
-  return file->begin(elf) ? std::move(file) : nullptr;
+  return file->begin() ? std::move(file) : nullptr;
 }
 
-std::unique_ptr<DwarfFile> DwarfFile::of_views(const ElfFile& elf, Sections sections) {
+std::unique_ptr<DwarfFile> DwarfFile::of_views(Sections sections) {
   auto file = std::make_unique<DwarfFile>();
   file->sections_ = std::move(sections);
-  return file->begin(elf) ? std::move(file) : nullptr;
+  return file->begin() ? std::move(file) : nullptr;
 }
 
 std::string_view DwarfFile::section(const std::string& name) const {
@@ -79,38 +79,39 @@ void DwarfFile::keep(const std::string& name, Bytes contents) {
   sections_[name] = buffers_.emplace_back(std::move(contents)).view();
 }
 
-// Makes an ELF file of the sections, in memory, and hands it to libdw.
-bool DwarfFile::begin(const ElfFile& elf) {
-  // libelf asks for a descriptor, though nothing is ever written.
-  elf_.reset(elf_begin(elf.descriptor(), ELF_C_WRITE, nullptr));
-  Elf64_Ehdr* header = elf64_newehdr(elf_.get());
-  if (header == nullptr) return false;
-  header->e_ident[EI_CLASS] = ELFCLASS64;
-  header->e_ident[EI_DATA] = ELFDATA2LSB;
+// Hands libdw the headers of an ELF image whose sections are where they already lie in memory. An image that
+// is built through libelf would not do: libdw 0.192 takes only a section's raw bytes, which that one lacks.
+bool DwarfFile::begin() {
   std::erase_if(sections_, [](const auto& section) { return section.second.empty(); });
+  headers_ = std::make_unique<Headers>();
+  uint16_t count = 1;
+  const auto add = [&](uint32_t name, uint32_t type, std::string_view contents) {
+    Elf64_Shdr& header = headers_->sections.at(count++);
+    header.sh_name = name;
+    header.sh_type = type;
+    header.sh_offset =
+        reinterpret_cast<uintptr_t>(contents.data()) - reinterpret_cast<uintptr_t>(headers_.get());
+    header.sh_size = contents.size();
+  };
   for (const auto& [name, contents] : sections_) {
-    if (!add_to_elf(name, SHT_PROGBITS, contents)) return false;
+    add(section_names_.size(), SHT_PROGBITS, contents);
+    section_names_.append(name).push_back('\0');
   }
-  if (!add_to_elf("", SHT_STRTAB, section_names_)) return false;
-  header->e_shstrndx = sections_.size() + 1;
+  add(0, SHT_STRTAB, section_names_);
+
+  Elf64_Ehdr& file = headers_->file;
+  std::ranges::copy(
+      std::to_array<uint8_t>({ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT}),
+      file.e_ident);
+  file.e_shoff = offsetof(Headers, sections);
+  file.e_shentsize = sizeof(Elf64_Shdr);
+  file.e_shnum = count;
+  file.e_shstrndx = count - 1;
+  // The image spans the whole address space, and the offset of a section below the headers wraps around.
+  elf_.reset(elf_memory(reinterpret_cast<char*>(headers_.get()), SIZE_MAX));
   dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
-  elf_cntl(elf_.get(), ELF_C_FDDONE);
   if (dwarf_) dwarf_new_oom_handler(get(), throw_out_of_memory);
   return dwarf_ != nullptr;
-}
-
-bool DwarfFile::add_to_elf(const std::string& name, uint32_t type, std::string_view contents) {
-  Elf_Scn* section = elf_newscn(elf_.get());
-  Elf64_Shdr* header = elf64_getshdr(section);
-  Elf_Data* data = elf_newdata(section);
-  if (header == nullptr || data == nullptr) return false;
-  header->sh_type = type;
-  header->sh_size = data->d_size = contents.size();
-  data->d_buf = const_cast<char*>(contents.data());
-  if (name.empty()) return true;
-  header->sh_name = section_names_.size();
-  section_names_.append(name).push_back('\0');
-  return true;
 }
 
 const char* string_attribute(Dwarf_Die die, unsigned name) {

@@ -2,6 +2,7 @@
 
 #include <elfutils/libdw.h>
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -29,8 +30,8 @@ class DwarfFile {
   static std::unique_ptr<DwarfFile> open(const ElfFile& elf, const std::string& root);
   // A .dwo file, or an object file that has the same sections.
   static std::unique_ptr<DwarfFile> open_split(const ElfFile& elf);
-  // Parts of `elf` that the caller keeps in memory.
-  static std::unique_ptr<DwarfFile> of_views(const ElfFile& elf, Sections sections);
+  // Parts of a file that the caller keeps in memory.
+  static std::unique_ptr<DwarfFile> of_views(Sections sections);
 
   Dwarf* get() const { return dwarf_.get(); }
   // Whether some section is a view of the file. Others are copies, which outlast any change to it.
@@ -39,16 +40,21 @@ class DwarfFile {
   std::string_view section(const std::string& name) const;
 
  private:
+  struct Headers {
+    Elf64_Ehdr file;
+    std::array<Elf64_Shdr, 16> sections;
+  };
+
   static std::unique_ptr<DwarfFile> from_sections(const ElfFile& elf, bool may_map);
   void keep(const std::string& name, Bytes contents);
-  bool begin(const ElfFile& elf);
-  bool add_to_elf(const std::string& name, uint32_t type, std::string_view contents);
+  bool begin();
 
   bool mapped_ = false;
   std::unique_ptr<DwarfFile> shared_;
   std::string section_names_ = std::string(1, '\0');
   std::vector<Bytes> buffers_;
   Sections sections_;
+  std::unique_ptr<Headers> headers_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
 };

@@ -64,7 +64,7 @@ std::unique_ptr<DwarfFile> DwarfPackage::extract(uint64_t unit_id) const {
     if (offset < whole.size())
       parts[std::string(name)] = whole.substr(offset, cell(rows_ + row->second, column));
   }
-  return DwarfFile::of_views(*elf_, std::move(parts));
+  return DwarfFile::of_views(std::move(parts));
 }
 
 }  // namespace gyre::symbols
