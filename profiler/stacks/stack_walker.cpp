@@ -30,6 +30,12 @@ const FrameRule& frame_pointer_rule() {
   return rule;
 }
 
+// Assembly may lay out its frame record in a way of its own, as libffi does.
+intptr_t return_address_from_frame_pointer(const FrameRule& rule) {
+  const bool is_plain = !rule.base.is_loaded && rule.return_address.base == Formula::kFrameBase;
+  return is_plain ? rule.base.offset + rule.return_address.offset : cpu::kReturnAddressOffset;
+}
+
 // One walk. At each frame it tries the rules that are known for its address, and then the frame pointer. A
 // rule that is not from a table counts only if it leads to an address that a call can have left.
 class Walk {
@@ -50,7 +56,7 @@ class Walk {
   bool may_return_to(uintptr_t address);
   void note(std::optional<cpu::UnwindRule> rule);
   void map_untouched_pages();
-  void guess_frame_pointer();
+  void guess_frame_pointer(intptr_t return_address_offset = cpu::kReturnAddressOffset);
   bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
 
   Registers frame_;
@@ -182,7 +188,8 @@ bool Walk::evaluate(const Formula& formula, uintptr_t base, uintptr_t& value) {
 
 Outcome Walk::apply(const FrameRule& rule, Registers& caller) {
   if (rule.kind == FrameRule::kRoot) return WalkEnd::kRoot;
-  if (rule.base.base == Registers::kFp && frame_.fp() == Registers::kUnknown) guess_frame_pointer();
+  if (rule.base.base == Registers::kFp && frame_.fp() == Registers::kUnknown)
+    guess_frame_pointer(return_address_from_frame_pointer(rule));
   caller = frame_;
   caller.interrupted = rule.kind == FrameRule::kInterruption;
   uintptr_t base = 0;
@@ -225,7 +232,7 @@ bool Walk::may_return_to(uintptr_t address) {
 
 // /proc does not tell a blocked thread's frame pointer, and no callee may have saved it. So search the stack,
 // above what the function's prologue reserves, for a frame record from which the walk reaches a root.
-void Walk::guess_frame_pointer() {
+void Walk::guess_frame_pointer(intptr_t return_address_offset) {
   constexpr uintptr_t kSearched = 32 << 10;
   if (!may_guess_) return;
   const uintptr_t address = frames_.back().address;
@@ -234,7 +241,7 @@ void Walk::guess_frame_pointer() {
       frame_.sp() + (place.rules == nullptr ? 0 : place.rules->least_frame_size(address - place.bias));
   std::vector<StackFrame> frames;
   uintptr_t caller = 0;
-  for (uintptr_t fp = lowest; fp < lowest + kSearched && memory_.load(fp + cpu::kReturnAddressOffset, caller);
+  for (uintptr_t fp = lowest; fp < lowest + kSearched && memory_.load(fp + return_address_offset, caller);
        fp += sizeof fp) {
     Walk trial(frame_, memory_, code_, frames);
     trial.is_trial_ = true;

@@ -232,7 +232,8 @@ TEST_F(Python, GivesNoWrongNameWhenAddressesAreReused) {
 }
 
 TEST_F(Python, NamesFunctionsWhenTheirTableIsFull) {
-  const Profile profile = profile_of(script("lives.py", {"fills_the_table"}), {"GYRE_ALLOC=all"});
+  output_of(record({"--alloc", "all"}) + script("lives.py", {"fills_the_table"}), as_user());
+  const Profile profile = read_profile(output());
   EXPECT_THAT(with_path(profile.samples().running(), "<module> fills_the_table after burn").ms(),
               is_about(60));
 }
