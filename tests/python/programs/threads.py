@@ -82,18 +82,15 @@ def contends():
     print(*held.values())
 
 
+# The hold is long, since a free-threaded build yields its CPU many times before it waits for a lock.
 def takes_turns(lock):
-    for _ in range(8):
-        with lock:
-            time.sleep(0.02)
-        time.sleep(0.001)
+    with lock:
+        time.sleep(0.6)
 
 
 def takes_turns_again(lock):
-    for _ in range(8):
-        with lock:  # the second kind
-            time.sleep(0.02)
-        time.sleep(0.001)
+    with lock:  # the second kind
+        time.sleep(0.6)
 
 
 def waits():
@@ -101,7 +98,7 @@ def waits():
     jobs: queue.Queue = queue.Queue()
     lock, recursive = threading.Lock(), threading.RLock()
     pool = concurrent.futures.ThreadPoolExecutor(2, 'executor')
-    list(pool.map(time.sleep, [0.02, 0.02]))
+    list(pool.map(threading.Barrier(2).wait, [None, None]))
     for _ in range(2):
         threading.Thread(name='consumer', target=jobs.get, daemon=True).start()
         threading.Thread(name='lonely', target=threading.Event().wait, daemon=True).start()
