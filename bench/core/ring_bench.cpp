@@ -42,7 +42,10 @@ void ring_write_and_drain(benchmark::State& state) {
   const std::vector<ProfileEntry> body(kBody, {Tag::kLocation, 1});
   while (state.KeepRunningBatch(kBatch)) {
     for (int i = 0; i < kBatch; ++i) ring.write(1, RecordKind::kSample, body);
-    reader.drain([](const Record& record) { benchmark::DoNotOptimize(record.body.back()); });
+    reader.drain([](const Record& record) {
+      auto last = record.body.back();
+      benchmark::DoNotOptimize(last);
+    });
   }
 }
 BENCHMARK(ring_write_and_drain);
