@@ -41,7 +41,7 @@ class Allocators : public Allocations {
 TEST_F(Allocators, PreloadedInEitherOrder) {
   expect_each_block_once("ledger_of_blocks", libgyre_path());
   for (const std::string& allocator :
-       Strings{"libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2", "libc_malloc_debug.so.0",
+       Strings{"libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so", "libc_malloc_debug.so.0",
                built("libmalloc_shim.so")}) {
     expect_each_block_once("ledger_of_blocks", libgyre_path() + " " + allocator);
     expect_each_block_once("ledger_of_blocks", allocator + " " + libgyre_path());

@@ -173,8 +173,10 @@ TEST_F(Outside, FitsAThousandThreadsInTheUsualLockedMemory) {
   EXPECT_THAT(ms_in(profile, "burn_b"), is_about(300));
 }
 
+// The job stays on one CPU, since perf tells of a ring's losses only with the next record in that ring.
 TEST_F(Outside, CountsWhatAStoppedCollectorMisses) {
-  Process process(record({"-i", "100us"}) + Strings{job("static_glibc"), "wait", "serve", "say", "serve"},
+  Process process(Strings{"taskset", "-c", std::to_string(sched_getcpu())} + record({"-i", "100us"}) +
+                      Strings{job("static_glibc"), "wait", "serve", "say", "serve"},
                   as_user());
   const pid_t collector = collector_of(process, "ready");
   kill(collector, SIGSTOP);

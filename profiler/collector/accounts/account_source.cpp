@@ -17,6 +17,8 @@ constexpr int64_t kTimeToFirstReading = 20 * kMillisecond;  // most processes ar
 constexpr int64_t kClockPeriod = 50 * kMillisecond;
 constexpr int64_t kShortestFilesPeriod = 200 * kMillisecond;
 constexpr int64_t kFilesPeriodForEachThread = 2 * kMillisecond;
+// The most CPU time that the library's own child takes to start a collector.
+constexpr int64_t kCostOfLaunch = 2 * kMillisecond;
 
 int64_t time_of_ended_threads(pid_t pid) {
   int64_t time = clock::process_cpu_time(pid);
@@ -143,9 +145,12 @@ void AccountSource::begin_program(const LiveProcess::Statement& statement) {
   account_->gap = usual_gap();
   threads_.begin_main_thread(account_->own - earlier_threads_time_, account_->last_read);
   own_at_start_ = account_->own - threads_.total();
-  // The first process has reaped these before the recording, or to start the collector.
-  if (book_.is_first(*account_) && !std::exchange(account_->has_stated_start, true))
-    account_->children = std::max(account_->children, process_.believable(statement.size));
+  // The first process has reaped these before the recording, or to start the collector. Another has done the
+  // latter if it inherited no invitation, as from a Go parent.
+  const int64_t reaped = process_.believable(statement.size);
+  if (!std::exchange(account_->has_stated_start, true) &&
+      (book_.is_first(*account_) || reaped < kCostOfLaunch))
+    account_->children = std::max(account_->children, reaped);
   is_fork_ = statement.id != 0;
   inherit_command();
 }
