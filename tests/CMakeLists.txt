@@ -18,7 +18,8 @@ function(gyre_add_test name)
     PROPERTIES TIMEOUT 180)
 endfunction()
 
-set(GYRE_SANITIZE -fsanitize=address -D_GLIBCXX_ASSERTIONS -O0 -UNDEBUG)
+# NDEBUG_SANITIZER keeps Abseil's tables as its library, which is not sanitized, expects them.
+set(GYRE_SANITIZE -fsanitize=address -DNDEBUG_SANITIZER -D_GLIBCXX_ASSERTIONS -O0 -UNDEBUG)
 gyre_add_precompiled_header(gyre_sanitized_headers <cmake/precompiled.h> fmt::fmt)
 target_compile_options(gyre_sanitized_headers PRIVATE ${GYRE_SANITIZE})
 

@@ -46,14 +46,17 @@ class FinishedCall {
     return {r(REG_RDI), r(REG_RSI), r(REG_RDX), r(REG_R10), r(REG_R8), r(REG_R9)};
   }
 
-  // The call's number if the code loads it as a constant, and otherwise kUnknownNumber or kNoCall.
+  // The call's number if the code shows it, and otherwise kUnknownNumber or kNoCall.
   // `probe_page` returns 1 for an address that can be read.
   long number(int (*probe_page)(uintptr_t)) const {
     uint8_t code[8];  // one byte; mov $number, %eax; syscall
-    const uintptr_t end = saved_[REG_RIP];
-    if (probe_page(end - sizeof code) != 1 || probe_page(end - 1) != 1) return kNoCall;
-    std::memcpy(code, reinterpret_cast<const void*>(end - sizeof code), sizeof code);
-    if (code[6] != 0x0f || code[7] != 0x05) return kNoCall;
+    if (!read(saved_[REG_RIP] - sizeof code, code, probe_page) || code[6] != 0x0f || code[7] != 0x05)
+      return kNoCall;
+    if (const uintptr_t slot = slot_of_number(code, probe_page); slot != 0) {
+      uint64_t number = 0;
+      return read(slot, number, probe_page) && number <= UINT16_MAX ? static_cast<long>(number)
+                                                                    : kUnknownNumber;
+    }
     // After these bytes, 0xb8 is part of a move to r8d, or of a load or a `lea`.
     const bool is_other_instruction = code[0] == 0x41 || code[0] == 0x8b || code[0] == 0x8d;
     return code[1] == 0xb8 && !is_other_instruction && code[4] == 0 && code[5] == 0 ? code[2] | code[3] << 8
@@ -105,6 +108,45 @@ class FinishedCall {
  private:
   static constexpr greg_t kMark = 1 << 21;
   static constexpr greg_t kFlags = (1 << 22) - 1;
+
+  template <class T>
+  static bool read(uintptr_t address, T& value, int (*probe_page)(uintptr_t)) {
+    if (probe_page(address) != 1 || probe_page(address + sizeof value - 1) != 1) return false;
+    std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+    return true;
+  }
+
+  // From glibc 2.41 on, the cancellable calls share their code, which gets the number as an argument on the
+  // stack. Returns the address of that argument, or 0 for other code.
+  uintptr_t slot_of_number(const uint8_t (&code)[8], int (*probe_page)(uintptr_t)) const {
+    constexpr uint32_t kLoadRax = 0x24448b48;   // mov disp8(%rsp), %rax
+    constexpr uint32_t kLoadRsi = 0x24748b48;   // mov disp8(%rsp), %rsi
+    constexpr uint32_t kStoreR11 = 0x245c894c;  // mov %r11, disp8(%rsp)
+    const auto is = [](const uint8_t* bytes, uint32_t instruction) {
+      uint32_t found = 0;
+      std::memcpy(&found, bytes, sizeof found);
+      return found == instruction && bytes[4] < 0x80;
+    };
+    const uintptr_t sp = saved_[REG_RSP];
+    if (is(code + 1, kLoadRax)) return sp + code[5];
+
+    // A process with threads is in __syscall_cancel_arch. Its caller has loaded the number into rsi, and then
+    // only moved other registers.
+    uintptr_t return_address = 0;
+    uint8_t caller[32];
+    if (!is(code + 1, kStoreR11) || !read(sp, return_address, probe_page) ||
+        !read(return_address - sizeof caller, caller, probe_page)) {
+      return 0;
+    }
+    const auto moves_other_register = [](const uint8_t* bytes) {
+      const bool sets_rsi = (bytes[0] & 1) == 0 && (bytes[2] & 7) == 6;
+      return (bytes[0] & 0xf8) == 0x48 && bytes[1] == 0x89 && bytes[2] >= 0xc0 && !sets_rsi;
+    };
+    size_t end = sizeof caller - 5;
+    if (caller[end] != 0xe8) return 0;
+    while (end >= 8 && moves_other_register(caller + end - 3)) end -= 3;
+    return is(caller + end - 5, kLoadRsi) ? sp + sizeof return_address + caller[end - 1] : 0;
+  }
 
   bool is_at(const char* label) const { return saved_[REG_RIP] == reinterpret_cast<greg_t>(label); }
   uint64_t exchange(int name, uint64_t value) {
