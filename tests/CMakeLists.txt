@@ -41,6 +41,7 @@ function(gyre_sanitize test)
     target_link_libraries(${test} PRIVATE ${copy} ${library})
   endforeach()
   target_compile_options(${test} PRIVATE ${GYRE_SANITIZE})
+  target_sources(${test} PRIVATE ${PROJECT_SOURCE_DIR}/tests/sanitizer_options.cpp)
   target_link_options(${test} PRIVATE -fsanitize=address)
 endfunction()
 
