@@ -36,6 +36,12 @@ add_link_options(LINKER:--as-needed)
 set(GYRE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/profiler/include ${GYRE_INCLUDE_DIR})
 
+# Debian 12's RapidJSON and libstdc++ have code that a current Clang refuses, or warns about, before it is used.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_compile_options(-Wno-deprecated-declarations -Wno-unknown-warning-option -Wno-delayed-template-parsing-in-cxx20
+                      $<$<COMPILE_LANGUAGE:CXX>:-fdelayed-template-parsing>)
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 if(NOT GYRE_SYSTEM_LIBRARIES)

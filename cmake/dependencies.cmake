@@ -12,6 +12,8 @@ pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(decompressors REQUIRED IMPORTED_TARGET libdeflate liblzma libzstd)
 pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
 pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
+# Its own flags ask for an older X/Open than C++ does, only to get the wide characters.
+set_target_properties(PkgConfig::ncurses PROPERTIES INTERFACE_COMPILE_OPTIONS -DNCURSES_WIDECHAR=1)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 # gyre_find_headers(VARIABLE HEADER): a library that is compiled from its headers, which the linker cannot report.
