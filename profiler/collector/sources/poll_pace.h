@@ -24,7 +24,8 @@ class PollPace {
   // `cost` is the CPU time of the part that does not grow with the time between polls.
   void end_poll(int64_t start, int64_t cost) {
     last_poll_ = start;
-    cost_ = (3 * cost_ + cost) / 4;
+    // One slow poll, as the first of a process is, says little about the next.
+    cost_ = (3 * cost_ + std::min(cost, std::exchange(last_cost_, cost))) / 4;
   }
   int64_t last_poll() const { return last_poll_; }
 
@@ -44,6 +45,7 @@ class PollPace {
  private:
   int64_t hurry_until_ = 0;
   int64_t cost_ = 0;
+  int64_t last_cost_ = 0;
   int64_t time_to_fill_ring_ = INT64_MAX;
   int64_t last_poll_ = 0;
 };
