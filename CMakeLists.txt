@@ -40,6 +40,7 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/profiler/include
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(-Wno-deprecated-declarations -Wno-unknown-warning-option -Wno-delayed-template-parsing-in-cxx20
                       $<$<COMPILE_LANGUAGE:CXX>:-fdelayed-template-parsing>)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)  # Clang misparses delayed templates that come from one
 endif()
 
 include(cmake/dependencies.cmake)
