@@ -40,12 +40,26 @@ class Outside : public EndToEnd {
   // `late_ms` is how much of the start may pass before the collector notices.
   static void expect_three_parts(const Samples& all, double times = 1, double late_ms = 0) {
     const Samples samples = all.running().under("serve");
+    SCOPED_TRACE(testing::Message() << "with no stack: " << all.under("[kernel]").cpu_ms()
+                                    << " ms in the kernel, and " << all.under("[not sampled]").cpu_ms()
+                                    << " ms more");
     const auto ms = [&](const char* caller, const char* part) {
       return samples.under(caller).under(part).cpu_ms() / times;
     };
     EXPECT_THAT(ms("read_request", "parse"), AllOf(testing::Gt(270 - late_ms), testing::Lt(330)));
     EXPECT_THAT(ms("answer_request", "compute"), DoubleNear(200, 20));
     EXPECT_THAT(ms("send_reply", "render"), DoubleNear(100, 10));
+  }
+
+  // On a virtual machine, perf now and then takes no samples in tens of milliseconds of a job's CPU time. The
+  // profile says so, and is then made again. A lasting shortfall fails all the same.
+  static Profile undisturbed(const std::function<Profile()>& make_recording) {
+    for (int tries = 1;; ++tries) {
+      Profile profile = make_recording();
+      const Samples all = profile.samples();
+      if (all.under("[kernel]").cpu_ms() + all.under("[not sampled]").cpu_ms() < 20 || tries == 3)
+        return profile;
+    }
   }
 
   static void expect_nothing_lost(const Profile& profile) {
@@ -56,15 +70,18 @@ class Outside : public EndToEnd {
 class EachKindOfProgram : public Outside, public testing::WithParamInterface<std::string> {};
 
 TEST_P(EachKindOfProgram, GivesItsFunctionsTheirTime) {
-  const Profile profile = recording_of({job(GetParam())});
+  const Profile profile = undisturbed([&] { return recording_of({job(GetParam())}); });
   expect_three_parts(profile.samples().under("main"));
   EXPECT_EQ(profile.processes.size(), 1);
   expect_nothing_lost(profile);
 }
 
 TEST_P(EachKindOfProgram, GivesThemUnderAnAttach) {
-  Process process({job(GetParam()), "wait"}, as_user());
-  expect_three_parts(attach_to({&process}).samples());
+  const Profile profile = undisturbed([&] {
+    Process process({job(GetParam()), "wait"}, as_user());
+    return attach_to({&process});
+  });
+  expect_three_parts(profile.samples());
 }
 
 INSTANTIATE_TEST_SUITE_P(Outside, EachKindOfProgram,
