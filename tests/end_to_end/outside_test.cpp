@@ -3,6 +3,7 @@
 
 #include "platform/process/proc.h"
 #include "tests/end_to_end/end_to_end.h"
+#include "tests/end_to_end/undisturbed.h"
 
 namespace gyre::test {
 namespace {
@@ -49,17 +50,6 @@ class Outside : public EndToEnd {
     EXPECT_THAT(ms("read_request", "parse"), AllOf(testing::Gt(270 - late_ms), testing::Lt(330)));
     EXPECT_THAT(ms("answer_request", "compute"), DoubleNear(200, 20));
     EXPECT_THAT(ms("send_reply", "render"), DoubleNear(100, 10));
-  }
-
-  // On a virtual machine, perf now and then takes no samples in tens of milliseconds of a job's CPU time. The
-  // profile says so, and is then made again. A lasting shortfall fails all the same.
-  static Profile undisturbed(const std::function<Profile()>& make_recording) {
-    for (int tries = 1;; ++tries) {
-      Profile profile = make_recording();
-      const Samples all = profile.samples();
-      if (all.under("[kernel]").cpu_ms() + all.under("[not sampled]").cpu_ms() < 20 || tries == 3)
-        return profile;
-    }
   }
 
   static void expect_nothing_lost(const Profile& profile) {

@@ -89,7 +89,15 @@ TEST_F(Timeline, ThinsTheWaitsOfIdleThreadsAndKeepsTheirTime) {
   EXPECT_LT(idle.rows.size(), 1'100'000);
   const auto add_weight = [](double total, const Sample& sample) { return total + sample.weight; };
   EXPECT_GT(std::accumulate(idle.rows.begin(), idle.rows.end(), 0.0, add_weight), 1000 * 1900);
-  EXPECT_THAT(FirefoxProfiler(output()).query({"profile", "info"}), HasSubstr("1001 threads"));
+  // The viewer's client gives up after 30 s, while its daemon works on. So a slow machine asks again.
+  FirefoxProfiler viewer(output());
+  std::string info;
+  try {
+    info = viewer.query({"profile", "info"});
+  } catch (const std::exception&) {
+    info = viewer.query({"profile", "info"});
+  }
+  EXPECT_THAT(info, HasSubstr("1001 threads"));
 }
 
 TEST_F(Timeline, ShowsJavaScriptBetweenNativeFrames) {

@@ -1,5 +1,6 @@
 // Go programs as an unprivileged user records them, with no flag.
 #include "tests/end_to_end/end_to_end.h"
+#include "tests/end_to_end/undisturbed.h"
 #include "tests/go/go_programs.h"
 
 namespace gyre::test {
@@ -36,8 +37,8 @@ class GoRecording : public EndToEnd {
     return read_profile(output());
   }
 
-  Profile attach(const std::string& build) const {
-    Process target({copy_of(build), "ready", "job"}, as_user());
+  Profile attach(const std::string& job) const {
+    Process target({job, "ready", "job"}, as_user());
     target.await_out("ready");
     Process recorder({installation_.gyre(), "record", "-p", std::to_string(target.pid()), "-o", output()},
                      as_user());
@@ -71,9 +72,15 @@ class GoJob : public GoRecording, public testing::WithParamInterface<std::string
   }
 };
 
-TEST_P(GoJob, HasItsTimesUnderItsCallers) { expect_true_times(launch({copy_of(GetParam()), "job"})); }
+TEST_P(GoJob, HasItsTimesUnderItsCallers) {
+  const std::string job = copy_of(GetParam());
+  expect_true_times(undisturbed([&] { return launch({job, "job"}); }));
+}
 
-TEST_P(GoJob, HasThemUnderAnAttach) { expect_true_times(attach(GetParam())); }
+TEST_P(GoJob, HasThemUnderAnAttach) {
+  const std::string job = copy_of(GetParam());
+  expect_true_times(undisturbed([&] { return attach(job); }));
+}
 
 // Without perf, a thread is sampled only when the collector gets a CPU. On a busy machine, one sample then
 // stands for tens of milliseconds of this short job.
