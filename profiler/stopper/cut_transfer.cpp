@@ -12,6 +12,7 @@
 
 #include "platform/cpu/architecture.h"
 #include "platform/cpu/call_stub.h"
+#include "platform/cpu/cancellation_point.h"
 #include "platform/cpu/continued_call.h"
 #include "platform/signal_safe/signal_mask.h"
 #include "profiler/attach/inspect/remote_module.h"
@@ -22,6 +23,7 @@ namespace {
 
 using attach::read_array;
 using attach::write_array;
+using cpu::CancellationPoint;
 using cpu::ContinuedCall;
 using cpu::SyscallArguments;
 
@@ -30,9 +32,17 @@ struct Rest {
   // A goroutine's stack, on which no signal handler runs, may have only some 600 bytes free.
   static constexpr size_t kMostParts = 16;
 
+  uint64_t return_address;  // for a CancellationPoint
   ContinuedCall::Frame frame;
   msghdr message;
   iovec parts[kMostParts];
+};
+
+// The rest of a transfer that is being made.
+struct Continuation {
+  uint64_t code;
+  uint64_t address;  // of the Rest
+  ContinuedCall::Frame frame;
 };
 
 // A system call that has transferred some bytes.
@@ -131,6 +141,22 @@ bool is_continued_call_at(pid_t tid, uint64_t address) {
                             ContinuedCall::code());
 }
 
+bool follows_cancellation_point(pid_t tid, uint64_t pc) {
+  return proc::read_value<CancellationPoint::Code>(tid, CancellationPoint::before(pc)) ==
+         CancellationPoint::kCode;
+}
+
+// For a thread that has just made a system call.
+std::optional<Continuation> continuation_of(pid_t tid, const TracedRegisters& registers) {
+  const bool returns_first = follows_cancellation_point(tid, registers.pc());
+  const uint64_t code = CancellationPoint::before(
+      returns_first ? proc::read_value<uint64_t>(tid, registers.sp()) : registers.pc());
+  if (!is_continued_call_at(tid, code)) return std::nullopt;
+  const uint64_t address = registers.sp() - (returns_first ? 0 : offsetof(Rest, frame));
+  return Continuation{code, address,
+                      proc::read_value<ContinuedCall::Frame>(tid, address + offsetof(Rest, frame))};
+}
+
 // Copies the code into the padding after that of a module which is never unloaded: the one that has made the
 // call, which is libc or the program, or else the vDSO. The end of that padding is left for an attach.
 std::optional<uint64_t> place_code(pid_t pid, const TracedThread& thread) {
@@ -151,11 +177,11 @@ std::optional<uint64_t> place_code(pid_t pid, const TracedThread& thread) {
   return std::nullopt;
 }
 
-// `frame` is there if the call was itself made for a rest.
+// `earlier` is there if the call was itself made for a rest.
 void continue_transfer(const Transfer& call, TracedThread& thread,
-                       const std::optional<ContinuedCall::Frame>& frame) {
+                       const std::optional<Continuation>& earlier) {
   const TracedRegisters& registers = thread.registers();
-  const uint64_t done = call.count + (frame ? ContinuedCall::count_so_far(registers) : 0);
+  const uint64_t done = call.count + (earlier ? ContinuedCall::count_so_far(registers) : 0);
   const uint64_t most_for_one_call = INT_MAX & ~(cpu::page_size() - 1);
   const size_t size_at = place_of_size(call.number);
   const std::vector<iovec> parts = parts_left(call);
@@ -163,14 +189,18 @@ void continue_transfer(const Transfer& call, TracedThread& thread,
   if (!is_short || done >= most_for_one_call || !would_transfer_all(call) ||
       is_handled_signal_pending(call, thread))
     return;
-  const auto code = frame ? ContinuedCall::address_of_caller(registers) : place_code(call.pid, thread);
+  const auto code = earlier ? earlier->code : place_code(call.pid, thread);
   if (!code) return;
 
   // A second rest takes the place of the first, and has no more parts.
   const size_t size =
-      parts.empty() ? sizeof(Rest::frame) : offsetof(Rest, parts) + parts.size() * sizeof(iovec);
-  const uint64_t address = frame ? registers.sp() : (registers.sp() - cpu::kRedZone - size) & ~uint64_t{15};
-  Rest rest{frame.value_or(ContinuedCall::Frame{call.arguments, registers.pc(), registers.sp()}), {}, {}};
+      parts.empty() ? offsetof(Rest, message) : offsetof(Rest, parts) + parts.size() * sizeof(iovec);
+  const uint64_t address =
+      earlier ? earlier->address : (registers.sp() - cpu::kRedZone - size) & ~uint64_t{15};
+  Rest rest{CancellationPoint::after(*code),
+            earlier ? earlier->frame : ContinuedCall::Frame{call.arguments, registers.pc(), registers.sp()},
+            {},
+            {}};
   std::ranges::copy(parts, rest.parts);
   SyscallArguments next = call.arguments;
   if (size_at != 0) {
@@ -188,8 +218,11 @@ void continue_transfer(const Transfer& call, TracedThread& thread,
   // A send that has transferred something raises no SIGPIPE.
   if (call.number == SYS_sendto) next[3] |= MSG_NOSIGNAL;
   if (call.number == SYS_sendmsg) next[2] |= MSG_NOSIGNAL;
-  if (proc::write_memory(call.tid, address, {reinterpret_cast<const char*>(&rest), size}, true))
-    thread.set_registers(ContinuedCall::enter(registers, *code, address, next, done));
+  if (!proc::write_memory(call.tid, address, {reinterpret_cast<const char*>(&rest), size}, true)) return;
+  thread.set_registers(
+      follows_cancellation_point(call.tid, rest.frame.pc)
+          ? ContinuedCall::enter(registers, CancellationPoint::before(rest.frame.pc), address, next, done)
+          : ContinuedCall::enter(registers, *code, address + offsetof(Rest, frame), next, done));
 }
 
 }  // namespace
@@ -198,16 +231,15 @@ cpu::Registers continue_cut_transfer(pid_t pid, TracedThread& thread) {
   const TracedRegisters stopped = thread.registers();
   cpu::Registers programs = stopped.for_unwinding();
   if (!ContinuedCall::follows_call(stopped)) return programs;
-  std::optional<ContinuedCall::Frame> frame;
-  if (is_continued_call_at(thread.tid(), ContinuedCall::address_of_caller(stopped))) {
-    frame = proc::read_value<ContinuedCall::Frame>(thread.tid(), stopped.sp());
-    programs.values[cpu::Registers::kIp] = frame->pc;
-    programs.values[cpu::Registers::kSp] = frame->sp;
+  const auto continuation = continuation_of(thread.tid(), stopped);
+  if (continuation) {
+    programs.values[cpu::Registers::kIp] = continuation->frame.pc;
+    programs.values[cpu::Registers::kSp] = continuation->frame.sp;
   }
   if (const int64_t count = stopped.system_call_result(); count > 0) {
     continue_transfer({pid, thread.tid(), stopped.system_call(), stopped.system_call_arguments(),
                        static_cast<uint64_t>(count)},
-                      thread, frame);
+                      thread, continuation);
   }
   return programs;
 }

@@ -18,16 +18,17 @@ add_variant(split aggressive -O3 -flto -fPIE -fno-plt -fcf-protection -mstackrea
 add_variant(split without_tables -Os -fPIE -fno-exceptions -fno-asynchronous-unwind-tables -fno-omit-frame-pointer)
 add_variant(puppet static -static)
 
-# build/workloads/three_parts_VARIANT, by a compiler that CMake does not drive.
-function(add_three_parts variant)
-  set(program ${PROJECT_BINARY_DIR}/workloads/three_parts_${variant})
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/programs/three_parts.c)
+# build/workloads/NAME_VARIANT, by a compiler that CMake does not drive.
+function(add_foreign_build name variant)
+  set(program ${PROJECT_BINARY_DIR}/workloads/${name}_${variant})
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/programs/${name}.c)
   add_custom_command(OUTPUT ${program} COMMAND ${ARGN} -O2 -g ${source} -o ${program} DEPENDS ${source})
   target_sources(end_to_end_test PRIVATE ${program})
 endfunction()
 
-add_three_parts(dynamic ${CMAKE_C_COMPILER})
-add_three_parts(static_glibc ${CMAKE_C_COMPILER} -static)
-add_three_parts(debug_frame ${CMAKE_C_COMPILER} -fno-asynchronous-unwind-tables)
-add_three_parts(static_musl musl-gcc -static)
-add_three_parts(dynamic_musl musl-gcc)
+add_foreign_build(cancelled_writer static_musl musl-gcc -static)
+add_foreign_build(three_parts dynamic ${CMAKE_C_COMPILER})
+add_foreign_build(three_parts static_glibc ${CMAKE_C_COMPILER} -static)
+add_foreign_build(three_parts debug_frame ${CMAKE_C_COMPILER} -fno-asynchronous-unwind-tables)
+add_foreign_build(three_parts static_musl musl-gcc -static)
+add_foreign_build(three_parts dynamic_musl musl-gcc)

@@ -248,6 +248,12 @@ TEST_F(WithoutPerf, StopsChangeNothingThatAProgramSees) {
   }
 }
 
+// musl cancels a thread only at its own system call instruction.
+TEST_F(WithoutPerf, ASplitWriteIsWholeAndCanBeCancelled) {
+  const Profile profile = recording_of({program("workloads/cancelled_writer_static_musl")}, {}, launcher());
+  EXPECT_GT(profile.samples().running().under("write_on").count(), 0);
+}
+
 // An exec waits for the tracer of the threads that it kills.
 TEST_F(WithoutPerf, ABusyProgramCanExecuteAnother) {
   Strings command;

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "platform/cpu/call_stub_layout.h"
+#include "platform/cpu/cancellation_point.h"
 #include "platform/cpu/registers.h"
 #include "platform/cpu/traced_registers.h"
 
@@ -188,6 +189,15 @@ class CallStub {
   TracedRegisters in_preferred_code(TracedRegisters registers) const {
     if (contains(registers.pc())) registers.raw.rip += transfer_ - address_of(gyre_stub_transfer_rest);
     return registers;
+  }
+
+  // Whether the thread is about to make the call of `transfer_rest`, in the preferred code.
+  bool begins_transfer(const TracedRegisters& now) const { return now.pc() == transfer_; }
+  // Has such a thread make the call by the CancellationPoint at `point`.
+  static Detour<1> transfer_by(uint64_t point, const TracedRegisters& from) {
+    Detour<1> detour{from.sp() - sizeof detour.words, {CancellationPoint::after(from.pc())}, at(point, from)};
+    detour.registers.raw.rsp = detour.address;
+    return detour;
   }
 
   // Whether `pc` is at the system call that `transfer_rest` makes. A TransferFrame then tops the stack.

@@ -33,21 +33,16 @@ struct ContinuedCall {
     return registers.raw.cs == kLongModeSegment;
   }
 
-  // For a thread that `follows_call`: where the code would begin if it had made that call. If it has, the
-  // Frame is at the stack pointer.
-  static uint64_t address_of_caller(const TracedRegisters& registers) {
-    return registers.pc() - kSystemCallSize;
-  }
   static uint64_t count_so_far(const TracedRegisters& registers) { return registers.raw.r9; }
 
-  // The registers with which the thread makes the call again, by the code at `address`.
-  static TracedRegisters enter(TracedRegisters from, uint64_t address, uint64_t frame,
+  // The registers with which the thread makes the call again, by the instruction at `address`.
+  static TracedRegisters enter(TracedRegisters from, uint64_t address, uint64_t sp,
                                const SyscallArguments& arguments, uint64_t count_so_far) {
     user_regs_struct& next = from.raw;
     next.rax = next.orig_rax;
     next.orig_rax = -1;
     next.rip = address;
-    next.rsp = frame;
+    next.rsp = sp;
     next.rdi = arguments[0];
     next.rsi = arguments[1];
     next.rdx = arguments[2];
@@ -56,9 +51,6 @@ struct ContinuedCall {
     next.r9 = count_so_far;
     return from;
   }
-
- private:
-  static constexpr uint64_t kSystemCallSize = 2;
 };
 
 }  // namespace gyre::cpu

@@ -47,8 +47,15 @@ StoppedThread::StoppedThread(const Target& target, std::unique_ptr<TracedThread>
 }
 
 StoppedThread::~StoppedThread() {
-  if (is_stopped_ && target_.stub().is_transferring(thread_->registers().pc()))
-    thread_->set_registers(target_.stub().in_preferred_code(thread_->registers()));
+  const cpu::CallStub& stub = target_.stub();
+  if (!is_stopped_ || !stub.is_transferring(thread_->registers().pc())) return;
+  const TracedRegisters registers = stub.in_preferred_code(thread_->registers());
+  thread_->set_registers(registers);
+  if (!stub.begins_transfer(registers)) return;
+  const auto frame = proc::read_value<cpu::CallStub::TransferFrame>(thread_->tid(), registers.sp());
+  const uint64_t point = cpu::CancellationPoint::before(frame[1]);
+  if (proc::read_value<cpu::CancellationPoint::Code>(thread_->tid(), point) == cpu::CancellationPoint::kCode)
+    take(cpu::CallStub::transfer_by(point, registers));
 }
 
 template <size_t Words>
