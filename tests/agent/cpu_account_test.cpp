@@ -43,9 +43,12 @@ class SimulatedThread {
   double share(SampleKind kind) { return static_cast<double>(totals_[kind]) / now_; }
 
  private:
+  // A thread that misses ticks was off the CPU at them.
+  int64_t wall_time() const { return now_ * std::max(between_ticks_, kTick) / kTick; }
+
   void deliver_timer(Doing doing) {
     if (!std::exchange(timer_is_due_, false)) return;
-    add(account_.on_timer({now_, user_time_, kernel_time_, doing == Doing::kCalling},
+    add(account_.on_timer({now_, user_time_, kernel_time_, doing == Doing::kCalling, wall_time()},
                           [&] { return faults_ + now_ / kInterval; }));
   }
 
@@ -110,6 +113,16 @@ TEST(CpuAccount, ATickInAnInterruptIsNoPageFault) {
     thread.run(Doing::kCalling, 1 + random() % 1000);
   }
   EXPECT_EQ(thread.share(SampleKind::kPageFault), 0);
+}
+
+TEST(CpuAccount, AStallStaysWithItsCodeAndIsNotGivenToTheNextCall) {
+  SimulatedThread thread(true);
+  thread.run(Doing::kComputing, 100'000);
+  thread.run(Doing::kInterrupted, 50'000);
+  thread.run(Doing::kComputing, 2'000);
+  thread.run(Doing::kCalling, 48'000);
+  EXPECT_NEAR(thread.share(SampleKind::kCpuTimer), 0.25, 0.02);
+  EXPECT_NEAR(thread.share(SampleKind::kSystemCall), 0.24, 0.02);
 }
 
 TEST(CpuAccount, OneLongCallGetsAllItsTime) {

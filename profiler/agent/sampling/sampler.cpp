@@ -19,12 +19,12 @@ using buffer::ProfileEntry;
 using buffer::RecordingState;
 using buffer::Tag;
 
-CpuAccount::Share on_timer(ThreadState& thread, const ucontext_t& context) {
+CpuAccount::Share on_timer(ThreadState& thread, int64_t now, const ucontext_t& context) {
   const int64_t user_time = clock::thread_user_time();
   const int64_t kernel_time =
       thread.own.account.needs_kernel_time() ? clock::thread_ticked_time() - user_time : -1;
   const CpuAccount::Tick tick{clock::thread_cpu_time(), user_time, kernel_time,
-                              cpu::follows_system_call(context)};
+                              cpu::follows_system_call(context), now};
   return thread.own.account.on_timer(tick, [] {
     rusage usage{};
     sys::call(SYS_getrusage, RUSAGE_THREAD, &usage);
@@ -76,7 +76,7 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   allow_perf_clock(*thread);
 
   CpuAccount::Share share =
-      info.si_code == SI_TIMER ? on_timer(*thread, context) : thread->own.account.on_perf_clock();
+      info.si_code == SI_TIMER ? on_timer(*thread, now, context) : thread->own.account.on_perf_clock();
   if (share.duration <= 0) return;
   if (share.kind != buffer::SampleKind::kNotSampled) {
     int64_t& skipped = share.kind <= buffer::SampleKind::kCpuTimer ? thread->own.skipped_user_time

@@ -29,6 +29,7 @@ class CpuAccount {
     int64_t user_time;    // as the kernel counts it, in whole ticks
     int64_t kernel_time;  // also in whole ticks; negative if it was not read
     bool follows_system_call;
+    int64_t wall_time = 0;
   };
 
   void start(int64_t interval, int64_t step, int64_t cpu_time, int64_t user_time) {
@@ -46,6 +47,7 @@ class CpuAccount {
     has_perf_ = true;
     user_time_without_perf_ = 0;
     explained_ += interval_;
+    sampled_by_perf_ += interval_;
     return {buffer::SampleKind::kPerfClock, interval_};
   }
 
@@ -65,6 +67,8 @@ class CpuAccount {
     explained_ = std::clamp(explained_, tick.cpu_time - since_last_tick - kMostStepsBehind * recent_gap_,
                             tick.cpu_time + kMostSamplesAhead * (has_perf_ ? interval_ : step_));
     const int64_t unexplained = tick.cpu_time - explained_;
+    const int64_t wall_time = tick.wall_time - std::exchange(last_wall_time_, tick.wall_time);
+    const int64_t unsampled = since_last_tick - std::exchange(sampled_by_perf_, 0);
     const int64_t last_kernel_time = std::exchange(last_kernel_time_, tick.kernel_time);
     const int64_t ticks_in_kernel =
         std::min(tick.kernel_time, last_kernel_time) >= 0 ? tick.kernel_time - last_kernel_time : -1;
@@ -89,7 +93,11 @@ class CpuAccount {
     }
     if (user_time < since_last_tick / 2 && unexplained > 0 && is_faulting(count_faults(), tick.cpu_time))
       return take(kPageFault, unexplained);
-    return take(kCpuTimer, has_perf ? 0 : unexplained);
+    if (!has_perf) return take(kCpuTimer, unexplained);
+    // A thread that has had the CPU for several steps with no signal has stood still at this instruction: a
+    // hypervisor has held the CPU, or the kernel has served interrupts.
+    const bool has_stalled = unsampled > kStepsOfStall * step_ && unsampled > wall_time / 2;
+    return take(kCpuTimer, has_stalled ? std::min(unsampled, unexplained) : 0);
   }
 
  private:
@@ -101,6 +109,7 @@ class CpuAccount {
   // After more steps than this in user mode with no perf signal, the thread has lost its perf clock. One that
   // is mostly in the kernel can miss a few by chance.
   static constexpr int64_t kStepsWithoutPerf = 3;
+  static constexpr int64_t kStepsOfStall = 3;
   // The page faults that do not show a faulting thread: a few at any time, and those of writing each sample.
   static constexpr int64_t kStrayFaults = 4, kFaultsOfSample = 2;
   // The moving averages of `average_ticks` reach back about this many signals.
@@ -135,7 +144,9 @@ class CpuAccount {
   int64_t step_;
   int64_t explained_;  // the CPU time that has been given to samples or written off
   int64_t last_cpu_time_;
-  int64_t recent_gap_;  // the longest CPU time between two of the last few timer signals
+  int64_t last_wall_time_;
+  int64_t sampled_by_perf_;  // since the last timer signal
+  int64_t recent_gap_;       // the longest CPU time between two of the last few timer signals
   int64_t last_user_time_;
   int64_t last_kernel_time_;
   int64_t user_time_without_perf_;
