@@ -13,7 +13,7 @@ namespace gyre::buffer {
 // All that a process needs to join a recording. The collector makes it from the settings, so the library need
 // not parse them. Child processes inherit it in an environment variable.
 struct Invitation {
-  static constexpr uint32_t kVersion = 5;  // of all the formats in this folder: see layout.cpp
+  static constexpr uint32_t kVersion = 6;  // of all the formats in this folder: see layout.cpp
   static constexpr std::string_view kVariable = "GYRE_COLLECTOR";
   static constexpr std::string_view kNone = "GYRE_COLLECTOR=off";
 
@@ -69,6 +69,7 @@ struct Hello {
   int64_t own_pid = 0;
   int64_t parent_pid = 0;        // as the process sees it
   uint64_t has_allocations = 0;  // the last descriptor is an AllocationRecord
+  uint64_t program = 0;          // its AT_RANDOM, an address that changes at each exec
 };
 
 // The message that carries the descriptor of a library which a process has just loaded. These go to a second

@@ -8,8 +8,8 @@
 
 namespace gyre::buffer {
 
-static_assert(Invitation::kVersion == 5);
-static_assert(sizeof(Invitation) == 104 && sizeof(Hello) == 72 && sizeof(LibraryOffer) == 24 &&
+static_assert(Invitation::kVersion == 6);
+static_assert(sizeof(Invitation) == 104 && sizeof(Hello) == 80 && sizeof(LibraryOffer) == 24 &&
               sizeof(Arrival) == 144);
 static_assert(Channel::size_for(0) == 7'798'784 && sizeof(ChannelHeader) == 7'212'736 &&
               sizeof(LabelStack) == 28712);

@@ -123,12 +123,14 @@ void ProcessTree::advance(int64_t time) {
   if (fill > 0) context_.pace.note_fill(fill, clock::now());
 }
 
-void ProcessTree::prepare_for_hello(pid_t pid, int64_t time) {
+void ProcessTree::prepare_for_hello(pid_t pid, uint64_t program, int64_t time) {
   if (!is_on_) return;
   advance(time);
   Node& node = add_node(pid);
   const Member* member = member_of(pid);
-  if (node.tracker == nullptr && member != nullptr && !member->process->has_channel)
+  // By now, the process may have gone on from the program of the hello to yet another.
+  const bool is_known = !node.forked && is_identity_of(node.program, program);
+  if (node.tracker == nullptr && member != nullptr && !member->process->has_channel && !is_known)
     look_for_exec(pid, node, time);
   show(node);
   if (member = member_of(pid); member != nullptr) member->process->is_tracked = node.tracker != nullptr;

@@ -25,8 +25,8 @@ class ProcessTree {
 
   // Takes in what has happened before `time`. Every hello from before then must have been read.
   void advance(int64_t time);
-  // Call before adding a process by its hello, which it sent at `time`.
-  void prepare_for_hello(pid_t pid, int64_t time);
+  // Call before adding a process by its hello, which its `program` sent at `time`.
+  void prepare_for_hello(pid_t pid, uint64_t program, int64_t time);
   void poll(int64_t now);
   // Whether records that perf has of a dead process may still be unread.
   bool awaits_records(pid_t pid) const;
@@ -65,6 +65,7 @@ class ProcessTree {
 
   // In process_tree_polling.cpp.
   static std::string program_identity(pid_t pid);
+  static bool is_identity_of(const std::string& identity, uint64_t program);
   void add_running(pid_t pid, pid_t parent, int64_t time);
   void look_for_exec(pid_t pid, Node& node, int64_t now);
   void look_for_children(pid_t pid, Node& node, int64_t now);

@@ -36,6 +36,12 @@ std::string ProcessTree::program_identity(pid_t pid) {
   return "";
 }
 
+bool ProcessTree::is_identity_of(const std::string& identity, uint64_t program) {
+  const Elf64_auxv_t entry{AT_RANDOM, {program}};
+  return identity.find(std::string_view(reinterpret_cast<const char*>(&entry), sizeof entry)) !=
+         std::string::npos;
+}
+
 void ProcessTree::add_running(pid_t pid, pid_t parent, int64_t time) {
   Node& node = add_node(pid);
   const bool has_run_program = proc::thread_stat(pid, pid).has_run_program;

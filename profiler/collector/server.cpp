@@ -231,7 +231,7 @@ void Server::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> d
   // Without /proc, a process in a time namespace does not know the collector's time.
   const bool knows_time =
       std::abs(static_cast<double>(clock::epoch()) - hello.clock_epoch) < 10 * kMillisecond;
-  tree_.prepare_for_hello(pid, knows_time ? std::min(hello.time, clock::now()) : clock::now());
+  tree_.prepare_for_hello(pid, hello.program, knows_time ? std::min(hello.time, clock::now()) : clock::now());
   // An attached process records from its hello on, however late the collector reads that.
   const bool begins_attach = owner_ == Owner::kAttach && !attach_has_begun_;
   if (begins_attach) begin_attach(std::clamp(hello.time, processes_.history().oldest_time(), clock::now()));

@@ -89,8 +89,11 @@ except OSError: pass
 os.system('true')
 del os.environ['LD_PRELOAD']
 os.system('true'))";
-  const Profile profile = profile_of({"/usr/bin/python3", "-c", script, program("workloads/puppet_static")});
-  EXPECT_EQ(profile.losses.at("processesNotSampled"), 6);
+  const Strings command = {"/usr/bin/python3", "-c", script, program("workloads/puppet_static")};
+  ASSERT_EQ(run(record({"--mode", "inside"}) + command, as_user()).status, 0);
+  EXPECT_EQ(read_profile(output()).losses.at("processesNotSampled"), 6);
+  // The collector's polls reach some of them from outside, if they happen to come in time.
+  EXPECT_THAT(profile_of(command).losses.at("processesNotSampled"), AllOf(testing::Ge(1), testing::Le(6)));
 }
 
 using MissingSchedstat = EndToEnd;

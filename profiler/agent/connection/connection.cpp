@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -82,7 +83,8 @@ bool send_hello(int socket, const buffer::Invitation& invitation, int memory, in
                             .clock_epoch = clock::epoch() - clock::shift,
                             .own_pid = connection.pid,
                             .parent_pid = sys::call(SYS_getppid),
-                            .has_allocations = allocations >= 0};
+                            .has_allocations = allocations >= 0,
+                            .program = getauxval(AT_RANDOM)};
   return send(socket, hello, {memory, executable.get(), allocations});
 }
 

@@ -76,7 +76,7 @@ void ChannelSource::apply(const buffer::Event& event, int64_t now) {
     case EventKind::kExec:
       if (id == process_.own_pid) process_.leaving_since = event.value != 0 ? time : INT64_MAX;
       if (event.value == 0) {
-        pool_.expected_programs.cancel(id);
+        pool_.expected_programs.cancel(id, time);
       } else if (context_.settings.children || id == process_.own_pid) {
         pool_.expected_programs.expect(id, process_.plausible(static_cast<int64_t>(event.size), now), now);
       }

@@ -25,7 +25,12 @@ void ExpectedPrograms::note_program(pid_t pid, pid_t parent, int64_t time, int64
 }
 
 void ExpectedPrograms::note_hello(pid_t pid, int64_t time, int64_t now) {
-  last_hellos_[pid] = {time, now};
+  Event& last = last_hellos_[pid];
+  last = {std::max(last.time, time), now};
+  cancel(pid, time);
+}
+
+void ExpectedPrograms::cancel(pid_t pid, int64_t time) {
   for (auto [program, end] = expected_.equal_range(pid); program != end;)
     program = time >= program->second.time ? expected_.erase(program) : std::next(program);
 }

@@ -17,7 +17,8 @@ namespace gyre::collector {
 class ExpectedPrograms {
  public:
   void expect(pid_t pid, int64_t since, int64_t now);
-  void cancel(pid_t pid) { expected_.erase(pid); }
+  // An exec has failed at `time`. A later program of the process may have been announced already.
+  void cancel(pid_t pid, int64_t time);
   // The program has said hello, or has been found from outside. Its parent may have announced it as any
   // child.
   void note_program(pid_t pid, pid_t parent, int64_t time, int64_t now);
