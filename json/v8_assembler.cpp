@@ -37,11 +37,13 @@ V8Assembler::V8Assembler(std::string path, V8Header header, HeapGraph& graph)
   }
   const auto node_field = [&](std::string_view name) { return column("node_fields", name); };
   const auto edge_field = [&](std::string_view name) { return column("edge_fields", name); };
-  node_columns_ = {node_field("type"),      node_field("name"),       node_field("id"),
-                   node_field("self_size"), node_field("edge_count"), std::nullopt};
-  if (std::ranges::count(list("node_fields"), "trace_node_id") > 0) {
-    node_columns_.trace = node_field("trace_node_id");
-  }
+  node_columns_ = {node_field("type"),
+                   node_field("name"),
+                   node_field("id"),
+                   node_field("self_size"),
+                   node_field("edge_count"),
+                   column_if_any("node_fields", "trace_node_id"),
+                   column_if_any("node_fields", "unused_size")};
   edge_columns_ = {edge_field("type"), edge_field("name_or_index"), edge_field("to_node")};
   node_.values.resize(list("node_fields").size());
   edge_.values.resize(list("edge_fields").size());
@@ -57,11 +59,16 @@ const std::vector<std::string>& V8Assembler::list(const std::string& name) const
   return found->second;
 }
 
-size_t V8Assembler::column(const std::string& list_name, std::string_view field) const {
+std::optional<size_t> V8Assembler::column_if_any(const std::string& list_name, std::string_view field) const {
   const auto& fields = list(list_name);
   const auto found = std::ranges::find(fields, field);
-  if (found == fields.end()) reject("meta.{} lacks \"{}\"", list_name, field);
-  return found - fields.begin();
+  return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+}
+
+size_t V8Assembler::column(const std::string& list_name, std::string_view field) const {
+  const auto found = column_if_any(list_name, field);
+  if (!found) reject("meta.{} lacks \"{}\"", list_name, field);
+  return *found;
 }
 
 void V8Assembler::add_node() {
@@ -80,6 +87,8 @@ void V8Assembler::add_node() {
   graph_.node_id.push_back(row[node_columns_.id]);
   graph_.node_size.push_back(row[node_columns_.size]);
   graph_.first_edge.push_back(graph_.first_edge.back() + row[node_columns_.edge_count]);
+  if (node_columns_.unused)
+    graph_.node_unused.push_back(std::min(row[*node_columns_.unused], row[node_columns_.size]));
   if (node_columns_.trace && row[*node_columns_.trace] != 0) {
     graph_.node_trace.resize(node + 1);
     graph_.node_trace[node] = saturate(row[*node_columns_.trace]);
@@ -149,6 +158,8 @@ void V8Assembler::check_names() const {
 void V8Assembler::add_traces(const std::vector<uint64_t>& functions, const std::vector<uint64_t>& tree) {
   const size_t function_width = list("trace_function_info_fields").size();
   const size_t name_column = column("trace_function_info_fields", "name");
+  const auto file_column = column_if_any("trace_function_info_fields", "script_name");
+  const auto line_column = column_if_any("trace_function_info_fields", "line");
   const size_t id_column = column("trace_node_fields", "id");
   const size_t function_column = column("trace_node_fields", "function_info_index");
 
@@ -169,8 +180,14 @@ void V8Assembler::add_traces(const std::vector<uint64_t>& functions, const std::
         reject("a function of its trace tree is out of range");
       }
       const auto index = static_cast<uint32_t>(graph_.traces.size());
-      graph_.traces.push_back({static_cast<uint32_t>(functions[function * function_width + name_column]),
-                               callers.empty() ? 0 : callers.back()});
+      const uint64_t* fields = &functions[function * function_width];
+      TraceNode& trace = graph_.traces.emplace_back(
+          TraceNode{saturate(fields[name_column]), callers.empty() ? 0 : callers.back()});
+      if (file_column && line_column && fields[*line_column] != 0 &&
+          fields[*file_column] < graph_.strings.size()) {
+        trace.file = saturate(fields[*file_column]);
+        trace.line = saturate(fields[*line_column]);
+      }
       index_of_id[row[id_column]] = index;
       callers.push_back(index);
       row.clear();

@@ -54,6 +54,7 @@ class V8Assembler {
   }
   const std::vector<std::string>& list(const std::string& name) const;
   size_t column(const std::string& list_name, std::string_view field) const;
+  std::optional<size_t> column_if_any(const std::string& list_name, std::string_view field) const;
   void add_node();
   void add_edge();
   void check_counts() const;
@@ -67,7 +68,7 @@ class V8Assembler {
   Row edge_;
   struct {
     size_t type, name, id, size, edge_count;
-    std::optional<size_t> trace;
+    std::optional<size_t> trace, unused;
   } node_columns_{};
   struct {
     size_t type, name, target;

@@ -25,6 +25,8 @@ constexpr bool is_numbered(EdgeType type) { return type == EdgeType::kElement ||
 struct TraceNode {
   uint32_t function;  // a string
   uint32_t caller;    // an earlier trace node. The first stands for no stack, and is its own caller
+  uint32_t file = 0;  // a string, if there is a line
+  uint32_t line = 0;  // counted from 1; 0 if it is not known
 };
 
 // A heap as flat arrays, in the shape of V8's snapshots. Node 0 is the root, and every index is in range.
@@ -35,6 +37,8 @@ struct HeapGraph {
   std::vector<uint32_t> node_name;  // a string
   std::vector<uint64_t> node_id;
   std::vector<uint64_t> node_size;
+  // The part of its size that a container has reserved and not filled. Empty unless nodes have DWARF types.
+  std::vector<uint64_t> node_unused;
   std::vector<uint32_t> node_trace;     // an index of traces; empty if there are none
   std::vector<uint32_t> first_edge{0};  // one more than there are nodes
 

@@ -3,22 +3,32 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <span>
+#include <tuple>
 
 #include "json/writer.h"
 
 namespace gyre::json {
 namespace {
 
-constexpr std::string_view kNodeFields[] = {"type",       "name",          "id",          "self_size",
-                                            "edge_count", "trace_node_id", "detachedness"};
+// The last is gyre's own, and is left out of a graph that has none. Other readers skip it.
+constexpr std::string_view kNodeFields[] = {"type",       "name",          "id",           "self_size",
+                                            "edge_count", "trace_node_id", "detachedness", "unused_size"};
+
+using Function = std::tuple<uint32_t, uint32_t, uint32_t>;  // a name, a file and a line
+
+Function function_of(const TraceNode& trace) { return {trace.function, trace.file, trace.line}; }
 
 // DevTools finds the sections by searching for their keys, in the order in which V8 writes them.
 class SnapshotWriter {
  public:
-  SnapshotWriter(const HeapGraph& graph, const Sink& sink) : graph_(graph), out_(sink) {
+  SnapshotWriter(const HeapGraph& graph, const Sink& sink)
+      : graph_(graph),
+        out_(sink),
+        node_fields_(kNodeFields, std::size(kNodeFields) - (graph.node_unused.empty() ? 1 : 0)) {
     for (const TraceNode& trace : graph.traces) {
-      const bool added = function_index_.try_emplace(trace.function, functions_.size()).second;
-      if (added) functions_.push_back(trace.function);
+      const bool added = function_index_.try_emplace(function_of(trace), functions_.size()).second;
+      if (added) functions_.push_back(function_of(trace));
     }
   }
 
@@ -33,7 +43,7 @@ class SnapshotWriter {
       out_.key("locations").row();
       out_.key("strings").array([&] {
         for (const uint32_t index : Indices{0, graph_.strings.size()}) out_.value(graph_.strings[index]);
-        out_.value("");  // the script of every function
+        out_.value("");  // the script of a function that has no line
       });
     });
   }
@@ -45,11 +55,11 @@ class SnapshotWriter {
 
   void header() {
     out_.key("meta").object([&] {
-      out_.key("node_fields").list(kNodeFields);
+      out_.key("node_fields").list(node_fields_);
       out_.key("node_types").array([&] {
         out_.list(graph_.type_names);
-        for (const char* kind : {"string", "number", "number", "number", "number", "number"})
-          out_.value(kind);
+        out_.value("string");
+        for (size_t field = 2; field < node_fields_.size(); ++field) out_.value("number");
       });
       out_.key("edge_fields").row("type", "name_or_index", "to_node");
       out_.key("edge_types").array([&] {
@@ -74,19 +84,21 @@ class SnapshotWriter {
       const uint32_t trace = graph_.node_trace.empty() ? 0 : graph_.node_trace[node];
       numbers({graph_.node_type[node], graph_.node_name[node], renumber ? node + 1 : graph_.node_id[node],
                graph_.node_size[node], graph_.edges_of(node).size(), trace == 0 ? 0 : trace + 1, 0});
+      if (!graph_.node_unused.empty()) out_.value(graph_.node_unused[node]);
     }
   }
 
   void edges() {
     for (const uint32_t edge : Indices{0, graph_.edge_count()}) {
       numbers({static_cast<uint64_t>(graph_.edge_type[edge]), graph_.edge_name[edge],
-               graph_.edge_target[edge] * std::size(kNodeFields)});
+               graph_.edge_target[edge] * node_fields_.size()});
     }
   }
 
   void functions() {
     for (size_t index = 0; index < functions_.size(); ++index) {
-      numbers({index, functions_[index], graph_.strings.size(), 0, 0, 0});
+      const auto [name, file, line] = functions_[index];
+      numbers({index, name, line == 0 ? graph_.strings.size() : file, 0, line, 0});
     }
   }
 
@@ -113,7 +125,7 @@ class SnapshotWriter {
   // Recurses as deep as a stack is, which the reader and the capture both limit.
   void trace_node(uint32_t trace, const std::vector<TraceTotals>& totals) {
     const TraceTotals& own = totals[trace];
-    numbers({trace + 1, function_index_.at(graph_.traces[trace].function), own.count, own.size});
+    numbers({trace + 1, function_index_.at(function_of(graph_.traces[trace])), own.count, own.size});
     out_.array([&] {
       for (const uint32_t callee : own.callees) trace_node(callee, totals);
     });
@@ -121,8 +133,9 @@ class SnapshotWriter {
 
   const HeapGraph& graph_;
   Writer out_;
-  std::vector<uint32_t> functions_;  // their names
-  absl::flat_hash_map<uint32_t, uint32_t> function_index_;
+  const std::span<const std::string_view> node_fields_;
+  std::vector<Function> functions_;
+  absl::flat_hash_map<Function, uint32_t> function_index_;
 };
 
 }  // namespace

@@ -42,6 +42,26 @@ install_packages() {
   "${apt[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
+# Debian's libc++ headers cannot be installed beside libunwind-dev, which other tests need. So they are unpacked
+# into the build tree.
+unpack_libcxx() {
+  [[ -d $build/libc++ ]] && return
+  local version scratch package
+  version=$(clang -dumpversion | cut -d. -f1)
+  mkdir -p "$build"
+  scratch=$(mktemp -d "$build/packages-XXXXXX")
+  (cd "$scratch" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "libc++-$version-dev" "libc++abi-$version-dev" >&2)
+  for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$scratch"; done
+  mv "$scratch/usr/lib/llvm-$version" "$build/libc++"
+  rm -rf "$scratch"
+}
+
+# Installs all that the tests need but the packages of npm.
+install_for_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  unpack_libcxx
+}
+
 install_node_modules() {
   [[ $root/node_modules/.package-lock.json -nt $root/package-lock.json ]] ||
     (cd "$root" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
@@ -73,7 +93,7 @@ compile() {
 
 # compile_with_tests TARGET...
 compile_with_tests() {
-  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  install_for_tests
   configure -DBUILD_TESTING=ON
   compile "$@"
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Measures `gyre heap summary` beside memlab on a Node snapshot, and the pause of a snapshot of a native heap.
+# Measures `gyre heap summary` beside memlab on a Node snapshot, the pause of a snapshot of a native heap, and
+# the time that types add to a snapshot.
 # Needs GNU time and a build with the workloads, and installs memlab in a temporary directory.
 #
 # usage: bench/heap/compare.sh [SESSIONS]      500000 sessions give a snapshot of over 200 MB
@@ -42,5 +43,30 @@ measure_pause() {
   wait "$pid"
 }
 
+# snapshot_of NAME PROGRAM BLOCKS
+snapshot_of() {
+  coproc list { NODES=$3 exec "$2"; }
+  local pid=$! input=${list[1]}
+  read -r -u "${list[0]}"
+  measure "$1" "$gyre" heap snapshot "$pid" -o "$scratch/$1.heapsnapshot" 2>&1 | grep -o 'paused for [0-9]* ms' >"$scratch/$1.pause"
+  exec {input}>&-
+  wait "$pid"
+}
+
+measure_typing() {
+  local program=$root/build/tests/heap/programs/typed_c blocks name
+  objcopy --strip-debug "$program" "$scratch/bare"
+  for blocks in 1000000 10000000; do
+    echo "a list of $blocks blocks, with the writing of the file"
+    snapshot_of typed "$program" "$blocks"
+    snapshot_of untyped "$scratch/bare" "$blocks"
+    for name in typed untyped; do
+      paste "$scratch/$name.cost" "$scratch/$name.pause" |
+        awk -v name=$name '{ printf "  %-8s %5.1f s  %5d MiB  paused for %d ms\n", name, $1, $2 / 1024, $7 }'
+    done
+  done
+}
+
 compare_summary "$@"
 measure_pause
+measure_typing

@@ -75,6 +75,8 @@ struct AllocationHeader {
   // first of them.
   std::atomic<uint64_t> family;
   std::atomic<uint32_t> generation;
+  // After the recording has ended, no block is added, but one that is freed still leaves its row.
+  std::atomic<bool> outlasts_recording;
   alignas(64) std::atomic<int64_t> live_bytes;
   // The highest value of `live_bytes`, as seen just before each free. The collector clears it when it begins
   // a new profile.

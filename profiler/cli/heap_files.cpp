@@ -47,6 +47,12 @@ std::optional<uint64_t> object_id(const Arguments& arguments) {
   return id;
 }
 
+heap::Selection chosen_class(const Arguments& arguments, const heap::Snapshot& snapshot) {
+  heap::Selection selection = heap::select_objects(snapshot, arguments.value("class").value_or(""));
+  if (!selection.classes.empty()) fmt::print(stderr, "gyre: --class matches {}\n", selection.classes);
+  return selection;
+}
+
 // Returns the exit status.
 int print_view(const std::string& view) {
   if (std::fwrite(view.data(), 1, view.size(), stdout) != view.size() || std::fflush(stdout) != 0) {
@@ -78,8 +84,8 @@ int run_heap_summary(const Arguments& arguments) {
                "gyre: Julia may give an object the wrong node type; --by-name goes by names instead\n");
   }
   if (id) return print_view(heap::object_view(snapshot, heap::node_with_id(snapshot.graph, *id), view));
-  if (const auto name = arguments.value("class"))
-    return print_view(heap::instances_view(snapshot, *name, view));
+  if (arguments.has("class"))
+    return print_view(heap::instances_view(snapshot, chosen_class(arguments, snapshot), view));
   return print_view(heap::summary_view(snapshot, summary, view));
 }
 
@@ -92,11 +98,11 @@ const Registration kSummary({
          0,
          "COLUMN",
          "Order the classes by this (default: retained)",
-         {"retained", "reachable", "depth2", "shallow", "count", "name"}},
+         {"retained", "reachable", "depth2", "shallow", "unused", "count", "name"}},
         {"filter", 0, "TEXT", "Only classes whose name has this in it"},
         {"min-size", 0, "SIZE", "Only classes that retain this much"},
         {"leaked", 0, "", "Only classes with leaked instances"},
-        {"class", 0, "NAME", "List the instances of a class"},
+        {"class", 0, "NAME", "List the instances of a class, by its name, a part of that, or a pattern"},
         {"object", 0, "ID", "Show what an object holds and is held by"},
     }),
     .examples = {"gyre heap summary app.heapsnapshot",
@@ -109,8 +115,8 @@ int run_heap_paths(const Arguments& arguments) {
   const auto id = object_id(arguments);
   if (!id && !arguments.has("class")) fail("say whose paths to show, with --class NAME or --object ID");
   const heap::Snapshot snapshot = read_snapshot(arguments, 0);
-  const std::vector<uint32_t> objects = id ? std::vector{heap::node_with_id(snapshot.graph, *id)}
-                                           : snapshot.objects_named(arguments.value("class").value_or(""));
+  const std::vector<uint32_t> objects =
+      id ? std::vector{heap::node_with_id(snapshot.graph, *id)} : chosen_class(arguments, snapshot).objects;
   return print_view(heap::paths_view(snapshot, objects, view));
 }
 
@@ -119,7 +125,8 @@ const Registration kPaths({
     .summary = "Show the shortest chains of references that keep objects alive",
     .operands = {"FILE", "A heap snapshot", 1, 1},
     .options = with_view_options({
-        {"class", 0, "NAME", "The chains to the instances of a class"},
+        {"class", 0, "NAME",
+         "The chains to the instances of a class, by its name, a part of that, or a pattern"},
         {"object", 0, "ID", "The chain to one object"},
     }),
     .examples = {"gyre heap paths app.heapsnapshot --class shop::Session"},

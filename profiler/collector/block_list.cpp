@@ -1,5 +1,7 @@
 #include "profiler/collector/block_list.h"
 
+#include <fmt/format.h>
+
 #include <ranges>
 
 #include "platform/io/output_file.h"
@@ -38,11 +40,14 @@ UniqueFd write_block_stacks(const Allocations& listed) {
   for (const Frame& frame : segment.frames.values()) {
     names.push_back(text.size());
     if (frame.kind == Frame::kLabel) text += segment.strings[frame.owner];
-    if (frame.kind == Frame::kScript)
-      text.append(buffer::FunctionRow::unpack(segment.strings[frame.owner]).name) += '\n';
+    if (frame.kind == Frame::kScript) {
+      const auto function = buffer::FunctionRow::unpack(segment.strings[frame.owner]);
+      text += fmt::format("{}\t{}\t{}\n", function.name, function.file, frame.value);
+    }
     if (frame.kind == Frame::kNative && !is_hidden(segment, frame)) {
       const auto& functions = segment.modules[frame.owner]->functions_at(frame.value);
-      for (const symbols::SourceFrame& inner : std::views::reverse(functions)) text += inner.function + '\n';
+      for (const symbols::SourceFrame& inner : std::views::reverse(functions))
+        text += fmt::format("{}\t{}\t{}\n", inner.function, inner.file, inner.line);
     }
     text += '\0';
   }

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "platform/error.h"
+#include "platform/number.h"
 #include "platform/process/proc.h"
 #include "profiler/control/client.h"
 
@@ -47,19 +48,25 @@ std::vector<heap::BlockRecord::Entry> without_overlaps(std::vector<ListedBlock> 
   return entries;
 }
 
+using Call = heap::BlockRecord::Call;
+
 class StackNames {
  public:
   StackNames(pid_t pid, std::string listing) : pid_(pid), listing_(std::move(listing)) {}
 
-  std::vector<std::string> functions_of(uint32_t stack) {
+  std::vector<Call> calls_of(uint32_t stack) {
     if (!std::exchange(has_asked_, true)) ask();
-    std::vector<std::string> functions;
+    std::vector<Call> calls;
     for (uint32_t node = stack < nodes_.size() ? nodes_[stack].first_call : UINT32_MAX; node < nodes_.size();
          node = nodes_[node].caller < node ? nodes_[node].caller : UINT32_MAX) {
       const char* names = text_.data() + std::min(nodes_[node].names, text_.size() - 1);
-      for (const auto name : absl::StrSplit(names, '\n', absl::SkipEmpty())) functions.emplace_back(name);
+      for (const auto text : absl::StrSplit(names, '\n', absl::SkipEmpty())) {
+        std::vector<std::string> parts = absl::StrSplit(text, '\t');
+        parts.resize(3);
+        calls.push_back({parts[0], parts[1], parse_number<uint32_t>(parts[2]).value_or(0)});
+      }
     }
-    return functions;
+    return calls;
   }
 
  private:
@@ -88,19 +95,13 @@ heap::RecordSource recorded_blocks_of(pid_t pid) {
     return mapping.path.starts_with("/memfd:gyre-allocations");
   };
   if (std::ranges::none_of(proc::mappings(pid), is_record)) return nullptr;
-  return [pid]() -> std::optional<heap::BlockRecord> {
-    Message reply;
-    try {
-      reply = ask_collector(pid, fmt::format("blocks {}", pid));
-    } catch (const Error& error) {
-      fmt::print(stderr, "gyre: the record of allocations is not used: {}\n", error.what());
-      return std::nullopt;
-    }
+  return [pid] {
+    const Message reply = ask_collector(pid, fmt::format("blocks {}", pid));
     // Whether it has every block, and the listing's number.
     const auto names =
         std::make_shared<StackNames>(pid, reply.bytes.substr(std::min<size_t>(reply.bytes.size(), 1)));
     return heap::BlockRecord{reply.bytes.starts_with('1'), without_overlaps(read_items<ListedBlock>(reply)),
-                             [names](uint32_t stack) { return names->functions_of(stack); }};
+                             [names](uint32_t stack) { return names->calls_of(stack); }};
   };
 }
 

@@ -20,7 +20,8 @@ struct ListedBlock {
 struct ListedNode {
   uint32_t caller;
   uint32_t first_call;  // this node, or the one above it if this is in operator new
-  uint64_t names;       // innermost first, with a line feed between them and a null after
+  // Innermost first, with a line feed between them and a null after. Tabs may add a file and a line to each.
+  uint64_t names;
 };
 
 // Null if the process's allocations are not being recorded.

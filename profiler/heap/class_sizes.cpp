@@ -14,6 +14,7 @@ void add_near_sizes(const Graph& graph, const Classes& classes, std::vector<Clas
     for (const uint32_t node : classes.instances(index)) {
       ++own.count;
       own.shallow += graph.node_size[node];
+      if (has_types(graph)) own.unused += graph.node_unused[node];
       count_once(node);
       for (const uint32_t edge : graph.edges_of(node)) {
         if (graph.edge_type[edge] != EdgeType::kWeak) count_once(graph.edge_target[edge]);

@@ -11,6 +11,7 @@ namespace gyre::heap {
 struct ClassSizes {
   uint64_t count = 0;
   uint64_t shallow = 0;   // the instances
+  uint64_t unused = 0;    // the part of that which containers have reserved and not filled
   uint64_t depth2 = 0;    // the instances and what they point to
   uint64_t retained = 0;  // all that one of the instances dominates
 };

@@ -25,13 +25,12 @@ std::string edge_label(const Graph& graph, uint32_t edge) {
   return is_numbered(graph.edge_type[edge]) ? fmt::format("[{}]", name) : std::string(graph.strings[name]);
 }
 
-std::vector<std::string_view> allocation_stack(const Graph& graph, uint32_t node) {
-  std::vector<std::string_view> functions;
-  if (graph.node_trace.empty()) return functions;
-  for (uint32_t trace = graph.node_trace[node]; trace != 0; trace = graph.traces[trace].caller) {
-    functions.push_back(graph.strings[graph.traces[trace].function]);
-  }
-  return functions;
+std::vector<json::TraceNode> allocation_stack(const Graph& graph, uint32_t node) {
+  std::vector<json::TraceNode> calls;
+  if (graph.node_trace.empty()) return calls;
+  for (uint32_t trace = graph.node_trace[node]; trace != 0; trace = graph.traces[trace].caller)
+    calls.push_back(graph.traces[trace]);
+  return calls;
 }
 
 uint32_t node_with_id(const Graph& graph, uint64_t id) {

@@ -26,11 +26,14 @@ EdgeSet strong_edges(const Graph& graph);
 // Whether a node is no object, but the root or a group of roots, such as a global or a stack frame.
 bool is_synthetic(const Graph& graph, uint32_t node);
 
+// Whether it is of a native process whose blocks have types from DWARF.
+inline bool has_types(const Graph& graph) { return !graph.node_unused.empty(); }
+
 // "next", or "[3]".
 std::string edge_label(const Graph& graph, uint32_t edge);
 
-// The functions that allocated a node, innermost first. Empty if they are not known.
-std::vector<std::string_view> allocation_stack(const Graph& graph, uint32_t node);
+// The calls that allocated a node, innermost first. Empty if they are not known.
+std::vector<json::TraceNode> allocation_stack(const Graph& graph, uint32_t node);
 
 // Throws an Error if no node has the id.
 uint32_t node_with_id(const Graph& graph, uint64_t id);

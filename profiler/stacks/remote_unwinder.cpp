@@ -22,14 +22,15 @@ void RemoteUnwinder::prepare() {
   if (const Place place = find(first_code->start, false); place.rules != nullptr) place.rules->read_table();
 }
 
-bool RemoteUnwinder::walk(pid_t tid, const cpu::Registers& registers, std::vector<StackFrame>& frames) {
+bool RemoteUnwinder::walk(pid_t tid, const cpu::Registers& registers, std::vector<StackFrame>& frames,
+                          std::vector<cpu::Registers>* frame_registers) {
   // Only the main thread is sure to outlast the others, and it may have ended before them.
   if (reader_ != tid && proc::has_ended(proc::thread_stat(pid_, reader_).state)) {
     reader_ = tid;
     modules_.clear();
   }
   auto memory = StackMemory::of_thread(tid);
-  return stacks::walk(registers, memory, *this, frames) == WalkEnd::kRoot;
+  return stacks::walk(registers, memory, *this, frames, frame_registers) == WalkEnd::kRoot;
 }
 
 Code::Place RemoteUnwinder::find(uintptr_t address, bool /*may_search*/) {

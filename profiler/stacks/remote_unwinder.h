@@ -24,7 +24,8 @@ class RemoteUnwinder final : private Code {
   void use_mappings(std::vector<proc::Mapping> mappings);
 
   // Fills `frames` from the innermost out, and returns whether it reached the outermost.
-  bool walk(pid_t tid, const cpu::Registers& registers, std::vector<StackFrame>& frames);
+  bool walk(pid_t tid, const cpu::Registers& registers, std::vector<StackFrame>& frames,
+            std::vector<cpu::Registers>* frame_registers = nullptr);
 
  private:
   struct Module;

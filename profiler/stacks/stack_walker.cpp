@@ -43,7 +43,7 @@ class Walk {
   Walk(const Registers& registers, StackMemory& memory, Code& code, std::vector<StackFrame>& frames)
       : frame_(registers), memory_(memory), code_(code), frames_(frames) {}
 
-  WalkEnd run();
+  WalkEnd run(std::vector<Registers>* frame_registers = nullptr);
 
  private:
   Code::Place find(uintptr_t address);
@@ -78,7 +78,7 @@ Code::Place Walk::find(uintptr_t address) {
   return place;
 }
 
-WalkEnd Walk::run() {
+WalkEnd Walk::run(std::vector<Registers>* frame_registers) {
   while (frames_.size() < kMostFrames) {
     const uintptr_t ip = frame_.ip();
     if (!may_be_code(ip))
@@ -92,6 +92,7 @@ WalkEnd Walk::run() {
     const bool is_bottom = site != nullptr && site->is_planted && is_frame_certain_;
     const bool is_exact = frame_.interrupted || is_bottom || (site && site->source == Site::kSignalStub);
     frames_.push_back({is_exact ? ip : ip - 1, frame_.sp(), place.module});
+    if (frame_registers != nullptr) frame_registers->resize(frames_.size(), frame_);
     if (is_bottom) {
       note({{.kind = cpu::UnwindRule::kStackBottom}});
       return WalkEnd::kRoot;
@@ -259,9 +260,10 @@ void Walk::guess_frame_pointer(intptr_t return_address_offset) {
 
 }  // namespace
 
-WalkEnd walk(const Registers& registers, StackMemory& memory, Code& code, std::vector<StackFrame>& frames) {
+WalkEnd walk(const Registers& registers, StackMemory& memory, Code& code, std::vector<StackFrame>& frames,
+             std::vector<Registers>* frame_registers) {
   frames.clear();
-  return Walk(registers, memory, code, frames).run();
+  return Walk(registers, memory, code, frames).run(frame_registers);
 }
 
 }  // namespace gyre::stacks

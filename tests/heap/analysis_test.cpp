@@ -8,6 +8,7 @@
 #include "profiler/heap/class_sizes.h"
 #include "profiler/heap/graph_builder.h"
 #include "profiler/heap/reachable_sizes.h"
+#include "profiler/heap/views/selection.h"
 #include "profiler/heap/views/views.h"
 #include "tests/heap/heap_command.h"
 
@@ -184,7 +185,7 @@ TEST(HeapChains, OfOneShapeAreMergedWhateverTheIndex) {
   sketch.add_list(array, "Item", 1);
   const Snapshot snapshot(sketch.builder.finish());
   Chains chains(snapshot.graph, snapshot.classes, snapshot.paths());
-  const auto groups = chains.merge(snapshot.objects_named("Item"));
+  const auto groups = chains.merge(select_objects(snapshot, "Item").objects);
   ASSERT_EQ(groups.size(), 2);
   EXPECT_EQ(groups[0].count, 5);
   EXPECT_EQ(groups[1].count, 1);

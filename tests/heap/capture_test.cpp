@@ -89,7 +89,9 @@ TEST_P(HoardCapture, HasTheShapeThatItPrints) {
   const uint64_t orphans = column_of(summary, "leaked")["shop::Orphan"];
   EXPECT_GE(orphans, lies_low ? 490 : 500);
   EXPECT_EQ(summary["leaked"]["count"].GetUint64(), orphans);
-  EXPECT_EQ(column_of(summary, "count")["4008 bytes held by shop::Session"], 3000);
+  const bool has_dwarf = GetParam() == "usual";
+  EXPECT_EQ(column_of(summary, "count")[has_dwarf ? "std::vector<char>" : "4008 bytes held by shop::Session"],
+            3000);
 
   const bool stripped = GetParam() == "static_stripped";
   const auto paths = heap_json({"paths", file_, "--class", "shop::Treasure"});
@@ -279,11 +281,11 @@ class RecordCapture : public HeapCapture {
     std::istringstream printed(process.await_out("\n"));
     await_sleep(process.pid());
     heap::BlockRecord record{
-        .complete = complete, .blocks = {{0, 16, 7}, {0, 16, 7}, {0, 8, 9}}, .functions_of = {}};
+        .complete = complete, .blocks = {{0, 16, 7}, {0, 16, 7}, {0, 8, 9}}, .calls_of = {}};
     for (auto& block : record.blocks) printed >> std::hex >> block.address;
-    record.functions_of = [pid = process.pid()](uint32_t stack) {
+    record.calls_of = [pid = process.pid()](uint32_t stack) {
       EXPECT_THAT(states_of(pid), Each(Not('t')));
-      return Strings{stack == 7 ? "keep" : "lose", "main"};
+      return std::vector<heap::BlockRecord::Call>{{stack == 7 ? "keep" : "lose"}, {"main"}};
     };
     return record;
   }

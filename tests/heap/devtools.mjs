@@ -50,8 +50,12 @@ const snapshot = await loader.buildSnapshot(channel.port1);
 channel.port1.close();
 
 const classes = {};
-for (const { name, count, maxRet } of Object.values(snapshot.aggregatesWithFilter({}))) {
-  classes[name] = { count, retained: maxRet };
+for (const { name, count, maxRet, idxs } of Object.values(snapshot.aggregatesWithFilter({}))) {
+  const retainers = [];
+  for (const edges = snapshot.createNode(idxs[0]).retainers(); edges.hasNext() && retainers.length < 10; edges.next()) {
+    retainers.push(`${edges.item().name()} in ${edges.item().node().name()}`);
+  }
+  classes[name] = { count, retained: maxRet, retainers };
 }
 const stacks = [];
 if (snapshot.profile.snapshot.trace_function_count > 0) {

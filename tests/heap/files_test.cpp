@@ -237,7 +237,7 @@ TEST(HeapSummary, SortsAndFilters) {
   EXPECT_EQ(names({"--filter", "n", "--min-size", "12K", "--sort", "name"}), (Strings{"Entry", "Session"}));
   EXPECT_EQ(names({"--leaked"}), Strings{});
   EXPECT_THAT(run_heap({"paths", sample("mono.snapshot"), "--class", "Link"}).err,
-              HasSubstr("there is 'Shop.Link'"));
+              HasSubstr("--class matches 'Shop.Link'"));
 }
 
 std::string node_snapshot(const TempDir& dir, int sessions) {

@@ -63,7 +63,9 @@ bool become_nobody() { return setgroups(0, nullptr) == 0 && setgid(kNobody) == 0
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  const rlimit no_core{};
+  rlimit no_core{};
+  getrlimit(RLIMIT_CORE, &no_core);
+  no_core.rlim_cur = 0;
   setrlimit(RLIMIT_CORE, &no_core);
   environ = variables;
   if ((options.cwd.empty() || chdir(options.cwd.c_str()) == 0) &&

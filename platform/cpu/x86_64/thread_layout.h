@@ -1,5 +1,7 @@
 #pragma once
 
+#include <elf.h>
+
 #include <cstdint>
 #include <utility>
 
@@ -13,10 +15,21 @@ constexpr uint64_t kControlBlockSize = 2304;
 // Where libpthread keeps the thread's id in the block. From glibc 2.34 on, libc exports that.
 constexpr uint32_t kOldThreadIdOffset = 720;
 
+// The loader stores a module's index in the DTV for the first, and a variable's distance from the thread
+// pointer for the second.
+constexpr uint64_t kModuleIdRelocation = R_X86_64_DTPMOD64;
+constexpr uint64_t kThreadOffsetRelocation = R_X86_64_TPOFF64;
+
 // The address of the DTV, the table of each module's variables. 0 if `block` is no control block.
 template <class Memory>
 uint64_t dtv_of(const Memory& memory, uint64_t block, uint64_t first_word) {
   return first_word == block && memory.word(block + 16) == block ? memory.word(block + 8) : 0;
+}
+
+// Where a thread has the variables of the module with the index `id` in its DTV.
+template <class Memory>
+uint64_t thread_locals_of_module(const Memory& memory, uint64_t block, uint64_t id) {
+  return memory.word(memory.word(block + 8) + id * 16);
 }
 
 // Where the control block and its variables may lie, if the variables take `most_locals` bytes at most.

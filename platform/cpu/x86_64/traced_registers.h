@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/procfs.h>
 #include <sys/ptrace.h>
 #include <sys/types.h>
 #include <sys/user.h>
@@ -16,6 +17,13 @@ namespace gyre {
 // The registers of a thread that ptrace has stopped.
 struct TracedRegisters {
   user_regs_struct raw{};
+
+  static TracedRegisters of_core(const elf_gregset_t& saved) {
+    TracedRegisters registers;
+    static_assert(sizeof registers.raw == sizeof saved);
+    std::memcpy(&registers.raw, &saved, sizeof saved);
+    return registers;
+  }
 
   // Both fail only if the thread has been killed.
   bool read_from(pid_t tid) { return ptrace(PTRACE_GETREGS, tid, nullptr, &raw) == 0; }
@@ -73,6 +81,9 @@ struct TracedRegisters {
   static std::vector<uint64_t> read_vector_words(pid_t tid) {
     user_fpregs_struct vectors{};
     ptrace(PTRACE_GETFPREGS, tid, nullptr, &vectors);
+    return words_of(vectors);
+  }
+  static std::vector<uint64_t> words_of(const user_fpregs_struct& vectors) {
     std::vector<uint64_t> words(std::size(vectors.xmm_space) / 2);
     std::memcpy(words.data(), vectors.xmm_space, sizeof vectors.xmm_space);
     return words;

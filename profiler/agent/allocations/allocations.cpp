@@ -55,6 +55,7 @@ Reach set_up_tracker(AllocationRecord& record, bool is_late) {
     header.ran_out_of_room = true;
   } else {
     follow_runtime_pools(header);
+    header.outlasts_recording = is_late;
     // An allocator that precedes gyre in the loader's search order has already returned blocks that gyre
     // never saw.
     header.coverage =
@@ -65,12 +66,17 @@ Reach set_up_tracker(AllocationRecord& record, bool is_late) {
 
 }  // namespace
 
+bool has_ended() { return recording_state() == buffer::RecordingState::kEnded; }
+
 Tracker* current_tracker() {
   // The mode is read first. If this thread is preempted here while a new recording begins, the exchange below
   // fails, and the new recording stays on.
   Mode mode = rebound_route.mode.load(std::memory_order_acquire);
-  if (recording_state() != buffer::RecordingState::kEnded)
-    return tracker_of_this_process->load(std::memory_order_acquire);
+  Tracker* current = tracker_of_this_process->load(std::memory_order_acquire);
+  if (!has_ended()) return current;
+  // The blocks of an attach keep their stacks for a later heap snapshot, for as long as any of them lives.
+  if (current != nullptr && current->header().outlasts_recording && current->header().live_bytes > 0)
+    return current;
   // A closed connection is no reason to turn sampling off: it also closes briefly while it is being replaced.
   if (connection.open && rebound_route.mode.compare_exchange_strong(mode, Mode::kOff))
     exported_route.mode.compare_exchange_strong(mode, Mode::kOff);

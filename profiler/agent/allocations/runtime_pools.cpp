@@ -28,7 +28,7 @@ void* map_pool(void* address, size_t size, int protection, int flags, int file, 
   const ScopedErrno kept;
   const Mode mode = rebound_route.mode.load(std::memory_order_acquire);
   if (Tracker* tracker = mode != Mode::kOff ? current_tracker() : nullptr;
-      tracker != nullptr && picks(size, tracker->distance(), mode)) {
+      tracker != nullptr && picks(size, tracker->distance(), mode) && !has_ended()) {
     const CallStack stack(__builtin_frame_address(0));
     tracker->add(sys::to_word(pool), size, stack.entries(), stack.tid());
   }

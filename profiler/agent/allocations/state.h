@@ -33,7 +33,9 @@ class ScopedErrno {
   int saved_ = errno;
 };
 
-// Null if this process does not sample allocations, or the recording has ended.
+// Null if this process does not sample allocations. Once the recording `has_ended`, it is there only for
+// frees.
 Tracker* current_tracker();
+bool has_ended();
 
 }  // namespace gyre::agent::allocations

@@ -91,7 +91,7 @@ bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size ==
   Tracker* tracker = current_tracker();
   if (tracker == nullptr) return target.load(kRelaxed)(a, b, c);
   const uint64_t size = size_asked(shape, a, b, c);
-  const bool is_sampled = picks(size, tracker->distance(), rebound_route.mode.load(kRelaxed));
+  const bool is_sampled = picks(size, tracker->distance(), rebound_route.mode.load(kRelaxed)) && !has_ended();
   const auto old = frees_first_argument(shape) && a != 0 ? tracker->take(a) : std::nullopt;
 
   const Word result = target.load(kRelaxed)(a, b, c);

@@ -2,6 +2,7 @@
 
 #include "platform/elf/loaded_image.h"
 #include "platform/signal_safe/syscall.h"
+#include "profiler/agent/sampling/own_mapping.h"
 #include "profiler/runtimes/languages.h"
 
 namespace gyre::agent {
@@ -27,9 +28,7 @@ class OwnModule final : public runtimes::Host {
     return std::nullopt;
   }
 
-  void* allocate(size_t size) override {
-    return sys::map(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
-  }
+  void* allocate(size_t size) override { return map_own(size); }
 
  private:
   Range range_;

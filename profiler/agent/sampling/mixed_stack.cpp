@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "profiler/agent/connection/connection.h"
+#include "profiler/agent/sampling/own_mapping.h"
 
 namespace gyre::agent {
 namespace {
@@ -45,8 +46,7 @@ bool MixedStack::is_needed() { return !known_runtimes().empty() && connection.in
 MixedStack* MixedStack::of(ThreadState& thread, bool in_handler) {
   MixedStack*& stack = thread.mixed_stacks[in_handler ? 1 : 0];
   if (stack != nullptr) return stack;
-  char* memory = sys::map(nullptr, sizeof(MixedStack), PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK);
+  char* memory = map_own(sizeof(MixedStack), MAP_NORESERVE | MAP_STACK);
   return stack = memory == nullptr ? nullptr : new (memory) MixedStack;
 }
 

@@ -23,6 +23,7 @@ ThreadState* map_thread_state() {
   if (memory == nullptr) return nullptr;
   sys::call(SYS_mprotect, memory, cpu::page_size(), PROT_NONE);
   auto* thread = reinterpret_cast<ThreadState*>(memory + cpu::page_size() + ThreadState::kSignalStackSize);
+  thread->mapping.mark(memory, kSize);
   thread->tid = ThreadState::kReserved;
   thread->next = all_states.load();
   while (!all_states.compare_exchange_weak(thread->next, thread)) continue;

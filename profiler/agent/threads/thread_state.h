@@ -8,6 +8,7 @@
 #include "platform/signal_safe/signal_mask.h"
 #include "platform/unwind/local_memory.h"
 #include "profiler/agent/threads/cpu_account.h"
+#include "profiler/buffer/own_memory.h"
 #include "profiler/buffer/stack_encoder.h"
 
 namespace gyre::agent {
@@ -91,6 +92,7 @@ struct ThreadState {
 
   std::atomic<pid_t> tid;  // 0 while the state is free, and kReserved until its thread runs
   ThreadState* next;
+  buffer::OwnMemory mapping;
   Fields own;
   MixedStack* mixed_stacks[2];  // see MixedStack::of; the state's next thread inherits them
   clock::BurstClock burst_clock;

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,21 +9,27 @@ namespace gyre::heap {
 
 // The live blocks that libgyre.so has recorded in a process.
 struct BlockRecord {
+  struct Call {
+    std::string function;
+    std::string file = {};
+    uint32_t line = 0;  // 0 if it is not known
+  };
   struct Entry {
     uint64_t address;
     uint64_t size;
-    uint32_t stack;  // any number that `functions_of` knows
+    uint32_t stack;  // any number that `calls_of` knows
   };
 
   // Every block is there, as with GYRE_ALLOC=all, and not a sample. Such a record stands in for the walk
   // of glibc's heap under another allocator. Otherwise a record only gives blocks their stacks.
   bool complete = false;
   std::vector<Entry> blocks;  // in any order
-  // A stack's functions, innermost first. Called once for each stack, after the process has resumed.
-  std::function<std::vector<std::string>(uint32_t stack)> functions_of;
+  // A stack's calls, innermost first. Called once for each stack, after the process has resumed.
+  std::function<std::vector<Call>(uint32_t stack)> calls_of;
 };
 
-// Called while the process is paused, and again for each retry. Empty if nothing is being recorded.
-using RecordSource = std::function<std::optional<BlockRecord>()>;
+// Called while the process is paused, and again for each retry. Throws an Error if the collector does not
+// answer.
+using RecordSource = std::function<BlockRecord()>;
 
 }  // namespace gyre::heap

@@ -31,4 +31,7 @@ struct Capture {
 // Error if the process cannot be traced, or its heap is not understood.
 Capture capture_heap(pid_t pid, const CaptureOptions& options = {});
 
+// The same from a core file. The process's program and libraries are looked for below the directory `root`.
+Capture capture_core(const std::string& path, const std::string& root);
+
 }  // namespace gyre::heap

@@ -18,15 +18,27 @@ std::string edge_of(const Graph& graph, const Step& step) {
 
 std::string stack_text(const Graph& graph, uint32_t node) {
   std::string text;
-  for (const std::string_view function : allocation_stack(graph, node)) {
-    text += fmt::format("  {} {}\n", text.empty() ? "allocated in" : "        from", printable(function));
+  for (const json::TraceNode& call : allocation_stack(graph, node)) {
+    text += fmt::format("  {} {}", text.empty() ? "allocated in" : "        from",
+                        printable(graph.strings[call.function]));
+    text +=
+        call.line == 0 ? "\n" : fmt::format(" at {}:{}\n", printable(graph.strings[call.file]), call.line);
   }
   return text;
 }
 
 void add_stack(json::ObjectWriter& json, const Graph& graph, uint32_t node) {
-  const auto functions = allocation_stack(graph, node);
-  if (!functions.empty()) json.texts("stack", functions);
+  const auto calls = allocation_stack(graph, node);
+  if (calls.empty()) return;
+  std::vector<std::string_view> functions;
+  functions.reserve(calls.size());
+  for (const json::TraceNode& call : calls) functions.push_back(graph.strings[call.function]);
+  json.texts("stack", functions);
+  json.objects("lines", calls, [&](const json::TraceNode& call) {
+    if (call.line == 0) return;
+    json.text("file", graph.strings[call.file]);
+    json.integer("line", call.line);
+  });
 }
 
 std::string chain_text(const Snapshot& snapshot, const Chains& chains, const ChainGroup& group) {
@@ -34,7 +46,9 @@ std::string chain_text(const Snapshot& snapshot, const Chains& chains, const Cha
   const auto label = [&](const Step& step) {
     if (step.skipped > 0) return "... " + count_text(step.skipped, "more step");
     const std::string edge = edge_of(graph, step);
-    return printable(fmt::format("{}{}-> {}", edge, edge.empty() ? "" : " ", snapshot.describe(step.node)));
+    const bool is_field = has_types(graph) && !edge.empty() && edge[0] != '[' && edge[0] != '+';
+    return printable(fmt::format("{}{}{}-> {}", is_field ? "." : "", edge, edge.empty() ? "" : " ",
+                                 snapshot.describe(step.node)));
   };
   std::string text = fmt::format("  {}\n", printable(chains.root(group.example)));
   const std::vector<Step> steps = chains.steps(group.example);

@@ -74,16 +74,17 @@ class ObjectLists {
 
 }  // namespace
 
-std::string instances_view(const Snapshot& snapshot, const std::string& class_name, const ViewOptions& view) {
+std::string instances_view(const Snapshot& snapshot, const Selection& selection, const ViewOptions& view) {
   std::vector<ObjectRow> rows;
-  for (const uint32_t node : snapshot.objects_named(class_name)) rows.push_back({node});
+  rows.reserve(selection.objects.size());
+  for (const uint32_t node : selection.objects) rows.push_back({node});
   const ObjectLists lists(snapshot, view);
   if (!view.json) {
-    return fmt::format("{} of {}\n\n{}", count_text(rows.size(), "instance"), printable(class_name),
+    return fmt::format("{} of {}\n\n{}", count_text(rows.size(), "instance"), printable(selection.name),
                        lists.table(rows));
   }
   json::ObjectWriter json;
-  json.text("class", class_name);
+  json.text("class", selection.name);
   json.integer("count", rows.size());
   lists.add_list(json, "instances", rows);
   return json.finish() + "\n";

@@ -14,10 +14,6 @@ class Snapshot {
  public:
   explicit Snapshot(Graph read, Grouping grouping = Grouping::kByClass);
 
-  // The instances of a class or, if there is no such class, the nodes of that name, such as a function's.
-  // Throws an Error if there are none of either.
-  std::vector<uint32_t> objects_named(const std::string& name) const;
-
   // A node's class, and its name if that says more.
   std::string describe(uint32_t node) const;
 

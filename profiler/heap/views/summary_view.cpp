@@ -48,10 +48,14 @@ class Summary {
   std::string text() const {
     std::string text = fmt::format("{}, {}, {}\n\n", count_text(total_.count, "object"),
                                    count_text(graph_.edge_count(), "reference"), format_bytes(total_.bytes));
-    Table table = {{"count", "shallow", "depth-2", "reachable", "retained", "class"}};
+    Table table = {{"count", "shallow", "unused", "depth-2", "reachable", "retained", "class"}};
     for (const Row& row : std::span(rows_).first(shown_)) {
-      table.push_back({std::to_string(row.count), format_bytes(row.shallow), format_bytes(row.depth2),
+      table.push_back({std::to_string(row.count), format_bytes(row.shallow),
+                       row.unused == 0 ? "" : format_bytes(row.unused), format_bytes(row.depth2),
                        format_bytes(row.reachable.value_or(0)), format_bytes(row.retained), name(row)});
+    }
+    if (!has_types(graph_)) {
+      for (std::vector<std::string>& line : table) line.erase(line.begin() + 2);
     }
     text += text_of(table);
     if (shown_ < rows_.size())
@@ -89,6 +93,7 @@ class Summary {
     if (options_.sort == "retained") return row.retained;
     if (options_.sort == "count") return row.count;
     if (options_.sort == "shallow") return row.shallow;
+    if (options_.sort == "unused") return row.unused;
     if (options_.sort == "depth2") return row.depth2;
     return options_.sort == "reachable" ? row.reachable.value_or(0) : 0;
   }
@@ -141,6 +146,7 @@ class Summary {
     json.text("name", name(row));
     json.integer("count", row.count);
     json.integer("shallow", row.shallow);
+    if (has_types(graph_)) json.integer("unused", row.unused);
     json.integer("depth2", row.depth2);
     json.integer("reachable", row.reachable);
     json.integer("retained", row.retained);

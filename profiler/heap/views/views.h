@@ -1,12 +1,12 @@
 // The views turn a snapshot into what a `gyre heap` command prints, as text or as JSON.
 #pragma once
 
-#include "profiler/heap/views/snapshot.h"
+#include "profiler/heap/views/selection.h"
 
 namespace gyre::heap {
 
 struct SummaryOptions {
-  std::string sort = "retained";  // or "count", "shallow", "depth2", "reachable", "name"
+  std::string sort = "retained";  // or "count", "shallow", "unused", "depth2", "reachable", "name"
   std::string filter;             // a part of the names of the classes to show
   uint64_t min_size = 0;          // retained
   bool leaked_only = false;
@@ -16,7 +16,7 @@ struct SummaryOptions {
 std::string summary_view(const Snapshot& snapshot, const SummaryOptions& summary, const ViewOptions& view);
 
 // The instances of a class, those that retain most first.
-std::string instances_view(const Snapshot& snapshot, const std::string& class_name, const ViewOptions& view);
+std::string instances_view(const Snapshot& snapshot, const Selection& selection, const ViewOptions& view);
 
 // One object: what it holds, what holds it, and where it was allocated.
 std::string object_view(const Snapshot& snapshot, uint32_t node, const ViewOptions& view);

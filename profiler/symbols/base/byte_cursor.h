@@ -13,7 +13,7 @@ class ByteCursor {
 
   template <class T>
   T take() {
-    return load<T>(bytes_, std::exchange(offset_, offset_ + sizeof(T))).value_or(0);
+    return load<T>(bytes_, std::exchange(offset_, offset_ + sizeof(T))).value_or(T{});
   }
   // Seven bits to a byte, the lowest first: DWARF's ULEB128.
   uint64_t take_varint() {

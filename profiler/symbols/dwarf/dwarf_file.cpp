@@ -12,7 +12,8 @@ namespace {
 
 constexpr const char* kSections[] = {"debug_info",     "debug_abbrev",   "debug_aranges",     "debug_line",
                                      "debug_line_str", "debug_str",      "debug_str_offsets", "debug_addr",
-                                     "debug_ranges",   "debug_rnglists", "debug_types"};
+                                     "debug_ranges",   "debug_rnglists", "debug_types",       "debug_loc",
+                                     "debug_loclists"};
 
 // libdw's own handler ends the process.
 [[gnu::noreturn]] void throw_out_of_memory() {
@@ -36,18 +37,20 @@ Bytes read_joined(const ElfFile& elf, std::string_view name) {
 
 }  // namespace
 
-std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& elf, const std::string& root) {
-  auto file = from_sections(elf, true);
+std::unique_ptr<DwarfFile> DwarfFile::open(const ElfFile& elf, const std::string& root, bool with_locations) {
+  auto file = from_sections(elf, true, with_locations);
   if (!file) return nullptr;
-  if (const auto shared = find_shared_debug_file(elf, root)) file->shared_ = from_sections(*shared, false);
+  if (const auto shared = find_shared_debug_file(elf, root))
+    file->shared_ = from_sections(*shared, false, false);
   if (file->shared_) dwarf_setalt(file->get(), file->shared_->get());
   return file;
 }
 
-std::unique_ptr<DwarfFile> DwarfFile::from_sections(const ElfFile& elf, bool may_map) {
+std::unique_ptr<DwarfFile> DwarfFile::from_sections(const ElfFile& elf, bool may_map, bool with_locations) {
   if (!has_dwarf(elf)) return nullptr;
   auto file = std::make_unique<DwarfFile>();
   for (const std::string name : kSections) {
+    if (name.starts_with("debug_loc") && !with_locations) continue;
     const Elf64_Shdr* section = elf.section("." + name);
     Bytes contents = elf.map_large_section(may_map ? section : nullptr);
     file->mapped_ |= !contents.empty();

@@ -18,7 +18,7 @@ inline constexpr std::string_view kSplitSections[] = {".debug_info.dwo",     ".d
                                                       ".debug_str.dwo",      ".debug_str_offsets.dwo",
                                                       ".debug_rnglists.dwo", ".debug_types.dwo"};
 
-// libdw's handle on just those sections that name code.
+// libdw's handle on just those sections that name code, and on request those that place local variables.
 //
 // Given the file itself, libdw would inflate every section (variable locations and macros too) with
 // zlib, and open whatever the file refers to without checking that it matches.
@@ -27,13 +27,16 @@ class DwarfFile {
   using Sections = std::map<std::string, std::string_view>;
 
   // These return null if there is no usable DWARF. They keep no descriptor, and no reference to `elf`.
-  static std::unique_ptr<DwarfFile> open(const ElfFile& elf, const std::string& root);
+  static std::unique_ptr<DwarfFile> open(const ElfFile& elf, const std::string& root,
+                                         bool with_locations = false);
   // A .dwo file, or an object file that has the same sections.
   static std::unique_ptr<DwarfFile> open_split(const ElfFile& elf);
   // Parts of a file that the caller keeps in memory.
   static std::unique_ptr<DwarfFile> of_views(Sections sections);
 
   Dwarf* get() const { return dwarf_.get(); }
+  // The file into which `dwz` has moved what this one shares with others, or null.
+  const DwarfFile* shared() const { return shared_.get(); }
   // Whether some section is a view of the file. Others are copies, which outlast any change to it.
   bool is_mapped() const { return mapped_; }
   // Empty if there is none.
@@ -42,10 +45,10 @@ class DwarfFile {
  private:
   struct Headers {
     Elf64_Ehdr file;
-    std::array<Elf64_Shdr, 16> sections;
+    std::array<Elf64_Shdr, 18> sections;
   };
 
-  static std::unique_ptr<DwarfFile> from_sections(const ElfFile& elf, bool may_map);
+  static std::unique_ptr<DwarfFile> from_sections(const ElfFile& elf, bool may_map, bool with_locations);
   void keep(const std::string& name, Bytes contents);
   bool begin();
 
