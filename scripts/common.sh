@@ -16,6 +16,7 @@ test_packages=(
   liburing-dev musl-tools runsc strace rustc time valgrind xz-utils
   bash-completion binutils-gold clang dpkg-dev dwz file git libc6-dbg llvm man-db nasm tmux zsh
   libboost-context-dev libgmp-dev libpython3-dev libunwind-dev gunicorn python3-numpy x264
+  default-jdk-headless php-cli ruby
   heaptrack libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4
 )
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "platform/cpu/architecture.h"
 #include "platform/cpu/unwind_rule.h"
@@ -46,6 +47,10 @@ class Unwinder {
   //   bool load(uintptr_t address, uintptr_t& value);
   //   void enter(uintptr_t sp);                       // the walk begins here, or moves to this stack
   //   bool signals_blocked() const;
+  // A visitor that knows a runtime's generated code may unwind that itself. It then visits those frames, and
+  // moves `frame` to the first caller that is native. It is asked only about addresses in no module:
+  //   std::optional<bool> leave_generated_code(cpu::FrameState& frame, bool interrupted);  // empty if not
+  //   its own
   template <class Stack, class Visit>
   bool walk(const cpu::Registers& start, Stack& stack, Visit&& visit, HandOver* hand_over = nullptr);
 
@@ -124,6 +129,16 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, Ha
       }
     }
     const auto rule = std::bit_cast<Rule>(bits);
+    if constexpr (requires { visit.leave_generated_code(frame, interrupted); }) {
+      if (const auto has_left =
+              rule.module == 0 ? visit.leave_generated_code(frame, interrupted) : std::nullopt) {
+        if (!*has_left) return false;
+        interrupted = false;
+        known = cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, false);
+        known_depth = depth + 1;
+        continue;
+      }
+    }
     const bool exact = interrupted || rule.kind == Rule::kSignalReturn || rule.kind == Rule::kStackBottom;
     visit(StackFrame{frame.ip - (exact ? 0 : 1), frame.sp, rule.module});
 

@@ -16,11 +16,13 @@ namespace gyre::buffer {
 // records and the collector's history all keep it in this form.
 struct FunctionRow {
   static constexpr size_t kMaxBytes = kMaxDynamicString;
+  static constexpr int kLanguageBits = 5;
   using Bytes = char[kMaxBytes];
 
   static std::string_view pack(uint8_t language, const runtimes::Function& function, Bytes& out) {
     const FunctionRow header{
-        static_cast<uint16_t>(sizeof header + function.name.size() + function.file.size()), language,
+        static_cast<uint16_t>(sizeof header + function.name.size() + function.file.size()),
+        static_cast<uint8_t>(function.tier << kLanguageBits | language),
         static_cast<uint8_t>(function.name.size()), function.line};
     std::memcpy(out, &header, sizeof header);
     std::ranges::copy(function.file, std::ranges::copy(function.name, out + sizeof header).out);
@@ -35,14 +37,16 @@ struct FunctionRow {
     row.remove_prefix(sizeof header);
     const std::string_view name(row.data(), std::min<size_t>(header.name_size, row.size()));
     row.remove_prefix(name.size());
-    return {name, row, header.line};
+    return {name, row, header.line, static_cast<uint8_t>(header.language >> kLanguageBits)};
   }
   static uint8_t language_of(std::string_view row) {
-    return row.size() < sizeof(FunctionRow) ? 0 : row[offsetof(FunctionRow, language)];
+    return row.size() < sizeof(FunctionRow)
+               ? 0
+               : row[offsetof(FunctionRow, language)] & ((1 << kLanguageBits) - 1);
   }
 
-  uint16_t size;  // of the whole row
-  uint8_t language;
+  uint16_t size;     // of the whole row
+  uint8_t language;  // and the tier above it
   uint8_t name_size;
   uint32_t line;
 };

@@ -69,6 +69,16 @@ Provenance provenance_of_python(const Function& function) {
   return is_command && function.name == "<module>" ? Provenance::kScriptPackage : Provenance::kOwn;
 }
 
+// For Java, JavaScript, Ruby and PHP.
+Provenance provenance_of_script(const Function& function) {
+  if (contains_one_of(function.file, {"/gems/", "/vendor/", "/node_modules/", "/usr/share/php/"}))
+    return Provenance::kScriptPackage;
+  const bool is_runtime =
+      begins_with_one_of(function.file, {"<internal", "node:", "<jvm>", "java/", "javax/", "jdk/", "sun/"}) ||
+      contains_one_of(function.file, {"/lib/ruby/"});
+  return is_runtime ? Provenance::kScriptRuntime : Provenance::kOwn;
+}
+
 Provenance provenance_of_generated_code(const Function& function) {
   if (contains_one_of(function.file, {"/node_modules/"}) ||
       contains_one_of(function.name, {"/node_modules/"}))
@@ -84,8 +94,8 @@ Provenance provenance_of_module(Text path, FrameKind kind, std::span<const std::
   const Text name = last_name_of(path);
   const Text stem = name.substr(0, name.find_first_of(".-"));
   const bool is_shared = name.ends_with(".so") || name.find(".so.") != Text::npos;
-  if (begins_with_one_of(name, {"libpython2", "libpython3"}) ||
-      is_listed(" python python2 python3 node libnode java libjvm libjli ", stem))
+  if (begins_with_one_of(name, {"libpython2", "libpython3", "libruby", "libphp", "ruby3", "php8"}) ||
+      is_listed(" python python2 python3 node libnode java libjvm libjli libjava ruby php ", stem))
     return Provenance::kInterpreter;
   if (name == "kernel" || name.starts_with('[') || (is_shared && is_listed(kSystemLibraries, stem)))
     return Provenance::kSystem;
@@ -209,6 +219,9 @@ Provenance provenance_of(const Profile& profile, const Frame& frame,
   const bool is_placeholder =
       function.origin().empty() && function.name.starts_with('[') && function.name.ends_with(']');
   if (kind == FrameKind::kLabel || is_placeholder) return Provenance::kAnnotation;
+  if (kind == FrameKind::kScript &&
+      is_listed(" Java JavaScript Ruby PHP ", profile.categories[frame.category].name))
+    return provenance_of_script(function);
   if (kind == FrameKind::kScript || function.file.ends_with(".py")) return provenance_of_python(function);
   if (kind == FrameKind::kGenerated) return provenance_of_generated_code(function);
   const Text path = frame.library == kNone ? Text() : profile.libraries[frame.library].path;

@@ -1,12 +1,17 @@
 #include "profiler/runtimes/languages.h"
 
+#include "profiler/runtimes/hotspot/hotspot.h"
+#include "profiler/runtimes/php/php.h"
 #include "profiler/runtimes/python/python.h"
+#include "profiler/runtimes/ruby/ruby.h"
+#include "profiler/runtimes/v8/v8.h"
 
 namespace gyre::runtimes {
 namespace {
 
 // A new language goes at the end, so that the others keep their numbers.
-constexpr const Language* kLanguages[] = {&python::kLanguage};
+constexpr const Language* kLanguages[] = {&python::kLanguage, &hotspot::kLanguage, &ruby::kLanguage,
+                                          &php::kLanguage, &v8::kLanguage};
 
 }  // namespace
 

@@ -1,11 +1,14 @@
 // What the steps of a walk from outside share.
 #pragma once
 
+#include <vector>
+
 #include "platform/unwind/unwinder.h"
 
 namespace gyre::stacks {
 
 class ModuleRules;
+class StackMemory;
 
 // Where one process has its code.
 class Code {
@@ -20,6 +23,12 @@ class Code {
   // `may_search` allows a slow look for code that is not known yet. A walk allows that only until it has once
   // found nothing, and never for a word that is unlikely to be an address.
   virtual Place find(uintptr_t address, bool may_search) = 0;
+  // Lets a language runtime unwind its generated code: it adds the frames, and moves `frame` to the first
+  // native caller or returns false. Empty if the code is no runtime's.
+  virtual std::optional<bool> leave_generated_code(cpu::Registers& /*frame*/, StackMemory& /*memory*/,
+                                                   std::vector<StackFrame>& /*frames*/) {
+    return std::nullopt;
+  }
   // Tells of a rule in a module that a walk has used, if it is one that fits in a word.
   virtual void note_rule(uintptr_t /*ip*/, bool /*interrupted*/, uint16_t /*module*/,
                          cpu::UnwindRule /*rule*/) {}

@@ -49,6 +49,7 @@ class Walk {
   Code::Place find(uintptr_t address);
   Outcome leave_go_frame(const Code::Place& place, const GoSite& site);
   Outcome leave_module_frame(const Code::Place& place, const Site& site);
+  std::optional<bool> leave_runtimes_code();
   Outcome leave_unknown_frame(const Code::Place& place);
   bool is_frame_pointer_plausible();
   Outcome apply(const FrameRule& rule, Registers& caller);
@@ -86,6 +87,10 @@ WalkEnd Walk::run(std::vector<Registers>* frame_registers) {
     const Code::Place place = find(frame_.interrupted ? ip : ip - 1);
     // Generated code may be gone by now. But an address in no code is believed only of the innermost frame.
     if (!place.is_code && !frame_.interrupted && memory_.is_whole()) return WalkEnd::kFailed;
+    if (const auto has_left = place.module == 0 ? leave_runtimes_code() : std::nullopt) {
+      if (!*has_left) return WalkEnd::kFailed;
+      continue;
+    }
     if (place.rules != nullptr && frames_.empty() && !is_trial_) place.rules->trim();
     const Site* site =
         place.rules == nullptr ? nullptr : &place.rules->site(ip - place.bias, frame_.interrupted);
@@ -150,6 +155,18 @@ Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
   const Outcome end = is_frame_pointer_plausible() ? apply(rule, caller) : WalkEnd::kFailed;
   if (end) return end;
   return may_return_to(caller.ip()) ? accept(rule, end, false) : WalkEnd::kFailed;
+}
+
+std::optional<bool> Walk::leave_runtimes_code() {
+  const size_t count = frames_.size();
+  std::optional<bool> has_left = code_.leave_generated_code(frame_, memory_, frames_);
+  if (has_left == false && frame_.fp() == Registers::kUnknown && count > 0) {
+    frames_.resize(count);
+    guess_frame_pointer();
+    has_left = code_.leave_generated_code(frame_, memory_, frames_);
+  }
+  is_frame_certain_ &= !has_left;
+  return has_left;
 }
 
 // For generated code, and for a module that cannot be read.

@@ -1,6 +1,5 @@
 // Go programs as an unprivileged user records them, with no flag.
 #include "tests/end_to_end/end_to_end.h"
-#include "tests/end_to_end/undisturbed.h"
 #include "tests/go/go_programs.h"
 
 namespace gyre::test {
@@ -74,12 +73,12 @@ class GoJob : public GoRecording, public testing::WithParamInterface<std::string
 
 TEST_P(GoJob, HasItsTimesUnderItsCallers) {
   const std::string job = copy_of(GetParam());
-  expect_true_times(undisturbed([&] { return launch({job, "job"}); }));
+  expect_true_times(launch({job, "job"}));
 }
 
 TEST_P(GoJob, HasThemUnderAnAttach) {
   const std::string job = copy_of(GetParam());
-  expect_true_times(undisturbed([&] { return attach(job); }));
+  expect_true_times(attach(job));
 }
 
 // Without perf, a thread is sampled only when the collector gets a CPU. On a busy machine, one sample then

@@ -136,7 +136,7 @@ TEST_F(OrdinaryFiles, BidirectionalControlsAreEscapedAndJsonKeepsTheName) {
         out("gyre report profile --json"), error("gyre report profile --thread other"),
         out("gyre heap summary heap"), out("gyre heap summary heap --object 3"),
         out("gyre heap paths heap --object 3"), out("gyre heap diff empty heap"),
-        out("gyre heap summary heap --json"), error("gyre heap paths heap --class evil")}) {
+        out("gyre heap summary heap --json"), out("gyre heap paths heap --class evil 2>&1")}) {
     EXPECT_THAT(text, Not(HasSubstr(override)));
     EXPECT_THAT(text, testing::ContainsRegex(R"(evil\\u202[eE]txt)"));
   }

@@ -219,14 +219,18 @@ bool post(buffer::Event event) {
   return connection.open.load(std::memory_order_acquire) && connection.channel().ledger().post(event);
 }
 
-bool post_now(buffer::Event event) {
-  if (!post(event)) return false;
+void wake_collector() {
   // The signal is sent only if the collector has drained within the last second. If it has exited, its pid
   // may belong to another process.
   const buffer::ChannelHeader& header = connection.channel().header();
   const pid_t collector = header.doorbell;
   if (collector > 0 && clock::now() - header.heartbeat < clock::kSecond)
     sys::call(SYS_kill, collector, SIGURG);
+}
+
+bool post_now(buffer::Event event) {
+  if (!post(event)) return false;
+  wake_collector();
   return true;
 }
 

@@ -74,6 +74,8 @@ int request(buffer::Event event, bool (*waits_on)(int64_t waited) = nullptr);
 void announce_program(pid_t pid, int64_t since);
 // The same for the shell of system() or popen(), whose pid libc does not reveal.
 inline void announce_shell(int64_t since) { announce_program(-connection.pid, since); }
+// Has the collector drain the rings now, if this process can tell it.
+void wake_collector();
 // Withdraws an `announce_program` after the exec has failed.
 void announce_failed_exec(pid_t pid);
 

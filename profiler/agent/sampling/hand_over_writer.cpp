@@ -137,6 +137,17 @@ bool is_time_to_ask() {
   return true;
 }
 
+// A hand-over from C code that Go has called lacks the goroutine's stack. So samples there are cut until the
+// collector has taught the way back, and it should not wait for its next poll.
+void ask_for_prompt_rules() {
+  static std::atomic<int> asked;
+  constexpr int kMostTimes = 1000;
+  if (asked.load(std::memory_order_relaxed) < kMostTimes && is_time_to_ask()) {
+    asked.fetch_add(1, std::memory_order_relaxed);
+    wake_collector();
+  }
+}
+
 }  // namespace
 
 // A reader needs microseconds, unless it has been preempted. The limit is for one that a debugger has
@@ -178,6 +189,7 @@ size_t HandOverWriter::write(Unwinder& unwinder, ProfileEntry* stack, size_t siz
   ProfileEntry* const end = digest.put_modules(unwinder, in_handler_);
   if (end == nullptr) return 0;
   const std::span written(stack + size, end);
+  if (has_go_runtime && hand_over_.last_sp != registers.sp()) ask_for_prompt_rules();
   if (hand_over_.is_allowed) return written.size();
   ring.write(tid, buffer::RecordKind::kOther, written);
   return 0;

@@ -31,7 +31,7 @@ class OwnMemory final : public runtimes::Memory {
   const char* fetch(uintptr_t address, size_t size) override;
 
   StackBounds stack_;
-  uintptr_t readable_pages_[8] = {};
+  uintptr_t readable_pages_[32] = {};
 };
 
 }  // namespace gyre::agent

@@ -50,6 +50,25 @@ MixedStack* MixedStack::of(ThreadState& thread, bool in_handler) {
   return stack = memory == nullptr ? nullptr : new (memory) MixedStack;
 }
 
+std::optional<bool> MixedStack::leave_generated_code(cpu::FrameState& frame, bool interrupted) {
+  OwnMemory memory(live_stack_);
+  for (const KnownRuntime& known : known_runtimes()) {
+    runtimes::Runtime* runtime =
+        known.is_loaded.load(std::memory_order_relaxed) ? known.recognition.runtime : nullptr;
+    if (runtime == nullptr || !runtime->has_code_at(frame.ip, memory)) continue;
+    runtimes::Position position{frame, interrupted};
+    bool has_left = true;
+    while (has_left && !has_overflowed() && runtime->has_code_at(position.frame.ip, memory)) {
+      StackFrame shown{};
+      has_left = runtime->leave_frame(position, shown, memory);
+      if (shown.address != 0) (*this)(shown);
+    }
+    frame = position.frame;
+    return has_left && !has_overflowed();
+  }
+  return std::nullopt;
+}
+
 // Once the table is full, a new function's text goes into each stack that has it.
 std::optional<uint32_t> MixedStack::add(const runtimes::Function& function) {
   const std::string_view row = buffer::FunctionRow::pack(language_, function, row_);
@@ -85,8 +104,7 @@ void MixedStack::announce_name(std::string_view name) {
 runtimes::Walk MixedStack::walk_runtimes(ThreadState& thread, bool reached_root) {
   const std::span<const StackFrame> native(native_, native_count_);
   if (native.empty()) return {};
-  const StackBounds whole = thread.own.stack;
-  OwnMemory memory(whole.contains(native[0].sp) ? StackBounds{native[0].sp, whole.high} : StackBounds{});
+  OwnMemory memory(live_stack_);
   buffer::ChannelHeader& header = connection.channel().header();
   table_ = &header.functions;
   for (const KnownRuntime& known : known_runtimes()) {

@@ -17,11 +17,16 @@ class MixedStack final : private runtimes::Names {
   // The thread has one for its signal handler, and one for its own calls. Null if there is no memory.
   static MixedStack* of(ThreadState& thread, bool in_handler);
 
-  void begin() { native_count_ = 0; }
+  // `live_stack` is known to be readable.
+  void begin(StackBounds live_stack) {
+    native_count_ = 0;
+    live_stack_ = live_stack;
+  }
   void operator()(const StackFrame& frame) {
     if (native_count_ < kMaxNativeFrames) native_[native_count_] = frame;
     ++native_count_;
   }
+  std::optional<bool> leave_generated_code(cpu::FrameState& frame, bool interrupted);
   bool has_overflowed() const { return native_count_ > kMaxNativeFrames; }
 
   // Walks the runtime's frames, and writes both kinds.
@@ -51,6 +56,7 @@ class MixedStack final : private runtimes::Names {
   buffer::StackEncoder* encoder_;
   uint8_t language_;
   size_t native_count_;
+  StackBounds live_stack_;
   buffer::FunctionRow::Bytes row_;
   StackFrame native_[kMaxNativeFrames];
   runtimes::Workspace room_;

@@ -52,7 +52,8 @@ std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const c
   }
   MixedStack* mixed = MixedStack::of(thread, in_handler);
   if (mixed == nullptr) return walk_native(true);
-  mixed->begin();
+  const StackBounds whole = thread.own.stack;
+  mixed->begin(whole.contains(registers.sp()) ? StackBounds{registers.sp(), whole.high} : StackBounds{});
   const bool reached_root = unwinder.walk(registers, stack, *mixed, hand_over.request());
   if (mixed->has_overflowed()) return walk_native(true);
   buffer::StackEncoder encoder(out, &thread.labels);
@@ -68,6 +69,11 @@ buffer::ProfileEntry location_of_call(uintptr_t address) {
   unwinder.walk(cpu::Registers::of_frame(address + 1, sys::to_word(nothing) + cpu::kRedZone, 0, false), stack,
                 [&](const StackFrame& frame) { module = frame.address == address ? frame.module : module; });
   return buffer::ProfileEntry::location(module, address);
+}
+
+void meet_module_at(uintptr_t address) {
+  uint16_t id = 0;
+  unwinder.find_modules({&address, 1}, &id, false);
 }
 
 void forget_unwind_rules() { unwinder.forget_rules(); }

@@ -15,6 +15,10 @@ std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const c
 // The entry that a stack walk would make for a caller's frame at `address`, with its module's id.
 buffer::ProfileEntry location_of_call(uintptr_t address);
 
+// Does what a walk does when it first comes to a module. A thread that runs only generated code would never
+// come to the runtime that can unwind it.
+void meet_module_at(uintptr_t address);
+
 void forget_unwind_rules();
 
 // Call these around anything that may unload a library.

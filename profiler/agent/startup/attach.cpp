@@ -9,6 +9,7 @@
 #include "profiler/agent/linking/module_walk.h"
 #include "profiler/agent/linking/next.h"
 #include "profiler/agent/processes/sandboxing.h"
+#include "profiler/agent/sampling/stack_capture.h"
 #include "profiler/agent/signals/signal_actions.h"
 #include "profiler/agent/startup/late_loading.h"
 #include "profiler/agent/startup/startup.h"
@@ -116,6 +117,14 @@ ThreadState* register_self() {
   return own;
 }
 
+void meet_all_modules() {
+  if (connection.invitation().runtimes == 0) return;
+  visit_modules([](const LoadedImage& image) {
+    if (image.bias() != 0) meet_module_at(image.bias());
+    return false;
+  });
+}
+
 }  // namespace
 
 GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask) {
@@ -129,6 +138,7 @@ GYRE_EXPORT Arrival::Result gyre_arrive(const Arrival* arrival, SignalMask* mask
   if (has_joined) {
     pause_timer(*own);
     bind_api();
+    meet_all_modules();
     register_other_threads(own, array_at<ArrivingThread>(arrival->threads, arrival->thread_count));
     wrapping = {};
     result = install_some_wrappers();

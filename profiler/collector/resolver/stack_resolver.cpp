@@ -216,7 +216,10 @@ uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) 
       const std::string_view base_name = file.substr(file.rfind('/') + 1);
       return add_frame({function.name.empty() ? "(anonymous)" : function.name,
                         base_name.empty() ? file : base_name, file, function.line},
-                       {FrameKind::kScript, language.name, language.is_library(file) ? "Library" : ""},
+                       {FrameKind::kScript, language.name,
+                        function.tier < language.tiers.size() ? language.tiers[function.tier]
+                        : language.is_library(file)           ? "Library"
+                                                              : ""},
                        {.function = 0, .line = static_cast<uint32_t>(frame.value)});
     }
     case Frame::kSystemCall:

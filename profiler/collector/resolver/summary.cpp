@@ -76,6 +76,28 @@ std::string describe_unnamed(const Summary& summary) {
       symbols::lacks_debuginfod_client() ? "debuginfod-find to use DEBUGINFOD_URLS" : "set DEBUGINFOD_URLS");
 }
 
+std::string describe_unread(const Summary& summary) {
+  std::string text;
+  for (const auto& [runtime, time] : summary.unread_time) {
+    const double share = static_cast<double>(time) / summary.cpu_time;
+    if (share >= kBusyShare)
+      text += fmt::format("  the frames of {} are missing ({:.0f}%): {}\n", runtime->language, 100 * share,
+                          runtime->advice);
+  }
+  return text;
+}
+
+// The runtime whose own code is running, or which has called the unnamed code that is.
+const runtimes::UnreadRuntime* unread_runtime_of(const model::Profile& profile, uint32_t stack) {
+  const bool is_unnamed = profile.category(stack).kind == model::FrameKind::kOther;
+  for (; stack != model::kNone; stack = is_unnamed ? profile.stacks[stack].prefix : model::kNone) {
+    if (const auto* runtime =
+            runtimes::unread_runtime_in(profile.functions[profile.leaf(stack).function].library))
+      return runtime;
+  }
+  return nullptr;
+}
+
 bool has_script_frame(const model::Profile& profile, uint32_t stack) {
   while (stack != model::kNone && profile.category(stack).kind != model::FrameKind::kScript)
     stack = profile.stacks[stack].prefix;
@@ -136,8 +158,11 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
       stack = profile.stacks[stack].prefix;
     const uint32_t function = profile.leaf(stack).function;
     // Time that a script's frames explain needs no debug package.
-    if (profile.functions[function].lacks_symbol && !has_script_frame(profile, stack))
+    if (const auto* runtime = unread_runtime_of(profile, stack)) {
+      counts_.unread_time[runtime] += duration;
+    } else if (profile.functions[function].lacks_symbol && !has_script_frame(profile, stack)) {
       unnamed_time_[function] += duration;
+    }
   });
   if (stacks_end) own_.forget_stacks();
 }
@@ -212,7 +237,7 @@ std::string describe(const Summary& summary, const std::string& path, const std:
   }
   text += describe_losses(summary);
   for (const std::string& note : notes) text += fmt::format("  note: {}\n", printable(note));
-  text += describe_unnamed(summary);
+  text += describe_unread(summary) + describe_unnamed(summary);
   if (summary.running_rows + summary.waiting_rows == 0)
     text += "  it has no samples: the recording was too short, or no thread matches GYRE_THREADS\n";
   if (path == "-") return text;

@@ -10,6 +10,7 @@
 #include "profiler/model/gaps.h"
 #include "profiler/model/losses.h"
 #include "profiler/model/own_code.h"
+#include "profiler/runtimes/unread.h"
 
 namespace gyre::collector {
 
@@ -37,6 +38,7 @@ struct Summary {
   bool has_own_code = false;
   std::vector<ChargedTime> hottest, longest_waits;  // the first few of the report's tables
   std::map<std::string, int64_t> unnamed_time;      // by library
+  std::map<const runtimes::UnreadRuntime*, int64_t> unread_time;
   std::vector<std::string> lock_lines;
 };
 

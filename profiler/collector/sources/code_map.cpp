@@ -80,6 +80,15 @@ stacks::Code::Place CodeMap::place_of(const PlacedModule& placed) {
           placed.start - placed.module->first_address()};
 }
 
+std::vector<uint16_t> CodeMap::take_all_modules() {
+  std::vector<uint16_t> ids;
+  if (std::exchange(regions_taken_, regions_.size()) == regions_.size()) return ids;
+  for (const auto& [end, region] : regions_) {
+    if (const uint16_t id = region.mapping.inode == 0 ? 0 : find(end - 1, false).module) ids.push_back(id);
+  }
+  return ids;
+}
+
 stacks::Code::Place CodeMap::find(uintptr_t address, bool may_search) {
   if (is_stale_) read_mappings();
   Region* region = region_at(address);

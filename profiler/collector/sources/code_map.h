@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "profiler/collector/sources/module_files.h"
@@ -36,6 +37,9 @@ struct WalkedStack {
   stacks::WalkEnd end = stacks::WalkEnd::kFailed;
   std::vector<ScriptFrame> scripts;  // innermost first: see ProcessRuntimes
   bool lacks_scripts = false;        // it seems to have some, but they could not be read
+  // They come from the stack itself, so they are exact even for a
+  // copy.
+  bool has_scripts_in_frames = false;
 };
 
 // The executable mappings of one process, and their modules. It reads /proc whenever it meets an address that
@@ -71,6 +75,16 @@ class CodeMap final : public stacks::Code {
   const PlacedModule* module_at(uintptr_t address) { return module(find(address, true).module); }
 
   Place find(uintptr_t address, bool may_search) override;
+  std::optional<bool> leave_generated_code(cpu::Registers& frame, stacks::StackMemory& memory,
+                                           std::vector<StackFrame>& frames) override {
+    return unwind_generated ? unwind_generated(frame, memory, frames) : std::nullopt;
+  }
+  // The ids of the modules that are mapped, if any may have been added since the last call. It opens all
+  // their files.
+  std::vector<uint16_t> take_all_modules();
+
+  std::function<std::optional<bool>(cpu::Registers&, stacks::StackMemory&, std::vector<StackFrame>&)>
+      unwind_generated;
 
  private:
   struct Region {
@@ -88,6 +102,7 @@ class CodeMap final : public stacks::Code {
   const int64_t& leaving_since_;
   std::map<uintptr_t, Region> regions_;  // by their ends
   std::deque<PlacedModule> modules_;
+  size_t regions_taken_ = 0;
   bool is_told_ = false;
   bool is_stale_ = false;
   int64_t searches_paid_at_ = 0;

@@ -61,7 +61,7 @@ bool add_late_script_frames(SourceContext& context, LiveProcess& process, LiveTh
     process.add_script_frames(thread, memory, walked, ProcessRuntimes::Moment::kLater);
   };
   add_frames(stack);
-  if (stack.scripts.empty() && !stack.lacks_scripts) return true;
+  if ((stack.scripts.empty() && !stack.lacks_scripts) || stack.has_scripts_in_frames) return true;
   const int64_t now = clock::now();
   context.pace.hurry_for(now, kHurryAfterScriptSample);
   context.notes.add(

@@ -171,6 +171,11 @@ GeneratedCode& LiveProcess::generated_code() {
   return *info->generated_code;
 }
 
+bool LiveProcess::has_map_of_code() {
+  return generated_code().with_symbols(
+      [](symbols::JitSymbols& symbols) { return symbols.has_file(clock::now()); });
+}
+
 void LiveProcess::watch_code(int64_t now, bool is_recording) {
   if (now >= next_file_check && !is_leaving()) {
     files.hold_mapped_files();

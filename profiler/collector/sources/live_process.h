@@ -94,6 +94,8 @@ class LiveProcess {
 
   // Makes it if it is new. From then on `watch_code` reads the process's JIT maps.
   GeneratedCode& generated_code();
+  // Whether it writes a perf map or a jitdump file.
+  bool has_map_of_code();
   // Takes hold of the files that the process has mapped, if that is due, and reads what its JIT has written.
   void watch_code(int64_t now, bool is_recording);
 

@@ -12,17 +12,27 @@ constexpr uint32_t kMostRememberedFunctions = 10'000;
 
 class OtherMemory final : public runtimes::Memory {
  public:
-  explicit OtherMemory(stacks::StackMemory& memory) : Memory(false), memory_(memory) {}
+  // With `prefers_copy`, words of a stack that has been copied are those of the copy.
+  explicit OtherMemory(stacks::StackMemory& memory, bool prefers_copy = false)
+      : Memory(false), memory_(memory), prefers_copy_(prefers_copy) {}
 
  private:
   const char* fetch(uintptr_t address, size_t size) override {
+    if (prefers_copy_ && size == sizeof word_ && memory_.load(address, word_))
+      return reinterpret_cast<const char*>(&word_);
     bytes_.resize(std::max({bytes_.size(), size, size_t{1}}));
     return memory_.read(address, bytes_.data(), size) ? bytes_.data() : nullptr;
   }
 
   stacks::StackMemory& memory_;
+  const bool prefers_copy_;
+  uintptr_t word_ = 0;
   std::vector<char> bytes_;
 };
+
+bool unwinds_own_code(uint8_t language) {
+  return runtimes::language_of(language)->source == runtimes::Language::kInUnwoundCode;
+}
 
 }  // namespace
 
@@ -52,6 +62,11 @@ class ProcessRuntimes::Host final : public runtimes::Host {
   ProcessRuntimes& owner_;
 };
 
+ProcessRuntimes::ProcessRuntimes(CodeMap& code, const std::string& process_name, Notes& notes, bool is_on)
+    : code_(code), process_name_(process_name), notes_(notes), is_on_(is_on) {
+  if (is_on) code.unwind_generated = std::bind_front(&ProcessRuntimes::leave_generated_code, this);
+}
+
 const runtimes::Recognition& ProcessRuntimes::runtime_in(uint16_t module, runtimes::Memory& memory) {
   static constexpr runtimes::Recognition kNothing;
   if (const auto known = by_module_.find(module); known != by_module_.end()) return known->second;
@@ -64,7 +79,29 @@ const runtimes::Recognition& ProcessRuntimes::runtime_in(uint16_t module, runtim
     if (memory.view(placed->start, 1) == nullptr) return kNothing;
     note_unknown_runtime(notes_, found.language, found.version, process_name_);
   }
+  if (found.runtime != nullptr && unwinds_own_code(found.language)) with_code_.push_back(found.runtime);
   return by_module_[module] = found;
+}
+
+std::optional<bool> ProcessRuntimes::leave_generated_code(cpu::Registers& frame, stacks::StackMemory& memory,
+                                                          std::vector<StackFrame>& frames) {
+  OtherMemory other(memory, true);
+  if (with_code_.empty()) {
+    for (const uint16_t module : code_.take_all_modules()) runtime_in(module, other);
+  }
+  for (runtimes::Runtime* runtime : with_code_) {
+    if (!runtime->has_code_at(frame.ip(), other)) continue;
+    runtimes::Position position{{frame.ip(), frame.sp(), frame.fp()}, frame.interrupted};
+    while (runtime->has_code_at(position.frame.ip, other)) {
+      StackFrame shown{};
+      const bool has_left = runtime->leave_frame(position, shown, other);
+      if (shown.address != 0) frames.push_back(shown);
+      if (!has_left) return false;
+    }
+    frame = cpu::Registers::of_frame(position.frame.ip, position.frame.sp, position.frame.fp, false);
+    return true;
+  }
+  return std::nullopt;
 }
 
 std::optional<uint32_t> ProcessRuntimes::add(const runtimes::Function& function) {
@@ -76,20 +113,30 @@ std::string_view ProcessRuntimes::add_frames(pid_t own_tid, uintptr_t& hint, sta
                                              WalkedStack& stack, Moment moment) {
   static runtimes::Workspace room;
   stack.scripts.clear();
-  stack.lacks_scripts = false;
+  stack.lacks_scripts = stack.has_scripts_in_frames = false;
   if (!is_on_) return {};
   if (rows_.size() > kMostRememberedFunctions) {
     rows_ = {};
     ++epoch_;
   }
-  OtherMemory other(memory);
+  OtherMemory live(memory);
+  OtherMemory copied(memory, true);
   const runtimes::Thread thread{0, own_tid, stack.frames, stack.end == stacks::WalkEnd::kRoot, hint, true};
-  std::vector<uint16_t> tried;
+  std::vector<uint16_t> modules;
   for (const StackFrame& native : stack.frames) {
-    if (std::ranges::count(tried, native.module) > 0) continue;
-    tried.push_back(native.module);
-    const auto [runtime, version, language] = runtime_in(native.module, other);
+    if (std::ranges::count(modules, native.module) == 0) modules.push_back(native.module);
+  }
+  // A walk that has failed in generated code has not come to its runtime.
+  for (const auto& [module, found] : by_module_) {
+    if (!thread.reached_root && found.runtime != nullptr && unwinds_own_code(found.language) &&
+        std::ranges::count(modules, module) == 0)
+      modules.push_back(module);
+  }
+  for (const uint16_t module : modules) {
+    const auto [runtime, version, language] = runtime_in(module, live);
     if (runtime == nullptr) continue;
+    stack.has_scripts_in_frames = runtimes::language_of(language)->source != runtimes::Language::kInOwnStack;
+    OtherMemory& other = stack.has_scripts_in_frames ? copied : live;
     language_ = language;
     const runtimes::Walk walk = runtime->walk(thread, other, *this, room);
     if (moment == Moment::kLater && walk.is_partial) {

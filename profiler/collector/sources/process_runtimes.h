@@ -9,11 +9,12 @@
 namespace gyre::collector {
 
 // The language runtimes of one process, for the stacks that the collector walks itself. Each is recognised
-// when a stack first has a frame in its module.
+// when a stack first has a frame in its module, or in generated code.
 class ProcessRuntimes final : private runtimes::Names {
  public:
-  ProcessRuntimes(const CodeMap& code, const std::string& process_name, Notes& notes, bool is_on)
-      : code_(code), process_name_(process_name), notes_(notes), is_on_(is_on) {}
+  ProcessRuntimes(CodeMap& code, const std::string& process_name, Notes& notes, bool is_on);
+  ProcessRuntimes(const ProcessRuntimes&) = delete;
+  ProcessRuntimes& operator=(const ProcessRuntimes&) = delete;
 
   // When the runtime's memory is read, beside the native stack.
   enum class Moment : uint8_t {
@@ -52,14 +53,18 @@ class ProcessRuntimes final : private runtimes::Names {
 
   const runtimes::Recognition& runtime_in(uint16_t module, runtimes::Memory& memory);
 
+  std::optional<bool> leave_generated_code(cpu::Registers& frame, stacks::StackMemory& memory,
+                                           std::vector<StackFrame>& frames);
+
   std::optional<uint32_t> add(const runtimes::Function& function) override;
   uint64_t epoch() const override { return epoch_; }
 
-  const CodeMap& code_;
+  CodeMap& code_;
   const std::string& process_name_;
   Notes& notes_;
   const bool is_on_;
   absl::flat_hash_map<uint16_t, runtimes::Recognition> by_module_;  // by the ids of the CodeMap
+  std::vector<runtimes::Runtime*> with_code_;                       // those that unwind their generated code
   std::vector<std::unique_ptr<void, void (*)(void*)>> allocations_;
   model::Interner<std::string> rows_;
   uint64_t epoch_ = 0;

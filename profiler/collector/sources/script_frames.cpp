@@ -23,6 +23,23 @@ Frame ScriptDecoder::frame(Segment& segment, buffer::ProfileEntry entry) {
   return script_frame(segment, row_, entry.line());
 }
 
+void replace_generated_code(std::vector<Frame>& frames, absl::FunctionRef<bool()> has_map) {
+  const auto script = std::ranges::find(frames, Frame::kScript, &Frame::kind);
+  const auto source = script == frames.end() ? runtimes::Language::kInOwnStack
+                                             : runtimes::language_of(script->language)->source;
+  if (source == runtimes::Language::kInOwnStack) return;
+  if (source == runtimes::Language::kInFrames) {
+    // Generated code that runs no function is a stub, whose time is its caller's.
+    const Frame::Kind dropped = has_map() ? Frame::kScript : Frame::kLoose;
+    std::erase_if(frames, [&](const Frame& frame) { return frame.kind == dropped; });
+    return;
+  }
+  bool follows_script = false;
+  std::erase_if(frames, [&](const Frame& frame) {
+    return std::exchange(follows_script, frame.kind == Frame::kScript) && frame.kind == Frame::kLoose;
+  });
+}
+
 void finish_script_frames(std::vector<Frame>& frames) {
   const bool has_loss =
       std::erase_if(frames, [](const Frame& frame) { return frame.kind == Frame::kRuntimeFramesLost; }) > 0;

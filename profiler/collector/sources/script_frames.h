@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "profiler/buffer/function_table.h"
 #include "profiler/collector/history/notes.h"
 #include "profiler/collector/history/segment.h"
@@ -24,6 +26,10 @@ class ScriptDecoder {
   std::vector<std::string> own_functions_;
   std::string row_;
 };
+
+// Of a frame of generated code and the script frames that it runs, keeps the script frames, unless the
+// process `has_map` whose names are better.
+void replace_generated_code(std::vector<Frame>& frames, absl::FunctionRef<bool()> has_map);
 
 // The last step for any stack, innermost frame first. It gives the native frames of the runtime's module
 // their language, so that its plumbing is folded away when they are named. It also leaves one mark at most

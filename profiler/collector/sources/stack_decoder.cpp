@@ -102,6 +102,7 @@ void StackDecoder::add_walked_frames(Segment& segment, LiveProcess& process, con
     const StackFrame& frame = stack.frames[index];
     const PlacedModule* placed = process.code.module(frame.module);
     if (placed == nullptr) {
+      if (stack.has_scripts_in_frames) add_anchored_below(frame.sp + 1);
       process.generated_code();
       frames_.push_back({Frame::kLoose, 0, frame.address});
     } else if (!placed->is_gyre || frames_.empty()) {
@@ -119,16 +120,17 @@ void StackDecoder::add_walked_frames(Segment& segment, LiveProcess& process, con
 uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, const WalkedStack& stack) {
   frames_.clear();
   add_walked_frames(segment, process, stack);
-  return intern_frames(segment);
+  return intern_frames(segment, process);
 }
 
 uint32_t StackDecoder::intern(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module,
                               const buffer::FunctionTable& functions) {
   decode_frames(segment, process, stack, find_module, functions);
-  return intern_frames(segment);
+  return intern_frames(segment, process);
 }
 
-uint32_t StackDecoder::intern_frames(Segment& segment) {
+uint32_t StackDecoder::intern_frames(Segment& segment, LiveProcess& process) {
+  replace_generated_code(frames_, [&] { return process.has_map_of_code(); });
   finish_script_frames(frames_);
   if (std::exchange(last_segment_, segment.serial) != segment.serial) last_stack_.clear();
   auto frame = frames_.rbegin();

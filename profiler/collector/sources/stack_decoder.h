@@ -30,7 +30,7 @@ class StackDecoder {
   void decode_frames(Segment& segment, LiveProcess& process, Entries stack, FindModule find_module,
                      const buffer::FunctionTable& functions);
   void add_walked_frames(Segment& segment, LiveProcess& process, const WalkedStack& stack);
-  uint32_t intern_frames(Segment& segment);
+  uint32_t intern_frames(Segment& segment, LiveProcess& process);
 
   NewAddresses new_addresses_;
   std::vector<Frame> frames_;  // of the stack being read, innermost first

@@ -6,16 +6,26 @@
 #include <set>
 
 // jemalloc divides its memory into extents, each of which is free, one large block, or a slab of small blocks
-// of one size class with a bitmap of the free ones. A radix tree of two levels leads from a page to its
+// of one size class with a bitmap of the free ones. A radix tree leads from a page to its
 // extent. Each thread remembers the tree's leaves that it has used, which is how the tree is found without
 // symbols. A freed block first goes onto a stack in its thread's cache, and its slab counts it as used.
 namespace gyre::heap::jemalloc {
 namespace {
 
-constexpr uint64_t kTreeFanOut = 1 << 18;
-constexpr uint64_t kLeafSpan = uint64_t{1} << 30;
-// A leaf's entry has the size class above the extent's address, and in its lowest bit whether that is a slab.
-constexpr int kClassShift = 48;
+// The shape of the tree, which follows from the bits of an address that jemalloc was built for: 48 or 57.
+struct Shape {
+  int bits;  // of a page's number at each level
+  int levels;
+  uint64_t entry_size;  // in a leaf
+
+  uint64_t fan_out() const { return uint64_t{1} << bits; }
+  // The bytes that an entry stands for, at this many levels above the leaves.
+  uint64_t span(int height) const { return kPage << bits * height; }
+};
+constexpr Shape kShapes[] = {{18, 2, 8}, {15, 3, 16}};
+// An entry of one word has the size class above the descriptor's address, and in its lowest bit whether the
+// extent is a slab. One of two words has those in the second, with four other bits between them.
+constexpr int kClassShift = 48, kClassShiftInSecondWord = 5;
 constexpr uint64_t kExtentMask = (uint64_t{1} << kClassShift) - 64;
 constexpr uint64_t kClassOfFreeExtents = 200;  // or more
 // Offsets in an extent's descriptor, which begins with a word of bit-fields.
@@ -48,50 +58,70 @@ std::vector<uint64_t> class_sizes(uint64_t quantum) {
   return sizes;
 }
 
-// Empty unless the leaf's entry for `page` is that of an extent which has the page.
-std::optional<Extent> extent_at(const MemoryCopy& memory, uint64_t entry, uint64_t page) {
-  const uint64_t descriptor = entry & kExtentMask;
+// Empty unless the leaf's entry at `entry` is that of an extent which begins with `page`.
+std::optional<Extent> extent_at(const MemoryCopy& memory, const Shape& shape, uint64_t entry, uint64_t page) {
+  const uint64_t first = memory.word(entry);
+  const uint64_t descriptor = first & kExtentMask;
   const uint64_t address = memory.word(descriptor + kAddressField);
-  const uint64_t start = address / kPage * kPage;
-  const AddressRange pages{start, start + memory.word(descriptor + kSizeField) / kPage * kPage};
-  if (!pages.contains(page)) return std::nullopt;
-  return Extent{descriptor, address, pages, entry >> kClassShift, (entry & 1) != 0};
+  if (address / kPage * kPage != page) return std::nullopt;
+  const AddressRange pages{page, page + memory.word(descriptor + kSizeField) / kPage * kPage};
+  const bool is_compact = shape.entry_size == kWord;
+  const uint64_t flags = is_compact ? first : memory.number(entry + kWord, 4);
+  return Extent{descriptor, address, pages, flags >> (is_compact ? kClassShift : kClassShiftInSecondWord),
+                (flags & 1) != 0};
 }
 
-void add_extents_of_leaf(const MemoryCopy& memory, uint64_t leaf, uint64_t first_page,
+// A node of the tree, and the first address that it stands for.
+using Nodes = std::map<uint64_t, uint64_t>;
+
+void add_extents_of_leaf(const MemoryCopy& memory, const Shape& shape, uint64_t leaf, uint64_t first_page,
                          std::vector<Extent>& extents) {
-  memory.for_each_word({leaf, leaf + kTreeFanOut * kWord}, [&](uint64_t address, uint64_t entry) {
-    const uint64_t page = first_page + (address - leaf) / kWord * kPage;
-    const auto extent = entry == 0 ? std::nullopt : extent_at(memory, entry, page);
-    if (extent && extent->pages.start == page) extents.push_back(*extent);
-  });
+  memory.for_each_word(
+      {leaf, leaf + shape.fan_out() * shape.entry_size}, [&](uint64_t address, uint64_t value) {
+        if (value == 0 || (address - leaf) % shape.entry_size != 0) return;
+        if (const auto extent =
+                extent_at(memory, shape, address, first_page + (address - leaf) / shape.entry_size * kPage))
+          extents.push_back(*extent);
+      });
 }
 
-// The first level of each tree. A program and a library may each have a jemalloc of their own.
-std::set<uint64_t> find_trees(const MemoryCopy& memory, const Modules& modules,
-                              const std::vector<ThreadMemory>& threads) {
-  std::map<uint64_t, uint64_t> first_page_of_leaf;
+Nodes remembered_leaves(const MemoryCopy& memory, const Shape& shape,
+                        const std::vector<ThreadMemory>& threads) {
+  Nodes leaves;
   for (const ThreadMemory& thread : threads) {
     memory.for_each_word(thread.locals, [&](uint64_t address, uint64_t first_page) {
-      if (first_page == 0 || first_page % kLeafSpan != 0) return;
+      if (first_page == 0 || first_page % shape.span(1) != 0) return;
       const uint64_t leaf = memory.word(address + kWord);
-      if (leaf == 0 || first_page_of_leaf.contains(leaf)) return;
+      if (leaf == 0 || leaves.contains(leaf)) return;
       std::vector<Extent> extents;
-      add_extents_of_leaf(memory, leaf, first_page, extents);
-      if (!extents.empty()) first_page_of_leaf[leaf] = first_page;
+      add_extents_of_leaf(memory, shape, leaf, first_page, extents);
+      if (!extents.empty()) leaves[leaf] = first_page;
     });
   }
-  std::set<uint64_t> trees;
-  if (first_page_of_leaf.empty()) return trees;
-  for (const auto& module : modules.all()) {
-    memory.for_each_word(module->range(), [&](uint64_t address, uint64_t value) {
-      const auto leaf = first_page_of_leaf.find(value);
-      if (leaf == first_page_of_leaf.end()) return;
-      const uint64_t tree = address - leaf->second / kLeafSpan * kWord;
-      if (module->range().contains(tree)) trees.insert(tree);
-    });
+  return leaves;
+}
+
+// The roots, which are globals. A program and a library may each have a jemalloc of their own.
+Nodes find_trees(const MemoryCopy& memory, const Modules& modules, const Shape& shape,
+                 const std::vector<ThreadMemory>& threads) {
+  Nodes nodes = remembered_leaves(memory, shape, threads);
+  for (int height = 1; height < shape.levels && !nodes.empty(); ++height) {
+    Nodes parents;
+    const auto add_parents_in = [&](AddressRange range) {
+      memory.for_each_word(range, [&](uint64_t address, uint64_t value) {
+        const auto child = value == 0 ? nodes.end() : nodes.find(value);
+        if (child == nodes.end()) return;
+        const uint64_t index = child->second / shape.span(height) % shape.fan_out();
+        if (range.contains(address - index * kWord))
+          parents[address - index * kWord] = child->second - index * shape.span(height);
+      });
+    };
+    if (height + 1 < shape.levels) add_parents_in({0, UINT64_MAX});
+    for (size_t index = 0; height + 1 == shape.levels && index < modules.all().size(); ++index)
+      add_parents_in(modules.all()[index]->range());
+    nodes = std::move(parents);
   }
-  return trees;
+  return nodes;
 }
 
 // Empty unless every extent agrees with `build`.
@@ -217,11 +247,20 @@ std::vector<AddressRange> territory_of(const MemoryCopy& memory, const std::vect
   return territory;
 }
 
-Heap walk_tree(const MemoryCopy& memory, uint64_t tree, const std::vector<ThreadMemory>& threads) {
+Heap walk_tree(const MemoryCopy& memory, const Shape& shape, uint64_t root,
+               const std::vector<ThreadMemory>& threads) {
+  std::vector<std::pair<uint64_t, uint64_t>> nodes{{root, 0}};  // in order of what they stand for
+  for (int height = shape.levels - 1; height > 0; --height) {
+    for (const std::pair<uint64_t, uint64_t>& node : std::exchange(nodes, {})) {
+      memory.for_each_word(
+          {node.first, node.first + shape.fan_out() * kWord}, [&](uint64_t address, uint64_t child) {
+            if (child != 0)
+              nodes.emplace_back(child, node.second + (address - node.first) / kWord * shape.span(height));
+          });
+    }
+  }
   std::vector<Extent> extents;
-  memory.for_each_word({tree, tree + kTreeFanOut * kWord}, [&](uint64_t address, uint64_t leaf) {
-    if (leaf != 0) add_extents_of_leaf(memory, leaf, (address - tree) / kWord * kLeafSpan, extents);
-  });
+  for (const auto& [leaf, first_page] : nodes) add_extents_of_leaf(memory, shape, leaf, first_page, extents);
   for (const Build& build : kBuilds) {
     if (auto used = used_blocks(memory, extents, build))
       return {without_cached(memory, Blocks(std::move(*used)), threads), territory_of(memory, extents), {}};
@@ -234,8 +273,11 @@ Heap walk_tree(const MemoryCopy& memory, uint64_t tree, const std::vector<Thread
 std::optional<Heap> walk_heap(const MemoryCopy& memory, const Modules& modules,
                               const std::vector<ThreadMemory>& threads) {
   std::optional<Heap> heap;
-  for (const uint64_t tree : find_trees(memory, modules, threads))
-    (heap ? *heap : heap.emplace()).merge(walk_tree(memory, tree, threads));
+  for (const Shape& shape : kShapes) {
+    for (const auto& [root, first_page] : find_trees(memory, modules, shape, threads))
+      (heap ? *heap : heap.emplace()).merge(walk_tree(memory, shape, root, threads));
+    if (heap) break;
+  }
   return heap;
 }
 

@@ -32,6 +32,14 @@ class Memory {
     return bytes != nullptr;
   }
 
+  // 0 if it cannot be read.
+  template <class T = uintptr_t>
+  T at(uintptr_t address) {
+    T value{};
+    read(address, value);
+    return value;
+  }
+
  protected:
   explicit Memory(bool is_own) : is_own_(is_own) {}
   ~Memory() = default;

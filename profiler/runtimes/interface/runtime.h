@@ -30,7 +30,8 @@ struct Function {
 
   std::string_view name;
   std::string_view file;
-  uint32_t line;  // where it begins
+  uint32_t line;     // where it begins
+  uint8_t tier = 0;  // how its code runs: an index of Language::tiers
 };
 
 // Gives functions their numbers. A walker hands over a function's text while the function is on the stack, so
@@ -52,8 +53,8 @@ class Names {
 struct Frame {
   uint32_t function;  // from Names
   uint32_t line;      // 0 if it is not known
-  // The index of the native frame that runs it, and so shows as its caller. It is the number of native frames
-  // if their walk ended before it got that far.
+  // The index of the native frame that runs it, and so shows as its caller. Generated code is replaced
+  // instead. It is the number of native frames if their walk ended before it got that far.
   uint32_t native;
   uintptr_t sp;          // an address in that native frame, or 0 if it is not known
   uintptr_t scratch[2];  // for the walker's own use
@@ -83,6 +84,12 @@ struct Walk {
   bool is_lost = false;                // the thread seems to have frames, but they cannot be trusted
   bool is_partial = false;  // the native stack has calls of the interpreter inside the innermost frame
   std::string_view thread_name = {};  // the language's own, if it was wanted and found; in the Workspace
+};
+
+// Where a walk of a stack has got to.
+struct Position {
+  cpu::FrameState frame;
+  bool is_interrupted;  // otherwise `frame.ip` is a return address
 };
 
 // A thread that is blocked on a futex, and has just been walked.
@@ -116,13 +123,26 @@ class Runtime {
   // is seen from another process, the walk is still safe.
   virtual Walk walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) = 0;
 
+  // For a runtime whose generated code keeps no frame pointer, and which so has to unwind that by itself.
+  // Whether `address` is in such code.
+  virtual bool has_code_at(uintptr_t /*address*/, Memory& /*memory*/) { return false; }
+  // Moves `position` from there to its caller, or returns false. `frame` gets what `walk` will need among its
+  // native frames, or the address 0 if the frame is not to be shown.
+  virtual bool leave_frame(Position& /*position*/, StackFrame& /*frame*/, Memory& /*memory*/) {
+    return false;
+  }
+
   // The answer's text is in `text`.
-  virtual Wait explain_wait(const Sleeper& sleeper, Memory& memory, std::span<char> text) const = 0;
+  virtual Wait explain_wait(const Sleeper& /*sleeper*/, Memory& /*memory*/, std::span<char> /*text*/) const {
+    return {};
+  }
   // These two are about a global lock. This one is empty if the lock cannot be read.
-  virtual std::optional<LockOwner> owner_of(uintptr_t lock, Memory& memory) const = 0;
+  virtual std::optional<LockOwner> owner_of(uintptr_t /*lock*/, Memory& /*memory*/) const {
+    return std::nullopt;
+  }
   // Whether the thread that has this hint holds the lock. `lock` may be any address. It is never true of a
   // lock outside the runtime's module, whose memory another thread could unmap.
-  virtual bool is_owner(uintptr_t lock, uintptr_t hint, Memory& memory) const = 0;
+  virtual bool is_owner(uintptr_t /*lock*/, uintptr_t /*hint*/, Memory& /*memory*/) const { return false; }
 
  protected:
   ~Runtime() = default;
@@ -161,6 +181,14 @@ struct Language {
     const char* symbol;         // that its module exports, or null if it has no pools
     const char* hidden_symbol;  // that only a build exports whose mappings do not show how much is in use
   } pools = {};
+  // The names of the ways in which a function may run, if the runtime tells them.
+  std::span<const std::string_view> tiers = {};
+  // Where its functions are found. Those on the machine's stack are exact even in a copy of that.
+  enum Source : uint8_t {
+    kInOwnStack,
+    kInFrames,       // and the names that a perf map gives to those frames are better
+    kInUnwoundCode,  // see Runtime::leave_frame
+  } source = kInOwnStack;
 };
 
 }  // namespace gyre::runtimes

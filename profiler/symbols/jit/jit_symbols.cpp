@@ -77,6 +77,11 @@ void JitSymbols::poll(int64_t now) {
   last_poll_ = now;
 }
 
+bool JitSymbols::has_file(int64_t now) {
+  if (last_poll_ == INT64_MIN) poll(now);
+  return map_file_.is_open() || dump_file_.is_open();
+}
+
 void JitSymbols::add(uint64_t start, uint64_t size, JitFunction function, int64_t time) {
   registered_.put({start, start + size}, std::make_shared<JitFunction>(std::move(function)), time);
 }

@@ -22,6 +22,9 @@ class JitSymbols {
   // Cheap when there is nothing new, and still works just after the process has ended.
   void poll(int64_t now);
 
+  // Whether either file has been found. It is looked for if there has been no poll yet.
+  bool has_file(int64_t now);
+
   // Code that the process registered through the API.
   void add(uint64_t start, uint64_t size, JitFunction function, int64_t time);
   void retire(uint64_t start, int64_t time);
