@@ -62,6 +62,20 @@ std::span<const KnownRuntime> known_runtimes() {
   return {runtime_rows, runtime_count.load(std::memory_order_acquire)};
 }
 
+// A walk goes back and forth between the same few pages, so two of them must not push each other out.
+bool OwnMemory::is_readable(uintptr_t page) {
+  constexpr int kMostTries = 8;
+  if (page == 0) return false;
+  size_t slot = page * 0x9e3779b97f4a7c15 >> 57;
+  for (int tries = 0; readable_pages_[slot] != 0 && tries < kMostTries;
+       ++tries, slot = (slot + 1) % std::size(readable_pages_)) {
+    if (readable_pages_[slot] == page) return true;
+  }
+  if (sys::probe_page(page) != 1) return false;
+  readable_pages_[slot] = page;
+  return true;
+}
+
 const char* OwnMemory::fetch(uintptr_t address, size_t size) {
   const auto* bytes = reinterpret_cast<const char*>(address);
   const uintptr_t end = address + size;
@@ -73,9 +87,7 @@ const char* OwnMemory::fetch(uintptr_t address, size_t size) {
   const uintptr_t first = cpu::page_start(address);
   uintptr_t page = first;
   for (; page < end; page += cpu::page_size()) {
-    uintptr_t& remembered = readable_pages_[page / cpu::page_size() % std::size(readable_pages_)];
-    if (page == 0 || (remembered != page && sys::probe_page(page) != 1)) return nullptr;
-    remembered = page;
+    if (!is_readable(page)) return nullptr;
   }
   set_window(first, page - first, reinterpret_cast<const char*>(first));
   return bytes;

@@ -30,8 +30,10 @@ class OwnMemory final : public runtimes::Memory {
  private:
   const char* fetch(uintptr_t address, size_t size) override;
 
+  bool is_readable(uintptr_t page);
+
   StackBounds stack_;
-  uintptr_t readable_pages_[32] = {};
+  uintptr_t readable_pages_[128] = {};  // a hash set
 };
 
 }  // namespace gyre::agent

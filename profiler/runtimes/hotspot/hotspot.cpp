@@ -1,6 +1,7 @@
 #include "profiler/runtimes/hotspot/hotspot.h"
 
 #include <new>
+#include <utility>
 
 #include "platform/cpu/hotspot_frames.h"
 #include "profiler/runtimes/hotspot/frame_step.h"

@@ -16,8 +16,7 @@ constexpr uint32_t kMostArguments = 1 << 16;
 // All of V8's frames keep the frame pointer, so the native walk has found them.
 class Engine final : public Runtime {
  public:
-  Engine(const Layout& layout, Range module, FrameCache& cache)
-      : layout_(layout), module_(module), cache_(cache) {}
+  Engine(const Layout& layout, FrameCache& cache) : layout_(layout), cache_(cache) {}
 
   Walk walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) override {
     FunctionReader reader(layout_, cache_, memory, names, room);
@@ -25,9 +24,8 @@ class Engine final : public Runtime {
     for (uint32_t index = 0; index + 1 < thread.native.size() && count < Workspace::kMaxFrames; ++index) {
       const StackFrame& native = thread.native[index];
       const uintptr_t end = thread.native[index + 1].sp;
-      // The interpreter and the built-in functions are in the module, among its C++.
-      if ((native.module != 0 && !module_.contains(native.address)) || end < native.sp + kLeastFrameSize)
-        continue;
+      // The interpreter and the built-in functions lie among V8's C++, or in a second mapping of its file.
+      if (end < native.sp + kLeastFrameSize) continue;
       const uintptr_t fp = end - kFrameRecordSize;
       const uintptr_t word = memory.at(fp + layout_.function_in_frame);
       if (!is_object(word) || !is_object(memory.at(fp + layout_.context_in_frame)) ||
@@ -41,7 +39,6 @@ class Engine final : public Runtime {
 
  private:
   const Layout layout_;
-  const Range module_;
   FrameCache& cache_;
 };
 
@@ -50,8 +47,7 @@ std::optional<Recognition> recognise(Host& host, Memory& memory) {
   const std::optional<Layout> layout = find_layout(host, memory);
   void* place = layout ? host.allocate(sizeof(Engine)) : nullptr;
   auto* cache = static_cast<FrameCache*>(place != nullptr ? host.allocate(sizeof(FrameCache)) : nullptr);
-  return Recognition{layout && cache != nullptr ? new (place) Engine(*layout, host.module(), *cache)
-                                                : nullptr};
+  return Recognition{layout && cache != nullptr ? new (place) Engine(*layout, *cache) : nullptr};
 }
 
 // The interpreter, and the way into it. Collections, compilers and Node's own functions stay.
