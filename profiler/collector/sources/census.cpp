@@ -33,9 +33,7 @@ class Census : public Source {
   void find_new_threads(int64_t now);
   void check_thread(LiveThread& thread, int64_t now);
   void read_runtime_name(LiveThread& thread);
-  std::optional<pid_t> own_id(pid_t tid) const {
-    return process_.own_pid == process_.pid() ? tid : proc::own_id(process_.pid(), tid);
-  }
+  LiveThread* add_listed(pid_t tid, int64_t now);
 
   PerThread<int64_t> cpu_times_;  // at the last census
   int64_t last_ = 0;
@@ -43,15 +41,23 @@ class Census : public Source {
   int64_t next_search_ = 0;
 };
 
+// Null if it is ending. Such a thread is still listed, and may have been retired already.
+LiveThread* Census::add_listed(pid_t tid, int64_t now) {
+  if (proc::thread_stat(process_.pid(), tid).is_ending) return nullptr;
+  const auto own_tid = process_.own_pid == process_.pid() ? tid : proc::own_id(process_.pid(), tid);
+  return own_tid ? &process_.thread(*own_tid, now) : nullptr;
+}
+
 // Without the library or perf, nothing tells of a new thread, and it has no samples until it is found.
 void Census::find_new_threads(int64_t now) {
+  if (now < next_search_) return;
   const auto is_alive = [](const auto& entry) { return entry.second.info->end == 0; };
   const size_t known = std::ranges::count_if(process_.threads, is_alive);
-  if (now < next_search_ || proc::thread_count(process_.pid()) <= known) return;
+  if (proc::thread_count(process_.pid()) <= known) return;
   next_search_ = now + kSearchPeriodForEachThread * std::ssize(process_.threads);
   for (const pid_t tid : proc::threads(process_.pid())) {
     if (process_.find_thread(tid) != nullptr) continue;
-    if (const auto own_tid = own_id(tid)) process_.read_name(process_.thread(*own_tid, now));
+    if (LiveThread* thread = add_listed(tid, now)) process_.read_name(*thread);
   }
 }
 
@@ -91,7 +97,7 @@ void Census::poll(int64_t now) {
   for (const pid_t tid : alive) {
     auto entry = known.extract(tid);
     if (entry.empty()) {
-      if (const auto own_tid = own_id(tid)) check_thread(process_.thread(*own_tid, now), now);
+      if (LiveThread* thread = add_listed(tid, now)) check_thread(*thread, now);
     } else if (entry.mapped()->info->end == 0) {
       check_thread(*entry.mapped(), now);
     }
