@@ -26,7 +26,9 @@ double step_of(const PageMetric& metric) { return metric.measured.unit == Unit::
 std::string_view activity_of(const model::Category& category) {
   if (category.kind == model::FrameKind::kKernel) return "kernel";
   if (category.kind != model::FrameKind::kWait) return "running";
-  if (category.detail == name_of(model::WaitKind::kLock)) return "lock";
+  if (category.detail == name_of(model::WaitKind::kLock) ||
+      category.detail == name_of(model::WaitKind::kGlobalLock))
+    return "lock";
   return category.detail == name_of(model::WaitKind::kIdle) ? "idle" : "waiting";
 }
 

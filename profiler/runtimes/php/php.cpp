@@ -53,6 +53,10 @@ class Engine final : public Runtime {
       : layout_(layout), module_(module), loop_(loop), globals_(globals), cache_(cache) {}
 
   Walk walk(const Thread& thread, Memory& memory, Names& names, Workspace& room) override {
+    // The engine has one thread. Any other is an extension's.
+    if (std::ranges::none_of(thread.native,
+                             [&](const StackFrame& frame) { return module_.contains(frame.address); }))
+      return {};
     const auto is_loop = [&](size_t index) { return loop_.contains(thread.native[index].address); };
     bool has_loop = false;
     for (size_t index = 0; index < thread.native.size() && !has_loop; ++index) has_loop = is_loop(index);
