@@ -14,6 +14,8 @@ file(CONFIGURE OUTPUT fmt_archive.cpp CONTENT "#include <fmt/format.h>\n")
 add_library(gyre_fmt STATIC ${PROJECT_BINARY_DIR}/fmt_archive.cpp)
 target_include_directories(gyre_fmt SYSTEM PRIVATE ${FMT_INCLUDE_DIR})
 target_compile_options(gyre_fmt PRIVATE -DFMT_HEADER_ONLY "-DFMT_API=__attribute__((used))" -w)
+# Clang would put a base's destructor in the place of an inline one that adds nothing, and emit none.
+target_compile_options(gyre_fmt PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -mno-constructor-aliases>")
 set_target_properties(gyre_fmt PROPERTIES DISABLE_PRECOMPILE_HEADERS ON EXPORT_COMPILE_COMMANDS OFF)
 gyre_set_location(fmt::fmt ${PROJECT_BINARY_DIR}/libgyre_fmt.a)
 add_dependencies(fmt::fmt gyre_fmt)

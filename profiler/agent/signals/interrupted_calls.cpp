@@ -109,10 +109,10 @@ long peek_at_completions(const RingWait& wait) {
 
 // Whether a signal that the program handles is pending and unblocked. It may be what has interrupted the
 // call, so the call is then not repeated.
-bool is_handled_signal_pending(const ucontext_t& context, int clock_signal) {
+bool is_handled_signal_pending(const ucontext_t& context, SignalMask left_out) {
   SignalMask pending = 0;
   sys::call(SYS_rt_sigpending, &pending, sizeof pending);
-  pending &= ~mask_of(context.uc_sigmask) & ~signal_bit(clock_signal);
+  pending &= ~mask_of(context.uc_sigmask) & ~left_out;
   for (int signal = 1; signal < NSIG; ++signal) {
     cpu::KernelAction action{};
     if ((pending & signal_bit(signal)) != 0 &&
@@ -243,12 +243,12 @@ std::optional<long> continuation_of(long number, const SyscallArguments& argumen
 
 }  // namespace
 
-void resume_needlessly_interrupted_sleep(int signal, ucontext_t& context, bool is_blocked) {
+void resume_needlessly_interrupted_sleep(SignalMask unnoticed, ucontext_t& context, bool is_blocked) {
   FinishedCall call(context);
   if (!call.is_plausible() || call.result() != -EINTR || call.is_marked()) return;
   const std::optional<long> next =
       continuation_of(call.number(sys::probe_page), call.arguments(), is_blocked);
-  if (!next || is_handled_signal_pending(context, signal)) return;
+  if (!next || is_handled_signal_pending(context, unnoticed)) return;
   call.rewind(*next);
   if (next == SYS_restart_syscall) leave_handler_without_sigreturn(context, true);
 }
@@ -277,7 +277,7 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
     if (call.number(sys::probe_page) != number && !may_be_ring(arguments[0], is_index)) return;
     if (has_failed && !is_ring(arguments[0], is_index)) return;
   }
-  if (is_handled_signal_pending(context, info.si_signo)) return;
+  if (is_handled_signal_pending(context, signal_bit(info.si_signo))) return;
 
   if (call.is_repetition()) {
     // The interrupted call was already a repetition, with arguments that gyre owns. So it is restarted in

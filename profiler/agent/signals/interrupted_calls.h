@@ -20,8 +20,9 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
 
 // Call in the handler, for a signal that the program ignores or has blocked, and that so would have
 // interrupted nothing. A sleep that it has ended goes on, if it can do so with the same deadline. This may
-// not return.
-void resume_needlessly_interrupted_sleep(int signal, ucontext_t& context, bool is_blocked);
+// not return. `unnoticed` has the signals which, if pending, will not reach a handler of the program's
+// either.
+void resume_needlessly_interrupted_sleep(SignalMask unnoticed, ucontext_t& context, bool is_blocked);
 
 // Call before one of the program's handlers runs. If its signal has interrupted a call, the program must see
 // the EINTR. So the call is marked, and is not repeated even if a clock signal arrives at the same place when

@@ -98,6 +98,15 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
   enter_handler(signal, info, static_cast<ucontext_t*>(context), action);
 }
 
+// A tick can come while gyre's handler runs, and its signal may be the other of the two.
+SignalMask unnoticed_clock_signals(const ThreadState* thread) {
+  SignalMask unnoticed = thread == nullptr ? 0 : thread->own.mask.blocked;
+  for (const int signal : {kClockSignal, kSpareClockSignal}) {
+    if (!has_handler(programs_actions[signal].load())) unnoticed |= signal_bit(signal);
+  }
+  return unnoticed & intercepted;
+}
+
 // Carries out the program's action for an intercepted signal. It is out of line to keep the stack frame of a
 // plain sample small.
 [[gnu::noinline]] void pass_to_program(int signal, siginfo_t* info, ucontext_t* context, bool from_kernel) {
@@ -107,7 +116,9 @@ void on_programs_signal(int signal, siginfo_t* info, void* context) {
       thread != nullptr && may_be_clock_signal(signal) &&
       !admit_programs_signal(*thread, *info, *context, has_handler(action), intercept_spare_signal);
   if (is_blocked || !has_handler(action)) {
-    if (from_kernel && !has_go_runtime) resume_needlessly_interrupted_sleep(signal, *context, is_blocked);
+    if (from_kernel && !has_go_runtime)
+      resume_needlessly_interrupted_sleep(signal_bit(signal) | unnoticed_clock_signals(thread), *context,
+                                          is_blocked);
     return;
   }
   if ((action.sa_flags & SA_RESETHAND) != 0) {
