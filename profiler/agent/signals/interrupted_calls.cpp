@@ -253,6 +253,14 @@ void resume_needlessly_interrupted_sleep(SignalMask unnoticed, ucontext_t& conte
   if (next == SYS_restart_syscall) leave_handler_without_sigreturn(context, true);
 }
 
+void resume_sleep_ahead_of(SignalMask unnoticed, ucontext_t& context) {
+  if (const FinishedCall call(context); !call.is_plausible() || call.result() != -EINTR) return;
+  SignalMask pending = 0;
+  sys::call(SYS_rt_sigpending, &pending, sizeof pending);
+  if ((pending & unnoticed & ~mask_of(context.uc_sigmask)) != 0)
+    resume_needlessly_interrupted_sleep(unnoticed, context, true);
+}
+
 void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontext_t& context,
                              bool may_use_stack) {
   const int64_t now = clock::now();

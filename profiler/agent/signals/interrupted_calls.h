@@ -23,6 +23,9 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
 // not return. `unnoticed` has the signals which, if pending, will not reach a handler of the program's
 // either.
 void resume_needlessly_interrupted_sleep(SignalMask unnoticed, ucontext_t& context, bool is_blocked);
+// The same in the handler of a tick, which is delivered ahead of such a signal. Its return would make the
+// kernel forget the sleep.
+void resume_sleep_ahead_of(SignalMask unnoticed, ucontext_t& context);
 
 // Call before one of the program's handlers runs. If its signal has interrupted a call, the program must see
 // the EINTR. So the call is marked, and is not repeated even if a clock signal arrives at the same place when

@@ -116,9 +116,12 @@ SignalMask unnoticed_clock_signals(const ThreadState* thread) {
       thread != nullptr && may_be_clock_signal(signal) &&
       !admit_programs_signal(*thread, *info, *context, has_handler(action), intercept_spare_signal);
   if (is_blocked || !has_handler(action)) {
-    if (from_kernel && !has_go_runtime)
-      resume_needlessly_interrupted_sleep(signal_bit(signal) | unnoticed_clock_signals(thread), *context,
-                                          is_blocked);
+    if (!from_kernel || has_go_runtime) return;
+    // The sleep may have been rescued from an earlier signal just now.
+    if (cpu::is_leaving_handler(*context) || cpu::is_about_to_restart_sleep(*context))
+      return leave_handler_without_sigreturn(*context, true);
+    resume_needlessly_interrupted_sleep(signal_bit(signal) | unnoticed_clock_signals(thread), *context,
+                                        is_blocked);
     return;
   }
   if ((action.sa_flags & SA_RESETHAND) != 0) {
@@ -147,8 +150,11 @@ void on_intercepted_signal(int signal, siginfo_t* info, void* raw_context) {
         context->uc_stack.ss_size != 0 && !is_on_stack(context->uc_stack, cpu::stack_pointer(*context));
     if (!follows_another) on_clock_signal(*info, *context);
     if (restarts_sleep) return leave_handler_without_sigreturn(*context, !keeps_stack);
-    if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr)
+    if (ThreadState* thread = from_kernel ? interrupted_thread_state(*context) : nullptr) {
+      if (!has_go_runtime && thread->own.mask.wait == MaskedWait::kNone)
+        resume_sleep_ahead_of(unnoticed_clock_signals(thread), *context);
       resume_interrupted_call(*thread, *info, *context, has_left_stack && !has_go_runtime);
+    }
     // Go preempts a thread with SIGURG, which a pending clock signal swallows, and never sends it twice. A
     // spurious one is harmless to Go, and moves the clocks out of its way.
     if (has_go_runtime && signal == SIGURG && info->si_code == SI_TIMER) {

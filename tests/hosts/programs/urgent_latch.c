@@ -45,7 +45,7 @@ static double seconds(void) {
 static void sleep_through_resizes(void) {
   const pid_t sleeper = getpid();
   const pid_t terminal = fork();
-  while (terminal == 0 && kill(sleeper, SIGWINCH) == 0) usleep(3 * MS);
+  while (terminal == 0 && kill(sleeper, SIGWINCH) == 0) usleep(20);  // some come while the last is handled
   if (terminal == 0) _exit(0);
   const double start = seconds();
   CHECK(usleep(30 * MS) == 0, "a resize has ended usleep: %m");
