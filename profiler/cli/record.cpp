@@ -1,3 +1,6 @@
+#include <filesystem>
+#include "profiler/cli/code_map_directory.h"
+
 #include "profiler/cli/record.h"
 
 #include <absl/strings/str_split.h>
@@ -39,7 +42,7 @@ void refuse_what_needs_library(const collector::Settings& settings) {
     fail("--mode outside cannot catch a signal: use --start manual, `gyre start` and `gyre stop`");
 }
 
-int record_command(const Arguments& arguments, const std::string& mode, bool profile_takes_output,
+int record_command(const Arguments& arguments, const std::string& mode, const collector::Settings& settings,
                    const Afterwards& afterwards) {
   const std::string path = find_program(arguments.operands[0]);
   if (path.empty()) {
@@ -52,17 +55,25 @@ int record_command(const Arguments& arguments, const std::string& mode, bool pro
     return exec_program(path, arguments.operands);
   }
   const std::string obstacle = why_not_profiled(path, mode == "inside");
+  const std::string maps = settings.runtimes ? ask_for_code_map(path) : "";
+  const auto remove_maps = [&] {
+    if (std::error_code ignored; !maps.empty()) std::filesystem::remove_all(maps, ignored);
+  };
   WrappedCommand command(path, arguments.operands, mode == "outside" ? "" : control::library_path(),
-                         profile_takes_output);
+                         settings.output == "-");
   std::vector<std::string> flags = {"--mode", mode};
   if (obstacle.empty() && !why_not_profiled(path, true).empty()) flags.emplace_back("--out-of-reach");
   const auto collector = control::start_collector({command.pid()}, control::Owner::kRecord, flags);
-  if (!collector) return kRefused;
+  if (!collector) {
+    remove_maps();
+    return kRefused;
+  }
   if (!obstacle.empty()) fmt::print(stderr, "gyre: {} runs unprofiled, as {}\n", printable(path), obstacle);
   command.run(buffer::to_environment(collector->invitation).data(), arguments.has("view"));
   const int status = command.reap(collector->link.get());
   // Whatever has become of the collector, the command's status stands.
   end_with_summary(*collector, afterwards);
+  remove_maps();
   WrappedCommand::exit_like(status);
 }
 
@@ -115,7 +126,7 @@ int record(const Arguments& arguments, bool is_quiet) {
       fail("--rotate writes profiles, so it does not go with the page {}", printable(output));
     setenv("GYRE_OUTPUT", recording_for_page(output).c_str(), 1);
   }
-  return pids.empty() ? record_command(arguments, mode, output == "-", afterwards)
+  return pids.empty() ? record_command(arguments, mode, settings, afterwards)
                       : record_running(pids, mode, settings.children, afterwards);
 }
 

@@ -11,12 +11,12 @@ constexpr std::string_view kForLuaJit =
     "a LuaJIT built with -DLUAJIT_USE_PERFTOOLS names its traces, and `luajit -jp` profiles it from within";
 
 constexpr UnreadRuntime kUnread[] = {
-    {"perl", "Perl", kForPerl},
-    {"libperl", "Perl", kForPerl},
-    {"luajit", "LuaJIT", kForLuaJit},
-    {"libluajit", "LuaJIT", kForLuaJit},
+    {"perl", "Perl", kForPerl, true},
+    {"libperl", "Perl", kForPerl, true},
+    {"luajit", "LuaJIT", kForLuaJit, true},
+    {"libluajit", "LuaJIT", kForLuaJit, true},
     {"libjulia", "Julia", "set ENABLE_JITPROFILING=1"},
-    {"libcoreclr", ".NET", "set DOTNET_PerfMapEnabled=1 and DOTNET_EnableWriteXorExecute=0"},
+    {"libcoreclr", ".NET", "set DOTNET_PerfMapEnabled=1"},
     {"beam", "Erlang", "start it with `+JPperf true`"},
 };
 

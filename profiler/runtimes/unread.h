@@ -9,6 +9,7 @@ struct UnreadRuntime {
   std::string_view module;  // the name of its executable or library, up to its version
   std::string_view language;
   std::string_view advice;
+  bool interprets = false;  // otherwise its module has only its compiler and the like
 };
 
 // Null if the module is none of them.

@@ -6,9 +6,9 @@
 
 namespace gyre::test {
 
-// A hypervisor now and then holds a CPU for tens of milliseconds, which the kernel may count as the job's. From outside,
-// that time gets one sample. If the profile
-// says so, it is made again. A silent or a lasting shortfall fails all the same.
+// A hypervisor now and then holds a CPU for tens of milliseconds, which the kernel may count as the job's.
+// From outside, that time gets one sample. If the profile says so, it is made again. A silent or a lasting
+// shortfall fails all the same.
 inline Profile undisturbed(const std::function<Profile()>& make_recording) {
   for (int tries = 1;; ++tries) {
     Profile profile = make_recording();

@@ -1,5 +1,7 @@
 // The frames of Java, JavaScript, Ruby and PHP. The tests run Debian's runtimes, or those that the variables
 // TEST_JAVA, TEST_NODE, TEST_RUBY and TEST_PHP name.
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "tests/end_to_end/end_to_end.h"
@@ -142,6 +144,19 @@ TEST_F(Runtimes, JavaKeepsItsNamesThroughUnloadingDeoptimisationAndOverflow) {
   EXPECT_GT(all.under("Turmoil.descend").count(), 0);
   EXPECT_EQ(all.under("Turmoil.callLeft").under("Turmoil$Rite.rite").count(), 0);
   EXPECT_EQ(all.under("Turmoil.callRite").under("Turmoil$Left.left").count(), 0);
+}
+
+TEST_F(Runtimes, AProgramOfDotNetIsAskedForItsMapInADirectoryThatGoes) {
+  const std::string shell = programs_.copy("/usr/bin/dash");
+  const Strings command = {
+      shell, "-c",
+      R"([ "$DOTNET_PerfMapEnabled" = 2 ] && cd "$DOTNET_PerfMapJitDumpPath" && : >jit && printf %s "$PWD")"};
+  EXPECT_EQ(run(record() + command, as_user()).out, "");
+  programs_.write("dash.runtimeconfig.json", "{}");
+  const std::string directory = run(record() + command, as_user()).out;
+  EXPECT_THAT(directory, HasSubstr("gyre-code-"));
+  EXPECT_NE(access(directory.c_str(), F_OK), 0);
+  EXPECT_EQ(run(record({"--runtimes", "off"}) + command, as_user()).out, "");
 }
 
 TEST_F(Runtimes, OneThatIsNotReadGetsAdviceOfItsOwn) {

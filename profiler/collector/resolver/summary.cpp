@@ -159,7 +159,8 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
     const uint32_t function = profile.leaf(stack).function;
     // Time that a script's frames explain needs no debug package.
     if (const auto* runtime = unread_runtime_of(profile, stack)) {
-      counts_.unread_time[runtime] += duration;
+      if (runtime->interprets || profile.category(stack).kind == model::FrameKind::kOther)
+        counts_.unread_time[runtime] += duration;
     } else if (profile.functions[function].lacks_symbol && !has_script_frame(profile, stack)) {
       unnamed_time_[function] += duration;
     }
