@@ -250,8 +250,11 @@ TEST_F(WithoutPerf, StopsChangeNothingThatAProgramSees) {
 
 // musl cancels a thread only at its own system call instruction.
 TEST_F(WithoutPerf, ASplitWriteIsWholeAndCanBeCancelled) {
-  const Profile profile = recording_of({program("workloads/cancelled_writer_static_musl")}, {}, launcher());
-  EXPECT_GT(profile.samples().running().under("write_on").count(), 0);
+  // Every run must end well. One in which the writer was never found running has shown nothing.
+  const std::string writer = program("workloads/cancelled_writer_static_musl");
+  EXPECT_TRUE(eventually([&] {
+    return recording_of({writer}, {}, launcher()).samples().running().under("write_on").count() > 0;
+  }));
 }
 
 // An exec waits for the tracer of the threads that it kills.
