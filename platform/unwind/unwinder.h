@@ -48,9 +48,9 @@ class Unwinder {
   //   void enter(uintptr_t sp);                       // the walk begins here, or moves to this stack
   //   bool signals_blocked() const;
   // A visitor that knows a runtime's generated code may unwind that itself. It then visits those frames, and
-  // moves `frame` to the first caller that is native. It is asked only about addresses in no module:
-  //   std::optional<bool> leave_generated_code(cpu::FrameState& frame, bool interrupted);  // empty if not
-  //   its own
+  // moves `frame` to the first caller that is native. It is asked only about addresses in no module, and
+  // answers with nothing if the code is not its own:
+  //   std::optional<bool> leave_generated_code(cpu::FrameState& frame, bool interrupted);
   template <class Stack, class Visit>
   bool walk(const cpu::Registers& start, Stack& stack, Visit&& visit, HandOver* hand_over = nullptr);
 

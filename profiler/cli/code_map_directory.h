@@ -4,9 +4,18 @@
 
 namespace gyre::cli {
 
-// gyre cannot read .NET's frames, but .NET can write a jitdump file. If the program at `path` is one of
-// .NET's and the user has not chosen otherwise, this sets the variables for that. Returns the new directory
-// that the file goes to, which the caller must remove, or else nothing.
-std::string ask_for_code_map(const std::string& path);
+// gyre cannot read .NET's frames, but .NET can write a jitdump file. If the program is one of .NET's and the
+// user has not chosen otherwise, this sets the variables for that, and owns the directory that the file goes
+// to.
+class CodeMapDirectory {
+ public:
+  explicit CodeMapDirectory(const std::string& program);
+  CodeMapDirectory(const CodeMapDirectory&) = delete;
+  CodeMapDirectory& operator=(const CodeMapDirectory&) = delete;
+  ~CodeMapDirectory();
+
+ private:
+  std::string path_;  // empty if there is none
+};
 
 }  // namespace gyre::cli

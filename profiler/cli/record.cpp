@@ -1,6 +1,3 @@
-#include <filesystem>
-#include "profiler/cli/code_map_directory.h"
-
 #include "profiler/cli/record.h"
 
 #include <absl/strings/str_split.h>
@@ -10,6 +7,7 @@
 #include "platform/error.h"
 #include "platform/system/kernel.h"
 #include "platform/text.h"
+#include "profiler/cli/code_map_directory.h"
 #include "profiler/cli/offline_page.h"
 #include "profiler/cli/record_running.h"
 #include "profiler/cli/record_summary.h"
@@ -55,25 +53,20 @@ int record_command(const Arguments& arguments, const std::string& mode, const co
     return exec_program(path, arguments.operands);
   }
   const std::string obstacle = why_not_profiled(path, mode == "inside");
-  const std::string maps = settings.runtimes ? ask_for_code_map(path) : "";
-  const auto remove_maps = [&] {
-    if (std::error_code ignored; !maps.empty()) std::filesystem::remove_all(maps, ignored);
-  };
+  std::optional<CodeMapDirectory> maps;
+  if (settings.runtimes) maps.emplace(path);
   WrappedCommand command(path, arguments.operands, mode == "outside" ? "" : control::library_path(),
                          settings.output == "-");
   std::vector<std::string> flags = {"--mode", mode};
   if (obstacle.empty() && !why_not_profiled(path, true).empty()) flags.emplace_back("--out-of-reach");
   const auto collector = control::start_collector({command.pid()}, control::Owner::kRecord, flags);
-  if (!collector) {
-    remove_maps();
-    return kRefused;
-  }
+  if (!collector) return kRefused;
   if (!obstacle.empty()) fmt::print(stderr, "gyre: {} runs unprofiled, as {}\n", printable(path), obstacle);
   command.run(buffer::to_environment(collector->invitation).data(), arguments.has("view"));
   const int status = command.reap(collector->link.get());
   // Whatever has become of the collector, the command's status stands.
   end_with_summary(*collector, afterwards);
-  remove_maps();
+  maps.reset();  // what follows runs no destructor
   WrappedCommand::exit_like(status);
 }
 

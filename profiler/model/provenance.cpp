@@ -69,13 +69,13 @@ Provenance provenance_of_python(const Function& function) {
   return is_command && function.name == "<module>" ? Provenance::kScriptPackage : Provenance::kOwn;
 }
 
-// For Java, JavaScript, Ruby and PHP.
-Provenance provenance_of_script(const Function& function) {
+Provenance provenance_of_script(Text language, const Function& function) {
+  if (!is_listed(" Java JavaScript Ruby PHP ", language)) return provenance_of_python(function);
   if (contains_one_of(function.file, {"/gems/", "/vendor/", "/node_modules/", "/usr/share/php/"}))
     return Provenance::kScriptPackage;
-  const bool is_runtime =
-      begins_with_one_of(function.file, {"<internal", "node:", "<jvm>", "java/", "javax/", "jdk/", "sun/"}) ||
-      contains_one_of(function.file, {"/lib/ruby/"});
+  const bool is_runtime = begins_with_one_of(function.file, {"<internal", "node:", "<jvm>", "java/", "javax/",
+                                                             "jdk/", "sun/", "com/sun/"}) ||
+                          contains_one_of(function.file, {"/lib/ruby/"});
   return is_runtime ? Provenance::kScriptRuntime : Provenance::kOwn;
 }
 
@@ -219,10 +219,9 @@ Provenance provenance_of(const Profile& profile, const Frame& frame,
   const bool is_placeholder =
       function.origin().empty() && function.name.starts_with('[') && function.name.ends_with(']');
   if (kind == FrameKind::kLabel || is_placeholder) return Provenance::kAnnotation;
-  if (kind == FrameKind::kScript &&
-      is_listed(" Java JavaScript Ruby PHP ", profile.categories[frame.category].name))
-    return provenance_of_script(function);
-  if (kind == FrameKind::kScript || function.file.ends_with(".py")) return provenance_of_python(function);
+  if (kind == FrameKind::kScript)
+    return provenance_of_script(profile.categories[frame.category].name, function);
+  if (function.file.ends_with(".py")) return provenance_of_python(function);
   if (kind == FrameKind::kGenerated) return provenance_of_generated_code(function);
   const Text path = frame.library == kNone ? Text() : profile.libraries[frame.library].path;
   const Provenance of_module =
@@ -230,6 +229,10 @@ Provenance provenance_of(const Profile& profile, const Frame& frame,
   if (of_module == Provenance::kSystem) return of_module;
   if (of_module == Provenance::kPackage && is_named_by_address(function)) return Provenance::kUnnamed;
   return std::min(of_module, provenance_of_function(function));
+}
+
+bool is_own_script(std::string_view language, const Function& function) {
+  return provenance_of_script(language, function) == Provenance::kOwn;
 }
 
 bool is_system_code(const Function& function) {

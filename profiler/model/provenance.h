@@ -24,6 +24,8 @@ enum class Provenance : uint8_t {
 // `installations` are further directories that hold installed libraries, each with its last slash.
 Provenance provenance_of(const Profile& profile, const Frame& frame,
                          std::span<const std::string> installations = {});
+// For a function of a language's runtime that is in no profile yet.
+bool is_own_script(std::string_view language, const Function& function);
 // For a native function that is in no profile yet, and so has only the name of its library.
 bool is_system_code(const Function& function);
 

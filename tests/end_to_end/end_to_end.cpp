@@ -2,6 +2,7 @@
 
 #include <glob.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "platform/error.h"
@@ -51,6 +52,35 @@ Profile EndToEnd::profile_of(const Strings& command, const Strings& variables) c
   EXPECT_EQ(result.status, 0) << result;
   EXPECT_EQ(result.err, "");
   return read_profile(output());
+}
+
+Profile EndToEnd::recording_of(const Strings& command, const Strings& flags, const Strings& launcher) const {
+  const RunResult result = run(launcher + record(flags) + command, as_user());
+  EXPECT_EQ(result.status, 0) << result;
+  return read_profile(output());
+}
+
+Profile EndToEnd::attach_to(const std::vector<Process*>& processes, const Strings& flags,
+                            const Strings& launcher) const {
+  std::string pids;
+  for (const Process* process : processes) {
+    process->await_out("ready");
+    pids += (pids.empty() ? "" : ",") + std::to_string(process->pid());
+  }
+  Process recorder(launcher + Strings{installation_.gyre(), "record", "-o", output(), "-p", pids} + flags,
+                   as_user());
+  recorder.await_err("attached");
+  for (Process* process : processes) EXPECT_EQ(process->finish().status, 0);
+  const RunResult result = recorder.finish();
+  EXPECT_EQ(result.status, 0) << result;
+  return read_profile(output());
+}
+
+int EndToEnd::line_of(const std::string& name, const std::string& text) const {
+  const std::string source = read_file(programs_ / name);
+  const size_t place = source.find(text);
+  EXPECT_NE(place, std::string::npos) << text;
+  return 1 + static_cast<int>(std::ranges::count(source.substr(0, place), '\n'));
 }
 
 std::vector<pid_t> EndToEnd::collectors() const {

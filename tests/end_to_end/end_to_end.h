@@ -40,6 +40,13 @@ class EndToEnd : public testing::Test {
   std::string output() const { return dir_ / "profile.json.gz"; }
   // Runs a command preloaded, expects it to succeed with nothing on its standard error, and reads the file.
   Profile profile_of(const Strings& command, const Strings& variables = {}) const;
+  // The same under `gyre record FLAGS`, which `launcher` starts.
+  Profile recording_of(const Strings& command, const Strings& flags = {}, const Strings& launcher = {}) const;
+  // Attaches to processes once they have printed "ready". They are to work when their input ends.
+  Profile attach_to(const std::vector<Process*>& processes, const Strings& flags = {},
+                    const Strings& launcher = {}) const;
+  // The number of the first line that has `text`, in a file of `programs_`.
+  int line_of(const std::string& name, const std::string& text) const;
 
   // The processes that run this test's own copy of gyre.
   std::vector<pid_t> collectors() const;

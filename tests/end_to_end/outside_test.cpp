@@ -14,30 +14,6 @@ class Outside : public EndToEnd {
  protected:
   std::string job(const std::string& variant) const { return program("workloads/three_parts_" + variant); }
 
-  Profile recording_of(const Strings& command, const Strings& flags = {},
-                       const Strings& launcher = {}) const {
-    const RunResult result = run(launcher + record(flags) + command, as_user());
-    EXPECT_EQ(result.status, 0) << result;
-    return read_profile(output());
-  }
-
-  // Lets the processes work once gyre has attached, and waits for them.
-  Profile attach_to(const std::vector<Process*>& processes, const Strings& flags = {},
-                    const Strings& launcher = {}) const {
-    std::string pids;
-    for (const Process* process : processes) {
-      process->await_out("ready");
-      pids += (pids.empty() ? "" : ",") + std::to_string(process->pid());
-    }
-    Process recorder(launcher + Strings{installation_.gyre(), "record", "-o", output(), "-p", pids} + flags,
-                     as_user());
-    recorder.await_err("attached");
-    for (Process* process : processes) EXPECT_EQ(process->finish().status, 0);
-    const RunResult result = recorder.finish();
-    EXPECT_EQ(result.status, 0) << result;
-    return read_profile(output());
-  }
-
   // `late_ms` is how much of the start may pass before the collector notices.
   static void expect_three_parts(const Samples& all, double times = 1, double late_ms = 0) {
     const Samples samples = all.running().under("serve");

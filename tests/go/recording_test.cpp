@@ -29,25 +29,6 @@ Samples with_calls(const Samples& samples, const Strings& calls) {
 class GoRecording : public EndToEnd {
  protected:
   std::string copy_of(const std::string& build) const { return programs_.copy(go_program(build)); }
-
-  Profile launch(const Strings& command, const Strings& launcher = {}) const {
-    const RunResult result = run(launcher + record() + command, as_user());
-    EXPECT_EQ(result.status, 0) << result;
-    return read_profile(output());
-  }
-
-  Profile attach(const std::string& job) const {
-    Process target({job, "ready", "job"}, as_user());
-    target.await_out("ready");
-    Process recorder({installation_.gyre(), "record", "-p", std::to_string(target.pid()), "-o", output()},
-                     as_user());
-    recorder.await_err("attached");
-    target.write("\n");
-    EXPECT_EQ(target.finish().status, 0);
-    const RunResult result = recorder.finish();
-    EXPECT_EQ(result.status, 0) << result;
-    return read_profile(output());
-  }
 };
 
 class GoJob : public GoRecording, public testing::WithParamInterface<std::string> {
@@ -73,19 +54,19 @@ class GoJob : public GoRecording, public testing::WithParamInterface<std::string
 
 TEST_P(GoJob, HasItsTimesUnderItsCallers) {
   const std::string job = copy_of(GetParam());
-  expect_true_times(launch({job, "job"}));
+  expect_true_times(recording_of({job, "job"}));
 }
 
 TEST_P(GoJob, HasThemUnderAnAttach) {
-  const std::string job = copy_of(GetParam());
-  expect_true_times(attach(job));
+  Process target({copy_of(GetParam()), "ready", "job"}, as_user());
+  expect_true_times(attach_to({&target}));
 }
 
 // Without perf, a thread is sampled only when the collector gets a CPU. On a busy machine, one sample then
 // stands for tens of milliseconds of this short job.
 TEST_P(GoJob, HasThemRoughlyWherePerfIsRefused) {
-  expect_true_times(launch({copy_of(GetParam()), "job"}, {program("hosts/launcher_without_perf"), "error"}),
-                    0.5);
+  expect_true_times(
+      recording_of({copy_of(GetParam()), "job"}, {}, {program("hosts/launcher_without_perf"), "error"}), 0.5);
 }
 
 INSTANTIATE_TEST_SUITE_P(, GoJob, testing::Values("plain", "stripped", "pie", "cgo"),
@@ -95,7 +76,7 @@ INSTANTIATE_TEST_SUITE_P(, GoJob, testing::Values("plain", "stripped", "pie", "c
 class GoRuntime : public GoRecording, public testing::WithParamInterface<std::string> {};
 
 TEST_P(GoRuntime, HasCallersAcrossItsStacks) {
-  const Samples all = launch({copy_of(GetParam()), "clock", "system", "deep", "sleep"}).samples();
+  const Samples all = recording_of({copy_of(GetParam()), "clock", "system", "deep", "sleep"}).samples();
   const Samples running = all.running();
   const auto under_main = [&](const char* function) { return running.under("main.main").under(function); };
   EXPECT_GT(under_main("clock_gettime").ms(), 20);
@@ -113,13 +94,14 @@ INSTANTIATE_TEST_SUITE_P(, GoRuntime, testing::Values("stripped", "cgo"),
                          [](const auto& info) { return info.param; });
 
 TEST_F(GoRecording, GoesThroughCInBothDirections) {
-  const Samples spinning = launch({copy_of("cgo_pie"), "callback"}).samples().running().under("main.spin");
+  const Samples spinning =
+      recording_of({copy_of("cgo_pie"), "callback"}).samples().running().under("main.spin");
   EXPECT_GT(spinning.under("main.callback").under("call_go").under("main.calledFromC").ms(), 120);
 }
 
 TEST_F(GoRecording, ReachesRootsInTheGarbageCollector) {
   const Samples running =
-      launch({copy_of("stripped"), "garbage"}).samples().running().where([](const Sample& sample) {
+      recording_of({copy_of("stripped"), "garbage"}).samples().running().where([](const Sample& sample) {
         return sample.stack->find("[not sampled]") == nullptr && sample.stack->find("[kernel]") == nullptr;
       });
   EXPECT_GT(with_calls(running, {"runtime.gcBgMarkWorker", "runtime.systemstack"}).count(), 0);

@@ -39,13 +39,6 @@ class Python : public EndToEnd {
   }
 
   // The number of the first line of the program that has `text` in it.
-  int line_of(const std::string& name, const std::string& text) const {
-    const std::string source = read_file(programs_ / name);
-    const size_t place = source.find(text);
-    EXPECT_NE(place, std::string::npos) << text;
-    return 1 + static_cast<int>(std::ranges::count(source.substr(0, place), '\n'));
-  }
-
   static bool is_python(const Frame& frame) { return frame.category == "Python"; }
 
   // The names from the outermost Python frame to the innermost, with a space after each. Each run of native

@@ -29,16 +29,12 @@ class Runtimes : public EndToEnd {
            Strings{name};
   }
 
-  Profile recording_of(const Strings& command, const Strings& flags = {}) const {
+  // A script's frames explain the time of its interpreter, so the summary asks for no debug package.
+  Profile script_profile_of(const Strings& command, const Strings& flags = {}) const {
     const RunResult result = run(record(flags) + command, as_user());
     EXPECT_EQ(result.status, 0) << result;
     EXPECT_THAT(result.err, Not(HasSubstr("debug packages")));
     return read_profile(output());
-  }
-
-  int line_of(const std::string& name, const std::string& text) const {
-    const std::string contents = read_file(programs_ / name);
-    return 1 + static_cast<int>(std::ranges::count(contents.substr(0, contents.find(text)), '\n'));
   }
 };
 
@@ -89,7 +85,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 TEST_P(EachRuntime, GivesFunctionsTheirTimesLinesAndWaits) {
   const Job& job = GetParam();
-  const Profile profile = recording_of(command());
+  const Profile profile = script_profile_of(command());
   expect_shares(profile);
   EXPECT_GT(profile.samples().under(job.sleeper).ms(), 200);
 
@@ -107,21 +103,14 @@ TEST_P(EachRuntime, GivesFunctionsTheirTimesLinesAndWaits) {
 
 TEST_P(EachRuntime, DoesSoUnderAnAttach) {
   Process process(command() + Strings{"wait"}, as_user());
-  process.await_out("ready");
-  Process recorder({installation_.gyre(), "record", "-p", std::to_string(process.pid()), "-o", output()},
-                   as_user());
-  recorder.await_err("attached");
-  process.write("\n");
-  EXPECT_EQ(process.finish().status, 0);
-  recorder.finish();
-  expect_shares(read_profile(output()));
+  expect_shares(attach_to({&process}));
 }
 
-TEST_P(EachRuntime, DoesSoFromOutside) { expect_shares(recording_of(command(), {"--mode", "outside"})); }
+TEST_P(EachRuntime, DoesSoFromOutside) { expect_shares(script_profile_of(command(), {"--mode", "outside"})); }
 
 TEST_F(Runtimes, JavaHasTiersInlinedMethodsAndLocks) {
-  const Profile profile =
-      recording_of(java("Split", {"-Xbatch", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"}));
+  const Profile profile = script_profile_of(
+      java("Split", {"-Xbatch", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"}));
   const Samples mixing = profile.samples().running().under("Split.burn").under("Split.mix");
   const auto runs_as = [&](const std::string& function, const std::string& tier) {
     return mixing.under(function)
@@ -137,7 +126,7 @@ TEST_F(Runtimes, JavaHasTiersInlinedMethodsAndLocks) {
 }
 
 TEST_F(Runtimes, JavaKeepsItsNamesThroughUnloadingDeoptimisationAndOverflow) {
-  const Profile profile = recording_of(
+  const Profile profile = script_profile_of(
       java("Turmoil", {"-Xss256k"}) + Strings{chosen("TEST_JAVA_SECONDS", "2")}, {"-i", "100us"});
   const Samples all = profile.samples().running();
   EXPECT_GT(all.under("Turmoil.callLeft").under("Turmoil$Left.left").count(), 0);

@@ -51,20 +51,17 @@ MixedStack* MixedStack::of(ThreadState& thread, bool in_handler) {
 }
 
 std::optional<bool> MixedStack::leave_generated_code(cpu::FrameState& frame, bool interrupted) {
-  OwnMemory memory(live_stack_);
   for (const KnownRuntime& known : known_runtimes()) {
     runtimes::Runtime* runtime =
         known.is_loaded.load(std::memory_order_relaxed) ? known.recognition.runtime : nullptr;
-    if (runtime == nullptr || !runtime->has_code_at(frame.ip, memory)) continue;
+    if (runtime == nullptr || !runtime->has_code_at(frame.ip, *memory_)) continue;
     runtimes::Position position{frame, interrupted};
-    bool has_left = true;
-    while (has_left && !has_overflowed() && runtime->has_code_at(position.frame.ip, memory)) {
-      StackFrame shown{};
-      has_left = runtime->leave_frame(position, shown, memory);
-      if (shown.address != 0) (*this)(shown);
-    }
+    const bool has_left = runtime->leave_code(position, *memory_, [&](const StackFrame& shown) {
+      (*this)(shown);
+      return !has_overflowed();
+    });
     frame = position.frame;
-    return has_left && !has_overflowed();
+    return has_left;
   }
   return std::nullopt;
 }
@@ -104,7 +101,6 @@ void MixedStack::announce_name(std::string_view name) {
 runtimes::Walk MixedStack::walk_runtimes(ThreadState& thread, bool reached_root) {
   const std::span<const StackFrame> native(native_, native_count_);
   if (native.empty()) return {};
-  OwnMemory memory(live_stack_);
   buffer::ChannelHeader& header = connection.channel().header();
   table_ = &header.functions;
   for (const KnownRuntime& known : known_runtimes()) {
@@ -117,7 +113,7 @@ runtimes::Walk MixedStack::walk_runtimes(ThreadState& thread, bool reached_root)
     language_ = language;
     const runtimes::Thread walked{pthread_self(),         0, native, reached_root, thread.own.runtime_hint,
                                   is_name_due(thread.tid)};
-    const runtimes::Walk walk = runtime->walk(walked, memory, *this, room_);
+    const runtimes::Walk walk = runtime->walk(walked, *memory_, *this, room_);
     if (!walk.thread_name.empty()) announce_name(walk.thread_name);
     if (!walk.frames.empty() || walk.is_lost) return walk;
   }

@@ -20,7 +20,7 @@ class MixedStack final : private runtimes::Names {
   // `live_stack` is known to be readable.
   void begin(StackBounds live_stack) {
     native_count_ = 0;
-    live_stack_ = live_stack;
+    memory_.emplace(live_stack);
   }
   void operator()(const StackFrame& frame) {
     if (native_count_ < kMaxNativeFrames) native_[native_count_] = frame;
@@ -56,7 +56,7 @@ class MixedStack final : private runtimes::Names {
   buffer::StackEncoder* encoder_;
   uint8_t language_;
   size_t native_count_;
-  StackBounds live_stack_;
+  std::optional<OwnMemory> memory_;  // for the present walk
   buffer::FunctionRow::Bytes row_;
   StackFrame native_[kMaxNativeFrames];
   runtimes::Workspace room_;

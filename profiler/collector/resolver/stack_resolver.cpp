@@ -6,6 +6,7 @@
 #include "platform/text.h"
 #include "profiler/buffer/function_table.h"
 #include "profiler/collector/resolver/subject_names.h"
+#include "profiler/model/provenance.h"
 #include "profiler/runtimes/languages.h"
 
 namespace gyre::collector {
@@ -214,12 +215,13 @@ uint32_t StackResolver::other_frame(const Segment& segment, const Frame& frame) 
       const std::string_view file = function.file.empty() ? "<unknown>" : function.file;
       const runtimes::Language& language = *runtimes::language_of(frame.language);
       const std::string_view base_name = file.substr(file.rfind('/') + 1);
-      return add_frame({function.name.empty() ? "(anonymous)" : function.name,
-                        base_name.empty() ? file : base_name, file, function.line},
+      const model::Function named{function.name.empty() ? "(anonymous)" : function.name,
+                                  base_name.empty() ? file : base_name, file, function.line};
+      return add_frame(named,
                        {FrameKind::kScript, language.name,
-                        function.tier < language.tiers.size() ? language.tiers[function.tier]
-                        : language.is_library(file)           ? "Library"
-                                                              : ""},
+                        function.tier < language.tiers.size()        ? language.tiers[function.tier]
+                        : model::is_own_script(language.name, named) ? ""
+                                                                     : "Library"},
                        {.function = 0, .line = static_cast<uint32_t>(frame.value)});
     }
     case Frame::kSystemCall:

@@ -157,12 +157,11 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
            (profile.leaf(stack).inline_depth > 0 || profile.category(stack).kind == model::FrameKind::kLabel))
       stack = profile.stacks[stack].prefix;
     const uint32_t function = profile.leaf(stack).function;
-    // Time that a script's frames explain needs no debug package.
     if (const auto* runtime = unread_runtime_of(profile, stack)) {
       if (runtime->interprets || profile.category(stack).kind == model::FrameKind::kOther)
         counts_.unread_time[runtime] += duration;
     } else if (profile.functions[function].lacks_symbol && !has_script_frame(profile, stack)) {
-      unnamed_time_[function] += duration;
+      unnamed_time_[function] += duration;  // time that a script's frames explain needs no debug package
     }
   });
   if (stacks_end) own_.forget_stacks();

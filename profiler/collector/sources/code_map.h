@@ -37,8 +37,7 @@ struct WalkedStack {
   stacks::WalkEnd end = stacks::WalkEnd::kFailed;
   std::vector<ScriptFrame> scripts;  // innermost first: see ProcessRuntimes
   bool lacks_scripts = false;        // it seems to have some, but they could not be read
-  // They come from the stack itself, so they are exact even for a
-  // copy.
+  // They come from the stack itself, so they are exact even for a copy.
   bool has_scripts_in_frames = false;
 };
 

@@ -94,12 +94,11 @@ std::optional<bool> ProcessRuntimes::leave_generated_code(cpu::Registers& frame,
   for (runtimes::Runtime* runtime : with_code_) {
     if (!runtime->has_code_at(frame.ip(), other)) continue;
     runtimes::Position position{{frame.ip(), frame.sp(), frame.fp()}, frame.interrupted};
-    while (runtime->has_code_at(position.frame.ip, other)) {
-      StackFrame shown{};
-      const bool has_left = runtime->leave_frame(position, shown, other);
-      if (shown.address != 0) frames.push_back(shown);
-      if (!has_left) return false;
-    }
+    const auto keep = [&](const StackFrame& shown) {
+      frames.push_back(shown);
+      return true;
+    };
+    if (!runtime->leave_code(position, other, keep)) return false;
     frame = cpu::Registers::of_frame(position.frame.ip, position.frame.sp, position.frame.fp, false);
     return true;
   }

@@ -78,19 +78,16 @@ void Heap::merge(Heap other) {
 // glibc's chunks have 24 bytes, or 16 more each, and one is not split for the sake of its last 16. The other
 // allocators have about four sizes from one power of two to the next, and give whole runs of pages above
 // that.
-Fit fit_of(const Heap& heap, uint64_t request, const Block& block) {
+bool request_fits(const Heap& heap, uint64_t request, const Block& block) {
   constexpr uint64_t kStep = 16;
   constexpr uint64_t kSmallestChunk = 24;
   constexpr uint64_t kLarge = 128 << 10;
-  if (request > block.size) return Fit::kNone;
+  if (request > block.size) return false;
   const uint64_t slack = block.size - request;
-  if (slack == 0 || heap.has_exact_sizes) return slack == 0 ? Fit::kTight : Fit::kNone;
-  if (block.size % kStep == kWord && block.size < kLarge) {
-    const uint64_t rest = block.size - std::min(block.size, std::max(request, kSmallestChunk));
-    return rest < kStep ? Fit::kTight : rest < 2 * kStep ? Fit::kLoose : Fit::kNone;
-  }
-  if (slack < std::max(kStep, std::bit_floor(block.size - 1) / 4)) return Fit::kTight;
-  return slack < block.size / 4 || (block.size > kLarge && slack < kLarge / 2) ? Fit::kLoose : Fit::kNone;
+  if (slack == 0 || heap.has_exact_sizes) return slack == 0;
+  if (block.size % kStep == kWord && block.size < kLarge)
+    return block.size < std::max(request, kSmallestChunk) + 2 * kStep;
+  return slack < std::max(kStep, block.size / 4) || (block.size > kLarge && slack < kLarge / 2);
 }
 
 }  // namespace gyre::heap

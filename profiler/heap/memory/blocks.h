@@ -64,9 +64,12 @@ struct Heap {
   void merge(Heap other);
 };
 
+// Pointers in this much of an object are its fields, and named by their offsets. All others are numbered,
+// so that chains through an array have one shape.
+constexpr uint64_t kFieldBytes = 512;
+
 // Whether a request can have led to a block. An allocator now and then hands out a block that fits loosely.
-enum class Fit { kNone, kLoose, kTight };
-Fit fit_of(const Heap& heap, uint64_t request, const Block& block);
+bool request_fits(const Heap& heap, uint64_t request, const Block& block);
 
 // The allocator's records contradict each other: they are damaged, or were caught in the middle of a change.
 class InconsistentHeap : public Error {

@@ -9,9 +9,6 @@ namespace {
 
 using NodeType = GraphBuilder::NodeType;
 
-// Pointers in this much of an object are its fields, and named by their offsets. All others are numbered,
-// so that chains through an array have one shape.
-constexpr uint64_t kFieldBytes = 512;
 // V8's format nests a level for each frame, and JSON readers limit that.
 constexpr size_t kMostFrames = 128;
 

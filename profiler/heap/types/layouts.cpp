@@ -11,9 +11,9 @@ constexpr size_t kLongestLabel = 300;
 constexpr size_t kMostSlots = 100'000;
 constexpr uint64_t kAddressSize = 8;
 
-std::vector<Slot> as_words(const Type& type, Slot::Kind kind = Slot::kWords) {
+std::vector<Slot> as_words(const Type& type) {
   if (type.size < kAddressSize) return {};
-  return {{kind, Labels::kEmpty, 0, nullptr, type.size}};
+  return {{Slot::kWords, Labels::kEmpty, 0, nullptr, type.size}};
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ const std::vector<Slot>& Layouts::flatten(Type& type, bool is_element) {
   } else if (type.kind == Type::kArray) {
     Type& element = table_.resolve(type.target);
     if (element.kind == Type::kByte) {
-      known = as_words(type, Slot::kBytes);
+      known = as_words(type);
     } else if (type.count > 0 && !slots_of(element, is_element).empty()) {
       known->push_back({Slot::kArray, Labels::kElement, 0, &element, type.count});
     }
@@ -122,9 +122,7 @@ void Layouts::add_member(const Type& owner, const Member& member, bool is_elemen
 Type& Layouts::unwrapped(Type& type) {
   if (!type.is_library) return type;
   const std::vector<Slot>& slots = slots_of(type, /*is_element=*/true);
-  const auto is_more = [](const Slot& slot) {
-    return slot.kind != Slot::kWords && slot.kind != Slot::kBytes;
-  };
+  const auto is_more = [](const Slot& slot) { return slot.kind != Slot::kWords; };
   if (std::ranges::count_if(slots, is_more) != 1) return type;
   const Slot& only = *std::ranges::find_if(slots, is_more);
   return only.kind == Slot::kClass ? *only.type : type;

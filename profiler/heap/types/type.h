@@ -87,8 +87,7 @@ struct Slot {
     kPointer,       // `type` is the pointer's own
     kOwner,         // a unique_ptr or a Box
     kOwnerOfArray,  // a unique_ptr<T[]>
-    kWords,         // `count` bytes of which any word may be a pointer, as in a union
-    kBytes,         // the same for an array of characters, where that is unlikely
+    kWords,         // `count` bytes of which any word may be a pointer, as in a union or a buffer
     kArray,         // `count` times `type`
     kCases,         // one of the cases of `type`
     kVirtualBase,   // `type`, at the offset that is `count` bytes before the vtable's address
@@ -150,7 +149,7 @@ inline bool is_same(const Type& one, const Type& other) {
 }
 
 inline uint64_t size_of(const Slot& slot) {
-  if (slot.kind == Slot::kWords || slot.kind == Slot::kBytes) return slot.count;
+  if (slot.kind == Slot::kWords) return slot.count;
   if (slot.kind == Slot::kVirtualBase) return 0;
   return slot.type->size * (slot.kind == Slot::kArray ? slot.count : 1);
 }

@@ -13,7 +13,7 @@ constexpr uint64_t kLeastTellingCount = 8;
 
 bool BlockFit::fits(const Block& block, const Type& type, uint64_t offset) const {
   if (type.flexible_member() != nullptr) return offset + type.size <= block.size;
-  return fit_of(heap_, offset + type.size, block) != Fit::kNone;
+  return request_fits(heap_, offset + type.size, block);
 }
 
 uint64_t BlockFit::count_near(uint64_t pointer, const Block& block, const Type& element,
@@ -23,7 +23,7 @@ uint64_t BlockFit::count_near(uint64_t pointer, const Block& block, const Type& 
   for (uint64_t address = pointer - kReachOfCount; address < pointer + kReachOfCount; address += 4) {
     const uint64_t count = memory_.number(address, 4);
     if (count >= least && count <= block.size / element.size &&
-        fit_of(heap_, count * element.size, block) != Fit::kNone)
+        request_fits(heap_, count * element.size, block))
       found = std::max(found, count);
   }
   return found;
@@ -52,7 +52,7 @@ Reading BlockFit::guess(const Block& block, Type& target, uint64_t offset, uint6
   if (target.has_destructor && offset == place_for(target, kWord)) {
     const uint64_t count = memory_.word(block.address + offset - kWord);
     if (count > 0 && count <= block.size / target.size &&
-        fit_of(heap_, offset + count * target.size, block) != Fit::kNone)
+        request_fits(heap_, offset + count * target.size, block))
       return {&target, offset, count, true};
   }
   const bool is_struct = target.kind == Type::kRecord || target.kind == Type::kUnion;

@@ -14,8 +14,6 @@ constexpr int kMostWalks = 3;
 // Past these, elements stay part of their container's storage.
 constexpr uint64_t kMostElementsOfContainer = 10'000'000;
 constexpr uint64_t kMostElements = 50'000'000;
-// A word without a field is named by its offset, if that is below this.
-constexpr uint64_t kNamedOffsets = 512;
 
 // What one walk has learnt from pointers that disagree, for the next.
 struct Verdicts {
@@ -134,8 +132,7 @@ class BlockTyper final : private TypedWalk {
 
   bool claim_by_vtable(uint32_t block, Trust trust) {
     const WholeObject object = object_with_vtable(blocks_[block].address);
-    if (object.type == nullptr ||
-        fit_of(heap_, object.offset + object.type->size, blocks_[block]) == Fit::kNone)
+    if (object.type == nullptr || !request_fits(heap_, object.offset + object.type->size, blocks_[block]))
       return false;
     claim_objects(block, {object.type, object.offset}, trust);
     return true;
@@ -258,7 +255,7 @@ class BlockTyper final : private TypedWalk {
       return refer(place, Reference::kStorage, pointer.counts);
     }
     const auto kind = pointer.is_weak ? Reference::kWeak : Reference::kPointer;
-    const Trust trust = std::min(place.trust, Trust::kOwner);
+    const Trust trust = place.trust;
     const uint32_t object = blocks_.find(pointer.object);
     if (object != kNone && object != counts) {
       refer(place, kind, pointer.object);
@@ -269,7 +266,7 @@ class BlockTyper final : private TypedWalk {
     const uint64_t offset = pointer.object - pointer.counts;
     if (!claim_by_vtable(counts, trust) && object == counts && pointer.type != nullptr &&
         pointer.type->kind != Type::kUnknown &&
-        fit_of(heap_, offset + pointer.type->size, blocks_[counts]) != Fit::kNone) {
+        request_fits(heap_, offset + pointer.type->size, blocks_[counts])) {
       claim_objects(counts, {pointer.type, offset}, trust);
     }
   }
@@ -302,7 +299,7 @@ class BlockTyper final : private TypedWalk {
       return;
     if (place.label == Labels::kEmpty)
       place.label =
-          offset < kNamedOffsets ? types_.layouts.labels.of(fmt::format("+{}", offset)) : Labels::kElement;
+          offset < kFieldBytes ? types_.layouts.labels.of(fmt::format("+{}", offset)) : Labels::kElement;
     refer(place, Reference::kWord, value);
   }
 

@@ -46,7 +46,6 @@ void TypedWalk::visit(const Place& place, Type& type, bool is_element) {
         if (const uint64_t value = memory_.number(at.address)) on_pointer(at, slot, value);
         break;
       case Slot::kWords:
-      case Slot::kBytes:
         on_words(at, slot.count);
         break;
       case Slot::kArray:

@@ -1,6 +1,5 @@
 #include "profiler/runtimes/hotspot/hotspot.h"
 
-#include <new>
 #include <utility>
 
 #include "platform/cpu/hotspot_frames.h"
@@ -121,10 +120,7 @@ std::optional<Recognition> recognise(Host& host, Memory& /*memory*/) {
   const std::optional<Tables> tables = find_tables(host);
   if (!tables) return std::nullopt;
   if (!host.find("JVM_GetPermittedSubclasses")) return Recognition{};  // it is older than JDK 15
-  void* place = host.allocate(sizeof(Jvm));
-  auto* cache = static_cast<FrameCache*>(host.allocate(sizeof(FrameCache)));
-  return Recognition{place != nullptr && cache != nullptr ? new (place) Jvm(*tables, host.module(), *cache)
-                                                          : nullptr};
+  return Recognition{host.make<Jvm, FrameCache>(*tables, host.module())};
 }
 
 // These lead from native code into Java's. All else in the JVM is work that a user wants to see.
@@ -137,16 +133,10 @@ bool folds(std::string_view /*module_name*/, std::string_view function) {
          });
 }
 
-bool is_library(std::string_view file) {
-  constexpr std::string_view kPackages[] = {"java/", "javax/", "jdk/", "sun/", "com/sun/", kFileOfStubs};
-  return std::ranges::any_of(kPackages, [&](std::string_view prefix) { return file.starts_with(prefix); });
-}
-
 constexpr std::string_view kTiers[] = {"Interpreted", "C1", "C2", "Inlined", "Native", "Stub"};
 
 }  // namespace
 
-constinit const Language kLanguage{
-    "Java", recognise, folds, is_library, {}, kTiers, Language::kInUnwoundCode};
+constinit const Language kLanguage{"Java", recognise, folds, {}, kTiers, Language::kInUnwoundCode};
 
 }  // namespace gyre::runtimes::hotspot

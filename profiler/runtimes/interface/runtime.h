@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include <new>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -131,6 +132,17 @@ class Runtime {
   virtual bool leave_frame(Position& /*position*/, StackFrame& /*frame*/, Memory& /*memory*/) {
     return false;
   }
+  // Leaves frames for as long as `position` is in such code, and shows them to `visit`, which returns whether
+  // to go on. Returns whether it has come to a native caller.
+  template <class Visit>
+  bool leave_code(Position& position, Memory& memory, Visit visit) {
+    do {
+      StackFrame shown{};
+      const bool has_left = leave_frame(position, shown, memory);
+      if ((shown.address != 0 && !visit(shown)) || !has_left) return false;
+    } while (has_code_at(position.frame.ip, memory));
+    return true;
+  }
 
   // The answer's text is in `text`.
   virtual Wait explain_wait(const Sleeper& /*sleeper*/, Memory& /*memory*/, std::span<char> /*text*/) const {
@@ -157,6 +169,14 @@ class Host {
   // Zeroed memory that lasts as long as the runtime is used, or null. No destructor is run for it.
   virtual void* allocate(size_t size) = 0;
 
+  // Makes a runtime, whose constructor takes a zeroed Cache after `arguments`. Null if there is no memory.
+  template <class Made, class Cache, class... Arguments>
+  Made* make(const Arguments&... arguments) {
+    void* place = allocate(sizeof(Made));
+    auto* cache = static_cast<Cache*>(place != nullptr ? allocate(sizeof(Cache)) : nullptr);
+    return cache != nullptr ? new (place) Made(arguments..., *cache) : nullptr;
+  }
+
  protected:
   ~Host() = default;
 };
@@ -174,8 +194,6 @@ struct Language {
   // Whether a native function of the runtime's module is left out of stacks that have the language's frames.
   // Its time then goes to the language's function. `function` is empty if it has no symbol.
   bool (*folds)(std::string_view module_name, std::string_view function);
-  // Whether a source file is of the standard library or an installed package, and so not the user's own.
-  bool (*is_library)(std::string_view file);
   // For a runtime that keeps objects in pools which it maps by itself, and so does not get from malloc.
   struct {
     const char* symbol;         // that its module exports, or null if it has no pools

@@ -1,7 +1,5 @@
 #include "profiler/runtimes/php/php.h"
 
-#include <new>
-
 #include "profiler/runtimes/common/frame_cache.h"
 #include "profiler/runtimes/common/function_text.h"
 #include "profiler/runtimes/common/placement.h"
@@ -153,11 +151,8 @@ std::optional<Recognition> recognise(Host& host, Memory& /*memory*/) {
       std::ranges::find_if(kLayouts, [&](const Layout& each) { return host.find(each.symbol).has_value(); });
   if (layout == std::end(kLayouts)) return Recognition{};
   Recognition found{.version = static_cast<uint16_t>(8 << 8 | layout->minor)};
-  const auto globals = host.find("executor_globals");
-  void* place = globals ? host.allocate(sizeof(Engine)) : nullptr;
-  auto* cache = static_cast<FrameCache*>(place != nullptr ? host.allocate(sizeof(FrameCache)) : nullptr);
-  if (cache != nullptr)
-    found.runtime = new (place) Engine(*layout, host.module(), *loop, globals->start, *cache);
+  if (const auto globals = host.find("executor_globals"))
+    found.runtime = host.make<Engine, FrameCache>(*layout, host.module(), *loop, globals->start);
   return found;
 }
 
@@ -168,12 +163,8 @@ bool folds(std::string_view module_name, std::string_view function) {
          function.starts_with("zend_") || function.starts_with("ZEND_") || function == "execute_ex";
 }
 
-bool is_library(std::string_view file) {
-  return file == kInternalFile || file.find("/vendor/") != file.npos || file.starts_with("/usr/share/php/");
-}
-
 }  // namespace
 
-constinit const Language kLanguage{"PHP", recognise, folds, is_library};
+constinit const Language kLanguage{"PHP", recognise, folds};
 
 }  // namespace gyre::runtimes::php

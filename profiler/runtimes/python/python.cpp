@@ -1,7 +1,6 @@
 #include "profiler/runtimes/python/python.h"
 
 #include <algorithm>
-#include <new>
 
 #include "profiler/runtimes/python/interpreter.h"
 
@@ -27,10 +26,7 @@ std::optional<Recognition> recognise(Host& host, Memory& memory) {
   if (!state || (version < 0x030d0000 && host.find("_Py_ForgetReference"))) return found;
   const std::optional<Layout> layout = find_layout(version, state->start, memory);
   if (!layout) return found;
-  void* place = host.allocate(sizeof(Interpreter));
-  auto* caches = static_cast<Interpreter::Caches*>(host.allocate(sizeof(Interpreter::Caches)));
-  if (place != nullptr && caches != nullptr)
-    found.runtime = new (place) Interpreter(*layout, {host.module(), *loop, *state}, *caches);
+  found.runtime = host.make<Interpreter, Interpreter::Caches>(*layout, Places{host.module(), *loop, *state});
   return found;
 }
 
@@ -52,15 +48,10 @@ bool folds(std::string_view module_name, std::string_view function) {
                              [&](std::string_view prefix) { return function.starts_with(prefix); });
 }
 
-bool is_library(std::string_view file) {
-  return file.starts_with("<frozen ") || file.find("/lib/python3") != file.npos ||
-         file.find("/lib64/python3") != file.npos || file.find("/site-packages/") != file.npos;
-}
-
 }  // namespace
 
 // The free-threaded build has mimalloc in place of pymalloc, and that reserves a gigabyte at a time.
 constinit const Language kLanguage{
-    "Python", recognise, folds, is_library, {"_PyEval_EvalFrameDefault", "_Py_MergeZeroLocalRefcount"}};
+    "Python", recognise, folds, {"_PyEval_EvalFrameDefault", "_Py_MergeZeroLocalRefcount"}};
 
 }  // namespace gyre::runtimes::python

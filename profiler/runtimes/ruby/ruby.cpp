@@ -1,7 +1,5 @@
 #include "profiler/runtimes/ruby/ruby.h"
 
-#include <new>
-
 #include "profiler/runtimes/common/frame_cache.h"
 #include "profiler/runtimes/common/placement.h"
 #include "profiler/runtimes/ruby/objects.h"
@@ -139,10 +137,7 @@ std::optional<Recognition> recognise(Host& host, Memory& memory) {
   Recognition found{.version = static_cast<uint16_t>(memory.at<int32_t>(numbers->start) << 8 |
                                                      memory.at<int32_t>(numbers->start + 4))};
   if (found.version < kOldestVersion || found.version > kNewestVersion) return found;
-  void* place = host.allocate(sizeof(Machine));
-  auto* cache = static_cast<FrameCache*>(host.allocate(sizeof(FrameCache)));
-  if (place != nullptr && cache != nullptr)
-    found.runtime = new (place) Machine(found.version, host.module(), *cache);
+  found.runtime = host.make<Machine, FrameCache>(found.version, host.module());
   return found;
 }
 
@@ -152,13 +147,8 @@ bool folds(std::string_view /*module_name*/, std::string_view function) {
          function != "gc_marks_rest";
 }
 
-bool is_library(std::string_view file) {
-  return file.starts_with("<internal:") || file.find("/lib/ruby/") != file.npos ||
-         file.find("/gems/") != file.npos;
-}
-
 }  // namespace
 
-constinit const Language kLanguage{"Ruby", recognise, folds, is_library};
+constinit const Language kLanguage{"Ruby", recognise, folds};
 
 }  // namespace gyre::runtimes::ruby

@@ -1,7 +1,5 @@
 #include "profiler/runtimes/v8/v8.h"
 
-#include <new>
-
 #include "platform/cpu/registers.h"
 #include "profiler/runtimes/v8/function_reader.h"
 
@@ -45,9 +43,7 @@ class Engine final : public Runtime {
 std::optional<Recognition> recognise(Host& host, Memory& memory) {
   if (!host.find("v8dbg_off_fp_function")) return std::nullopt;
   const std::optional<Layout> layout = find_layout(host, memory);
-  void* place = layout ? host.allocate(sizeof(Engine)) : nullptr;
-  auto* cache = static_cast<FrameCache*>(place != nullptr ? host.allocate(sizeof(FrameCache)) : nullptr);
-  return Recognition{layout && cache != nullptr ? new (place) Engine(*layout, *cache) : nullptr};
+  return Recognition{layout ? host.make<Engine, FrameCache>(*layout) : nullptr};
 }
 
 // The interpreter, and the way into it. Collections, compilers and Node's own functions stay.
@@ -60,13 +56,8 @@ bool folds(std::string_view /*module_name*/, std::string_view function) {
          });
 }
 
-bool is_library(std::string_view file) {
-  return file.starts_with("node:") || file.starts_with("<internal") ||
-         file.find("/node_modules/") != file.npos;
-}
-
 }  // namespace
 
-constinit const Language kLanguage{"JavaScript", recognise, folds, is_library, {}, {}, Language::kInFrames};
+constinit const Language kLanguage{"JavaScript", recognise, folds, {}, {}, Language::kInFrames};
 
 }  // namespace gyre::runtimes::v8

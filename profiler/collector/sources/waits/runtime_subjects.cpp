@@ -3,6 +3,7 @@
 
 #include "profiler/buffer/function_table.h"
 #include "profiler/collector/sources/waits/wait_subjects.h"
+#include "profiler/model/provenance.h"
 #include "profiler/runtimes/languages.h"
 
 namespace gyre::collector {
@@ -16,7 +17,8 @@ std::string name_of_script_lock(std::span<const ScriptFrame> frames) {
   const auto own = std::ranges::find_if(frames, [](const ScriptFrame& frame) {
     const runtimes::Language* language =
         runtimes::language_of(buffer::FunctionRow::language_of(frame.function));
-    return language != nullptr && !language->is_library(buffer::FunctionRow::unpack(frame.function).file);
+    const runtimes::Function function = buffer::FunctionRow::unpack(frame.function);
+    return language != nullptr && model::is_own_script(language->name, {function.name, {}, function.file});
   });
   const ScriptFrame& frame = own != frames.end() ? *own : frames.front();
   const runtimes::Function function = buffer::FunctionRow::unpack(frame.function);
