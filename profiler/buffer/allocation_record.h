@@ -1,14 +1,50 @@
 #pragma once
 
+#include <optional>
+
 #include "profiler/buffer/byte_sampling.h"
 #include "profiler/buffer/growing_array.h"
 #include "profiler/buffer/record_ring.h"
 
 namespace gyre::buffer {
 
-// A sampled block that has not been freed. `address` is written last and cleared first, and 0 marks a vacant
-// row.
+// A sampled block that has not been freed. An `address` of 0 marks a vacant row.
+//
+// The collector reads a row while the process may clear it and fill it again, often with the same address.
+// So it reads the address and the time before and after the rest, and those two are written last. Every store
+// releases and every load acquires: whoever sees one word of a new block also sees that the old one is gone.
 struct BlockRow {
+  struct Block {
+    uint64_t address;
+    uint64_t size;
+    int64_t time;
+    uint32_t site;
+    uint32_t tid;
+  };
+
+  void fill(const Block& block) {
+    size.store(block.size, std::memory_order_release);
+    site.store(block.site, std::memory_order_release);
+    tid.store(block.tid, std::memory_order_release);
+    time.store(block.time, std::memory_order_release);
+    address.store(block.address, std::memory_order_release);
+  }
+  void clear() { address.store(0, std::memory_order_release); }
+
+  // Empty if the row is vacant, or has changed meanwhile.
+  std::optional<Block> read() const {
+    Block block{};
+    block.address = address.load(std::memory_order_acquire);
+    if (block.address == 0) return std::nullopt;
+    block.time = time.load(std::memory_order_acquire);
+    block.size = size.load(std::memory_order_acquire);
+    block.site = site.load(std::memory_order_acquire);
+    block.tid = tid.load(std::memory_order_acquire);
+    if (address.load(std::memory_order_acquire) != block.address) return std::nullopt;
+    if (time.load(std::memory_order_acquire) != block.time) return std::nullopt;
+    return block;
+  }
+
   std::atomic<uint64_t> address;
   std::atomic<uint64_t> size;
   std::atomic<int64_t> time;  // of its allocation; 0 if it was inherited through a fork

@@ -171,12 +171,7 @@ void Tracker::vacate(Row row) {
 
 void Tracker::publish(Row row, int64_t time, uint32_t tid) {
   const OwnRow& own = rows_[row];
-  BlockRow& shared = record_->blocks[row];
-  shared.size.store(own.size(), kRelaxed);
-  shared.time.store(time, kRelaxed);
-  shared.site.store(own.site(), kRelaxed);
-  shared.tid.store(tid, kRelaxed);
-  shared.address.store(~own.hidden_address.load(kRelaxed), std::memory_order_release);
+  record_->blocks[row].fill({~own.hidden_address.load(kRelaxed), own.size(), time, own.site(), tid});
   raise(header().blocks_used, row + 1);
   header().live_bytes.fetch_add(static_cast<int64_t>(buffer::sample_weight(own.size(), distance_)), kRelaxed);
 }
@@ -223,8 +218,7 @@ void Tracker::retire(Row row, const void* frame) {
     account_for_free(row, frame);
     // The row is cleared only after the free is logged. The collector reads the rows and then the log, so it
     // finds the block in at least one of them.
-    record_->blocks[row].address.store(0, std::memory_order_release);
-    std::atomic_thread_fence(std::memory_order_release);
+    record_->blocks[row].clear();
   }
   vacate(row);
 }

@@ -59,13 +59,9 @@ void AllocationReader::for_each_live_block(const Visit& visit) {
     }
     if (index >= run_end || !reach(record_.blocks, index)) return;
     if (index % 32768 == 32767) pause();
-    const buffer::BlockRow& row = record_.blocks[index];
-    const uint64_t address = row.address;
-    if (address == 0) continue;
-    const Lifetime block{row.time, Lifetime::kLive, address, row.size, 1, row.site, 0, outer_id(row.tid)};
-    if (row.address == address && row.time == block.start && block.start >= 0 &&
-        block.start < Lifetime::kLive)
-      visit(block);
+    const auto row = record_.blocks[index].read();
+    if (row && row->time >= 0 && row->time < Lifetime::kLive)
+      visit({row->time, Lifetime::kLive, row->address, row->size, 1, row->site, 0, outer_id(row->tid)});
   }
 }
 
