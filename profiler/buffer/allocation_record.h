@@ -56,6 +56,12 @@ struct BlockRow {
 struct Tally {
   static constexpr uint64_t kOneBlock = 1024;
 
+  // Sequentially consistent, for AllocationHeader::note_unlogged.
+  void add(uint64_t more_bytes, uint64_t more_blocks) {
+    bytes.fetch_add(more_bytes);
+    blocks.fetch_add(more_blocks);
+  }
+
   std::atomic<uint64_t> bytes;
   std::atomic<uint64_t> blocks;  // in units of 1 / kOneBlock
 };
@@ -91,6 +97,12 @@ struct AllocationHeader {
   enum Coverage : uint32_t { kUnknown, kFromStart, kFromAttach, kAllocatorInProgram };
   // Of a language's runtime: see runtimes::Language.
   enum Pools : uint8_t { kNoPools, kPoolsSeen, kPoolsHidden };
+
+  // Call after adding to a site's totals. The collector clears the flag and then reads the totals. As in
+  // Dekker's algorithm, either it sees the addition or this sees the flag cleared.
+  void note_unlogged() {
+    if (!has_new_unlogged.load()) has_new_unlogged = true;
+  }
 
   // Written by the collector.
   std::atomic<uint64_t> log_consumed;

@@ -56,9 +56,7 @@ int64_t time_of_call() { return this_thread != nullptr ? this_thread->burst_cloc
 uint64_t with_top(uint64_t vacancies, uint32_t top) { return ((vacancies >> 32) + 1) << 32 | top; }
 
 void add_to(Tally& tally, uint64_t size, uint64_t weight) {
-  tally.bytes.fetch_add(weight, kRelaxed);
-  tally.blocks.fetch_add(weight == size ? Tally::kOneBlock : (weight * Tally::kOneBlock + size / 2) / size,
-                         kRelaxed);
+  tally.add(weight, weight == size ? Tally::kOneBlock : (weight * Tally::kOneBlock + size / 2) / size);
 }
 
 }  // namespace
@@ -250,10 +248,12 @@ void Tracker::account_for_free(Row row, const void* frame) {
 // log. Younger ones are logged only within the collector's allowance.
 bool Tracker::has_room_in_log(int64_t start) const {
   const AllocationHeader& shared = header();
+  // Read before the position, which it could otherwise have passed.
+  const uint64_t consumed = shared.log_consumed.load(std::memory_order_acquire);
   const uint64_t position = record_->log().position();
   if (start > shared.last_poll.load(kRelaxed) && position >= shared.allowance.load(kRelaxed)) return false;
   // Several writers can pass this check at once, so an eighth of the log is kept free for them.
-  return position - shared.log_consumed.load(std::memory_order_acquire) < record_->log().capacity() / 8 * 7;
+  return position - consumed < record_->log().capacity() / 8 * 7;
 }
 
 // Adds a freed block that the log has no room for to its site's totals.
@@ -269,7 +269,7 @@ void Tracker::add_to_site(Row row, uint64_t weight) {
     if (raise(site.peak_time, peak)) site.at_peak.bytes = site.at_peak.blocks = 0;
     add_to(site.at_peak, own.size(), weight);
   }
-  if (!shared.has_new_unlogged.load()) shared.has_new_unlogged = true;
+  shared.note_unlogged();
 }
 
 }  // namespace gyre::agent::allocations
