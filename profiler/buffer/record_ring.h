@@ -58,8 +58,9 @@ struct alignas(64) RingHead {
 // A ring of words in shared memory, with many writers and one reader (RecordReader).
 //
 // A writer, in any thread or signal handler, reserves a whole record with one atomic add, fills it, and
-// publishes it with a release store of its first word. It never waits: a full ring overwrites its oldest
-// records. The number of laps so far, position / capacity, is the ring's generation.
+// publishes it with a release store of its seal. The header would not do for that, since the last lap may
+// have left an equal one in the same place. A writer never waits: a full ring overwrites its oldest records.
+// The number of laps so far, position / capacity, is the ring's generation.
 //
 // A writer may stall for a whole lap and then write over a newer record, or die halfway, and the process may
 // corrupt any word. So a record is valid only if its seal matches its words and its position.
@@ -82,8 +83,8 @@ class RecordRing {
     }
 
     void publish() {
-      words_[next_ & mask_].store(seal_.entry().word(), std::memory_order_relaxed);
-      words_[start_ & mask_].store(header_.word(), std::memory_order_release);  // pairs with RecordRing::read
+      words_[start_ & mask_].store(header_.word(), std::memory_order_relaxed);
+      words_[next_ & mask_].store(seal_.entry().word(), std::memory_order_release);  // pairs with `read`
     }
 
    private:
@@ -128,6 +129,7 @@ class RecordRing {
     const auto words = static_cast<uint16_t>(body_words + kOverhead);
     // Release: a reader that sees this reservation also sees the thread's earlier records whole.
     const uint64_t start = head_->position.fetch_add(words, std::memory_order_release);
+    // Release: a reader that counts this record also sees its reservation, and so does not take it for lost.
     if (kind != RecordKind::kOther)
       head_->records[static_cast<size_t>(kind)].fetch_add(1, std::memory_order_release);
     // The next atomic add must wait for this record's stores to finish, so the cache lines ahead are
@@ -148,11 +150,11 @@ class RecordRing {
 
   // Copies the body of the record at `position`, if a whole one is there. `body` has room for kMaxBody.
   bool read(uint64_t position, RecordHeader& header, ProfileEntry* body) const {
-    const ProfileEntry first(words_[position & mask_].load(std::memory_order_acquire));
+    const ProfileEntry first = at(position);
     header = RecordHeader::of(first);
     if (first.tag() != Tag::kThread || header.words < kOverhead || header.words > RecordHeader::kMaxWords)
       return false;
-    const ProfileEntry last = at(position + header.words - 1);
+    const ProfileEntry last(words_[(position + header.words - 1) & mask_].load(std::memory_order_acquire));
     if (last.tag() != Tag::kSeal) return false;
     Seal seal(position);
     seal.add(first.word());
