@@ -14,6 +14,9 @@ namespace gyre {
 //
 // A slot is two words: the rule, and the key mixed with the rule. A reader that catches a slot half written
 // recovers a key that it was not looking for, which is simply a miss. Zeroed memory is an empty cache.
+//
+// A rule has a module's id. The check is released and acquired, so that a thread which finds the rule, and
+// whoever reads that thread's sample, also sees the module's row.
 class RuleCache {
  public:
   struct Slot {
@@ -39,7 +42,7 @@ class RuleCache {
   [[gnu::always_inline]] uint64_t find(uint64_t key) const {
     for (const Slot& slot : bucket(key).slots) {
       const uint64_t bits = slot.rule.load(std::memory_order_relaxed);
-      if (slot.check.load(std::memory_order_relaxed) == (key ^ mix(bits))) [[likely]]
+      if (slot.check.load(std::memory_order_acquire) == (key ^ mix(bits))) [[likely]]
         return bits;
     }
     return 0;
@@ -57,7 +60,7 @@ class RuleCache {
     }
     const auto bits = std::bit_cast<uint64_t>(rule);
     chosen->rule.store(bits, std::memory_order_relaxed);
-    chosen->check.store(key ^ mix(bits), std::memory_order_relaxed);
+    chosen->check.store(key ^ mix(bits), std::memory_order_release);
   }
 
   void clear() {

@@ -95,9 +95,9 @@ std::optional<std::span<Frame>> CodeReader::describe(std::span<Frame> frames, si
                          : index < doubtful                             ? memory_.view(code, size)
                                                                         : memory_.view_held(code, size);
     uint64_t result = entry.result.load(kRelaxed);
-    if (!is_alive(object, type) || check_of(fields_of(object), instruction, result,
-                                            entry.table_bytes.load(kRelaxed)) != entry.check.load(kRelaxed))
-        [[unlikely]] {
+    if (!is_alive(object, type) ||
+        check_of(fields_of(object), instruction, result, entry.table_bytes.load(kRelaxed)) !=
+            entry.check.load(std::memory_order_acquire)) [[unlikely]] {
       const std::optional<uint64_t> found = read_and_remember(frame, entry);
       if (!found) return std::nullopt;
       result = *found;
@@ -178,7 +178,8 @@ std::optional<uint64_t> CodeReader::read_and_remember(const Frame& frame, CodeCa
   const uint64_t result = uint64_t{*function} << 32 | line;
   if (*function >= Names::kFirstTemporary) return result;
 
-  entry.check.store(check_of(code, instruction_of(frame), result, found.bytes), kRelaxed);
+  // Release: another thread that takes the function's id from here must also see the function's text.
+  entry.check.store(check_of(code, instruction_of(frame), result, found.bytes), std::memory_order_release);
   entry.code.store(code_of(frame), kRelaxed);
   entry.result.store(result, kRelaxed);
   entry.table_bytes.store(found.bytes, kRelaxed);
