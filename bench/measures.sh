@@ -15,6 +15,8 @@ calculate() { awk "BEGIN { print $1 }"; }
 choose() {
   case $1 in
     plain) launcher=(env) ;;
+    preloaded) launcher=(env GYRE_OUTPUT="$here/profile.json.gz" LD_PRELOAD="$library") ;;
+    "preloaded, other") launcher=(env GYRE_OUTPUT="$here/profile.json.gz" LD_PRELOAD="${OTHER_GYRE%/*}/../lib/libgyre.so") ;;
     gyre) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --) ;;
     other) launcher=("$OTHER_GYRE" record -o "$here/profile.json.gz" --) ;;
     perf) launcher=(perf record -q -N -e cpu-clock:u -F 1000 --call-graph dwarf --user-callchains -o "$here/perf.data" --) ;;
@@ -24,6 +26,8 @@ choose() {
     py-spy) launcher=("$PY_SPY" record -r 1000 -f raw -o "$here/py-spy.txt" --) ;;
     "py-spy, native") launcher=("$PY_SPY" record -r 1000 --native -f raw -o "$here/py-spy.txt" --) ;;
     heaptrack) launcher=(heaptrack -o "$here/heaptrack.out") ;;
+    "gyre, no waits") launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --waits off --) ;;
+    "gyre, stopped") launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --start manual --) ;;
     "gyre, "*) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --alloc "${1##* }" --) ;;
   esac
 }
@@ -43,21 +47,24 @@ collector_of() { bin/gyre status "$1" --json | jq .collector_pid; }
 resident_kib() { awk '/^Rss/ { print $2 }' "/proc/$1/smaps_rollup"; }
 
 # Runs a command, and sets `cpu` to its CPU seconds, and `peak` to its KiB, with all that it starts.
-# As a subreaper it waits for detached processes too, the collector among them.
+# As a subreaper it waits for detached processes too. `collector_cpu` and `collector_peak` are those of the last.
 timed() {
-  read -r _ cpu peak < <(./stopwatch "$@" 3>&1 >output.txt 2>errors.txt)
+  read -r _ cpu peak collector_cpu collector_peak < <(./stopwatch "$@" 3>&1 >output.txt 2>errors.txt)
 }
 
-stolen() { "$@" ./stall 1.5 2>/dev/null | jq .stolen_percent; }
+stolen() { "$@" ./stall 0.7 2>/dev/null | jq .stolen_percent; }
 
+# Tools take turns in short runs, since the cost of an interrupt drifts by more than gyre adds to it.
 floor() {
-  local interval empty
-  for interval in 1000 100; do
+  local interval plain empty ours tool
+  for interval in 1000 100 1000 100 1000 100; do
+    plain=$(stolen env)
     empty=$(stolen env FLOOR_INTERVAL_US=$interval LD_PRELOAD=./empty_handler.so)
-    figure "Taken from a busy thread at ${interval}us, %" "empty handler" "$empty"
     ours=$(stolen bin/gyre record -i ${interval}us -o profile.json.gz --)
+    figure "A sample at ${interval}us, µs" "empty handler" "$(calculate "($empty - $plain) * $interval / 100")"
+    figure "A sample at ${interval}us, µs" "gyre, more than that" "$(calculate "($ours - $empty) * $interval / 100")"
+    figure "Taken from a busy thread at ${interval}us, %" "empty handler" "$empty"
     figure "Taken from a busy thread at ${interval}us, %" gyre "$ours"
-    figure "Taken from a busy thread at ${interval}us, times the empty handler" gyre "$(calculate "$ours / $empty")"
   done
   for tool in plain perf gperftools; do
     choose $tool
@@ -120,7 +127,7 @@ real_jobs() {
   done
 }
 
-# The cost of following context switches. OTHER_GYRE names another installation's command, to compare with.
+# The cost of following context switches.
 switches() {
   local tool plain_own own plain_cpu
   for tool in plain gyre ${OTHER_GYRE:+other}; do
@@ -212,8 +219,66 @@ short_processes() {
     "$(calculate "$("${launcher[@]}" bash -c "$loop" 2>/dev/null) - $(bash -c "$loop")")"
 }
 
+# While gyre is stopped, processes join and are followed, and nothing is sampled or named.
+compiles() {
+  local tool plain_cpu job=(bash -c 'for i in {1..100}; do gcc -c tiny.c; done')
+  echo 'int one(void) { return 1; }' >tiny.c
+  for tool in plain gyre ${OTHER_GYRE:+other} "gyre, no waits" "gyre, stopped" perf; do
+    choose "$tool"
+    timed "${launcher[@]}" "${job[@]}"
+    [[ $tool == plain ]] && plain_cpu=$cpu && continue
+    figure "100 runs of gcc -c: all CPU time, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
+  done
+}
+
+live_blocks() {
+  local tool
+  for tool in preloaded ${OTHER_GYRE:+"preloaded, other"}; do
+    choose "$tool"
+    timed "${launcher[@]}" GYRE_ALLOC=all ./bulk blocks 10000000
+    figure "10 million live blocks: the collector's peak, MB" "$tool" $((collector_peak * 1024 / 1000000))
+  done
+}
+
+address_space_kib() { awk '/^VmSize/ { print $2 }' "/proc/$1/status"; }
+
+workers() {
+  local tool plain_cpu program collector alone
+  for tool in plain preloaded ${OTHER_GYRE:+"preloaded, other"} perf; do
+    choose "$tool"
+    timed "${launcher[@]}" ./bulk workers 300
+    [[ $tool == plain ]] && plain_cpu=$cpu && continue
+    figure "300 sleeping workers: CPU time added, s" "$tool" "$(calculate "$cpu - $plain_cpu")"
+    [[ $tool == perf ]] || figure "300 sleeping workers: the file, MB" "$tool" "$(calculate "$(stat -c %s profile.json.gz) / 1e6")"
+  done
+  choose preloaded
+  "${launcher[@]}" ./puppet a=200 sleep=800 exec ./bulk workers 100 &
+  program=$!
+  sleep 0.8
+  collector=$(collector_of "$program")
+  alone=$(address_space_kib "$collector")
+  sleep 3
+  figure "The collector's address space for a quiet child, MB" preloaded \
+    "$(calculate "($(address_space_kib "$collector") - $alone) * 1024 / 1e6 / 100")"
+  wait
+}
+
+spans() {
+  local tool command
+  for tool in preloaded ${OTHER_GYRE:+"preloaded, other"}; do
+    choose "$tool"
+    timed "${launcher[@]}" ./bulk spans 1000000
+    figure "A million distinct spans: the collector's CPU time, s" "$tool" "$collector_cpu"
+    figure "A million distinct spans: the collector's peak, MB" "$tool" $((collector_peak * 1024 / 1000000))
+    [[ $tool == preloaded ]] && command=bin/gyre || command=$OTHER_GYRE
+    timed "$command" report profile.json.gz
+    figure "A million distinct spans: the report's CPU time, s" "$tool" "$cpu"
+    figure "A million distinct spans: the report's peak, MB" "$tool" $((peak * 1024 / 1000000))
+  done
+}
+
 allocations() {
-  local tool plain_cpu own plain_own
+  local tool plain_cpu own plain_own all_cpu
   for tool in plain "gyre, off" "gyre, on" "gyre, all" heaptrack; do
     choose "$tool"
     timed "${launcher[@]}" ./churn
@@ -221,7 +286,9 @@ allocations() {
     [[ $tool == plain ]] && plain_cpu=$cpu plain_own=$own && continue
     figure "churn: its own CPU time, times plain" "$tool" "$(calculate "$own / $plain_own")"
     figure "churn: CPU time with the tool's, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
+    [[ $tool == "gyre, all" ]] && all_cpu=$cpu
   done
+  figure "churn: CPU time with the tool's, times heaptrack's" "gyre, all" "$(calculate "$all_cpu / $cpu")"
 }
 
 # Four threads and one lock. With no waits recorded, what is left is the cost of the CPU samples.
@@ -255,7 +322,9 @@ scaling() {
   scale depth "./puppet deep=2000" "./puppet deep=20000"
 }
 
-heap() { :; } # bench/compare runs this one once, at the end
+# bench/compare runs these once, at the end.
+heap() { :; }
+runtimes() { :; }
 
 for ((round = 1; round <= $1; round++)); do
   for part in "${@:2}"; do

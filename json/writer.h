@@ -99,8 +99,10 @@ class Writer {
   void value(double number) { std::isfinite(number) ? json_.Double(number) : json_.Null(); }
   void value(const char* text) { value(std::string_view(text)); }
   void value(std::string_view text) {
-    const std::string valid = valid_utf8(text);
-    json_.String(valid.data(), valid.size());
+    const auto write = [this](std::string_view valid) {
+      json_.String(valid.empty() ? "" : valid.data(), valid.size());
+    };
+    is_ascii(text) ? write(text) : write(valid_utf8(text));
   }
 
   // To the microsecond. Most of a profile is such numbers, so they take no detour through a double.
@@ -110,9 +112,10 @@ class Writer {
     char* end = digits;
     if (time.nanoseconds < 0) *end++ = '-';
     end = rapidjson::internal::i64toa(microseconds / 1000, end);
-    char* point = end;
-    end = rapidjson::internal::i64toa(1000 + microseconds % 1000, point);
-    *point = '.';
+    if (char* point = end; microseconds % 1000 != 0) {
+      end = rapidjson::internal::i64toa(1000 + microseconds % 1000, point);
+      *point = '.';
+    }
     json_.RawValue(digits, end - digits, rapidjson::kNumberType);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -7,6 +8,10 @@
 #include <string_view>
 
 namespace gyre {
+
+inline bool is_ascii(std::string_view bytes) {
+  return std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
+}
 
 // `bytes` with every byte that is not part of a UTF-8 character replaced by U+FFFD.
 std::string valid_utf8(std::string_view bytes);

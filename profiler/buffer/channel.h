@@ -49,29 +49,43 @@ struct ChannelHeader {
   RingHead store;
   RingHead ledger;
   alignas(64) LockWatch locks;  // written by the collector too
+};
+
+// What the ids in a stack mean. Written by the process.
+struct ChannelTables {
   ModuleTable modules;
   FunctionTable functions;
 };
 
-// The memory that one process shares with the collector: a sealed memfd that holds the header, the ledger,
-// the main ring and the marker store. The process can corrupt any of it, so the collector takes the sizes
+// The memory that one process shares with the collector: a sealed memfd. Its front holds the header and the
+// ledger. Its back holds the tables, the main ring and the marker store, which the collector does not map for
+// a quiet process. The process can corrupt any of it, so the collector takes the sizes
 // from its own settings and checks all that it reads.
 class Channel {
  public:
-  static constexpr size_t size_for(size_t ring_bytes) { return kHeaderBytes + kLedgerBytes + 2 * ring_bytes; }
+  static constexpr size_t kLargestPage = 64 << 10;
+  static constexpr size_t kHeaderBytes = (sizeof(ChannelHeader) / kLargestPage + 1) * kLargestPage;
+  static constexpr size_t kLedgerBytes = 512 << 10;
+  static constexpr size_t kFrontBytes = kHeaderBytes + kLedgerBytes;
+  static constexpr size_t kTableBytes = (sizeof(ChannelTables) / kLargestPage + 1) * kLargestPage;
+  static constexpr size_t size_for(size_t ring_bytes) { return kFrontBytes + kTableBytes + 2 * ring_bytes; }
 
   Channel() = default;
-  Channel(char* memory, size_t ring_bytes) : header_(reinterpret_cast<ChannelHeader*>(memory)) {
-    char* next = memory + kHeaderBytes;
-    const auto take = [&](RingHead& head, size_t bytes) {
-      return RecordRing(
-          head, {reinterpret_cast<std::atomic<uint64_t>*>(std::exchange(next, next + bytes)), bytes / 8});
+  Channel(char* memory, size_t ring_bytes) : Channel(memory, memory + kFrontBytes, ring_bytes) {}
+  // If `back` is null, the rings there can only tell their capacity and position.
+  Channel(char* front, char* back, size_t ring_bytes)
+      : header_(reinterpret_cast<ChannelHeader*>(front)), tables_(reinterpret_cast<ChannelTables*>(back)) {
+    const auto ring_at = [](RingHead& head, char* part, size_t offset, size_t bytes) {
+      char* words = part == nullptr ? nullptr : part + offset;
+      return RecordRing(head, {reinterpret_cast<std::atomic<uint64_t>*>(words), bytes / 8});
     };
-    ledger_ = Ledger(take(header_->ledger, kLedgerBytes), header_->ledger_consumed);
-    const RecordRing ring = take(header_->ring, ring_bytes);
-    buffer_ = ProfileBuffer(ring, MarkerStore(take(header_->store, ring_bytes), header_->marker_epoch));
+    ledger_ = Ledger(ring_at(header_->ledger, front, kHeaderBytes, kLedgerBytes), header_->ledger_consumed);
+    const RecordRing store = ring_at(header_->store, back, kTableBytes + ring_bytes, ring_bytes);
+    buffer_ = ProfileBuffer(ring_at(header_->ring, back, kTableBytes, ring_bytes),
+                            MarkerStore(store, header_->marker_epoch));
   }
 
+  ChannelTables& tables() const { return *tables_; }
   ChannelHeader& header() const { return *header_; }
   const Ledger& ledger() const { return ledger_; }
   const ProfileBuffer& buffer() const { return buffer_; }
@@ -87,10 +101,8 @@ class Channel {
   }
 
  private:
-  static constexpr size_t kHeaderBytes = (sizeof(ChannelHeader) + 0xffff) & ~size_t{0xffff};
-  static constexpr size_t kLedgerBytes = 512 << 10;
-
   ChannelHeader* header_ = nullptr;
+  ChannelTables* tables_ = nullptr;
   Ledger ledger_;
   ProfileBuffer buffer_;
 };

@@ -13,7 +13,7 @@ namespace gyre::buffer {
 // All that a process needs to join a recording. The collector makes it from the settings, so the library need
 // not parse them. Child processes inherit it in an environment variable.
 struct Invitation {
-  static constexpr uint32_t kVersion = 6;  // of all the formats in this folder: see layout.cpp
+  static constexpr uint32_t kVersion = 7;  // of all the formats in this folder: see layout.cpp
   static constexpr std::string_view kVariable = "GYRE_COLLECTOR";
   static constexpr std::string_view kNone = "GYRE_COLLECTOR=off";
 

@@ -8,10 +8,10 @@
 
 namespace gyre::buffer {
 
-static_assert(Invitation::kVersion == 6);
+static_assert(Invitation::kVersion == 7);
 static_assert(sizeof(Invitation) == 104 && sizeof(Hello) == 80 && sizeof(LibraryOffer) == 24 &&
               sizeof(Arrival) == 144);
-static_assert(Channel::size_for(0) == 7'798'784 && sizeof(ChannelHeader) == 7'212'736 &&
+static_assert(Channel::size_for(0) == 7'864'320 && sizeof(ChannelHeader) == 528'000 &&
               sizeof(LabelStack) == 28712);
 static_assert(offsetof(ChannelHeader, replies) == 32 && offsetof(ChannelHeader, notice) == 292);
 static_assert(int(Tag::kFrameNumber) == 17 && int(EventKind::kDropPerf) == 20 &&

@@ -48,6 +48,11 @@ class RecordReader {
     drain([](const Record&) {});
   }
 
+  // Whether a drain could find anything. It reads none of the ring's words.
+  bool is_behind() const { return hole_count_ > 0 || ring_.position() != position_; }
+  // `ring` is the same ring, mapped at another address.
+  void follow(RecordRing ring) { ring_ = ring; }
+
   uint64_t position() const { return position_; }
   uint64_t lost(RecordKind kind) const { return lost_[static_cast<size_t>(kind)]; }
 

@@ -58,7 +58,7 @@ int record_command(const Arguments& arguments, const std::string& mode, const co
   WrappedCommand command(path, arguments.operands, mode == "outside" ? "" : control::library_path(),
                          settings.output == "-");
   std::vector<std::string> flags = {"--mode", mode};
-  if (obstacle.empty() && !why_not_profiled(path, true).empty()) flags.emplace_back("--out-of-reach");
+  if (obstacle.empty() && is_out_of_reach(path)) flags.emplace_back("--out-of-reach");
   const auto collector = control::start_collector({command.pid()}, control::Owner::kRecord, flags);
   if (!collector) return kRefused;
   if (!obstacle.empty()) fmt::print(stderr, "gyre: {} runs unprofiled, as {}\n", printable(path), obstacle);

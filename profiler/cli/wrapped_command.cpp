@@ -1,5 +1,4 @@
 #include "profiler/cli/wrapped_command.h"
-#include "profiler/buffer/invitation.h"
 
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
@@ -16,10 +15,12 @@
 #include "platform/error.h"
 #include "platform/io/unix_socket.h"
 #include "platform/text.h"
+#include "profiler/buffer/invitation.h"
 #include "profiler/cli/job_control.h"
 #include "profiler/collector/settings/settings.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/elf_file.h"
+#include "profiler/symbols/go/go_module.h"
 
 namespace gyre::cli {
 namespace {
@@ -179,6 +180,12 @@ std::string why_not_profiled(const std::string& path, bool needs_library) {
   return interpreter.empty() && path.find("/ld-linux") == std::string::npos
              ? "it is statically linked, which needs --mode auto"
              : "";
+}
+
+bool is_out_of_reach(const std::string& path) {
+  if (!why_not_profiled(path, true).empty()) return true;
+  const auto elf = symbols::ElfFile::open(symbols::open_regular_file(path));
+  return elf != nullptr && symbols::is_go_without_cgo(*elf);
 }
 
 }  // namespace gyre::cli

@@ -44,5 +44,7 @@ std::string find_program(const std::string& name);
 
 // Why the program cannot be profiled, or empty.
 std::string why_not_profiled(const std::string& path, bool needs_library);
+// Whether the library cannot sample the program, which then gets clocks outside from its first instruction.
+bool is_out_of_reach(const std::string& path);
 
 }  // namespace gyre::cli

@@ -26,6 +26,15 @@ void drain(const ProcessSet::Member& member) {
   for (const auto& source : member.sources) source->drain();
 }
 
+// A process that is not sampled by the library alone needs the collector for each change of its threads.
+void poll_sources(ProcessSet::Member& member, int64_t now) {
+  LiveProcess& process = *member.process;
+  process.cpu_time = clock::process_cpu_time(process.pid());
+  const bool is_full = member.activity.wants_full_poll(process.cpu_time, now) || !process.has_channel ||
+                       process.has_sampled_outside;
+  for (const auto& source : member.sources) is_full ? source->poll(now) : source->poll_quiet(now);
+}
+
 void retire_ended_threads(const ProcessSet::Member& member) {
   absl::erase_if(member.process->threads, [&](auto& entry) {
     LiveThread& thread = entry.second;
@@ -195,7 +204,8 @@ void ProcessSet::set_state(buffer::RecordingState state, int64_t time) {
   context_.state_since = time;
   context_.pace.hurry_for(time, PollPace::kThreadStartUp);
   perf_.set_sampling(is_recording());
-  for (const auto& [pid, member] : members_) {
+  for (auto& [pid, member] : members_) {
+    member.activity = {};
     for (const auto& source : member.sources) source->follow_state();
   }
 }
@@ -218,17 +228,18 @@ std::vector<Request> ProcessSet::poll() {
   // A process that has loaded a library must hold its file before the inbox lets it go.
   for (const pid_t pid : library_inbox().take_senders()) {
     if (const auto sender = members_.find(pid); sender != members_.end()) {
-      int64_t& next_check = sender->second.process->next_file_check;
-      next_check = std::min(next_check, start + 200 * kMillisecond);
+      LiveProcess& process = *sender->second.process;
+      process.has_sent_library = true;
+      process.next_file_check = std::min(process.next_file_check, start + 200 * kMillisecond);
     }
   }
   const int64_t cpu_time = clock::thread_cpu_time();
-  for (const auto& [pid, member] : members_) {
+  for (auto& [pid, member] : members_) {
     within_memory([&, &member = member] {
       const int64_t now = clock::now();
       member.process->watch_code(now, is_recording());
       if (!is_recording()) return;
-      for (const auto& source : member.sources) source->poll(now);
+      poll_sources(member, now);
       if (member.process.get() == oldest) energy_.poll(*oldest, now);
     });
   }

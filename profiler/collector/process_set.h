@@ -7,6 +7,7 @@
 #include "profiler/collector/accounts/account_book.h"
 #include "profiler/collector/resolver/allocation_totals.h"
 #include "profiler/collector/resolver/snapshot_stream.h"
+#include "profiler/collector/sources/activity.h"
 #include "profiler/collector/sources/allocation_reader.h"
 #include "profiler/collector/sources/counters.h"
 #include "profiler/collector/sources/perf_source.h"
@@ -31,6 +32,7 @@ class ProcessSet {
 
     std::shared_ptr<LiveProcess> process;
     std::vector<std::shared_ptr<Source>> sources;
+    Activity activity = {};
   };
 
   ProcessSet(const Settings& settings, Notes& notes);

@@ -162,7 +162,10 @@ void ProcessTree::poll(int64_t now) {
       give_up_unless_needed(node.tracker.get());
     if (member != nullptr) member->process->is_tracked = node.tracker != nullptr;
     if (member == nullptr || node.forked || member->process->has_channel) continue;
-    if (!node.signpost) node.signpost = control::put_up_signpost(pid, collector_name_);
+    // Most programs are about to join, and would take it down again.
+    if (!node.signpost &&
+        (member->process->is_sampled_outside || now - member->process->info->start > kTimeToFirstLook))
+      node.signpost = control::put_up_signpost(pid, collector_name_);
     if (!member->process->is_sampled_outside) continue;
     // Should the record of an exec be lost, this shows that there has been one.
     if (node.program.empty() && node.tracker != nullptr) node.program = program_identity(pid);

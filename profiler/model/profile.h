@@ -6,7 +6,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "profiler/model/packed_table.h"
+#include "profiler/model/text_table.h"
 
 namespace gyre::model {
 
@@ -294,7 +294,7 @@ struct Profile {
   std::vector<Category> categories;
   std::vector<Frame> frames;
   std::vector<Stack> stacks;
-  std::deque<std::string> strings;  // what the views above refer to
+  TextTable strings;  // what the views above refer to
 
   const Frame& leaf(uint32_t stack) const { return frames[stacks[stack].frame]; }
   const Category& category(uint32_t stack) const { return categories[stacks[stack].category]; }

@@ -16,6 +16,8 @@ class Stream {
   // part, and whenever the table has outgrown its share of memory.
   using Visit = std::function<void(const Thread& part, bool stacks_end)>;
 
+  enum List : uint8_t { kHolds, kSpans, kMarkersAndAllocations, kLists };
+
   virtual ~Stream() = default;
 
   // The file's losses are complete once every thread has been read.
@@ -24,9 +26,10 @@ class Stream {
   virtual bool next_process() = 0;
   // Call it once for each of the process's threads.
   virtual void read(uint32_t thread, const Visit& visit) = 0;
-  // Goes over the thread that was read last once more, for formats that keep the stacks apart. A stack's
-  // index now counts through all the tables that `read` gave, and cannot be looked up.
-  virtual void read_again(const std::function<void(const Thread& part)>& visit) = 0;
+  // Goes over one list of the thread that was read last once more, for formats that keep the stacks apart.
+  // The other lists of a part mean nothing. A stack's index now counts through all the tables that `read`
+  // gave, and cannot be looked up.
+  virtual void read_again(List list, const std::function<void(const Thread& part)>& visit) = 0;
 };
 
 }  // namespace gyre::model

@@ -15,8 +15,7 @@ uint32_t index_for(Indexes& indexes, const typename Indexes::key_type& key, std:
 }  // namespace
 
 std::string_view TableBuilder::text(std::string_view text) {
-  if (const auto found = texts_.find(text); found != texts_.end()) return *found;
-  return *texts_.insert(profile_.strings.emplace_back(text)).first;
+  return profile_.strings[profile_.strings.intern(text)];
 }
 
 uint32_t TableBuilder::function(Function function, const Variant& variant) {

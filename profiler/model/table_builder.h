@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <tuple>
 
@@ -29,7 +28,6 @@ class TableBuilder {
   using Text = const char*;
 
   Profile& profile_;
-  absl::flat_hash_set<std::string_view> texts_;
   absl::flat_hash_map<std::tuple<Text, Text, Text, uint32_t, Variant>, uint32_t> functions_;
   absl::flat_hash_map<std::tuple<Text, Text, uint8_t>, uint32_t> libraries_, categories_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t, uint64_t, uint32_t>, uint32_t>

@@ -34,7 +34,7 @@ class SimulatedThread {
         timer_is_due_ = true;
       }
       if (doing != Doing::kComputing) continue;
-      if (has_perf_ && now_ % kInterval == 0) add(account_.on_perf_clock());
+      if (has_perf_ && now_ % kInterval == 0) add(account_.on_perf_clock([&] { return now_; }));
       deliver_timer(doing);
     }
     deliver_timer(doing);

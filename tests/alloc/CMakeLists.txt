@@ -1,4 +1,4 @@
-gyre_add_test(alloc_test gyre_listen)
+gyre_add_test(alloc_test gyre_timed_main gyre_listen)
 target_sources(alloc_test PRIVATE ../report/profile_builder.cpp)
 add_dependencies(alloc_test gyre gyre_agent workload_churn)
 

@@ -1,5 +1,5 @@
 add_subdirectory(programs)
 add_subdirectory(saboteur)
-gyre_add_test(attach_test gyre_attach)
+gyre_add_test(attach_test gyre_timed_main gyre_attach)
 add_dependencies(attach_test gyre gyre_agent attach_programs sabotaged_gyre launcher_without_perf
   workload_puppet workload_split)

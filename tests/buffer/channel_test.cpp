@@ -90,7 +90,7 @@ TEST_F(ChannelTest, AFullLedgerKeepsTheOldAndStillTakesRequests) {
 }
 
 TEST_F(ChannelTest, AModuleKeepsItsIdWhenAnotherTakesItsAddress) {
-  ModuleTable& modules = channel_.header().modules;
+  ModuleTable& modules = channel_.tables().modules;
   const LoadedModule module{.start = 0x1000, .end = 0x9000};
   const uint16_t first = modules.add(module, "liba.so");
   EXPECT_NE(modules.add(module, "libb.so"), first);

@@ -44,8 +44,8 @@ class Layout : public testing::Test {
       for (const PlacedSpan& placed : lay_out(std::move(*period), kMs)) {
         if (placed.span.time < from * kMs || placed.span.time >= to * kMs) continue;
         const uint32_t stack = placed.span.stack;
-        const std::string place =
-            stack == kNone ? "?" : segment_.strings[segment_.frames[segment_.stacks[stack].second].owner];
+        const std::string place(
+            stack == kNone ? "?" : segment_.strings[segment_.frames[segment_.stacks[stack].second].owner]);
         found[place + (placed.leaf == Frame::kWaitForCpu ? "+" : "")] += placed.intervals;
       }
     }

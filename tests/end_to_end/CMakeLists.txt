@@ -1,4 +1,4 @@
-gyre_add_test(end_to_end_test)
+gyre_add_test(end_to_end_test gyre_timed_main)
 add_dependencies(end_to_end_test gyre gyre_agent slow_lock_server workloads launcher_without_perf
   host_blocking_calls host_own_signals host_whole_transfers)
 

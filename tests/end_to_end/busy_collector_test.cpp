@@ -55,8 +55,8 @@ TEST_F(BusyCollector, ShowsTheWaitAtExitOnATerminalWhereCtrlCEndsIt) {
 using ShortOfMemory = EndToEnd;
 
 TEST_F(ShortOfMemory, TurnsProcessesAwayAndCountsThem) {
-  constexpr int kWorkers = 40;
-  for (int mebibytes = 200; mebibytes < 600; mebibytes += 53) {
+  constexpr int kWorkers = 300;
+  for (int mebibytes = 200; mebibytes < 400; mebibytes += 53) {
     SCOPED_TRACE(mebibytes);
     const Strings limited = {"prlimit", fmt::format("--as={}", mebibytes << 20)};
     const RunResult result =
@@ -69,6 +69,28 @@ TEST_F(ShortOfMemory, TurnsProcessesAwayAndCountsThem) {
     EXPECT_THAT(ms_in(profile, "burn_a"), is_about(100));
     unlink(output().c_str());
   }
+}
+
+TEST_F(ShortOfMemory, MapsLittleForAQuietChildAndAllOnceItWorks) {
+  constexpr int kChildren = 20;
+  // The children work, wait for the end of their input, and work again.
+  const std::string script = fmt::format(
+      R"(exec 3<&0; "$0" a=300; echo alone; read line; for i in $(seq {}); do "$0" b=15 say=quiet wait c=30 <&3 & done; wait)",
+      kChildren);
+  Process process(Strings{"sh", "-c", script} + puppet({}), preloaded());
+  const pid_t collector = collector_of(process, "alone");
+  const auto mapped = [&] {
+    uint64_t bytes = 0;
+    for (const proc::Mapping& mapping : proc::mappings(collector))
+      bytes += mapping.shared ? mapping.end - mapping.start : 0;
+    return bytes;
+  };
+  const uint64_t alone = mapped() + (24 << 20);  // one channel may stay whole
+  process.write("\n");
+  ASSERT_TRUE(eventually([&] { return std::ranges::count(process.out(), 'q') == kChildren; }));
+  EXPECT_TRUE(eventually([&] { return mapped() < alone + kChildren * (2 << 20); })) << mapped() - alone;
+  EXPECT_EQ(process.finish().status, 0);
+  EXPECT_THAT(ms_in(read_profile(output()), "burn_c"), testing::Gt(kChildren * 30 / 2));
 }
 
 class CollectorAtItsLimit : public EndToEnd {

@@ -5,6 +5,6 @@ add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/go/built
   DEPENDS build_programs.sh ${program_sources})
 add_custom_target(go_programs DEPENDS ${PROJECT_BINARY_DIR}/go/built)
 
-gyre_add_test(go_test gyre_collector)
+gyre_add_test(go_test gyre_timed_main gyre_collector)
 target_sources(go_test PRIVATE ../end_to_end/end_to_end.cpp)
 add_dependencies(go_test go_programs gyre gyre_agent launcher_without_perf)

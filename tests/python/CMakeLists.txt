@@ -1,4 +1,4 @@
-gyre_add_test(python_test gyre_runtimes)
+gyre_add_test(python_test gyre_timed_main gyre_runtimes)
 target_sources(python_test PRIVATE ../end_to_end/end_to_end.cpp)
 
 add_library(python_native SHARED programs/native.c)

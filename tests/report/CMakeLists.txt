@@ -1,2 +1,2 @@
-gyre_add_test(report_test gyre_listen gyre_report)
+gyre_add_test(report_test gyre_timed_main gyre_listen gyre_report)
 add_dependencies(report_test gyre gyre_agent workload_service workload_split slow_lock_server)

@@ -148,7 +148,7 @@ class WholeStream : public model::Stream {
   const model::Profile& profile() const override { return profile_; }
   bool next_process() override { return !std::exchange(has_begun_, true); }
   void read(uint32_t thread, const Visit& visit) override { visit(profile_.threads[thread_ = thread], true); }
-  void read_again(const std::function<void(const model::Thread&)>& visit) override {
+  void read_again(List /*list*/, const std::function<void(const model::Thread&)>& visit) override {
     visit(profile_.threads[thread_]);
   }
 

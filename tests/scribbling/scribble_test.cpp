@@ -187,7 +187,7 @@ class Scribbler {
     const LoadedModule invented{
         .start = number(), .end = number(), .build_id_size = static_cast<uint8_t>(number())};
     const bool is_real = random_() % 2 == 0;
-    channel_.header().modules.add(is_real ? libc_ : invented,
+    channel_.tables().modules.add(is_real ? libc_ : invented,
                                   is_real ? "/lib/x86_64-linux-gnu/libc.so.6" : text(30));
   }
 

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <ostream>
@@ -15,6 +16,9 @@
 
 namespace gyre::test {
 namespace {
+
+constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
+std::atomic<int> crash_count;
 
 std::string_view name_of(std::string_view variable) { return variable.substr(0, variable.find('=')); }
 
@@ -143,6 +147,8 @@ std::string Process::await(const UniqueFd& stream, std::string_view text) const 
   return contents(stream);
 }
 
+int crashes_and_hangs() { return crash_count; }
+
 RunResult Process::finish() {
   if (result_) return *result_;
   in_.reset();
@@ -151,6 +157,7 @@ RunResult Process::finish() {
   int status = 0;
   if (waitpid(pid_, &status, 0) != pid_) fail_errno("cannot wait for process {}", pid_);
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  if (timed_out || std::ranges::count(kFaults, signal) > 0) ++crash_count;
   return result_.emplace(
       RunResult{signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, timed_out, out(), err()});
 }

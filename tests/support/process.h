@@ -37,6 +37,9 @@ struct RunResult {
   std::string err;
 };
 
+// How many of the processes that this one has run have died of a fault, or have timed out.
+int crashes_and_hangs();
+
 // For `EXPECT_EQ(result.status, 0) << result`.
 std::ostream& operator<<(std::ostream& stream, const RunResult& result);
 

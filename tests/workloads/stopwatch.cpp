@@ -1,5 +1,6 @@
 // Runs a command, and waits for all that it starts, detached processes too. Writes to descriptor 3 the
-// command's wall seconds, the CPU seconds of them all, and the peak resident KiB of the largest.
+// command's wall seconds, the CPU seconds of them all, and the peak resident KiB of the largest. Then
+// come the same two for the detached process that ends last, such as a collector.
 //
 // usage: stopwatch COMMAND... 3>FILE
 #include <fcntl.h>
@@ -20,11 +21,15 @@ int main(int argc, char** argv) {
   if (command == 0) _exit(execvp(argv[1], argv + 1));
   waitpid(command, nullptr, 0);
   const std::chrono::duration<double> wall = std::chrono::steady_clock::now() - start;
-  while (wait(nullptr) > 0) continue;
+  rusage last{};
+  while (wait4(-1, nullptr, 0, &last) > 0) continue;
 
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
-  const auto seconds = [](timeval time) { return time.tv_sec + time.tv_usec / 1e6; };
-  dprintf(kResults, "%f %f %ld\n", wall.count(), seconds(usage.ru_utime) + seconds(usage.ru_stime),
-          usage.ru_maxrss);
+  const auto seconds = [](const rusage& used) {
+    return used.ru_utime.tv_sec + used.ru_stime.tv_sec +
+           (used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
+  };
+  dprintf(kResults, "%f %f %ld %f %ld\n", wall.count(), seconds(usage), usage.ru_maxrss, seconds(last),
+          last.ru_maxrss);
 }

@@ -12,8 +12,9 @@ namespace gyre::agent::allocations {
 // it. Most calls of free() find a 0 here, and skip the lookup. A counter that reaches 255 stays there.
 inline constinit std::atomic<uint8_t> address_filter[1 << 16];
 
+// Neighbouring blocks get neighbouring counters, so the filter takes little of the CPU's cache.
 [[gnu::always_inline]] inline std::atomic<uint8_t>& filter_at(uintptr_t address) {
-  return address_filter[address * 0x9e3779b97f4a7c15 >> 48];
+  return address_filter[static_cast<uint16_t>(address >> 4 ^ address >> 20)];
 }
 
 inline void count_in_filter(uintptr_t address, int change) {

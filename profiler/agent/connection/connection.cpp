@@ -132,10 +132,10 @@ long try_to_connect(const buffer::Invitation& invitation, buffer::RecordingState
   const Channel channel(mapping, invitation.ring_bytes);
   channel.header().state = state;
   channel.header().heartbeat = clock::now();
-  channel.header().functions.begin(invitation.name + clock::now());
+  channel.tables().functions.begin(invitation.name + clock::now());
   if (connection.open) {
-    channel.header().modules.copy_from(connection.channel().header().modules);
-    channel.header().functions.copy_from(connection.channel().header().functions);
+    channel.tables().modules.copy_from(connection.channel().tables().modules);
+    channel.tables().functions.copy_from(connection.channel().tables().functions);
   }
   const uint64_t distance = invitation.allocation_distance;
   const sys::Descriptor record_file(distance == 0 ? -1 : create_memfd("gyre-allocations"));

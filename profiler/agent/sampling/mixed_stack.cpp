@@ -101,13 +101,13 @@ void MixedStack::announce_name(std::string_view name) {
 runtimes::Walk MixedStack::walk_runtimes(ThreadState& thread, bool reached_root) {
   const std::span<const StackFrame> native(native_, native_count_);
   if (native.empty()) return {};
-  buffer::ChannelHeader& header = connection.channel().header();
-  table_ = &header.functions;
+  const buffer::Channel& channel = connection.channel();
+  table_ = &channel.tables().functions;
   for (const KnownRuntime& known : known_runtimes()) {
     if (!may_be_on_stack(known, thread, native, reached_root)) continue;
     const auto [runtime, version, language] = known.recognition;
     if (runtime == nullptr) {
-      header.unknown_runtime.store(uint32_t{language} << 16 | version, std::memory_order_relaxed);
+      channel.header().unknown_runtime.store(uint32_t{language} << 16 | version, std::memory_order_relaxed);
       continue;
     }
     language_ = language;

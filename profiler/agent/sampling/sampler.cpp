@@ -75,8 +75,9 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   if (state != RecordingState::kRecording || !thread->own.sampling) return set_timer_for(*thread, state);
   allow_perf_clock(*thread);
 
-  CpuAccount::Share share =
-      info.si_code == SI_TIMER ? on_timer(*thread, now, context) : thread->own.account.on_perf_clock();
+  CpuAccount::Share share = info.si_code == SI_TIMER
+                                ? on_timer(*thread, now, context)
+                                : thread->own.account.on_perf_clock(clock::thread_cpu_time);
   if (share.duration <= 0) return;
   if (share.kind != buffer::SampleKind::kNotSampled) {
     int64_t& skipped = share.kind <= buffer::SampleKind::kCpuTimer ? thread->own.skipped_user_time

@@ -24,7 +24,7 @@ uint16_t name_module(const LoadedModule& module, const char* name) {
       path = {absolute, std::copy(path.begin(), path.end(), absolute + size)};
     }
   }
-  return connection.channel().header().modules.add(module, path);
+  return connection.channel().tables().modules.add(module, path);
 }
 
 RuleCache::Bucket rules[8192];

@@ -43,12 +43,17 @@ class CpuAccount {
 
   bool needs_kernel_time() const { return !has_perf_; }
 
-  Share on_perf_clock() {
-    has_perf_ = true;
+  // `read_cpu_time()` gives the thread's CPU clock, or a negative number.
+  template <class ReadCpuTime>
+  Share on_perf_clock(ReadCpuTime read_cpu_time) {
+    // The first sample also stands for the time since the timer's last, which is long on a busy machine.
+    const int64_t duration =
+        std::exchange(has_perf_, true)
+            ? interval_
+            : std::clamp(read_cpu_time() - explained_, interval_, kLongestFirstSample * step_);
     user_time_without_perf_ = 0;
-    explained_ += interval_;
-    sampled_by_perf_ += interval_;
-    return {buffer::SampleKind::kPerfClock, interval_};
+    sampled_by_perf_ += duration;
+    return take(buffer::SampleKind::kPerfClock, duration);
   }
 
   // `count_faults()` gives the thread's page faults so far.
@@ -110,6 +115,7 @@ class CpuAccount {
   // is mostly in the kernel can miss a few by chance.
   static constexpr int64_t kStepsWithoutPerf = 3;
   static constexpr int64_t kStepsOfStall = 3;
+  static constexpr int64_t kLongestFirstSample = 10;  // in steps
   // The page faults that do not show a faulting thread: a few at any time, and those of writing each sample.
   static constexpr int64_t kStrayFaults = 4, kFaultsOfSample = 2;
   // The moving averages of `average_ticks` reach back about this many signals.

@@ -45,6 +45,8 @@ class Module {
 
   // Only for the main thread, which so never waits for the mutex. Null if the module has no code.
   stacks::ModuleRules* unwind_rules();
+  // Also for the main thread: it has been found to be no language's runtime.
+  bool is_plain_code = false;
 
   // Outermost first, and never empty. The first call may take long: it reads the debug information.
   const std::vector<symbols::SourceFrame>& functions_at(uint64_t offset);

@@ -11,16 +11,6 @@ size_t heap_bytes(const std::string& text) {
 
 }  // namespace
 
-uint32_t Segment::intern(const std::string& text) {
-  const uint32_t count = strings.size();
-  const uint32_t index = strings.intern(text);
-  if (index == count) {
-    // The table's index has a second copy, until the segment is frozen.
-    owned_bytes_ += 2 * heap_bytes(text);
-  }
-  return index;
-}
-
 uint32_t Segment::intern_subject(const WaitSubject& subject) {
   const uint32_t count = subjects.size();
   const uint32_t index = subjects.intern(subject);
@@ -42,7 +32,6 @@ Track& Segment::track(const std::shared_ptr<ThreadInfo>& thread) {
 void Segment::freeze(int64_t now) {
   end = now;
   strings.freeze();
-  for (const std::string& text : strings.values()) owned_bytes_ -= heap_bytes(text);
   modules.freeze();
   subjects.freeze();
   holders.freeze();

@@ -15,6 +15,7 @@
 #include "profiler/model/gaps.h"
 #include "profiler/model/interner.h"
 #include "profiler/model/losses.h"
+#include "profiler/model/text_table.h"
 
 namespace gyre::collector {
 
@@ -211,7 +212,7 @@ class Segment {
  public:
   Segment(uint64_t serial, int64_t start) : serial(serial), start(start) {}
 
-  uint32_t intern(const std::string& text);
+  uint32_t intern(std::string_view text) { return strings.intern(text); }
   uint32_t intern_subject(const WaitSubject& subject);
   uint32_t push(uint32_t stack, const Frame& frame) { return stacks.intern({stack, frames.intern(frame)}); }
   Track& track(const std::shared_ptr<ThreadInfo>& thread);
@@ -236,7 +237,7 @@ class Segment {
   const uint64_t serial;
   const int64_t start;
   int64_t end = 0;
-  Interner<std::string> strings;
+  model::TextTable strings;
   Interner<std::shared_ptr<Module>> modules;
   Interner<WaitSubject> subjects;
   Interner<Holder> holders;

@@ -56,6 +56,14 @@ int64_t SamplePlan::most_samples_of(const PlacedSpan& placed) const {
   return std::max<int64_t>(1, std::llround(share * most_samples_of_wait_));
 }
 
+// The samples of a thinned span stand for the same number of intervals, as far as they can.
+int64_t SamplePlan::samples_of(const PlacedSpan& placed) const {
+  const int64_t most = most_samples_of(placed);
+  if (placed.intervals <= most) return placed.intervals;
+  const int64_t weight = (placed.intervals + most - 1) / most;
+  return (placed.intervals + weight - 1) / weight;
+}
+
 void SamplePlan::for_each_span(const Snapshot::Thread& thread, size_t batch,
                                const std::function<void(const PlacedSpan&)>& visit) const {
   PeriodReader reader(thread, window_, batch);

@@ -15,9 +15,11 @@ class SamplePlan {
   // memory at once.
   void for_each_span(const Snapshot::Thread& thread, size_t batch,
                      const std::function<void(const PlacedSpan&)>& visit) const;
-  int64_t most_samples_of(const PlacedSpan& placed) const;
+  int64_t samples_of(const PlacedSpan& placed) const;
 
  private:
+  int64_t most_samples_of(const PlacedSpan& placed) const;
+
   Window window_;
   int64_t interval_;
   int64_t most_samples_of_wait_;

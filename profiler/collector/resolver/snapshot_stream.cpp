@@ -167,6 +167,7 @@ void SnapshotStream::read(uint32_t thread, const Visit& visit) {
   }
   thread_ = thread;
   part_ = &profile_.threads[thread];
+  tally_.begin_thread();
   is_first_walk_ = is_one_part_ = true;
   stack_numbers_.clear();
   stacks_forgotten_ = 0;
@@ -175,25 +176,34 @@ void SnapshotStream::read(uint32_t thread, const Visit& visit) {
     tally_.add_part(profile_, part, stacks_end);
     visit(part, stacks_end);
   };
-  walk();
+  for (const List list : {kHolds, kSpans, kMarkersAndAllocations}) {
+    first_stack_numbers_[list] = stack_numbers_.size();
+    walk(list);
+  }
+  visit_(*part_, true);
 }
 
-void SnapshotStream::read_again(const std::function<void(const model::Thread&)>& visit) {
+void SnapshotStream::read_again(List list, const std::function<void(const model::Thread&)>& visit) {
   if (is_one_part_) return visit(*part_);
   is_first_walk_ = false;
-  next_stack_number_ = 0;
+  next_stack_number_ = first_stack_numbers_[list];
   resolver_.forget_stacks();
   visit_ = [&](const model::Thread& part, bool /*stacks_end*/) { visit(part); };
   clear_part();
-  walk();
+  walk(list);
+  visit(*part_);
 }
 
-void SnapshotStream::walk() {
+void SnapshotStream::walk(List list) {
   const Snapshot::Thread& source = *sources_[thread_];
+  if (list == kSpans) return add_spans(source);
+  if (list == kMarkersAndAllocations) return add_markers_and_allocations(source);
   for (const auto& [segment, track] : source.parts) {
     for (const StoredHold& hold : track->holds) add_hold(*segment, hold);
   }
-  add_spans(source);
+}
+
+void SnapshotStream::add_markers_and_allocations(const Snapshot::Thread& source) {
   for (const auto& [segment, track] : source.parts) {
     for (const StoredMarker& marker : track->markers) {
       if (snapshot_.window.holds(marker.time)) add_marker(*segment, marker);
@@ -210,7 +220,6 @@ void SnapshotStream::walk() {
       if (kind != Event::kAllocation) add_allocation(allocations_.lifetimes[index], time, true);
     }
   }
-  visit_(*part_, true);
 }
 
 void SnapshotStream::add_spans(const Snapshot::Thread& source) {
@@ -297,7 +306,7 @@ void SnapshotStream::add_span(const PlacedSpan& placed) {
   const Span& span = placed.span;
   const int64_t intervals = placed.intervals;
   const StackResolver::Stack stack = resolve(placed);
-  const int64_t samples = std::min(intervals, plan_.most_samples_of(placed));
+  const int64_t samples = plan_.samples_of(placed);
   part_->spans.list.push_back({.time = since_start(span.time),
                                .cpu_ns = span.is_wait() ? 0 : static_cast<double>(span.duration),
                                .intervals = static_cast<double>(intervals),
@@ -331,7 +340,7 @@ void SnapshotStream::add_marker(const Segment& segment, const StoredMarker& mark
   for (const StoredField& field : std::span(segment.fields).subspan(marker.first_field, marker.field_count)) {
     const auto type = static_cast<model::Field::Type>(field.type);
     part_->fields.push_back({type, segment.strings[field.key],
-                             type == model::Field::kText ? std::string_view(segment.strings[field.text]) : "",
+                             type == model::Field::kText ? segment.strings[field.text] : "",
                              type == model::Field::kDuration ? field.number / 1e6 : field.number});
   }
 }

@@ -29,7 +29,7 @@ class SnapshotStream : public model::Stream {
   const model::Profile& profile() const override { return profile_; }
   bool next_process() override;
   void read(uint32_t thread, const Visit& visit) override;
-  void read_again(const std::function<void(const model::Thread&)>& visit) override;
+  void read_again(List list, const std::function<void(const model::Thread&)>& visit) override;
 
   // Of the threads that have been read.
   Summary summary() const { return tally_.summary(profile_); }
@@ -42,8 +42,9 @@ class SnapshotStream : public model::Stream {
   void add_thread(const Snapshot::Thread& thread);
   void add_counters(const Snapshot::Thread& main_thread);
 
-  void walk();
+  void walk(List list);
   void add_spans(const Snapshot::Thread& source);
+  void add_markers_and_allocations(const Snapshot::Thread& source);
   void add_span(const PlacedSpan& placed);
   void add_gap(const CpuBalance::GapRows& gap, int64_t latest);
   void add_marker(const Segment& segment, const StoredMarker& marker);
@@ -85,6 +86,7 @@ class SnapshotStream : public model::Stream {
   // The stack of each event, for later walks. Generated code may have been named since, so resolving the
   // stacks again could number them differently.
   std::deque<uint32_t> stack_numbers_;
+  std::array<size_t, kLists> first_stack_numbers_ = {};
   size_t next_stack_number_ = 0;
   uint32_t stacks_forgotten_ = 0;
 };

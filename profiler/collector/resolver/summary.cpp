@@ -141,16 +141,18 @@ void SummaryTally::add_part(const model::Profile& profile, const model::Thread& 
     }
     if (span.is_wait()) return;
     const auto duration = static_cast<int64_t>(span.cpu_ns);
-    counts_.cpu_time += duration;
     if (const auto gap = model::gap_of(profile.category(span.stack)))
       counts_.gaps[static_cast<size_t>(*gap)] += duration;
     if (span.activity == model::Span::kUser) {
       ++counts_.user_stacks;
       counts_.user_time += duration;
     }
-    // As in the file, the time of a span that is too short for a row goes to the next.
+    // As in the file, the time of a span that is too short for a row goes to its thread's next.
     rowless_time_ += duration;
-    if (span.samples > 0) cpu_time_[line_of(profile, span.stack)] += std::exchange(rowless_time_, 0);
+    if (span.samples > 0) {
+      counts_.cpu_time += rowless_time_;
+      cpu_time_[line_of(profile, span.stack)] += std::exchange(rowless_time_, 0);
+    }
     // It is the innermost real function that may lack a symbol, and not a label or an inlined call.
     uint32_t stack = span.stack;
     while (profile.stacks[stack].prefix != model::kNone &&

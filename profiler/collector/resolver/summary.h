@@ -48,6 +48,7 @@ class SummaryTally {
   explicit SummaryTally(const model::Profile& profile) : own_(profile) {}
 
   void add_process(const model::Profile& profile);
+  void begin_thread() { rowless_time_ = 0; }
   void add_part(const model::Profile& profile, const model::Thread& part, bool stacks_end);
   Summary summary(const model::Profile& profile) const;
 

@@ -31,7 +31,7 @@ struct Settings {
   std::string output;                    // an absolute path, with its % fields; or "-"
   uint64_t output_hash = 0;              // of that as the user gave it
   Mode mode = Mode::kAuto;               // a flag of `gyre record`, with no variable
-  bool command_is_out_of_reach = false;  // `gyre record` has seen that it will not load the library
+  bool command_is_out_of_reach = false;  // `gyre record` has seen that the library cannot sample it
   Trigger start;
   Trigger stop;
   int64_t interval = 0;

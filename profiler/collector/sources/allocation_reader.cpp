@@ -222,7 +222,10 @@ void AllocationReader::drain() {
       header.coverage == AllocationHeader::kAllocatorInProgram)
     return;
   // A library may be unloaded long before a file needs its name.
-  while (modules_placed_ < channel_.header().modules.size()) channel_.module(++modules_placed_);
+  if (const uint32_t sites = header.sites_used; sites != sites_with_modules_) {
+    channel_.place_all_modules();
+    sites_with_modules_ = sites;
+  }
   if (now >= next_trim_ && !is_capturing_) {
     next_trim_ = now + clock::kSecond;
     freed_.drop_before(history_.oldest_time());

@@ -110,7 +110,7 @@ class AllocationReader : public Source {
   // By site, if the pool keeps totals: all that it has freed, less all that has been reported as its growth.
   std::deque<Blocks> unreported_;
   bool is_capturing_ = false;
-  uint32_t modules_placed_ = 0;
+  uint32_t sites_with_modules_ = 0;  // the modules of so many have been placed
   bool has_read_executable_ = false;
   int64_t window_start_ = 0;
   int64_t last_poll_;

@@ -205,8 +205,8 @@ void ChannelSource::add_lock_stacks(const LiveThread& thread, const Values& valu
 void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDecoder::Entries stack) {
   using Status = buffer::MarkerStore::Status;
   buffer::Marker marker{};
-  if (const Status status =
-          channel_.buffer().find_marker(*values.marker, ring_reader_.position(), *pool_.scratch, marker);
+  if (const Status status = mapping_.whole().buffer().find_marker(*values.marker, ring_reader_.position(),
+                                                                  *pool_.scratch, marker);
       status != Status::kFound) {
     history_.add_loss(Loss::kMarkersLost, status == Status::kExpired ? 1 : 0, values.time);
     threads_[&thread].open_spans.clear();
@@ -225,17 +225,15 @@ void ChannelSource::add_marker(LiveThread& thread, const Values& values, StackDe
   Segment& segment = history_.current();
   const auto first_field = static_cast<uint32_t>(segment.fields.size());
   for (const buffer::MarkerField& field : marker.fields) {
-    const uint32_t text =
-        field.type == buffer::FieldType::kText ? segment.intern(std::string(field.text)) : 0;
-    segment.append(segment.fields, {field.type, segment.intern(std::string(field.key)), text, field.number});
+    const uint32_t text = field.type == buffer::FieldType::kText ? segment.intern(field.text) : 0;
+    segment.append(segment.fields, {field.type, segment.intern(field.key), text, field.number});
   }
   // A counter is one graph, whichever threads set it.
   const LiveThread& owner = marker.kind == MarkerKind::kCounter ? process_.main_thread() : thread;
-  segment.append(
-      segment.track(owner.info).markers,
-      {process_.plausible(marker.start, values.time), values.time, segment.intern(std::string(marker.name)),
-       stack.empty() ? kNone : intern_stack(segment, stack), first_field,
-       static_cast<uint8_t>(marker.fields.size()), marker.kind});
+  segment.append(segment.track(owner.info).markers,
+                 {process_.plausible(marker.start, values.time), values.time, segment.intern(marker.name),
+                  stack.empty() ? kNone : intern_stack(segment, stack), first_field,
+                  static_cast<uint8_t>(marker.fields.size()), marker.kind});
 }
 
 }  // namespace gyre::collector

@@ -1,53 +1,34 @@
 #include "profiler/collector/sources/channel_source.h"
 
-#include <fcntl.h>
+#include <fmt/format.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <climits>
 #include <csignal>
 
-#include "platform/error.h"
 #include "profiler/collector/sources/script_frames.h"
 
 namespace gyre::collector {
 
 using buffer::RecordKind;
 
-bool is_sealed_at(const UniqueFd& file, size_t size) {
-  const int seals = fcntl(file.get(), F_GET_SEALS);
-  struct stat status {};
-  return seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(file.get(), &status) == 0 &&
-         static_cast<size_t>(status.st_size) == size;
-}
-
-void ChannelSource::Unmap::operator()(char* memory) const { munmap(memory, size); }
-
-std::unique_ptr<char, ChannelSource::Unmap> ChannelSource::map(const UniqueFd& memory, size_t size) {
-  if (!is_sealed_at(memory, size)) fail("it sent no sealed buffer of the agreed size");
-  void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (mapping == MAP_FAILED) fail_errno("cannot map its buffer");
-  return {static_cast<char*>(mapping), Unmap{size}};
-}
-
 ChannelSource::ChannelSource(SourceContext& context, std::shared_ptr<LiveProcess> process, ChannelPool& pool,
                              const UniqueFd& memory)
     : Source(context, std::move(process)),
       pool_(pool),
-      memory_(map(memory, buffer::Channel::size_for(context.settings.ring_bytes))),
-      channel_(memory_.get(), context.settings.ring_bytes),
-      ring_reader_(channel_.buffer().ring()),
-      ledger_reader_(channel_.ledger().ring()) {
+      mapping_(memory, context.settings.ring_bytes, pool.whole_mappings),
+      ring_reader_(mapping_.front().buffer().ring()),
+      ledger_reader_(mapping_.front().ledger().ring()) {
   process_.waits.watch = &header().locks;
 }
 
 // The ledger comes first: a thread's start is in it before its samples are in the ring.
 void ChannelSource::drain() {
-  constexpr unsigned kRecordsBetweenHeartbeats = 1024;
-  channel_.ledger().drain(ledger_reader_, [&](const buffer::Event& event) { apply(event, clock::now()); });
-  const uint64_t before = ring_reader_.position();
+  if (ledger_reader_.is_behind())
+    mapping_.front().ledger().drain(ledger_reader_,
+                                    [&](const buffer::Event& event) { apply(event, clock::now()); });
   int64_t now = clock::now();
   if (context_.is_recording() && header().heartbeat < now - buffer::kLongestAbsence) {
     context_.notes.add("absence",
@@ -55,6 +36,27 @@ void ChannelSource::drain() {
                                    "{} s, after which processes take none",
                                    buffer::kLongestAbsence / clock::kSecond));
   }
+  if (ring_reader_.is_behind()) {
+    drain_ring();
+    now = clock::now();
+  }
+  mapping_.release_if_unused(now);
+  header().heartbeat = now;
+  count_losses(now);
+  if (const uint32_t runtime = header().unknown_runtime.exchange(0))
+    note_unknown_runtime(context_.notes, runtime >> 16, runtime, process_.info->name);
+  if (const uint32_t count = header().modules_unloaded;
+      std::exchange(process_.modules_unloaded, count) != count)
+    process_.code.note_unload();
+  process_.gyre_resident_bytes = mapping_.front().bytes_written();
+}
+
+void ChannelSource::drain_ring() {
+  constexpr unsigned kRecordsBetweenHeartbeats = 1024;
+  const buffer::RecordRing ring = mapping_.whole().buffer().ring();
+  ring_reader_.follow(ring);
+  const uint64_t before = ring_reader_.position();
+  int64_t now = clock::now();
   unsigned records = 0;
   ring_reader_.drain([&](const buffer::Record& record) {
     if (records++ % kRecordsBetweenHeartbeats == 0) {
@@ -65,16 +67,8 @@ void ChannelSource::drain() {
   });
   if (const uint64_t words = ring_reader_.position() - before; words > 0) {
     prepare_ring(2 * words);
-    context_.pace.note_fill(static_cast<double>(words) / channel_.buffer().ring().capacity(), now);
+    context_.pace.note_fill(static_cast<double>(words) / ring.capacity(), now);
   }
-  header().heartbeat = now;
-  count_losses(now);
-  if (const uint32_t runtime = header().unknown_runtime.exchange(0))
-    note_unknown_runtime(context_.notes, runtime >> 16, runtime, process_.info->name);
-  if (const uint32_t count = header().modules_unloaded;
-      std::exchange(process_.modules_unloaded, count) != count)
-    process_.code.note_unload();
-  process_.gyre_resident_bytes = channel_.bytes_written();
 }
 
 void ChannelSource::count_losses(int64_t now) {
@@ -95,7 +89,7 @@ void ChannelSource::count_losses(int64_t now) {
 // On the ring's first lap, has the kernel make the pages for so many more words, to spare the handler that.
 void ChannelSource::prepare_ring(uint64_t words) {
   constexpr uint64_t kStep = (64 << 10) / sizeof(uint64_t);  // what one fault maps
-  const auto ring = channel_.buffer().ring().words();
+  const auto ring = mapping_.whole().buffer().ring().words();
   const uint64_t wanted = std::min(ring_reader_.position(), ring.size()) + std::min(words, 16 * kStep);
   const uint64_t end = std::min((wanted / kStep + 1) * kStep, ring.size());
   if (wanted < kStep / 4 || end <= words_prepared_) return;  // a short process needs none
@@ -162,7 +156,10 @@ void ChannelSource::end_thread(LiveThread& thread) {
 
 void ChannelSource::end_process() {
   process_.waits.watch = nullptr;
-  ring_reader_.give_up_on_holes();
+  if (ring_reader_.is_behind()) {
+    ring_reader_.follow(mapping_.whole().buffer().ring());
+    ring_reader_.give_up_on_holes();
+  }
   count_losses(clock::now());
 }
 
@@ -170,11 +167,15 @@ const PlacedModule* ChannelSource::module(uint16_t id) {
   if (id >= modules_.size() || modules_[id].module == nullptr) {
     LoadedModule loaded;
     std::string_view path;
-    if (!header().modules.find(id, loaded, path)) return nullptr;
+    if (!mapping_.whole().tables().modules.find(id, loaded, path)) return nullptr;
     modules_.resize(std::max<size_t>(modules_.size(), id + 1));
     modules_[id] = process_.files.place(loaded, std::string(path.substr(0, PATH_MAX)));
   }
   return &modules_[id];
+}
+
+void ChannelSource::place_all_modules() {
+  while (modules_placed_ < mapping_.whole().tables().modules.size()) module(++modules_placed_);
 }
 
 }  // namespace gyre::collector

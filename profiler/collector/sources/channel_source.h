@@ -1,6 +1,7 @@
 #pragma once
 
 #include "platform/system/perf_clock.h"
+#include "profiler/collector/sources/channel_mapping.h"
 #include "profiler/collector/sources/expected_programs.h"
 #include "profiler/collector/sources/hand_over_reader.h"
 #include "profiler/collector/sources/source.h"
@@ -21,16 +22,13 @@ struct Request {
 
 // What the channels of one recording have in common.
 struct ChannelPool {
+  ChannelMapping::Whole whole_mappings;
   bool uses_perf = false;
   PerfClocks perf_clocks;
   ExpectedPrograms expected_programs;
   std::vector<Request> requests;
   std::unique_ptr<buffer::MarkerStore::Scratch> scratch = std::make_unique<buffer::MarkerStore::Scratch>();
 };
-
-// Whether the file has this size and cannot lose it. A process that shrank it would kill this one with
-// SIGBUS.
-bool is_sealed_at(const UniqueFd& file, size_t size);
 
 // Reads the memory that libgyre.so shares with the collector: samples and markers from the ring, and threads
 // and requests from the ledger. Its words may be anything. It also gives the threads their perf clocks.
@@ -47,22 +45,21 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   void end_thread(LiveThread& thread) override;
   void end_process() override;
 
-  buffer::ChannelHeader& header() const { return channel_.header(); }
+  buffer::ChannelHeader& header() const { return mapping_.front().header(); }
   void reply(uint64_t ticket, int error) const;
 
   // By an id in the channel's table. Null if there is no such module.
   const PlacedModule* module(uint16_t id);
+  // Finds the files of all the modules in that table, while the process may still have them.
+  void place_all_modules();
   // For a stack that the library has walked.
   uint32_t intern_stack(Segment& segment, StackDecoder::Entries stack) {
     return context_.stacks.intern(
-        segment, process_, stack, [this](uint16_t id) { return module(id); }, header().functions);
+        segment, process_, stack, [this](uint16_t id) { return module(id); },
+        mapping_.whole().tables().functions);
   }
 
  private:
-  struct Unmap {
-    size_t size;
-    void operator()(char* memory) const;
-  };
   struct ThreadState {
     std::vector<Snapshot::OpenSpan> open_spans;
     PerfClocks::Clock perf_clock;
@@ -72,7 +69,7 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   };
   struct Values;
 
-  static std::unique_ptr<char, Unmap> map(const UniqueFd& memory, size_t size);
+  void drain_ring();
   void count_losses(int64_t now);
   void prepare_ring(uint64_t words);
 
@@ -84,12 +81,12 @@ class ChannelSource : public Source, public std::enable_shared_from_this<Channel
   void add_marker(LiveThread& thread, const Values& values, StackDecoder::Entries stack);
 
   ChannelPool& pool_;
-  const std::unique_ptr<char, Unmap> memory_;
-  const buffer::Channel channel_;
+  ChannelMapping mapping_;
   buffer::RecordReader ring_reader_;
   buffer::RecordReader ledger_reader_;
   HandOverReader hand_overs_{process_, header().taught_rules};
   std::vector<PlacedModule> modules_;
+  uint32_t modules_placed_ = 0;
   PerThread<ThreadState> threads_;
   uint64_t words_prepared_ = 0;
   bool has_spans_ = false;  // in this recording

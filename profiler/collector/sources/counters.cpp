@@ -45,6 +45,11 @@ class MemoryCounters : public Source {
     if (context_.settings.uss && now >= uss_.next_read) poll_uss(now);
   }
 
+  void poll_quiet(int64_t now) override {
+    if (process_.is_leaving()) return;
+    for (Gauge* gauge : {&rss_, &uss_}) record(*gauge, {now, gauge->last.value, gauge->last.kind});
+  }
+
  private:
   struct Gauge {
     Level last = {};

@@ -177,9 +177,17 @@ bool LiveProcess::has_map_of_code() {
 }
 
 void LiveProcess::watch_code(int64_t now, bool is_recording) {
-  if (now >= next_file_check && !is_leaving()) {
+  // A process that has hardly run has no samples in a new library either. One that it has told of is looked
+  // for in any case.
+  constexpr int64_t kLeastWork = clock::kMillisecond / 2;
+  const bool may_have_loaded = has_sent_library || !is_recording || !cpu_time_at_file_check_ ||
+                               cpu_time - *cpu_time_at_file_check_ > kLeastWork;
+  if (now >= next_file_check && may_have_loaded && !is_leaving()) {
     files.hold_mapped_files();
-    next_file_check = now + std::clamp(now - info->start, 20 * clock::kMillisecond, 10 * clock::kSecond);
+    has_sent_library = false;
+    cpu_time_at_file_check_ = cpu_time;
+    next_file_check =
+        now + std::clamp(8 * (now - info->start), 20 * clock::kMillisecond, 10 * clock::kSecond);
   }
   if (is_recording && info->generated_code)
     info->generated_code->with_symbols([&](symbols::JitSymbols& symbols) { symbols.poll(now); });

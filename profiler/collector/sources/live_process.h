@@ -116,6 +116,7 @@ class LiveProcess {
   ProcessRuntimes runtimes;
   ProcessWaits waits;
   int64_t next_file_check = 0;
+  bool has_sent_library = false;  // since the last of those
   uint32_t modules_unloaded = 0;
   uint64_t gyre_resident_bytes = 0;  // the part of its resident memory that is gyre's
   bool has_channel = false;
@@ -123,6 +124,7 @@ class LiveProcess {
   bool is_slowed_by_tracker = false;  // since ProcessTree last looked
   bool is_sampled_outside = false;    // as a whole
   bool has_sampled_outside = false;   // any of its threads is, or has been
+  int64_t cpu_time = 0;               // its clock at the present poll; negative if it is gone
   int64_t sampled_cpu_time = 0;       // that all its samples stand for
   std::vector<Statement> statements;  // until the process's account takes them
 
@@ -131,6 +133,7 @@ class LiveProcess {
 
   const Settings& settings_;
   int64_t clock_shift_ = 0;
+  std::optional<int64_t> cpu_time_at_file_check_;
 };
 
 }  // namespace gyre::collector

@@ -171,10 +171,12 @@ std::shared_ptr<symbols::ObjectFile> ModuleFiles::image_in_memory(const proc::Ma
 
 PlacedModule ModuleFiles::place(const LoadedModule& loaded, const std::string& path) {
   const bool is_program = path.empty() || path == executable_path_;
-  // A library that another process has is known by its build id, with no look at /proc.
+  // A module that another process has is known by its build id, with no look at /proc.
   std::shared_ptr<Module> module;
-  if (!is_program && loaded.build_id_size != 0)
-    module = cache_.modules[key_of(identify(loaded, path, false), UniqueFd())].lock();
+  if (loaded.build_id_size != 0)
+    module =
+        cache_.modules[key_of(identify(loaded, is_program ? executable_path_ : path, is_program), UniqueFd())]
+            .lock();
   if (module == nullptr || !module->has_file()) module = find_module(loaded, path, is_program);
   return {module, loaded.start, is_gyre(*module)};
 }

@@ -52,6 +52,7 @@ class OutsideChoice : public Source {
  public:
   using Source::Source;
 
+  void drain() override;
   void poll(int64_t now) override;
   void end_process() override;
 
@@ -75,7 +76,7 @@ class OutsideChoice : public Source {
 
 bool OutsideChoice::may_still_join(int64_t now) {
   if (context_.settings.mode == Mode::kOutside) return false;
-  const Use use{clock::process_cpu_time(process_.pid()), now};
+  const Use use{process_.cpu_time, now};
   if (!start_) start_ = use;
   if (!has_library_) {
     const std::string maps = proc::read(process_.pid(), "maps").value_or("");
@@ -134,13 +135,18 @@ void OutsideChoice::look_at_threads(int64_t now) {
   last_look_ = now;
 }
 
+// The first drain comes with the program's hello, before any of its samples from outside can be dropped.
+void OutsideChoice::drain() {
+  if (process_.has_channel && context_.may_sample_outside && !std::exchange(has_read_program_, true) &&
+      replaces_handlers(process_.files.executable()))
+    process_.set_sampled_outside(true);
+}
+
 void OutsideChoice::poll(int64_t now) {
   if (process_.is_leaving() || !context_.may_sample_outside) return;
   if (process_.has_channel) {
-    if (!std::exchange(has_read_program_, true) && replaces_handlers(process_.files.executable()))
-      process_.set_sampled_outside(true);
     if (process_.is_sampled_outside) return;
-    if (now < next_look_ || !needs_look_at_threads(clock::process_cpu_time(process_.pid()))) return;
+    if (now < next_look_ || !needs_look_at_threads(process_.cpu_time)) return;
     look_at_threads(now);
     next_look_ = now + kLookPeriodForEachThread * std::ssize(process_.threads);
   } else if (!has_chosen_ && (process_.is_sampled_outside || !may_still_join(now))) {

@@ -71,7 +71,8 @@ const runtimes::Recognition& ProcessRuntimes::runtime_in(uint16_t module, runtim
   static constexpr runtimes::Recognition kNothing;
   if (const auto known = by_module_.find(module); known != by_module_.end()) return known->second;
   const PlacedModule* placed = code_.module(module);
-  if (placed == nullptr || placed->module->elf() == nullptr) return by_module_[module];
+  if (placed == nullptr || placed->module->elf() == nullptr || placed->module->is_plain_code)
+    return by_module_[module];
   // A process that has ended, or may not be read, says nothing about its runtime. Nor does a part of the file
   // that is mapped once more, as V8 does with its built-in code.
   const char* header = memory.view(placed->start, SELFMAG);
@@ -79,6 +80,7 @@ const runtimes::Recognition& ProcessRuntimes::runtime_in(uint16_t module, runtim
   if (std::memcmp(header, ELFMAG, SELFMAG) != 0) return by_module_[module];
   Host host(*placed, *this);
   const runtimes::Recognition found = runtimes::recognise(host, memory);
+  placed->module->is_plain_code = found.language == 0;
   if (found.language != 0 && found.runtime == nullptr)
     note_unknown_runtime(notes_, found.language, found.version, process_name_);
   if (found.runtime != nullptr && unwinds_own_code(found.language)) with_code_.push_back(found.runtime);

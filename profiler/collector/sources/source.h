@@ -51,6 +51,8 @@ class Source {
   virtual void drain() {}
   // Looks at the process from outside, some tens of times a second while it is being recorded.
   virtual void poll(int64_t /*now*/) {}
+  // Takes the place of most polls of a process that hardly runs, and so hardly changes: see Activity.
+  virtual void poll_quiet(int64_t /*now*/) {}
   // Puts all that it has held back into the history, whose current segment is about to be sealed.
   virtual void flush(int64_t /*now*/) {}
   // Adds what is no part of the history to a snapshot, as the spans that are still open.

@@ -11,7 +11,7 @@ using buffer::Tag;
 
 uint32_t take_string(Segment& segment, const ProfileEntry*& next, const ProfileEntry* end) {
   char text[buffer::kMaxDynamicString];
-  return segment.intern(std::string(buffer::take_dynamic_string(next, end, text)));
+  return segment.intern(buffer::take_dynamic_string(next, end, text));
 }
 
 Frame take_label(Segment& segment, const ProfileEntry*& next, const ProfileEntry* end) {

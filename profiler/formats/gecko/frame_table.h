@@ -10,7 +10,9 @@ class FrameTable {
   FrameTable(const model::Profile& profile, FileCatalogue& file, ProcessCatalogue& process)
       : profile_(profile), file_(file), process_(process) {}
 
-  uint32_t string(std::string_view text) { return strings_.intern(valid_utf8(text)); }
+  uint32_t string(std::string_view text) {
+    return is_ascii(text) ? strings_.intern(text) : strings_.intern(valid_utf8(text));
+  }
   // Call it before asking for the rows of the profile's stacks.
   void put_functions_before_labels();
   uint32_t row_of(uint32_t frame);
@@ -38,7 +40,7 @@ class FrameTable {
   const model::Profile& profile_;
   FileCatalogue& file_;
   ProcessCatalogue& process_;
-  model::Interner<std::string> strings_;
+  model::TextTable strings_;
   model::Interner<Row> rows_;
   absl::flat_hash_map<uint32_t, uint32_t> row_of_frame_;
 };

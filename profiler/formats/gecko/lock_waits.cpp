@@ -81,7 +81,7 @@ void LockWaitWriter::write_markers(Writer& json, FrameTable& frames) const {
 void LockWaitWriter::write_holds(Writer& json, FrameTable& frames, model::Stream& stream) const {
   if (!has_holds_) return;
   json.key("gyreHolds").table({"startTime", "endTime", "lock", "holder", "tid", "stack", "deadlock"}, [&] {
-    stream.read_again([&](const model::Thread& part) {
+    stream.read_again(model::Stream::kHolds, [&](const model::Thread& part) {
       for (const model::Hold& hold : part.holds) {
         json.row(milliseconds(hold.time.start), milliseconds(hold.time.end), frames.string(hold.lock),
                  frames.string(hold.holder), hold.holder_tid,

@@ -14,22 +14,30 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 enum Phase : uint8_t { kInstant, kInterval, kStart, kEnd, kPhaseCount };
 
-struct Event {
-  Marker marker;  // without its times
+struct Timing {
   Phase phase;
   double start;
   double end;
-
-  double time() const { return phase == kInstant || phase == kStart ? start : end; }
 };
 
 // Before version 20 a row had one time, and its data told the rest.
-Event unphased_event(double time, const RawPayload* payload) {
-  if (payload == nullptr || payload->kind == RawPayload::kUntimed) return {{}, kInstant, time, time};
-  if (payload->kind == RawPayload::kTimed) {
-    return {{}, payload->start == payload->end ? kInstant : kInterval, payload->start, payload->end};
-  }
-  return {{}, payload->kind == RawPayload::kTracingStart ? kStart : kEnd, time, time};
+Timing unphased_timing(double time, const RawPayload* payload) {
+  if (payload == nullptr || payload->kind == RawPayload::kUntimed) return {kInstant, time, time};
+  if (payload->kind == RawPayload::kTimed)
+    return {payload->start == payload->end ? kInstant : kInterval, payload->start, payload->end};
+  return {payload->kind == RawPayload::kTracingStart ? kStart : kEnd, time, time};
+}
+
+// A row that has only one end of its span makes an unfinished marker, whose other end is infinite.
+Marker marker_of(std::string_view name, Timing timing) {
+  const auto [phase, start, end] = timing;
+  return {.name = name,
+          .start = phase == kEnd ? -kUnbounded : start,
+          .end = phase == kStart     ? kUnbounded
+                 : phase == kInstant ? start
+                                     : end,
+          .instant = phase == kInstant,
+          .unfinished = phase == kStart || phase == kEnd};
 }
 
 model::Field::Type type_of_number(std::string_view format) {
@@ -63,31 +71,32 @@ void add_fields(const RawMembers& members, uint32_t index, const RawMarkerSchema
 }
 
 // An end belongs to the latest open start of its name, which keeps its own fields if it has any.
-std::vector<Marker> pair_up(std::vector<Event> events) {
-  std::ranges::stable_sort(events, {}, &Event::time);
-  std::vector<Marker> markers;
+void pair_up(std::vector<Marker>& markers) {
+  const auto time_of_row = [](const Marker& marker) {
+    return marker.end == kUnbounded ? marker.start : marker.end;
+  };
+  if (!std::ranges::is_sorted(markers, {}, time_of_row)) std::ranges::stable_sort(markers, {}, time_of_row);
   absl::flat_hash_map<const char*, std::vector<size_t>> open;
-  for (auto& [marker, phase, start, end] : events) {
-    std::vector<size_t>& starts = open[marker.name.data()];
-    if (phase == kEnd && !starts.empty()) {
-      Marker& begun = markers[starts.back()];
-      begun.end = end;
+  size_t kept = 0;
+  for (Marker marker : markers) {
+    std::vector<size_t>* starts = marker.unfinished ? &open[marker.name.data()] : nullptr;
+    if (starts != nullptr && marker.end == kUnbounded) {
+      starts->push_back(kept);
+    } else if (starts != nullptr && !starts->empty()) {
+      Marker& begun = markers[starts->back()];
+      begun.end = marker.end;
       begun.unfinished = false;
       if (begun.field_count == 0) {
         begun.first_field = marker.first_field;
         begun.field_count = marker.field_count;
       }
-      starts.pop_back();
+      starts->pop_back();
       continue;
     }
-    if (phase == kStart) starts.push_back(markers.size());
-    marker.start = phase == kEnd ? -kUnbounded : start;
-    marker.end = phase == kStart ? kUnbounded : phase == kInstant ? start : std::max(start, end);
-    marker.instant = phase == kInstant;
-    marker.unfinished = phase == kStart || phase == kEnd;
-    markers.push_back(marker);
+    marker.end = std::max(marker.start, marker.end);
+    markers[kept++] = marker;
   }
-  return markers;
+  markers.resize(kept);
 }
 
 }  // namespace
@@ -104,8 +113,9 @@ void read_markers(const RawThread& raw, const ThreadTables& indexed, model::Tabl
   const int phase_column = row.optional_column("phase");
   const int data_column = row.optional_column("data");
   const double offset = thread.spans.packed.time_offset;
-  std::vector<Event> events;
   thread.allocations.reserve(std::ranges::count(raw.payloads, RawPayload::kAllocation, &RawPayload::kind));
+  thread.markers.reserve(raw.markers.rows.size() -
+                         std::min(raw.markers.rows.size(), thread.allocations.capacity()));
   while (row.next()) {
     const double data = row[data_column];
     const RawPayload* payload =
@@ -125,24 +135,21 @@ void read_markers(const RawThread& raw, const ThreadTables& indexed, model::Tabl
     }
     // These only repeat what the samples and the holds say, and are none of the program's markers.
     if (payload != nullptr && raw.members.types[payload->members] == kLockWaitMarker) continue;
-    Event event = phased ? Event{{},
-                                 static_cast<Phase>(row.index(row[phase_column], kPhaseCount, "phase")),
-                                 row[start_column],
-                                 row[end_column]}
-                         : unphased_event(row[start_column], payload);
-    event.marker.name =
+    Timing timing = phased ? Timing{static_cast<Phase>(row.index(row[phase_column], kPhaseCount, "phase")),
+                                    row[start_column], row[end_column]}
+                           : unphased_timing(row[start_column], payload);
+    const std::string_view name =
         tables.text(indexed.strings[row.index(row[name_column], indexed.strings.size(), "string")]);
-    event.start = event.phase == kEnd ? -kUnbounded : row.number(event.start, "start") + offset;
-    if (event.phase == kInterval || event.phase == kEnd) event.end = row.number(event.end, "end") + offset;
-    if (payload != nullptr) {
-      add_fields(raw.members, payload->members, schemas, indexed.strings, tables, event.marker,
-                 thread.fields);
-      if (payload->stack >= 0 && payload->stack < indexed.stacks.size())
-        event.marker.stack = indexed.stacks[static_cast<size_t>(payload->stack)];
-    }
-    events.push_back(event);
+    if (timing.phase != kEnd) timing.start = row.number(timing.start, "start") + offset;
+    if (timing.phase == kInterval || timing.phase == kEnd)
+      timing.end = row.number(timing.end, "end") + offset;
+    Marker& marker = thread.markers.emplace_back(marker_of(name, timing));
+    if (payload == nullptr) continue;
+    add_fields(raw.members, payload->members, schemas, indexed.strings, tables, marker, thread.fields);
+    if (payload->stack >= 0 && payload->stack < indexed.stacks.size())
+      marker.stack = indexed.stacks[static_cast<size_t>(payload->stack)];
   }
-  thread.markers = pair_up(std::move(events));
+  pair_up(thread.markers);
   if (!std::ranges::is_sorted(thread.allocations, {}, &Allocation::time)) {
     std::ranges::stable_sort(thread.allocations, {}, &Allocation::time);
   }

@@ -203,13 +203,25 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Parser> {
     open_processes_.pop_back();
   }
 
+  // Returns its index. Most markers' data has nothing but a type, and those of one type share a payload.
+  uint32_t keep_payload() {
+    RawThread& raw = thread();
+    const auto type = capture_.MemberCount() == 1 ? capture_.FindMember("type") : capture_.MemberEnd();
+    if (type != capture_.MemberEnd() && type->value.IsString()) {
+      const auto [known, is_new] =
+          raw.bare_payloads.try_emplace(type->value.GetString(), raw.payloads.size());
+      if (!is_new) return known->second;
+    }
+    raw.payloads.push_back(payload_from(capture_, raw.members));
+    return raw.payloads.size() - 1;
+  }
+
   void finish_capture() {
     auto already_sent = [](json::Document&) { return true; };
     capture_.Populate(already_sent);
     if (place() == kRow || place() == kRows) {
-      const auto index = static_cast<double>(thread().payloads.size());
+      const double index = keep_payload();
       place() == kRow ? table_->rows.add(index) : add_cell(columns_.column("data"), index);
-      thread().payloads.push_back(payload_from(capture_, thread().members));
     } else if (key_ == "counters") {
       process().counters = counters_from(capture_);
     } else if (key_ == "libs") {

@@ -63,6 +63,7 @@ struct RawThread {
   json::StringTable strings;
   RawTable frames, stacks, samples, markers, holds;
   std::deque<RawPayload> payloads;
+  std::map<std::string, uint32_t> bare_payloads;  // by type: the one that has nothing else
   RawMembers members;
   std::map<std::string, RawTable, std::less<>> processed_tables;  // those that the Gecko format lacks
   std::vector<RawLibrary> libraries;

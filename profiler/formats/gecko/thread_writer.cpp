@@ -12,6 +12,8 @@ namespace {
 using model::kNone;
 
 constexpr size_t kLongestTrackName = 80;
+constexpr int64_t kMillisecond = 1'000'000;
+constexpr uint32_t kRowsOfLongWait = 100;
 
 enum WrittenPhase : uint8_t { kInstantRow, kIntervalRow, kStartRow };
 
@@ -33,8 +35,11 @@ class SampleRows {
     const int64_t start = std::max({last_time_, end - intervals * interval_,
                                     std::min(std::max(thread_start_, nanoseconds(span.earliest)), end)});
     const int64_t step = (end - start) / span.samples;
+    // The times within a long wait are made up, and whole milliseconds make the file half as large.
+    const int64_t grid =
+        span.is_wait() && span.samples >= kRowsOfLongWait && step >= kMillisecond ? kMillisecond : 1;
     for (int64_t left = span.samples; left > 0; --left) {
-      const int64_t time = end - (left - 1) * step;
+      const int64_t time = left == 1 ? end : (end - (left - 1) * step) / grid * grid;
       const int64_t weight = intervals / left;
       const int64_t cpu_time = span.is_wait() ? 0 : unwritten_cpu_time_ / left;
       intervals -= weight;
@@ -86,14 +91,14 @@ class ThreadWriter {
     json_.key("samples").table({"stack", "time", "eventDelay", "threadCPUDelta", "gyreWeight", "gyreFrame"},
                                [&] {
                                  SampleRows rows(json_, thread, stream_.profile().files.front().interval);
-                                 stream_.read_again([&](const model::Thread& part) {
+                                 stream_.read_again(model::Stream::kSpans, [&](const model::Thread& part) {
                                    part.spans.for_each([&](const model::Span& span) { rows.write(span); });
                                  });
                                });
     json_.key("markers").table({"name", "startTime", "endTime", "phase", "category", "data"}, [&] {
       lock_waits_.write_markers(json_, frames_);
       if (!has_markers_) return;
-      stream_.read_again([&](const model::Thread& part) {
+      stream_.read_again(model::Stream::kMarkersAndAllocations, [&](const model::Thread& part) {
         for (const model::Marker& marker : part.markers) write_marker(part, marker);
         for (const model::Allocation& allocation : part.allocations) write_allocation(allocation);
       });

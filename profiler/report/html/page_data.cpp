@@ -129,14 +129,15 @@ void write_names(JsonOutput& json, const Profile& profile, const StackForest& fo
 }
 
 void write_recording_tables(JsonOutput& json, const Selection& selection, const Folding& folding) {
-  const Summary summary =
-      summarize(selection, {.memory_stacks = 0, .whole_lock_stacks = false, .of_details = &folding});
+  const Summary summary = summarize(selection, {.memory_stacks = 0,
+                                                .marker_names = kMostSpanNamesOnPage,
+                                                .whole_lock_stacks = false,
+                                                .of_details = &folding});
   write_locks(json, selection.profile(), summary.locks, kMostLocksOnPage);
   json.integer("lockCount", summary.locks.locks.size());
-  json.objects("markers",
-               std::span(summary.markers).first(std::min(summary.markers.size(), kMostSpanNamesOnPage)),
+  json.objects("markers", summary.markers.first,
                [&](const MarkerSummary& marker) { write_marker(json, marker); });
-  json.integer("markerCount", summary.markers.size());
+  json.integer("markerCount", summary.markers.name_count);
   write_process_tables(json, summary.processes, kMostProcessesOnPage);
   json.integer("processCount", summary.processes.processes.size());
   write_losses_and_notes(json, summary);

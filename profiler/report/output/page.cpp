@@ -165,4 +165,8 @@ void Page::table(const std::vector<Column>& columns, std::vector<Row> rows) {
   }
 }
 
+std::string counted_title(std::string_view title, size_t shown, size_t all) {
+  return shown < all ? fmt::format("{} ({} of {})", title, shown, all) : std::string(title);
+}
+
 }  // namespace gyre::report

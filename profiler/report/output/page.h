@@ -54,4 +54,7 @@ class Page {
   bool blank_ = true;
 };
 
+// The heading of a table that may show only some of its rows.
+std::string counted_title(std::string_view title, size_t shown, size_t all);
+
 }  // namespace gyre::report

@@ -1,11 +1,10 @@
 #include "profiler/report/views/markers.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
+#include <queue>
 
 #include "profiler/model/interner.h"
 
@@ -87,6 +86,33 @@ class PartTimes {
   std::vector<std::vector<Samples>> samples_;  // by thread and part
 };
 
+// The markers of one name, and their place in the report.
+struct Group {
+  std::span<const Instance> instances;
+  double total;
+
+  auto rank() const { return std::tuple(-total, -std::ssize(instances)); }
+  std::string_view name() const { return instances.front().marker->name; }
+  bool operator<(const Group& other) const {
+    return rank() != other.rank() ? rank() < other.rank() : name() < other.name();
+  }
+};
+
+// Those of one name are together, since equal texts of a profile have one address.
+std::vector<Instance> selected_markers(const Selection& selection) {
+  std::vector<Instance> instances;
+  const auto& threads = selection.profile().threads;
+  for (uint32_t thread = 0; thread < threads.size(); ++thread) {
+    for (const model::Marker& marker : threads[thread].markers) {
+      // A span that is open when the range begins belongs to it.
+      const double moment = std::clamp(selection.filter().from, marker.start, marker.end);
+      if (selection.has_moment(thread, moment)) instances.push_back({thread, &marker});
+    }
+  }
+  std::ranges::stable_sort(instances, {}, [](const Instance& one) { return one.marker->name.data(); });
+  return instances;
+}
+
 void describe_spans(const Selection& selection, const PartTimes& times, std::vector<Instance>& spans,
                     MarkerSummary& summary) {
   const size_t count = summary.spans = spans.size();
@@ -94,7 +120,6 @@ void describe_spans(const Selection& selection, const PartTimes& times, std::vec
   summary.parts = times.in(spans);
   std::ranges::stable_sort(spans, std::greater(), &Instance::length);
   const auto nth_shortest = [&](size_t index) { return spans[count - 1 - index].length(); };
-  for (size_t i = 0; i < count; ++i) summary.total += nth_shortest(i);
   summary.median = (nth_shortest((count - 1) / 2) + nth_shortest(count / 2)) / 2;
   summary.p99 = nth_shortest((count * 99 + 99) / 100 - 1);
   summary.max = nth_shortest(count - 1);
@@ -124,33 +149,36 @@ void write_parts(JsonOutput& json, const SpanParts& parts) {
 
 }  // namespace
 
-std::vector<MarkerSummary> summarize_markers(const Selection& selection) {
-  absl::flat_hash_map<std::string_view, std::pair<MarkerSummary, std::vector<Instance>>> by_name;
-  const auto& threads = selection.profile().threads;
-  std::vector<bool> has_spans(threads.size());
-  for (uint32_t thread = 0; thread < threads.size(); ++thread) {
-    for (const model::Marker& marker : threads[thread].markers) {
-      // A span that is open when the range begins belongs to it.
-      const double moment = std::clamp(selection.filter().from, marker.start, marker.end);
-      if (!selection.has_moment(thread, moment)) continue;
-      auto& [summary, spans] = by_name[marker.name];
-      summary.name = marker.name;
-      ++summary.count;
-      summary.unfinished += marker.unfinished ? 1 : 0;
-      if (marker.instant) continue;
-      spans.push_back({thread, &marker});
-      has_spans[thread] = true;
+Markers summarize_markers(const Selection& selection, size_t most_names) {
+  const std::vector<Instance> instances = selected_markers(selection);
+  std::vector<bool> has_spans(selection.profile().threads.size());
+  Markers markers;
+  std::priority_queue<Group> first_groups;
+  for (auto next = instances.begin(); next != instances.end(); ++markers.name_count) {
+    const auto first = next;
+    double total = 0;
+    for (; next != instances.end() && next->marker->name.data() == first->marker->name.data(); ++next) {
+      total += next->length();
+      if (!next->marker->instant) has_spans[next->thread] = true;
     }
+    first_groups.push({{first, next}, total});
+    if (first_groups.size() > most_names) first_groups.pop();
   }
   const PartTimes times(selection, has_spans);
-  std::vector<MarkerSummary> markers;
-  for (auto& [name, entry] : by_name) {
-    describe_spans(selection, times, entry.second, entry.first);
-    markers.push_back(std::move(entry.first));
+  for (; !first_groups.empty(); first_groups.pop()) {
+    const Group& group = first_groups.top();
+    MarkerSummary& summary = markers.first.emplace_back();
+    summary.name = group.name();
+    summary.count = group.instances.size();
+    summary.total = group.total;
+    std::vector<Instance> spans;
+    for (const Instance& instance : group.instances) {
+      summary.unfinished += instance.marker->unfinished ? 1 : 0;
+      if (!instance.marker->instant) spans.push_back(instance);
+    }
+    describe_spans(selection, times, spans, summary);
   }
-  std::ranges::sort(markers, {}, [](const MarkerSummary& entry) {
-    return std::tuple(-entry.total, -static_cast<double>(entry.count), entry.name);
-  });
+  std::ranges::reverse(markers.first);
   return markers;
 }
 

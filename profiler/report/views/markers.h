@@ -27,8 +27,12 @@ struct MarkerSummary {
   std::vector<SlowSpan> slowest;  // the longest first
 };
 
-// One entry for each name, the longest in total first.
-std::vector<MarkerSummary> summarize_markers(const Selection& selection);
+struct Markers {
+  std::vector<MarkerSummary> first;  // an entry for each name that is shown, the longest in total first
+  size_t name_count = 0;
+};
+
+Markers summarize_markers(const Selection& selection, size_t most_names);
 
 void write_span_parts(Page& page, std::span<const MarkerSummary> markers);
 // `wanted` is the number that the user asked for, if any.

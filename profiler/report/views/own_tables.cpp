@@ -30,10 +30,6 @@ std::vector<uint32_t> hottest_lines(const Profile& profile, const std::vector<We
   return lines;
 }
 
-std::string counted_title(std::string_view title, size_t shown, size_t all) {
-  return shown < all ? fmt::format("{} ({} of {})", title, shown, all) : std::string(title);
-}
-
 }  // namespace
 
 std::vector<RankedFunction> rank_functions(const Profile& profile, std::vector<Weight> weights,

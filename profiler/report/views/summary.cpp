@@ -135,7 +135,7 @@ Summary summarize(const Selection& selection, const SummaryOptions& options) {
   if (!options.metric.is_memory()) {
     summary.waits = summarize_waits(selection, options.rules);
     summary.locks = summarize_locks(selection, options.whole_lock_stacks, options.of_details);
-    summary.markers = summarize_markers(selection);
+    summary.markers = summarize_markers(selection, options.marker_names);
   }
   if (selection.has_allocations()) summarize_memory(folded_by(options.of_details), options, summary);
   const std::vector<Weight> weights = folded_by(options.of_functions).weigh(options.metric);

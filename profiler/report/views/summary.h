@@ -62,7 +62,7 @@ struct Summary {
   ProcessTables processes;
   std::vector<WaitSummary> waits;
   Locks locks;
-  std::vector<MarkerSummary> markers;
+  Markers markers;
   MemoryUse memory;
   std::vector<MemoryStack> memory_stacks;
   std::map<std::string, double> losses;
@@ -73,6 +73,7 @@ struct SummaryOptions {
   Metric metric = kSamples;
   bool by_total = false;  // the order of the functions
   size_t memory_stacks = 10;
+  size_t marker_names = SIZE_MAX;
   bool whole_lock_stacks = true;
   model::OwnRules rules = {};  // for the callers of waits
   const Folding* of_functions = nullptr;

@@ -56,12 +56,11 @@ class TextSummary {
  private:
   template <class Item, class ToRow>
   void section(std::string_view title, const std::vector<Column>& columns, const std::vector<Item>& items,
-               size_t usual, ToRow to_row) {
+               size_t usual, ToRow to_row, size_t left_out = 0) {
     std::vector<Row> rows;
     for (const Item& item : first(items, options_.top.value_or(usual))) rows.push_back(to_row(item));
     if (rows.empty()) return;
-    page_.heading(rows.size() < items.size() ? fmt::format("{} ({} of {})", title, rows.size(), items.size())
-                                             : title);
+    page_.heading(counted_title(title, rows.size(), items.size() + left_out));
     page_.table(columns, std::move(rows));
   }
 
@@ -123,16 +122,19 @@ class TextSummary {
   }
 
   void write_markers() {
-    section("Markers", {{"Count"}, {"Total"}, {"Median"}, {"p99"}, {"Max"}, {"Name", Column::kText}},
-            summary_.markers, kOtherRows, [](const MarkerSummary& entry) {
-              Row row{{std::to_string(entry.count)}};
-              for (const double time : {entry.total, entry.median, entry.p99, entry.max})
-                row.cells.push_back(entry.spans > 0 ? format_time(time) : "-");
-              row.cells.emplace_back(entry.name);
-              if (entry.unfinished > 0) row.cells.back() += fmt::format(" ({} unfinished)", entry.unfinished);
-              return row;
-            });
-    const auto markers = first(summary_.markers, options_.top.value_or(kOtherRows));
+    const auto& [markers, name_count] = summary_.markers;
+    section(
+        "Markers", {{"Count"}, {"Total"}, {"Median"}, {"p99"}, {"Max"}, {"Name", Column::kText}}, markers,
+        kOtherRows,
+        [](const MarkerSummary& entry) {
+          Row row{{std::to_string(entry.count)}};
+          for (const double time : {entry.total, entry.median, entry.p99, entry.max})
+            row.cells.push_back(entry.spans > 0 ? format_time(time) : "-");
+          row.cells.emplace_back(entry.name);
+          if (entry.unfinished > 0) row.cells.back() += fmt::format(" ({} unfinished)", entry.unfinished);
+          return row;
+        },
+        name_count - markers.size());
     write_span_parts(page_, markers);
     write_slowest_spans(page_, markers, selection_.filter().slowest);
   }
@@ -212,7 +214,7 @@ void write_json_tables(JsonOutput& json, const Summary& summary, size_t top) {
     json.boolean("idle", entry.is_idle);
     json.number("ms", entry.milliseconds);
   });
-  json.objects("markers", first(summary.markers, top),
+  json.objects("markers", summary.markers.first,
                [&](const MarkerSummary& entry) { write_marker(json, entry); });
 }
 
@@ -242,14 +244,16 @@ void write_json(const Selection& selection, const Summary& summary, const Report
 
 void write_summary(const Selection& selection, const ReportOptions& options, const Sink& sink) {
   const size_t stacks = options.top.value_or(options.json ? kMemoryStacksInJson : kMemoryStacks);
-  const Summary summary = summarize(selection, {.metric = options.metric,
-                                                .by_total = options.by_total,
-                                                .memory_stacks = stacks,
-                                                .whole_lock_stacks = options.json,
-                                                .rules = options.rules,
-                                                .of_functions = options.folding,
-                                                .of_details = options.json ? options.folding : options.own,
-                                                .memory_by_line = !options.json});
+  const Summary summary =
+      summarize(selection, {.metric = options.metric,
+                            .by_total = options.by_total,
+                            .memory_stacks = stacks,
+                            .marker_names = options.top.value_or(options.json ? SIZE_MAX : kOtherRows),
+                            .whole_lock_stacks = options.json,
+                            .rules = options.rules,
+                            .of_functions = options.folding,
+                            .of_details = options.json ? options.folding : options.own,
+                            .memory_by_line = !options.json});
   if (options.json) {
     write_json(selection, summary, options, sink);
   } else {

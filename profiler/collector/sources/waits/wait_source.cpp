@@ -45,6 +45,7 @@ class WaitSource : public Source {
       : Source(context, std::move(process)), perf_(perf) {}
 
   void poll(int64_t now) override;
+  void poll_quiet(int64_t now) override { poll(now); }
   void flush(int64_t now) override;
   void follow_state() override;
   void end_thread(LiveThread& thread) override;
