@@ -13,7 +13,14 @@ using buffer::SampleKind;
 constexpr int64_t kInterval = 1'000;  // times here are in microseconds
 constexpr int64_t kTick = 4'000;
 
-enum class Doing { kComputing, kCalling, kFaulting, kInterrupted, kComputingWithSignalBlocked };
+enum class Doing {
+  kComputing,
+  kCalling,
+  kFaulting,
+  kInterrupted,
+  kTakingSignal,
+  kComputingWithSignalBlocked
+};
 
 // A thread and its two clocks, a microsecond at a time.
 class SimulatedThread {
@@ -34,12 +41,14 @@ class SimulatedThread {
         timer_is_due_ = true;
       }
       if (doing != Doing::kComputing) continue;
-      if (has_perf_ && now_ % kInterval == 0) add(account_.on_perf_clock([&] { return now_; }));
+      if (has_perf_ && now_ % kInterval == 0)
+        add(account_.on_perf_clock([&] { return CpuAccount::Tick{now_, user_time_, -1, false}; }));
       deliver_timer(doing);
     }
     deliver_timer(doing);
   }
 
+  void start_perf() { has_perf_ = true; }
   double share(SampleKind kind) { return static_cast<double>(totals_[kind]) / now_; }
 
  private:
@@ -48,7 +57,8 @@ class SimulatedThread {
 
   void deliver_timer(Doing doing) {
     if (!std::exchange(timer_is_due_, false)) return;
-    add(account_.on_timer({now_, user_time_, kernel_time_, doing == Doing::kCalling, wall_time()},
+    add(account_.on_timer({now_, user_time_, kernel_time_, doing == Doing::kCalling, wall_time(),
+                           doing == Doing::kTakingSignal},
                           [&] { return faults_ + now_ / kInterval; }));
   }
 
@@ -113,6 +123,32 @@ TEST(CpuAccount, ATickInAnInterruptIsNoPageFault) {
     thread.run(Doing::kCalling, 1 + random() % 1000);
   }
   EXPECT_EQ(thread.share(SampleKind::kPageFault), 0);
+}
+
+TEST(CpuAccount, ATickInTheDeliveryOfASignalTakesNoOtherCodesFaults) {
+  SimulatedThread thread(true);
+  thread.run(Doing::kComputing, 102'000);
+  thread.run(Doing::kFaulting, 3'000);  // between two ticks
+  thread.run(Doing::kComputing, 600);
+  thread.run(Doing::kTakingSignal, 200);
+  EXPECT_EQ(thread.share(SampleKind::kPageFault), 0);
+}
+
+TEST(CpuAccount, ThePerfClockTakesOverFromTheTimerWithNoGap) {
+  SimulatedThread thread(false, 40'000);
+  thread.run(Doing::kComputing, 70'000);
+  thread.start_perf();
+  thread.run(Doing::kComputing, 30'000);
+  EXPECT_NEAR(thread.share(SampleKind::kPerfClock) + thread.share(SampleKind::kCpuTimer), 1, 0.03);
+}
+
+TEST(CpuAccount, ThePerfClocksFirstSampleTakesNoTimeWithTheSignalBlocked) {
+  SimulatedThread thread(false);
+  thread.run(Doing::kComputing, 10'000);
+  thread.start_perf();
+  thread.run(Doing::kComputingWithSignalBlocked, 79'999);
+  thread.run(Doing::kComputing, 10'001);
+  EXPECT_NEAR(thread.share(SampleKind::kPerfClock), 0.1, 0.02);
 }
 
 TEST(CpuAccount, AStallStaysWithItsCodeAndIsNotGivenToTheNextCall) {

@@ -19,16 +19,26 @@ using buffer::ProfileEntry;
 using buffer::RecordingState;
 using buffer::Tag;
 
+// From the end of one handler to the start of the next, if its signal was pending.
+constexpr int64_t kTimeBetweenSignals = 15 * clock::kMicrosecond;
+
 CpuAccount::Share on_timer(ThreadState& thread, int64_t now, const ucontext_t& context) {
   const int64_t user_time = clock::thread_user_time();
   const int64_t kernel_time =
       thread.own.account.needs_kernel_time() ? clock::thread_ticked_time() - user_time : -1;
-  const CpuAccount::Tick tick{clock::thread_cpu_time(), user_time, kernel_time,
-                              cpu::follows_system_call(context), now};
+  const CpuAccount::Tick tick{
+      clock::thread_cpu_time(),          user_time, kernel_time,
+      cpu::follows_system_call(context), now,       now - thread.own.last_clock_signal < kTimeBetweenSignals};
   return thread.own.account.on_timer(tick, [] {
     rusage usage{};
     sys::call(SYS_getrusage, RUSAGE_THREAD, &usage);
     return usage.ru_minflt + usage.ru_majflt;
+  });
+}
+
+CpuAccount::Share on_perf_clock(ThreadState& thread) {
+  return thread.own.account.on_perf_clock([] {
+    return CpuAccount::Tick{clock::thread_cpu_time(), clock::thread_user_time(), -1, false};
   });
 }
 
@@ -75,9 +85,8 @@ void on_clock_signal(const siginfo_t& info, ucontext_t& context) {
   if (state != RecordingState::kRecording || !thread->own.sampling) return set_timer_for(*thread, state);
   allow_perf_clock(*thread);
 
-  CpuAccount::Share share = info.si_code == SI_TIMER
-                                ? on_timer(*thread, now, context)
-                                : thread->own.account.on_perf_clock(clock::thread_cpu_time);
+  CpuAccount::Share share =
+      info.si_code == SI_TIMER ? on_timer(*thread, now, context) : on_perf_clock(*thread);
   if (share.duration <= 0) return;
   if (share.kind != buffer::SampleKind::kNotSampled) {
     int64_t& skipped = share.kind <= buffer::SampleKind::kCpuTimer ? thread->own.skipped_user_time

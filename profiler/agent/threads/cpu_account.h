@@ -30,6 +30,7 @@ class CpuAccount {
     int64_t kernel_time;  // also in whole ticks; negative if it was not read
     bool follows_system_call;
     int64_t wall_time = 0;
+    bool follows_sample = false;  // so closely that the kernel was most likely busy with that signal
   };
 
   void start(int64_t interval, int64_t step, int64_t cpu_time, int64_t user_time) {
@@ -43,14 +44,16 @@ class CpuAccount {
 
   bool needs_kernel_time() const { return !has_perf_; }
 
-  // `read_cpu_time()` gives the thread's CPU clock, or a negative number.
-  template <class ReadCpuTime>
-  Share on_perf_clock(ReadCpuTime read_cpu_time) {
+  // `read_tick()` reads the thread's clocks.
+  template <class ReadTick>
+  Share on_perf_clock(ReadTick read_tick) {
+    int64_t duration = interval_;
     // The first sample also stands for the time since the timer's last, which is long on a busy machine.
-    const int64_t duration =
-        std::exchange(has_perf_, true)
-            ? interval_
-            : std::clamp(read_cpu_time() - explained_, interval_, kLongestFirstSample * step_);
+    if (!std::exchange(has_perf_, true)) {
+      const Tick tick = read_tick();
+      if (tick.user_time - last_user_time_ <= kStepsWhenBlocked * step_)
+        duration = std::max(duration, tick.cpu_time - std::max(explained_, last_cpu_time_));
+    }
     user_time_without_perf_ = 0;
     sampled_by_perf_ += duration;
     return take(buffer::SampleKind::kPerfClock, duration);
@@ -96,7 +99,8 @@ class CpuAccount {
       return take(kSystemCall,
                   static_cast<int64_t>(__int128{ticks_in_kernel} * recent_cpu_time_ / recent_ticks_));
     }
-    if (user_time < since_last_tick / 2 && unexplained > 0 && is_faulting(count_faults(), tick.cpu_time))
+    if (user_time < since_last_tick / 2 && unexplained > 0 && !tick.follows_sample &&
+        is_faulting(count_faults(), tick.cpu_time))
       return take(kPageFault, unexplained);
     if (!has_perf) return take(kCpuTimer, unexplained);
     // A thread that has had the CPU for several steps with no signal has stood still at this instruction: a
@@ -114,8 +118,7 @@ class CpuAccount {
   // After more steps than this in user mode with no perf signal, the thread has lost its perf clock. One that
   // is mostly in the kernel can miss a few by chance.
   static constexpr int64_t kStepsWithoutPerf = 3;
-  static constexpr int64_t kStepsOfStall = 3;
-  static constexpr int64_t kLongestFirstSample = 10;  // in steps
+  static constexpr int64_t kStepsOfStall = 2;
   // The page faults that do not show a faulting thread: a few at any time, and those of writing each sample.
   static constexpr int64_t kStrayFaults = 4, kFaultsOfSample = 2;
   // The moving averages of `average_ticks` reach back about this many signals.

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <fcntl.h>
 
+#include "platform/signal_safe/signal_mask.h"
 #include "profiler/symbols/go/go_module.h"
 
 namespace gyre::collector {
@@ -36,9 +37,20 @@ struct Use {
   int64_t time;
 };
 
-bool runs_with_signal_blocked(std::string_view status) {
-  return proc::state_in(status) == 'R' &&
-         (proc::bits_in(status, "SigPnd") & proc::bits_in(status, "SigBlk")) != 0;
+// A thread that the library may not be sampling.
+struct Suspect {
+  Use since;
+  int64_t cpu_time = since.cpu_time;  // at the last look
+  int looks = 0;                      // before which it had run on
+};
+
+// How many looks must find the thread running with a signal held up, or 0 if this one does not. gyre's own
+// handler blocks every signal, even those that glibc keeps, and can be a tenth of a thread's time.
+int looks_to_prove_block(std::string_view status) {
+  constexpr int kLooksPastHandler = 5;
+  const SignalMask blocked = proc::bits_in(status, "SigBlk");
+  if (proc::state_in(status) != 'R' || (proc::bits_in(status, "SigPnd") & blocked) == 0) return 0;
+  return (blocked | signal_bit(SIGKILL) | signal_bit(SIGSTOP)) == kAllSignals ? kLooksPastHandler : 1;
 }
 
 // Without cgo, Go installs its signal handlers by bare system calls. They replace the library's unseen, and
@@ -66,7 +78,7 @@ class OutsideChoice : public Source {
   bool has_chosen_ = false;
   bool has_read_program_ = false;
 
-  absl::flat_hash_map<pid_t, Use> suspects_;  // since when, by the ids that the collector sees
+  absl::flat_hash_map<pid_t, Suspect> suspects_;  // by the ids that the collector sees
   absl::flat_hash_set<pid_t> chosen_;
   int64_t cpu_time_ = 0;
   int64_t unexplained_ = 0;
@@ -116,18 +128,21 @@ void OutsideChoice::look_at_threads(int64_t now) {
     const bool has_clock = thread != nullptr && thread->has_clock;
     if (chosen_.contains(tid) || (thread != nullptr && thread->info->end != 0)) continue;
     if (has_clock && (!thread->is_wanted || thread->last_sampled > last_look_)) continue;
-    if (has_clock && !runs_with_signal_blocked(proc::status(process_.pid(), tid))) continue;
+    const int looks_needed = has_clock ? looks_to_prove_block(proc::status(process_.pid(), tid)) : 0;
+    if (has_clock && looks_needed == 0) continue;
     const Use use{proc::schedstat(process_.pid(), tid).running, now};
-    const auto suspect = earlier_suspects.find(tid);
-    const bool is_new = suspect == earlier_suspects.end();
-    if (is_new || !use.exceeds(suspect->second, has_clock ? kToUnblock : kToRegister)) {
-      suspects_[tid] = is_new ? use : suspect->second;
+    const auto earlier = earlier_suspects.find(tid);
+    const bool is_new = earlier == earlier_suspects.end();
+    Suspect suspect = is_new ? Suspect{use} : earlier->second;
+    suspect.looks += std::exchange(suspect.cpu_time, use.cpu_time) != use.cpu_time ? 1 : 0;
+    if (suspect.looks < looks_needed || !use.exceeds(suspect.since, has_clock ? kToUnblock : kToRegister)) {
+      suspects_[tid] = suspect;
       if (is_new) context_.pace.hurry_for(now, PollPace::kThreadStartUp);
       continue;
     }
     const auto own_tid = proc::own_id(process_.pid(), tid);
     if (!own_tid || proc::thread_stat(process_.pid(), tid).is_ending) continue;
-    thread = &process_.thread(*own_tid, suspect->second.time);
+    thread = &process_.thread(*own_tid, suspect.since.time);
     process_.read_name(*thread);
     thread->is_sampled_outside = process_.has_sampled_outside = true;
     chosen_.insert(tid);
