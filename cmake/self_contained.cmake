@@ -59,7 +59,7 @@ function(gyre_make_self_contained target)
   get_property(headers GLOBAL PROPERTY GYRE_COMPILED_HEADERS)
   add_custom_command(TARGET ${target} POST_BUILD
     COMMAND ${CMAKE_COMMAND} -DLINKED=${inputs} "-DHEADERS=${headers}" -DOUTPUT=${notices}
-            -P ${PROJECT_SOURCE_DIR}/cmake/notices.cmake
+            -DSYSROOT=${CMAKE_SYSROOT} -P ${PROJECT_SOURCE_DIR}/cmake/notices.cmake
     BYPRODUCTS ${notices} VERBATIM)
   install(FILES ${notices} DESTINATION share/doc/gyre)
 endfunction()

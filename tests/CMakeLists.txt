@@ -1,6 +1,13 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# The flags with which distributions guard calls and returns. On aarch64 they sign return addresses.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(GYRE_HARDENING -mbranch-protection=standard)
+else()
+  set(GYRE_HARDENING -fcf-protection)
+endif()
+
 gyre_add_precompiled_header(gyre_test_headers <tests/precompiled.h> fmt::fmt GTest::gmock)
 target_compile_options(gyre_test_headers PRIVATE -O0)
 

@@ -10,6 +10,7 @@
 
 #include "platform/cpu/architecture.h"
 #include "platform/cpu/raw_syscall.h"
+#include "platform/cpu/valgrind.h"
 #include "platform/signal_safe/sandbox.h"
 
 // The one way into the kernel for code that runs in the profiled process.

@@ -89,8 +89,10 @@ std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
     if (error == ESRCH || proc::thread_stat(pid, tid).is_ending) return nullptr;
     fail_to_trace(pid, tid, error);
   }
+  std::unique_ptr<TracedThread> thread(new TracedThread(tid));
+  if (TracedRegisters::kLosesFirstArgument) thread->call_before_stop_ = blocked_call(pid, tid);
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
-  return std::unique_ptr<TracedThread>(new TracedThread(tid));
+  return thread;
 }
 
 TracedThread::~TracedThread() {
@@ -175,6 +177,14 @@ void TracedThread::on_watched_call() {
   resume();
 }
 
+bool TracedThread::is_in_call_seen_before() const {
+  const std::optional<BlockedCall>& seen = call_before_stop_;
+  const auto arguments = registers_.system_call_arguments();
+  return seen && seen->number == registers_.system_call() && seen->pc == registers_.pc() &&
+         seen->sp == registers_.sp() &&
+         std::equal(arguments.begin() + 1, arguments.end(), seen->arguments.begin() + 1);
+}
+
 void TracedThread::on_stop() {
   if (!registers_.read_from(tid_)) return;  // it was killed just now
   state_ = State::kStopped;
@@ -182,7 +192,8 @@ void TracedThread::on_stop() {
   // Restart a call that the stop has interrupted, except close, which frees its descriptor even then.
   const int64_t call = registers_.system_call();
   if (call < 0 || call == SYS_close || registers_.system_call_result() != -EINTR) return;
-  registers_.restart_system_call();
+  if (TracedRegisters::kLosesFirstArgument && !is_in_call_seen_before()) return;
+  registers_.restart_system_call(call_before_stop_ ? call_before_stop_->arguments[0] : 0);
   registers_.write_to(tid_);
 }
 

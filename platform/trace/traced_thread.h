@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "platform/cpu/traced_registers.h"
+#include "platform/process/blocked_call.h"
 
 namespace gyre {
 
@@ -78,6 +80,7 @@ class TracedThread {
  private:
   explicit TracedThread(pid_t tid) : tid_(tid) {}
   bool would_fail_for_clock_signal() const;
+  bool is_in_call_seen_before() const;
   void on_stop();
   void on_watched_call();
 
@@ -87,6 +90,7 @@ class TracedThread {
   int64_t awaited_call_ = -1;
   std::function<bool(TracedRegisters&)> interceptor_;
   TracedRegisters registers_;
+  std::optional<BlockedCall> call_before_stop_;  // read only where the registers cannot tell all of it
 };
 
 }  // namespace gyre

@@ -46,6 +46,7 @@ class RowBuilder {
   bool move(uint8_t code, TableReader& reader) {
     switch (code) {
       case DW_CFA_nop:
+      case DW_CFA_GNU_window_save:  // says that the return address is signed, which cpu::code_address undoes
         return true;
       case DW_CFA_GNU_args_size:
         reader.take_unsigned();

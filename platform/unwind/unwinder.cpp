@@ -66,9 +66,7 @@ void Unwinder::prepare_hand_over(HandOver* hand_over, const cpu::Registers& know
   constexpr uintptr_t kLongestCatchUp = 4096;
   if (hand_over == nullptr || std::exchange(hand_over->is_wanted, true)) return;
   hand_over->last_sp = frame.sp;
-  hand_over->registers = frame.sp - known.sp() <= kLongestCatchUp
-                             ? known
-                             : cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, interrupted);
+  hand_over->registers = frame.sp - known.sp() <= kLongestCatchUp ? known : frame.registers(interrupted);
 }
 
 const LoadedModule* Unwinder::module_at(uintptr_t address) {
@@ -112,8 +110,9 @@ bool Unwinder::full_step(cpu::Registers& registers) {
   const uintptr_t address = address_in_function(callee);
   const LoadedModule* module = module_at(address);
   const auto entry = module != nullptr ? find_table_entry(space_, *module, address) : std::nullopt;
-  return entry && step_by_table(space_, *entry, registers) &&
-         (registers.sp() != callee.sp() || callee.interrupted);
+  if (!entry || !step_by_table(space_, *entry, registers)) return false;
+  registers.values[cpu::Registers::kIp] = cpu::code_address(registers.ip());
+  return registers.sp() != callee.sp() || callee.interrupted;
 }
 
 bool Unwinder::step_by_tables(cpu::Registers& known, int frames_behind, const cpu::FrameState& frame,
@@ -122,7 +121,7 @@ bool Unwinder::step_by_tables(cpu::Registers& known, int frames_behind, const cp
   bool stepped = false;
   with_tables(space_, signals_blocked, [&] {
     while (frames_behind > 0 && frames_behind <= kLongestCatchUp && full_step(known)) --frames_behind;
-    if (frames_behind > 0) known = cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, false);
+    if (frames_behind > 0) known = frame.registers(false);
     stepped = full_step(known);
   });
   return stepped;

@@ -97,7 +97,7 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, Ha
   // start again from `known`, the last frame whose registers are all known.
   cpu::Registers known = start;
   int known_depth = 0;
-  cpu::FrameState frame{start.ip(), start.sp(), start.fp()};
+  cpu::FrameState frame = cpu::FrameState::of(start);
   bool interrupted = start.interrupted;
   stack.enter(frame.sp);
 
@@ -134,7 +134,7 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, Ha
               rule.module == 0 ? visit.leave_generated_code(frame, interrupted) : std::nullopt) {
         if (!*has_left) return false;
         interrupted = false;
-        known = cpu::Registers::of_frame(frame.ip, frame.sp, frame.fp, false);
+        known = frame.registers(false);
         known_depth = depth + 1;
         continue;
       }
@@ -158,7 +158,7 @@ bool Unwinder::walk(const cpu::Registers& start, Stack& stack, Visit&& visit, Ha
       return false;
     }
     known_depth = depth + 1;
-    frame = {known.ip(), known.sp(), known.fp()};
+    frame = cpu::FrameState::of(known);
     interrupted = known.interrupted;
     stack.enter(frame.sp);
   }

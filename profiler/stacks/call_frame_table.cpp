@@ -137,7 +137,9 @@ std::optional<FrameRule> CallFrameTable::rule_at(uint64_t address) const {
   Dwarf_Op room[3];
   if (dwarf_frame_register(frame.get(), return_column, room, &operations, &count) != 0) return std::nullopt;
   if (count == 0 && operations != nullptr) return FrameRule{.kind = FrameRule::kRoot};  // it is undefined
-  rule.return_address = formula_of_location({operations, count}, address);
+  const bool is_in_register = count == 0 && return_column < cpu::Registers::kIp;
+  rule.return_address = is_in_register ? Formula::sum(static_cast<int8_t>(return_column), 0)
+                                       : formula_of_location({operations, count}, address);
   if (rule.base.base == Formula::kNone || rule.return_address.base == Formula::kNone) return std::nullopt;
   // libdw calls some registers undefined which the function has merely not saved. They keep their values.
   for (int8_t number = 0; number < cpu::Registers::kCount; ++number) {

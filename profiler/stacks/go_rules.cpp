@@ -2,6 +2,7 @@
 
 #include "platform/cpu/disassembler.h"
 #include "platform/cpu/go_layout.h"
+#include "profiler/symbols/elf/calls.h"
 
 namespace gyre::stacks {
 namespace {
@@ -52,8 +53,7 @@ std::optional<GoSite> GoRules::site(uint64_t address) const {
 }
 
 uint64_t GoRules::callee_before(uint64_t return_address) const {
-  const uint64_t call = return_address - kDirectCallSize;
-  return direct_call_target(elf_.read_address(call, kDirectCallSize).view(), call).value_or(0);
+  return symbols::callee_before(elf_, return_address).value_or(0);
 }
 
 // The last byte of the call. If there are several, the caller's start stands for them all.
@@ -61,10 +61,13 @@ uint64_t GoRules::call_in(const std::optional<symbols::GoTable::Function>& calle
   if (!caller) return 0;
   const uint64_t start = caller->range.start;
   const symbols::Bytes code = elf_.read_address(start, caller->range.size());
+  const InstructionSet& instructions = InstructionSet::of(elf_.machine());
+  const uint64_t call_size = instructions.direct_call_size;
   uint64_t found = 0;
   for (size_t offset = 0; offset < code.size(); ++offset) {
-    if (direct_call_target(code.view().substr(offset, kDirectCallSize), start + offset) != function) continue;
-    found = found == 0 ? start + offset + kDirectCallSize - 1 : start;
+    if (instructions.direct_call_target(code.view().substr(offset, call_size), start + offset) != function)
+      continue;
+    found = found == 0 ? start + offset + call_size - 1 : start;
   }
   return found;
 }

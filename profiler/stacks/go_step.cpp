@@ -46,26 +46,21 @@ bool GoStep::is_on_callers_stack(const GoSite& site) {
   if (site.size < 0) return false;
   if (site.size > 0 && frame_.fp() == cpu::go_frame_record(frame_.sp(), site.size)) return true;
   uintptr_t ip = 0;
-  const auto caller = memory_.load(frame_.sp() + site.size, ip) ? spot_at(ip, false) : std::nullopt;
+  const auto caller =
+      cpu::load_go_return_address(frame_, site.size, memory_, ip) ? spot_at(ip, false) : std::nullopt;
   if (!caller) return false;
   // The function that calls cgocallback may have moved the frame pointer within its frame.
   if (frame_.fp() == Registers::kUnknown || site.kind == GoSite::kCallFromC)
     return caller->place.rules->go()->callee_before(ip - caller->place.bias) == site.function;
-  return frame_.fp() == cpu::go_frame_record(frame_.sp() + site.size + sizeof ip, caller->site.size);
+  return frame_.fp() == cpu::go_frame_record(cpu::go_callers_sp(frame_.sp(), site.size), caller->site.size);
 }
 
 GoStep::Outcome GoStep::leave_by_size(const Spot& spot) {
-  const uintptr_t record = cpu::go_frame_record(frame_.sp(), spot.site.size);
-  const uintptr_t return_slot = frame_.sp() + spot.site.size;
   const bool has_record = has_frame_record(spot.site);
-  uintptr_t ip = 0;
-  uintptr_t fp = frame_.fp();
-  if (!memory_.load(return_slot, ip) || (has_record && !memory_.load(record, fp))) {
-    if (has_record) frame_.values[Registers::kFp] = record;
-    return follow_chain(spot, has_record);
-  }
-  frame_ = Registers::of_frame(ip, return_slot + sizeof ip, fp, spot.site.kind == GoSite::kInjected);
-  return std::nullopt;
+  if (cpu::leave_go_frame(frame_, spot.site.size, has_record, spot.site.kind == GoSite::kInjected, memory_))
+    return std::nullopt;
+  if (has_record) frame_.values[Registers::kFp] = cpu::go_frame_record(frame_.sp(), spot.site.size);
+  return follow_chain(spot, has_record);
 }
 
 // `has_record` says whether the frame pointer is at the function's own frame, or at its caller's.
@@ -74,8 +69,9 @@ GoStep::Outcome GoStep::leave_by_frame_pointer(const Spot& spot, bool has_record
   uintptr_t fp = 0;
   const uintptr_t return_slot = frame_.fp() + cpu::kReturnAddressOffset;
   if (!memory_.load(frame_.fp(), fp) || !memory_.load(return_slot, ip)) return follow_chain(spot, has_record);
+  ip = cpu::code_address(ip);
   if (has_record ? !code_.find(ip, false).is_code : !add_skipped_caller(spot, ip)) return WalkEnd::kFailed;
-  frame_ = Registers::of_frame(ip, return_slot + sizeof ip, fp, false);
+  frame_ = Registers::of_frame(ip, cpu::go_sp_above_record(frame_.fp(), fp), fp, false);
   return std::nullopt;
 }
 
@@ -96,10 +92,10 @@ bool GoStep::leave_c_call(const Spot& spot) {
 // place where the goroutine left off for a return address.
 GoStep::Outcome GoStep::leave_callback(const GoSite& site) {
   uintptr_t ip = 0;
-  if (!memory_.load(frame_.sp() + site.size, ip)) return WalkEnd::kCut;
+  if (!cpu::load_go_return_address(frame_, site.size, memory_, ip)) return WalkEnd::kCut;
   const auto left_off = spot_at(ip, true);
   if (!left_off) return WalkEnd::kFailed;
-  frame_ = Registers::of_frame(ip, frame_.sp() + site.size + sizeof ip, Registers::kUnknown, false);
+  frame_ = Registers::of_frame(ip, cpu::go_callers_sp(frame_.sp(), site.size), Registers::kUnknown, false);
   return left_off->site.kind == GoSite::kRoot ? std::nullopt : leave_by_size(*left_off);
 }
 

@@ -2,6 +2,7 @@
 
 #include "platform/cpu/code_reading.h"
 #include "platform/cpu/instructions.h"
+#include "platform/cpu/walk_steps.h"
 #include "profiler/stacks/call_frame_table.h"
 #include "profiler/symbols/elf/debug_files.h"
 
@@ -107,9 +108,13 @@ bool ModuleRules::may_return_to(uint64_t address) {
   return known->second;
 }
 
-uint64_t ModuleRules::least_frame_size(uint64_t address) {
+std::optional<symbols::AddressRange> ModuleRules::function_at(uint64_t address) {
   if (!function_starts_) function_starts_.emplace(elf_);
-  const auto function = function_starts_->function_at(address);
+  return function_starts_->function_at(address);
+}
+
+uint64_t ModuleRules::least_frame_size(uint64_t address) {
+  const auto function = function_at(address);
   return function ? cpu::least_frame_size(code_, function->start) : 0;
 }
 

@@ -57,6 +57,8 @@ class ModuleRules {
 
   // Whether a call or a signal can have left `address` on a stack.
   bool may_return_to(uint64_t address);
+  const symbols::ElfFile& elf() const { return elf_; }
+  std::optional<symbols::AddressRange> function_at(uint64_t address);
   // See cpu::least_frame_size. 0 if the function's start is not known.
   uint64_t least_frame_size(uint64_t address);
 

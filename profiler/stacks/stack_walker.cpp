@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "platform/cpu/instructions.h"
+#include "platform/cpu/walk_steps.h"
+#include "profiler/stacks/caller_search.h"
 #include "profiler/stacks/go_step.h"
 #include "profiler/stacks/module_rules.h"
 
@@ -57,6 +59,9 @@ class Walk {
   bool may_return_to(uintptr_t address);
   void note(std::optional<cpu::UnwindRule> rule);
   void map_untouched_pages();
+  Walk trial_from(const Registers& registers, std::vector<StackFrame>& frames) const;
+  bool lacks_return_address(const FrameRule& rule) const;
+  Outcome find_lost_caller(const FrameRule& rule);
   void guess_frame_pointer(intptr_t return_address_offset = cpu::kReturnAddressOffset);
   bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
 
@@ -135,6 +140,10 @@ Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
     is_frame_certain_ = is_certain;
     return end;
   };
+  if (site.source <= Site::kCertainCode) {
+    cpu::correct_stack_pointer(site.rules[0], frame_);
+    if (lacks_return_address(site.rules[0])) return find_lost_caller(site.rules[0]);
+  }
   if (site.source <= Site::kSignalStub) return accept(site.rules[0], apply(site.rules[0], caller), true);
   const auto is_cut = [&](Outcome end) { return end == WalkEnd::kCut && is_within_reach(unread_address_); };
   if (site.source == Site::kCertainCode) {
@@ -224,6 +233,7 @@ Outcome Walk::apply(const FrameRule& rule, Registers& caller) {
     const bool is_popped = unread_address_ != 0 && frame_.sp() - unread_address_ <= cpu::kRedZone;
     caller.values[number] = is_popped ? frame_.values[number] : Registers::kUnknown;
   }
+  cpu::finish_step(rule, caller);
   // A caller is further up the stack, unless it is on another. A function that switches stacks cannot find
   // its way back by the stack pointer alone.
   const bool may_switch = rule.base.base != Registers::kSp || rule.base.is_loaded || caller.sp() != base;
@@ -248,6 +258,55 @@ bool Walk::may_return_to(uintptr_t address) {
   return place.rules != nullptr ? place.rules->may_return_to(address - place.bias) : place.is_code;
 }
 
+Walk Walk::trial_from(const Registers& registers, std::vector<StackFrame>& frames) const {
+  Walk trial(registers, memory_, code_, frames);
+  trial.is_trial_ = true;
+  trial.is_frame_certain_ = is_frame_certain_;
+  trial.may_search_ = trial.may_guess_ = false;
+  return trial;
+}
+
+bool Walk::lacks_return_address(const FrameRule& rule) const {
+  return rule.kind == FrameRule::kCall && frames_.size() == 1 && memory_.is_whole() && !is_trial_ &&
+         rule.return_address == Formula::sum(cpu::kReturnRegister, 0) &&
+         frame_.values[cpu::kReturnRegister] == Registers::kUnknown;
+}
+
+// /proc does not tell a blocked thread's link register, and a leaf function has its return address nowhere
+// else. The caller has saved its own, though, and the call before that address tells who the caller is. If
+// that call is indirect, the caller is left out.
+Outcome Walk::find_lost_caller(const FrameRule& rule) {
+  constexpr uintptr_t kSearched = 32 << 10;
+  std::vector<StackFrame> frames;
+  const auto reaches_root = [&](const Registers& start) {
+    frames.clear();
+    Walk trial = trial_from(start, frames);
+    trial.may_guess_ = true;
+    return trial.run() == WalkEnd::kRoot;
+  };
+  Registers leaf = frame_;
+  Registers outer{};
+  uintptr_t word = 0;
+  for (uintptr_t slot = leaf.sp(); slot < leaf.sp() + kSearched && memory_.load(slot, word);
+       slot += sizeof slot) {
+    const uintptr_t saved = cpu::code_address(word);
+    if (!trial_from(leaf, frames).may_return_to(saved)) continue;
+    for (const uintptr_t candidate : possible_callers(code_, memory_, leaf.ip(), saved)) {
+      leaf.values[cpu::kReturnRegister] = candidate;
+      if (!reaches_root(leaf) || frames.size() < 3 || saved - frames[2].address > 1) continue;
+      frame_ = leaf;
+      const Outcome end = apply(rule, outer);
+      frame_ = outer;
+      return end;
+    }
+    frame_.values[Registers::kFp] = slot - cpu::kReturnAddressOffset;
+    if (apply(frame_pointer_rule(), outer) || !reaches_root(outer)) continue;
+    frame_ = outer;
+    return std::nullopt;
+  }
+  return WalkEnd::kFailed;
+}
+
 // /proc does not tell a blocked thread's frame pointer, and no callee may have saved it. So search the stack,
 // above what the function's prologue reserves, for a frame record from which the walk reaches a root.
 void Walk::guess_frame_pointer(intptr_t return_address_offset) {
@@ -261,11 +320,8 @@ void Walk::guess_frame_pointer(intptr_t return_address_offset) {
   uintptr_t caller = 0;
   for (uintptr_t fp = lowest; fp < lowest + kSearched && memory_.load(fp + return_address_offset, caller);
        fp += sizeof fp) {
-    Walk trial(frame_, memory_, code_, frames);
-    trial.is_trial_ = true;
-    trial.is_frame_certain_ = is_frame_certain_;
-    trial.may_search_ = trial.may_guess_ = false;
-    if (!trial.may_return_to(caller)) continue;
+    Walk trial = trial_from(frame_, frames);
+    if (!trial.may_return_to(cpu::code_address(caller))) continue;
     frames.clear();
     trial.frame_.values[Registers::kFp] = fp;
     if (trial.run() != WalkEnd::kRoot) continue;

@@ -6,10 +6,10 @@
 
 #include <mutex>
 
-#include "platform/cpu/disassembler.h"
 #include "profiler/symbols/base/mapping_guard.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/dwarf/debug_info.h"
+#include "profiler/symbols/elf/calls.h"
 #include "profiler/symbols/elf/debug_files.h"
 #include "profiler/symbols/elf/demangle.h"
 #include "profiler/symbols/elf/plt.h"
@@ -86,8 +86,7 @@ struct ObjectFile::Contents {
 
   // Whether `address` is the last byte of a call to a part that GCC has split off `function`.
   bool calls_part_of(const std::string& function, uint64_t address) {
-    const uint64_t start = address + 1 - kDirectCallSize;
-    const auto target = direct_call_target(elf->read_address(start, kDirectCallSize).view(), start);
+    const auto target = callee_before(*elf, address + 1);
     const auto callee = target ? tables().symbols.find(*target) : std::nullopt;
     return callee && callee->name.find(".part.") != std::string_view::npos &&
            function_name(callee->name) == function;
@@ -130,6 +129,8 @@ std::shared_ptr<ObjectFile> ObjectFile::vdso() {
 }
 
 const ElfFile& ObjectFile::elf() const { return *contents_->elf; }
+
+const InstructionSet& ObjectFile::instruction_set() const { return InstructionSet::of(elf().machine()); }
 
 const std::string& ObjectFile::path() const { return contents_->path; }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/cpu/disassembler.h"
 #include "platform/cpu/value_flow.h"
 #include "platform/unique_fd.h"
 #include "profiler/symbols/base/range_map.h"
@@ -41,6 +42,7 @@ class ObjectFile {
   ~ObjectFile();
 
   const ElfFile& elf() const;
+  const InstructionSet& instruction_set() const;
   const std::string& path() const;
   const std::string& root() const;
   const std::string& build_id() const;  // lower-case hex; empty if there is none

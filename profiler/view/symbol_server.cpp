@@ -4,7 +4,6 @@
 
 #include "json/object_writer.h"
 #include "json/values.h"
-#include "platform/cpu/architecture.h"
 #include "platform/cpu/disassembler.h"
 #include "platform/error.h"
 #include "platform/text.h"
@@ -142,10 +141,10 @@ std::string SymbolServer::assembly(const std::string& request) {
   Reply reply;
   reply.hex("startAddress", start);
   reply.hex("size", bytes.size());
-  reply.text("arch", GYRE_CPU_NAME);
+  reply.text("arch", code.binary->instruction_set().name);
   reply.list("instructions", [&] {
     // The viewer shows offsets, so the targets of jumps must be offsets too.
-    for (const Instruction& instruction : disassemble(bytes, start)) {
+    for (const Instruction& instruction : code.binary->instruction_set().disassemble(bytes, start)) {
       reply.list("", [&] {
         reply.integer("", instruction.address - start);
         reply.text("", instruction.text);

@@ -14,12 +14,42 @@
 
 #include "platform/unwind/local_memory.h"
 
-// Its frame's base is in rbx, which only a full step can restore.
-extern "C" void call_with_base_in_rbx(void (*callee)());
+// Its frame's base is in a register that only a full step can restore.
+extern "C" void call_with_base_in_saved_register(void (*callee)());
+#ifdef __aarch64__
+// It also signs its return address.
 asm(R"(
   .pushsection .text
-  .type call_with_base_in_rbx, @function
-call_with_base_in_rbx:
+  .type call_with_base_in_saved_register, %function
+call_with_base_in_saved_register:
+  .cfi_startproc
+  hint #25
+  .cfi_negate_ra_state
+  stp x19, x30, [sp, #-16]!
+  .cfi_def_cfa_offset 16
+  .cfi_offset x19, -16
+  .cfi_offset x30, -8
+  mov x19, sp
+  .cfi_def_cfa_register x19
+  sub x1, x19, #72
+  and sp, x1, #-32
+  blr x0
+  mov sp, x19
+  .cfi_def_cfa_register sp
+  ldp x19, x30, [sp], #16
+  .cfi_def_cfa_offset 0
+  .cfi_restore x19
+  .cfi_restore x30
+  hint #29
+  .cfi_negate_ra_state
+  ret
+  .cfi_endproc
+  .popsection)");
+#else
+asm(R"(
+  .pushsection .text
+  .type call_with_base_in_saved_register, @function
+call_with_base_in_saved_register:
   .cfi_startproc
   push %rbx
   .cfi_def_cfa_offset 16
@@ -36,6 +66,7 @@ call_with_base_in_rbx:
   ret
   .cfi_endproc
   .popsection)");
+#endif
 
 namespace gyre {
 namespace {
@@ -46,30 +77,40 @@ Unwinder unwinder(space, rules);
 
 std::atomic<int> walks;
 std::atomic<int> disagreements;
+void* outermost;
 
 // Both walks begin in this handler, so they cross its signal frame too.
 void compare_walks(int /*signal*/) {
   void* expected[128];
   const int depth = backtrace(expected, std::size(expected));
 
+  // libgcc stops at code that has no table, as aarch64's PLT stubs and vDSO. The rest cannot be compared
+  // then.
+  const bool has_stopped = expected[depth - 1] != outermost;
+
   LocalStack stack({}, false);
+  uintptr_t last = 0;
   int index = 1;  // libgcc's first frame is this one
   bool same = true;
-  const bool whole = unwinder.walk(
-      cpu::Registers::of_caller(__builtin_frame_address(0)), stack, [&](const StackFrame& frame) {
+  const bool whole =
+      unwinder.walk(cpu::Registers::of_caller(GYRE_THIS_FRAME()), stack, [&](const StackFrame& frame) {
         // libgcc gives return addresses as they are.
-        same &= index < depth && reinterpret_cast<uintptr_t>(expected[index]) - frame.address <= 1;
+        same &=
+            index < depth ? reinterpret_cast<uintptr_t>(expected[index]) - frame.address <= 1 : has_stopped;
+        last = frame.address;
         ++index;
       });
-  disagreements += whole && same && index == depth ? 0 : 1;
+  disagreements +=
+      whole && same && index >= depth && reinterpret_cast<uintptr_t>(outermost) - last <= 1 ? 0 : 1;
   ++walks;
 }
 
 class UnwinderTest : public testing::Test {
  protected:
   void SetUp() override {
-    void* unused = nullptr;
-    backtrace(&unused, 1);  // loads libgcc, which a handler cannot
+    void* frames[128];
+    outermost =
+        frames[backtrace(frames, std::size(frames)) - 1];  // this loads libgcc, which a handler cannot
     signal(SIGPROF, compare_walks);
     walks = disagreements = 0;
   }
@@ -82,7 +123,7 @@ void sample_now() { raise(SIGPROF); }
   auto* varying = static_cast<volatile char*>(alloca(size));
   aligned[0] = 1;
   varying[0] = aligned[0];
-  call_with_base_in_rbx(sample_now);
+  call_with_base_in_saved_register(sample_now);
   aligned[1] = varying[0];
 }
 
@@ -135,7 +176,7 @@ TEST_F(UnwinderTest, LearnsAgainOnlyTheRulesOfAModuleThatWasReplaced) {
   std::vector<RuleCache::Bucket> cache(256);
   UnloadWatch::Module modules[5] = {};
   Unwinder own(changing, cache, modules);
-  const cpu::Registers registers = cpu::Registers::of_caller(__builtin_frame_address(0));
+  const cpu::Registers registers = cpu::Registers::of_caller(GYRE_THIS_FRAME());
   // Gives the modules on the stack, and how many had to be looked up to learn a rule.
   const auto walk = [&] {
     std::set<int> ids;
@@ -163,7 +204,7 @@ TEST_F(UnwinderTest, LearnsAgainOnlyTheRulesOfAModuleThatWasReplaced) {
 }
 
 TEST_F(UnwinderTest, NeverFaultsOnAStackOfJunk) {
-  constexpr size_t kPage = 4096;
+  const size_t kPage = cpu::page_size();
   auto* memory = static_cast<char*>(mmap(nullptr, 3 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   ASSERT_EQ(mprotect(memory + kPage, kPage, PROT_READ | PROT_WRITE), 0);
   std::mt19937_64 random(1);

@@ -124,15 +124,22 @@ static void flood(void) {
   }
 }
 
-static void* generate(const unsigned char* code, size_t size) {
+static void* generate(const void* code, size_t size) {
   const int access = PROT_READ | PROT_WRITE | PROT_EXEC;
-  return memcpy(mmap(NULL, size, access, MAP_PRIVATE, open("/dev/zero", O_RDONLY), 0), code, size);
+  char* page = memcpy(mmap(NULL, size, access, MAP_PRIVATE, open("/dev/zero", O_RDONLY), 0), code, size);
+  __builtin___clear_cache(page, page + size);
+  return page;
 }
 
 /* One address holds two functions in turn. */
 static void generated(void) {
+#ifdef __aarch64__
+  /* stp x29, x30, [sp, #-16]!; mov x29, sp; 1: subs x0, x0, #1; b.ne 1b; ldp x29, x30, [sp], #16; ret */
+  static const unsigned spin[] = {0xa9bf7bfd, 0x910003fd, 0xf1000400, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
+#else
   /* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
   static const unsigned char spin[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
+#endif
   void* page = generate(spin, sizeof spin);
   void (*run)(long) = NULL;
   memcpy(&run, &page, sizeof run);
@@ -146,8 +153,13 @@ static void generated(void) {
 
 /* A stub with no frame pointer, such as Python makes for each of its functions. */
 __attribute__((noinline)) void stub(void) {
+#ifdef __aarch64__
+  /* Here Python's has one: stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
+  static const unsigned code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#else
   /* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */
   static const unsigned char code[] = {0x48, 0x83, 0xec, 0x08, 0xff, 0xd7, 0x48, 0x83, 0xc4, 0x08, 0xc3};
+#endif
   void* page = generate(code, sizeof code);
   void (*run)(void (*)(void)) = NULL;
   memcpy(&run, &page, sizeof run);

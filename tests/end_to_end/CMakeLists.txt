@@ -14,10 +14,12 @@ function(add_variant workload variant)
 endfunction()
 
 add_variant(split unoptimised -O0 -g -fno-pie -no-pie)
-add_variant(split aggressive -O3 -flto -fPIE -fno-plt -fcf-protection -mstackrealign -static-libstdc++)
+add_variant(split aggressive -O3 -flto -fPIE -fno-plt ${GYRE_HARDENING}
+  $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,-mstackrealign,-fomit-frame-pointer> -static-libstdc++)
 add_variant(split without_tables -Os -fPIE -fno-exceptions -fno-asynchronous-unwind-tables -fno-omit-frame-pointer)
 add_variant(puppet static -static)
 
+set(GYRE_MUSL_COMPILER musl-gcc CACHE STRING "The command that compiles the tests' programs against musl")
 # build/workloads/NAME_VARIANT, by a compiler that CMake does not drive.
 function(add_foreign_build name variant)
   set(program ${PROJECT_BINARY_DIR}/workloads/${name}_${variant})
@@ -26,9 +28,9 @@ function(add_foreign_build name variant)
   target_sources(end_to_end_test PRIVATE ${program})
 endfunction()
 
-add_foreign_build(cancelled_writer static_musl musl-gcc -static)
+add_foreign_build(cancelled_writer static_musl ${GYRE_MUSL_COMPILER} -static)
 add_foreign_build(three_parts dynamic ${CMAKE_C_COMPILER})
 add_foreign_build(three_parts static_glibc ${CMAKE_C_COMPILER} -static)
 add_foreign_build(three_parts debug_frame ${CMAKE_C_COMPILER} -fno-asynchronous-unwind-tables)
-add_foreign_build(three_parts static_musl musl-gcc -static)
-add_foreign_build(three_parts dynamic_musl musl-gcc)
+add_foreign_build(three_parts static_musl ${GYRE_MUSL_COMPILER} -static)
+add_foreign_build(three_parts dynamic_musl ${GYRE_MUSL_COMPILER})

@@ -101,6 +101,24 @@ extern "C" {
 
 // Spends its time in code that has no unwind table and no frame pointer, in a frame whose size is not fixed.
 void spin_untraceably(long rounds);
+#ifdef __aarch64__
+asm(R"(
+  .pushsection .text.untraceable, "ax"
+  .type spin_untraceably, %function
+spin_untraceably:
+  stp x29, x30, [sp, #-16]!
+  clz x1, x0
+  sub sp, sp, x1, lsl #4
+  mov x29, #8
+  mov x30, #8
+1:subs x0, x0, #1
+  b.ne 1b
+  add sp, sp, x1, lsl #4
+  ldp x29, x30, [sp], #16
+  ret
+  .size spin_untraceably, . - spin_untraceably
+  .popsection)");
+#else
 asm(R"(
   .pushsection .text.untraceable, "ax"
   .type spin_untraceably, @function
@@ -117,6 +135,7 @@ spin_untraceably:
   ret
   .size spin_untraceably, . - spin_untraceably
   .popsection)");
+#endif
 
 [[gnu::noinline]] void touch_pages(size_t mebibytes) {
   void* memory = mmap(nullptr, mebibytes << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -12,6 +12,28 @@ namespace gyre::cpu {
 // A frame that is not empty ends with the caller's frame pointer. The return address follows.
 constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t size) { return sp + size - 8; }
 
+// The caller's stack pointer, from a frame's size, or from its record and the frame pointer saved there.
+constexpr uintptr_t go_callers_sp(uintptr_t sp, int32_t size) { return sp + size + 8; }
+constexpr uintptr_t go_sp_above_record(uintptr_t record, uintptr_t /*saved_fp*/) { return record + 16; }
+
+template <class Stack>
+bool load_go_return_address(const Registers& frame, int32_t size, Stack& stack, uintptr_t& ip) {
+  return stack.load(frame.sp() + size, ip);
+}
+
+// Turns `frame` into its caller, or leaves it and returns false. `is_injected` says that a signal handler has
+// faked the call.
+template <class Stack>
+bool leave_go_frame(Registers& frame, int32_t size, bool has_record, bool is_injected, Stack& stack) {
+  uintptr_t ip = 0;
+  uintptr_t fp = frame.fp();
+  if (!load_go_return_address(frame, size, stack, ip) ||
+      (has_record && !stack.load(go_frame_record(frame.sp(), size), fp)))
+    return false;
+  frame = Registers::of_frame(ip, go_callers_sp(frame.sp(), size), fp, is_injected);
+  return true;
+}
+
 // In a prologue or an epilogue, a frame may have its size and no record.
 inline UnwindRule go_rule_by_size(int32_t size, bool has_record) {
   return {.base_offset = size + 8,

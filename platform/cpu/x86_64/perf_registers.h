@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "platform/cpu/registers.h"
+#include "platform/elf/address_space.h"
 
 // The registers of a perf sample. It holds those whose bit is set in a mask, in the order of the bits.
 namespace gyre::cpu {
@@ -32,7 +33,7 @@ inline Registers from_perf(std::span<const uint64_t> sampled) {
 }
 
 // Whether a thread that is in the kernel entered it by a system call, which leaves its return address in rcx.
-inline bool is_in_system_call(const Registers& user) {
+inline bool is_in_system_call(const Registers& user, AddressSpace& /*code*/) {
   constexpr int kRcx = 2;
   return user.values[kRcx] == user.ip();
 }

@@ -6,13 +6,24 @@
 #include <cstdint>
 #include <span>
 
+// Stands for the frame of the function that it is in, for Registers::of_caller and SignalFrame::made_for.
+#define GYRE_THIS_FRAME() __builtin_frame_address(0)
+
 namespace gyre::cpu {
+
+// Returns 1 if the page that holds an address can be read.
+using ProbePage = int (*)(uintptr_t address);
 
 // Bytes below the stack pointer that a function may use, and that a signal leaves alone.
 constexpr uintptr_t kRedZone = 128;
 
 // In a frame that keeps a frame pointer, the return address lies this far above it.
 constexpr uintptr_t kReturnAddressOffset = 8;
+// Whether the caller's frame always begins just above those two words.
+constexpr bool kIsFrameRecordOnTop = true;
+
+// The address of the code to which a saved return address leads.
+constexpr uintptr_t code_address(uintptr_t return_address) { return return_address; }
 
 // A thread's integer registers, by DWARF number.
 struct Registers {
@@ -39,7 +50,7 @@ struct Registers {
     return registers;
   }
 
-  // The registers of a function's caller, given the function's __builtin_frame_address(0).
+  // The registers of a function's caller, given the function's GYRE_THIS_FRAME().
   static Registers of_caller(const void* frame) {
     const auto* saved = static_cast<const uintptr_t*>(frame);
     return of_frame(saved[1], reinterpret_cast<uintptr_t>(saved + 2), saved[0], false);
@@ -66,11 +77,17 @@ struct Registers {
   }
 };
 
+// The registers that a function must leave as it found them, apart from the stack pointer.
+constexpr std::array<int8_t, 6> kPreservedRegisters = {3, Registers::kFp, 12, 13, 14, 15};
+
+// Where a call leaves its return address. The instruction pointer stands for the stack.
+constexpr int8_t kReturnRegister = Registers::kIp;
+
 inline uintptr_t stack_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RSP]; }
 
 // Whether the signal came on the way out of a system call. The `syscall` instruction leaves its return
 // address in rcx and the flags in r11. Both are checked, since `call *%rcx` also makes rcx equal rip.
-inline bool follows_system_call(const ucontext_t& context) {
+inline bool follows_system_call(const ucontext_t& context, ProbePage /*probe_page*/) {
   const gregset_t& saved = context.uc_mcontext.gregs;
   return saved[REG_RCX] == saved[REG_RIP] && ((saved[REG_R11] ^ saved[REG_EFL]) & 0xeff) == 0 &&
          saved[REG_R11] >> 22 == 0;

@@ -36,26 +36,29 @@ class FinishedCall {
   static constexpr long kUnknownNumber = -1;
   static constexpr long kNoCall = -2;
 
-  explicit FinishedCall(ucontext_t& context) : context_(context), saved_(context.uc_mcontext.gregs) {}
+  FinishedCall(ucontext_t& context, ProbePage probe_page)
+      : context_(context), saved_(context.uc_mcontext.gregs), probe_page_(probe_page) {}
 
   // False if the signal certainly did not come at the end of a system call.
-  bool is_plausible() const { return follows_system_call(context_); }
+  bool is_plausible() const { return follows_system_call(context_, probe_page_); }
   long result() const { return saved_[REG_RAX]; }
   SyscallArguments arguments() const {
     const auto r = [&](int name) { return static_cast<uint64_t>(saved_[name]); };
     return {r(REG_RDI), r(REG_RSI), r(REG_RDX), r(REG_R10), r(REG_R8), r(REG_R9)};
   }
+  // Call before using the first argument, which other CPUs lose. `guess()` would be their last resort.
+  template <class Guess>
+  bool recover_first_argument(Guess /*guess*/) {
+    return true;
+  }
 
   // The call's number if the code shows it, and otherwise kUnknownNumber or kNoCall.
-  // `probe_page` returns 1 for an address that can be read.
-  long number(int (*probe_page)(uintptr_t)) const {
+  long number() const {
     uint8_t code[8];  // one byte; mov $number, %eax; syscall
-    if (!read(saved_[REG_RIP] - sizeof code, code, probe_page) || code[6] != 0x0f || code[7] != 0x05)
-      return kNoCall;
-    if (const uintptr_t slot = slot_of_number(code, probe_page); slot != 0) {
+    if (!read(saved_[REG_RIP] - sizeof code, code) || code[6] != 0x0f || code[7] != 0x05) return kNoCall;
+    if (const uintptr_t slot = slot_of_number(code); slot != 0) {
       uint64_t number = 0;
-      return read(slot, number, probe_page) && number <= UINT16_MAX ? static_cast<long>(number)
-                                                                    : kUnknownNumber;
+      return read(slot, number) && number <= UINT16_MAX ? static_cast<long>(number) : kUnknownNumber;
     }
     // After these bytes, 0xb8 is part of a move to r8d, or of a load or a `lea`.
     const bool is_other_instruction = code[0] == 0x41 || code[0] == 0x8b || code[0] == 0x8d;
@@ -67,6 +70,8 @@ class FinishedCall {
   // system call overwrites, so it lasts until the thread's next one.
   void mark() { saved_[REG_R11] = (saved_[REG_EFL] ^ kMark) & kFlags; }
   bool is_marked() const { return ((saved_[REG_R11] ^ saved_[REG_EFL]) & kMark) != 0; }
+  // Call once a tick has obeyed the flag, for CPUs on which it does not lapse by itself.
+  void expire_mark() {}
 
   // Makes the thread run the same instruction again, as the kernel does to restart a call.
   void rewind(long number) {
@@ -110,15 +115,15 @@ class FinishedCall {
   static constexpr greg_t kFlags = (1 << 22) - 1;
 
   template <class T>
-  static bool read(uintptr_t address, T& value, int (*probe_page)(uintptr_t)) {
-    if (probe_page(address) != 1 || probe_page(address + sizeof value - 1) != 1) return false;
+  bool read(uintptr_t address, T& value) const {
+    if (probe_page_(address) != 1 || probe_page_(address + sizeof value - 1) != 1) return false;
     std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
     return true;
   }
 
   // From glibc 2.41 on, the cancellable calls share their code, which gets the number as an argument on the
   // stack. Returns the address of that argument, or 0 for other code.
-  uintptr_t slot_of_number(const uint8_t (&code)[8], int (*probe_page)(uintptr_t)) const {
+  uintptr_t slot_of_number(const uint8_t (&code)[8]) const {
     constexpr uint32_t kLoadRax = 0x24448b48;   // mov disp8(%rsp), %rax
     constexpr uint32_t kLoadRsi = 0x24748b48;   // mov disp8(%rsp), %rsi
     constexpr uint32_t kStoreR11 = 0x245c894c;  // mov %r11, disp8(%rsp)
@@ -134,8 +139,8 @@ class FinishedCall {
     // only moved other registers.
     uintptr_t return_address = 0;
     uint8_t caller[32];
-    if (!is(code + 1, kStoreR11) || !read(sp, return_address, probe_page) ||
-        !read(return_address - sizeof caller, caller, probe_page)) {
+    if (!is(code + 1, kStoreR11) || !read(sp, return_address) ||
+        !read(return_address - sizeof caller, caller)) {
       return 0;
     }
     const auto moves_other_register = [](const uint8_t* bytes) {
@@ -155,6 +160,7 @@ class FinishedCall {
 
   ucontext_t& context_;
   gregset_t& saved_;
+  ProbePage probe_page_;
 };
 
 }  // namespace gyre::cpu

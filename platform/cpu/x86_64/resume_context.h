@@ -18,7 +18,7 @@ namespace gyre::cpu {
 
 // Whether the thread is about to call restart_syscall. The kernel has then moved rip back over the `syscall`
 // instruction, whose end is still in rcx.
-inline bool is_about_to_restart_sleep(const ucontext_t& context) {
+inline bool is_about_to_restart_sleep(const ucontext_t& context, ProbePage /*probe_page*/) {
   const gregset_t& saved = context.uc_mcontext.gregs;
   return saved[REG_RAX] == SYS_restart_syscall && saved[REG_RCX] == saved[REG_RIP] + 2;
 }

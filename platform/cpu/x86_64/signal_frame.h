@@ -6,19 +6,13 @@
 #include <cstdint>
 #include <cstring>
 
+#include "platform/cpu/registers.h"
 #include "platform/cpu/stack_switch.h"
 
 namespace gyre::cpu {
 
-// The argument of the bare rt_sigaction call.
-struct KernelAction {
-  static constexpr uint64_t kHasRestorer = 0x04000000;
-
-  void (*handler)();
-  uint64_t flags;
-  void (*restorer)();
-  uint64_t mask;
-};
+// The least size that sigaltstack accepts.
+constexpr size_t kLeastSignalStack = 2048;
 
 // What the kernel pushes for a signal: a return address, the context, the siginfo and the vector
 // registers. sigreturn accepts it from anywhere, so it can be moved to another stack.
@@ -26,7 +20,7 @@ class SignalFrame {
  public:
   SignalFrame(siginfo_t* info, ucontext_t* context) : info_(info), context_(context) {}
 
-  // Whether the kernel itself called the handler whose __builtin_frame_address(0) is `handler_frame`. False
+  // Whether the kernel itself called the handler whose GYRE_THIS_FRAME() is `handler_frame`. False
   // if another handler has chained to it.
   static bool made_for(const void* handler_frame, const void* context) {
     return static_cast<const char*>(handler_frame) + 16 == context;

@@ -26,6 +26,23 @@ uint64_t dtv_of(const Memory& memory, uint64_t block, uint64_t first_word) {
   return first_word == block && memory.word(block + 16) == block ? memory.word(block + 8) : 0;
 }
 
+// Whether `address` is that of a thread's descriptor, which is its pthread_t.
+template <class Memory>
+bool is_thread_descriptor(const Memory& memory, uint64_t address) {
+  return dtv_of(memory, address, memory.word(address)) != 0;
+}
+
+template <class Memory>
+uint64_t descriptor_of(const Memory& /*memory*/, uint64_t block) {
+  return block;
+}
+
+// Where a thread has the program's own variables, which take `size` bytes.
+template <class Memory>
+uint64_t thread_locals_of_program(const Memory& /*memory*/, uint64_t block, uint64_t size) {
+  return block - size;
+}
+
 // Where a thread has the variables of the module with the index `id` in its DTV.
 template <class Memory>
 uint64_t thread_locals_of_module(const Memory& memory, uint64_t block, uint64_t id) {

@@ -16,6 +16,9 @@ namespace gyre {
 
 // The registers of a thread that ptrace has stopped.
 struct TracedRegisters {
+  // Whether a system call's result takes the place of its first argument.
+  static constexpr bool kLosesFirstArgument = false;
+
   user_regs_struct raw{};
 
   static TracedRegisters of_core(const elf_gregset_t& saved) {
@@ -32,6 +35,7 @@ struct TracedRegisters {
   uint64_t pc() const { return raw.rip; }
   uint64_t sp() const { return raw.rsp; }
   uint64_t frame_pointer() const { return raw.rbp; }
+  uint64_t thread_pointer() const { return raw.fs_base; }
   // The address of glibc's descriptor of the thread, which on this CPU is the thread pointer itself.
   uint64_t thread_descriptor() const { return raw.fs_base; }
 
@@ -56,7 +60,7 @@ struct TracedRegisters {
   void set_system_call_result(int64_t result) { raw.rax = result; }
 
   // Has the kernel make the system call again, unless a signal handler of the program runs first.
-  void restart_system_call() {
+  void restart_system_call(uint64_t /*first_argument*/) {
     constexpr int64_t kRestartUnlessHandled = 514;  // the kernel's ERESTARTNOHAND
     raw.rax = static_cast<uint64_t>(-kRestartUnlessHandled);
   }

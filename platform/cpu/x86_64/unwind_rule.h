@@ -33,6 +33,9 @@ static_assert(sizeof(UnwindRule) == 8);
 
 // The three registers that the common rules need.
 struct FrameState {
+  static FrameState of(const Registers& all) { return {all.ip(), all.sp(), all.fp()}; }
+  Registers registers(bool interrupted) const { return Registers::of_frame(ip, sp, fp, interrupted); }
+
   uintptr_t ip;
   uintptr_t sp;
   uintptr_t fp;

@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "platform/cpu/decoder.h"
+#include "platform/cpu/x86_64/operands.h"
 
 namespace gyre {
 namespace {
@@ -305,7 +305,7 @@ std::optional<TracedCall> trace_call(std::string_view code, uint64_t address, ui
   std::vector<Step> steps;
   std::optional<size_t> index;
   TracedCall call;
-  Decoder decoder(code, address);
+  Decoder decoder(kX86Dialect, code, address);
   while (const cs_insn* instruction = decoder.next()) {
     if (instruction->id == X86_INS_INVALID) return std::nullopt;
     steps.push_back(step_of(decoder, *instruction));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "platform/cpu/registers.h"
 #include "profiler/agent/threads/thread_state.h"
 
 namespace gyre::agent::allocations {
@@ -8,7 +9,7 @@ namespace gyre::agent::allocations {
 // the thread's own stack may be too small for them.
 class CallStack {
  public:
-  // `frame` is the wrapper's __builtin_frame_address(0).
+  // `frame` is the wrapper's GYRE_THIS_FRAME().
   explicit CallStack(const void* frame);
   CallStack(const CallStack&) = delete;
   CallStack& operator=(const CallStack&) = delete;

@@ -29,7 +29,7 @@ void* map_pool(void* address, size_t size, int protection, int flags, int file, 
   const Mode mode = rebound_route.mode.load(std::memory_order_acquire);
   if (Tracker* tracker = mode != Mode::kOff ? current_tracker() : nullptr;
       tracker != nullptr && picks(size, tracker->distance(), mode) && !has_ended()) {
-    const CallStack stack(__builtin_frame_address(0));
+    const CallStack stack(GYRE_THIS_FRAME());
     tracker->add(sys::to_word(pool), size, stack.entries(), stack.tid());
   }
   return pool;
@@ -39,7 +39,7 @@ int unmap_pool(void* pool, size_t size) {
   Tracker* tracker = rebound_route.mode != Mode::kOff && pool != nullptr ? current_tracker() : nullptr;
   if (const auto row = tracker != nullptr ? tracker->take(sys::to_word(pool)) : std::nullopt) {
     const ScopedErrno kept;
-    tracker->retire(*row, __builtin_frame_address(0));
+    tracker->retire(*row, GYRE_THIS_FRAME());
   }
   return next_munmap.load()(pool, size);
 }

@@ -72,7 +72,7 @@ bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size ==
   // `picks` reads the clock, which is impossible before libc is initialised. Until then the distance is
   // kEveryBlock.
   if (distance == buffer::kEveryBlock || picks(size, distance, mode))
-    note_early_allocation(block, size, distance, __builtin_frame_address(0));
+    note_early_allocation(block, size, distance, GYRE_THIS_FRAME());
   return result;
 }
 
@@ -81,7 +81,7 @@ bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size ==
   Tracker* tracker = a != 0 ? current_tracker() : nullptr;
   if (const auto row = tracker != nullptr ? tracker->take(a) : std::nullopt) {
     const ScopedErrno kept;
-    tracker->retire(*row, __builtin_frame_address(0));
+    tracker->retire(*row, GYRE_THIS_FRAME());
   }
   return target.load(kRelaxed)(a, b, c);
 }
@@ -98,12 +98,10 @@ bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size ==
 
   const ScopedErrno kept;
   const Word block = block_given(shape, result, a);
-  if (old)
-    old_block_is_gone(block, size) ? tracker->retire(*old, __builtin_frame_address(0))
-                                   : tracker->restore(*old);
+  if (old) old_block_is_gone(block, size) ? tracker->retire(*old, GYRE_THIS_FRAME()) : tracker->restore(*old);
   if (is_sampled && block != 0) {
     tracker->expect(block);
-    const CallStack stack(__builtin_frame_address(0));
+    const CallStack stack(GYRE_THIS_FRAME());
     tracker->add(block, size, stack.entries(), stack.tid());
   }
   return result;

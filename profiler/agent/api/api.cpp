@@ -102,7 +102,7 @@ void marker_fields(const char* name, const gyre_field* given, size_t count, unsi
   // capture.
   if ((flags & GYRE_WITH_STACK) == 0 || std::exchange(thread->own.capturing, true))
     return write(*thread, thread->burst_clock.now(), marker);
-  const cpu::Registers caller = cpu::Registers::of_caller(__builtin_frame_address(0));
+  const cpu::Registers caller = cpu::Registers::of_caller(GYRE_THIS_FRAME());
   write(*thread, thread->burst_clock.now(), marker,
         capture_stack(*thread, caller, false, thread->call_entries));
   thread->own.capturing = false;

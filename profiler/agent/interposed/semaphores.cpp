@@ -13,7 +13,7 @@ namespace {
 [[gnu::noinline]] int post_and_record(sem_t* semaphore) {
   const int64_t time = gyre::clock::now();
   const int result = next::sem_post(semaphore);
-  record_wake(gyre::sys::to_word(semaphore), time, __builtin_frame_address(0));
+  record_wake(gyre::sys::to_word(semaphore), time, GYRE_THIS_FRAME());
   return result;
 }
 

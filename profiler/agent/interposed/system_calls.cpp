@@ -103,7 +103,7 @@ long execute(long number, Arguments arguments) {
   if (!claim_awaited_wake(word, operation)) return next::syscall(SYS_futex, word, operation, c, d, e, f);
   const int64_t time = gyre::clock::now();
   const long result = next::syscall(SYS_futex, word, operation, c, d, e, f);
-  record_wake(word, time, __builtin_frame_address(0));
+  record_wake(word, time, GYRE_THIS_FRAME());
   return result;
 }
 

@@ -7,7 +7,7 @@
 #include <charconv>
 #include <cstdio>
 
-#include "platform/cpu/signal_frame.h"
+#include "platform/cpu/kernel_action.h"
 #include "platform/signal_safe/clock.h"
 #include "profiler/agent/connection/connection.h"
 #include "profiler/agent/linking/next.h"

@@ -102,5 +102,7 @@ std::array<Rebinding, kSpawnVariantCount> spawn_variant_rebindings() {
 
 GYRE_DEFINE_SPAWN(gyre_spawn, "posix_spawn@@" GYRE_SPAWN_GLIBC_VERSION, next::posix_spawn.find())
 GYRE_DEFINE_SPAWN(gyre_spawnp, "posix_spawnp@@" GYRE_SPAWN_GLIBC_VERSION, next::posix_spawnp.find())
-GYRE_DEFINE_SPAWN(gyre_old_spawn, "posix_spawn@" GYRE_FIRST_GLIBC_VERSION, original_of(kOldSpawn))
-GYRE_DEFINE_SPAWN(gyre_old_spawnp, "posix_spawnp@" GYRE_FIRST_GLIBC_VERSION, original_of(kOldSpawnp))
+#ifdef GYRE_OLD_SPAWN_GLIBC_VERSION
+GYRE_DEFINE_SPAWN(gyre_old_spawn, "posix_spawn@" GYRE_OLD_SPAWN_GLIBC_VERSION, original_of(kOldSpawn))
+GYRE_DEFINE_SPAWN(gyre_old_spawnp, "posix_spawnp@" GYRE_OLD_SPAWN_GLIBC_VERSION, original_of(kOldSpawnp))
+#endif

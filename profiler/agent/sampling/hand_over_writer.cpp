@@ -55,6 +55,7 @@ class StackDigest {
     uint32_t left_out = 0;
     bool follows_stack_address = false;
     for (uintptr_t word = 0; address < top && next_ < end_ && stack.load(address, word); address += kWord) {
+      word = cpu::code_address(word);
       const bool may_be_address = word >= cpu::kMinPageSize && NumberedWord::fits(word);
       const bool is_stack_address = word >= sp && (word < top || own_stack_.contains(word));
       const bool is_wanted = may_be_address && (is_stack_address || note_module(word) ||

@@ -26,9 +26,12 @@ CpuAccount::Share on_timer(ThreadState& thread, int64_t now, const ucontext_t& c
   const int64_t user_time = clock::thread_user_time();
   const int64_t kernel_time =
       thread.own.account.needs_kernel_time() ? clock::thread_ticked_time() - user_time : -1;
-  const CpuAccount::Tick tick{
-      clock::thread_cpu_time(),          user_time, kernel_time,
-      cpu::follows_system_call(context), now,       now - thread.own.last_clock_signal < kTimeBetweenSignals};
+  const CpuAccount::Tick tick{clock::thread_cpu_time(),
+                              user_time,
+                              kernel_time,
+                              cpu::follows_system_call(context, sys::probe_page),
+                              now,
+                              now - thread.own.last_clock_signal < kTimeBetweenSignals};
   return thread.own.account.on_timer(tick, [] {
     rusage usage{};
     sys::call(SYS_getrusage, RUSAGE_THREAD, &usage);

@@ -42,7 +42,7 @@ std::atomic<SignalMask> signals_that_mask_clock;
 // A stub. It ends in a tail call, so the program's backtraces do not show it.
 template <size_t Index>
 void run_handler(int signal, siginfo_t* info, void* context) {
-  if (cpu::SignalFrame::made_for(__builtin_frame_address(0), context))
+  if (cpu::SignalFrame::made_for(GYRE_THIS_FRAME(), context))
     prepare_for_handler(signal, *static_cast<ucontext_t*>(context));
   handlers[Index].load()(signal, info, context);
 }

@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "platform/cpu/kernel_action.h"
 #include "platform/cpu/repeated_call.h"
-#include "platform/cpu/signal_frame.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/restarted_sleep.h"
+#include "profiler/agent/signals/ring_search.h"
 
 namespace gyre::agent {
 namespace {
@@ -72,11 +73,11 @@ std::optional<long> guess_number(const SyscallArguments& arguments, long result)
 // constant there, the registers may belong to any other call. Then the guess stands only if no argument that
 // should be a small integer looks like an address.
 std::optional<long> identify(const FinishedCall& call) {
-  if (!call.is_plausible()) return std::nullopt;
   const SyscallArguments arguments = call.arguments();
   const std::optional<long> guess = guess_number(arguments, call.result());
-  if (!guess || call.is_repetition()) return guess;
-  const long number = call.number(sys::probe_page);
+  if (!guess || !call.is_plausible()) return std::nullopt;
+  if (call.is_repetition()) return guess;
+  const long number = call.number();
   const uint64_t numbers =
       arguments[0] | (guess == SYS_io_uring_enter ? arguments[1] | arguments[2] | arguments[3] : 0);
   return number == *guess || (number == FinishedCall::kUnknownNumber && numbers <= UINT32_MAX) ? guess
@@ -87,15 +88,17 @@ std::optional<long> identify(const FinishedCall& call) {
 // calls io_uring for a call whose number is unknown, because many seccomp filters kill a process for that,
 // and gyre cannot see a filter that was installed before it was loaded.
 bool may_be_ring(uint32_t ring, bool is_index) {
-  constexpr uint32_t kRegisteredRings = 16;
   if (is_index) return ring < kRegisteredRings;
   struct stat status {};
   return sys::call(SYS_fstat, ring, &status) != -EBADF && (status.st_mode & S_IFMT) == 0;
 }
 
-bool is_ring(uint32_t ring, bool is_index) {
-  return sys::call(SYS_io_uring_enter, ring, 0, 0, is_index ? IORING_ENTER_REGISTERED_RING : 0, 0, 0) == 0;
+bool names_ring_by_index(long number, const SyscallArguments& arguments) {
+  return number == SYS_io_uring_enter ? (arguments[3] & IORING_ENTER_REGISTERED_RING) != 0
+                                      : (arguments[1] & kRegisterByRingIndex) != 0;
 }
+
+std::optional<uint64_t> no_guess() { return std::nullopt; }
 
 // Returns 0 if the ring holds a completion, -ETIME if it holds none, and another error if the descriptor is
 // not a ring.
@@ -244,17 +247,18 @@ std::optional<long> continuation_of(long number, const SyscallArguments& argumen
 }  // namespace
 
 void resume_needlessly_interrupted_sleep(SignalMask unnoticed, ucontext_t& context, bool is_blocked) {
-  FinishedCall call(context);
-  if (!call.is_plausible() || call.result() != -EINTR || call.is_marked()) return;
-  const std::optional<long> next =
-      continuation_of(call.number(sys::probe_page), call.arguments(), is_blocked);
+  FinishedCall call(context, sys::probe_page);
+  if (call.result() != -EINTR || !call.is_plausible() || call.is_marked()) return;
+  const std::optional<long> next = continuation_of(call.number(), call.arguments(), is_blocked);
   if (!next || is_handled_signal_pending(context, unnoticed)) return;
+  if (next != SYS_restart_syscall && !call.recover_first_argument(no_guess)) return;
   call.rewind(*next);
   if (next == SYS_restart_syscall) leave_handler_without_sigreturn(context, true);
 }
 
 void resume_sleep_ahead_of(SignalMask unnoticed, ucontext_t& context) {
-  if (const FinishedCall call(context); !call.is_plausible() || call.result() != -EINTR) return;
+  if (const FinishedCall call(context, sys::probe_page); call.result() != -EINTR || !call.is_plausible())
+    return;
   SignalMask pending = 0;
   sys::call(SYS_rt_sigpending, &pending, sizeof pending);
   if ((pending & unnoticed & ~mask_of(context.uc_sigmask)) != 0)
@@ -268,21 +272,24 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
   // The perf clock's signal can interrupt a call only if it was blocked and pending, and the call's own mask
   // has unblocked it.
   const bool was_blocked = (mask_of(context.uc_sigmask) & signal_bit(info.si_signo)) != 0;
-  FinishedCall call(context);
+  FinishedCall call(context, sys::probe_page);
   // A tick is delivered ahead of the signal that has ended a wait such as ppoll. The return from this handler
   // then restores the lasting mask, and that signal's handler does not run unless the wait is made again.
-  if (thread.own.mask.wait != MaskedWait::kNone && call.is_plausible() && call.result() == -EINTR &&
+  if (thread.own.mask.wait != MaskedWait::kNone && call.result() == -EINTR && call.is_plausible() &&
       !call.is_marked())
     ++thread.own.mask.false_wakeups;
-  if ((info.si_code != SI_TIMER && !was_blocked) || call.is_marked()) return;
+  if (call.is_marked()) return call.expire_mark();
+  if (info.si_code != SI_TIMER && !was_blocked) return;
   const std::optional<long> number = identify(call);
   if (!number) return;
+  const bool is_index = names_ring_by_index(*number, call.arguments());
+  if (!call.recover_first_argument(
+          [&] { return number == SYS_ioctl ? no_guess() : find_only_ring(is_index); }))
+    return;
   const SyscallArguments arguments = call.arguments();
   const bool has_failed = call.result() == -EINTR;
   if (number != SYS_ioctl && !call.is_repetition()) {
-    const bool is_index = number == SYS_io_uring_enter ? (arguments[3] & IORING_ENTER_REGISTERED_RING) != 0
-                                                       : (arguments[1] & kRegisterByRingIndex) != 0;
-    if (call.number(sys::probe_page) != number && !may_be_ring(arguments[0], is_index)) return;
+    if (call.number() != number && !may_be_ring(arguments[0], is_index)) return;
     if (has_failed && !is_ring(arguments[0], is_index)) return;
   }
   if (is_handled_signal_pending(context, signal_bit(info.si_signo))) return;
@@ -299,8 +306,8 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
     if (has_failed) call.rewind(*number);
   } else if (number == SYS_io_uring_enter) {
     const NotedRingWait noted = thread.own.noted_ring_wait;
-    const bool is_noted = noted.extra == arguments[4] && noted.time != 0 &&
-                          call.number(sys::probe_page) == FinishedCall::kUnknownNumber;
+    const bool is_noted =
+        noted.extra == arguments[4] && noted.time != 0 && call.number() == FinishedCall::kUnknownNumber;
     resume_ring_wait(call, {is_noted ? noted.time : last_signal, is_noted}, now);
   } else {
     call.place()->deadline = kNever;
@@ -309,9 +316,9 @@ void resume_interrupted_call(ThreadState& thread, const siginfo_t& info, ucontex
 }
 
 void note_programs_signal(ucontext_t& context) {
-  FinishedCall call(context);
+  FinishedCall call(context, sys::probe_page);
   call.interrupt_repetition();
-  if ((call.is_plausible() && call.result() == -EINTR) || identify(call)) call.mark();
+  if ((call.result() == -EINTR && call.is_plausible()) || identify(call)) call.mark();
 }
 
 void note_ring_wait(uint64_t flags, uint64_t extra) {

@@ -22,26 +22,26 @@ bool has_handler(const struct sigaction& action) {
 }
 
 // A struct sigaction that a handler can read while another thread sets it. The function and its flags share
-// one atomic word: an address has 48 bits, and the flags use only their lowest and highest bytes.
+// one atomic word: an address has at most 52 bits, and the flags use their lowest 4 and highest 8.
 class StoredAction {
  public:
   void store(const struct sigaction& action) {
     const auto flags = static_cast<uint64_t>(static_cast<uint32_t>(action.sa_flags));
     mask_ = mask_of(action.sa_mask) & ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP));
-    word_ = sys::to_word(action.sa_handler) << 16 | flags >> 24 << 8 | (flags & 0xff);
+    word_ = sys::to_word(action.sa_handler) << 12 | flags >> 24 << 4 | (flags & 0xf);
   }
 
   struct sigaction load() const {
     const uint64_t word = word_;
     struct sigaction action {};
-    action.sa_handler = reinterpret_cast<sighandler_t>(word >> 16);
-    action.sa_flags = static_cast<int>((word & 0xff00) << 16 | (word & 0xff));
+    action.sa_handler = reinterpret_cast<sighandler_t>(word >> 12);
+    action.sa_flags = static_cast<int>((word & 0xff0) << 20 | (word & 0xf));
     store_mask(action.sa_mask, mask_);
     return action;
   }
 
  private:
-  static_assert(cpu::kAddressBits <= 48);
+  static_assert(cpu::kAddressBits <= 52);
   std::atomic<uint64_t> word_;
   std::atomic<SignalMask> mask_;
 };
@@ -93,7 +93,7 @@ bool just_came_to_our_stack(const ucontext_t& context) {
 void on_programs_signal(int signal, siginfo_t* info, void* context) {
   const struct sigaction action = programs_actions[signal].load();
   if (!has_handler(action)) return;
-  if (!cpu::SignalFrame::made_for(__builtin_frame_address(0), context))
+  if (!cpu::SignalFrame::made_for(GYRE_THIS_FRAME(), context))
     return action.sa_sigaction(signal, info, context);
   enter_handler(signal, info, static_cast<ucontext_t*>(context), action);
 }
@@ -118,7 +118,7 @@ SignalMask unnoticed_clock_signals(const ThreadState* thread) {
   if (is_blocked || !has_handler(action)) {
     if (!from_kernel || has_go_runtime) return;
     // The sleep may have been rescued from an earlier signal just now.
-    if (cpu::is_leaving_handler(*context) || cpu::is_about_to_restart_sleep(*context))
+    if (cpu::is_leaving_handler(*context) || cpu::is_about_to_restart_sleep(*context, sys::probe_page))
       return leave_handler_without_sigreturn(*context, true);
     resume_needlessly_interrupted_sleep(signal_bit(signal) | unnoticed_clock_signals(thread), *context,
                                         is_blocked);
@@ -138,13 +138,14 @@ void on_intercepted_signal(int signal, siginfo_t* info, void* raw_context) {
   auto* context = static_cast<ucontext_t*>(raw_context);
   // A handler that was installed without gyre's wrappers may chain to this one, with any arguments.
   if (info == nullptr || context == nullptr) return;
-  const bool from_kernel = cpu::SignalFrame::made_for(__builtin_frame_address(0), context);
+  const bool from_kernel = cpu::SignalFrame::made_for(GYRE_THIS_FRAME(), context);
   if (signal == info->si_signo && is_clock_signal(*info)) {
     const bool follows_another = cpu::is_leaving_handler(*context);
     // Not for Go: a goroutine's stack may have no room for the saved registers, and Go retries an interrupted
     // call itself.
     const bool restarts_sleep =
-        from_kernel && !has_go_runtime && (follows_another || cpu::is_about_to_restart_sleep(*context));
+        from_kernel && !has_go_runtime &&
+        (follows_another || cpu::is_about_to_restart_sleep(*context, sys::probe_page));
     const bool keeps_stack = just_came_to_our_stack(*context);
     const bool has_left_stack =
         context->uc_stack.ss_size != 0 && !is_on_stack(context->uc_stack, cpu::stack_pointer(*context));

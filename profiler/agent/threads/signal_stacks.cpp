@@ -1,10 +1,11 @@
 #include "profiler/agent/threads/signal_stacks.h"
 
+#include "platform/cpu/signal_frame.h"
+
 namespace gyre::agent {
 namespace {
 
 constexpr int kAutoDisarm = static_cast<int>(1U << 31);  // SS_AUTODISARM
-constexpr size_t kKernelsMinimum = 2048;
 
 // Bypasses sys::call. The call is the program's own, so the seccomp filters of other threads must not
 // suppress it.
@@ -54,7 +55,7 @@ long change_programs_signal_stack(ThreadState& thread, const stack_t* wanted, st
     const int mode = wanted->ss_flags & ~kAutoDisarm;
     if ((seen.ss_flags & SS_ONSTACK) != 0) return -EPERM;
     if (mode != 0 && mode != SS_ONSTACK && mode != SS_DISABLE) return -EINVAL;
-    if (mode != SS_DISABLE && wanted->ss_size < kKernelsMinimum) return -ENOMEM;
+    if (mode != SS_DISABLE && wanted->ss_size < cpu::kLeastSignalStack) return -ENOMEM;
     // Only the kernel can implement SS_AUTODISARM, so a stack with that flag is really installed.
     const bool needs_kernel = mode != SS_DISABLE && (wanted->ss_flags & kAutoDisarm) != 0;
     if (needs_kernel || !kernel_has_ours) {

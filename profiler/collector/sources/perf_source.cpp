@@ -184,8 +184,9 @@ void PerfSource::add(int64_t time, const perf::Sample& sample) {
   Segment& segment = history_.current();
   uint32_t stack = context_.stacks.intern(segment, process_, stack_);
   if (sample.is_in_kernel && has_sampled_leaf) {
-    stack = segment.push(stack, cpu::is_in_system_call(sample.registers) ? Frame{Frame::kSystemCall, 0, stack}
-                                                                         : Frame{Frame::kPageFault});
+    stack = segment.push(stack, cpu::is_in_system_call(sample.registers, memory)
+                                    ? Frame{Frame::kSystemCall, 0, stack}
+                                    : Frame{Frame::kPageFault});
   }
   segment.append(segment.track(thread->info).spans,
                  {time, pool_.interval, stack, 0, sample.is_in_kernel ? Span::kKernel : Span::kUser});

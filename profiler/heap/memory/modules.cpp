@@ -80,7 +80,7 @@ bool Module::is_c_library() const {
 
 uint64_t Module::thread_locals_of(const MemoryCopy& memory, uint64_t control_block) {
   if (thread_local_size_ == 0 || control_block == 0 || !file_) return 0;
-  if (is_program_) return control_block - thread_local_size_;
+  if (is_program_) return cpu::thread_locals_of_program(memory, control_block, thread_local_size_);
   if (!thread_local_relocation_) thread_local_relocation_ = find_thread_local_relocation(*file_);
   const Elf64_Rela& relocation = *thread_local_relocation_;
   if (relocation.r_offset == 0) return 0;

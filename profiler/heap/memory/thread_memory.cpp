@@ -19,11 +19,13 @@ constexpr uint64_t kMostModules = 1 << 16;
 
 // The start and size of the stack that glibc notes in a control block. Their place differs by version. The
 // first thread has no start, and an address in its stack for a size.
-std::optional<AddressRange> noted_stack(const MemoryCopy& memory, uint64_t block, AddressRange first_stack) {
+std::optional<AddressRange> noted_stack(const MemoryCopy& memory, uint64_t block, uint64_t storage_end,
+                                        AddressRange first_stack) {
+  const uint64_t reach = storage_end - kControlBlockSize - block + kFurthestStackEnd;
   for (uint64_t field = block; field < block + kControlBlockSize; field += kWord) {
     const uint64_t start = memory.word(field);
     const uint64_t size = memory.word(field + kWord);
-    if (start >= kPage && start < block && size < start && start + size - block - 1 < kFurthestStackEnd &&
+    if (start >= kPage && start < block && size < start && start + size - block - 1 < reach &&
         start + size > block + kControlBlockSize / 2) {
       return AddressRange{start, start + size};
     }
@@ -50,12 +52,13 @@ std::map<uint64_t, ThreadMemory> find_control_blocks(const MemoryCopy& memory, A
   const auto try_block = [&](uint64_t block, uint64_t value) {
     const uint64_t table = cpu::dtv_of(memory, block, value);
     if (table == 0 || table == block || !memory.has(table)) return;
-    const auto stack = noted_stack(memory, block, first_stack);
+    const uint64_t descriptor = cpu::descriptor_of(memory, block);
+    auto [floor, end] = cpu::thread_storage_bounds(descriptor, most_locals);
+    const auto stack = descriptor == 0 ? std::nullopt : noted_stack(memory, descriptor, end, first_stack);
     if (!stack) return;
-    auto [floor, end] = cpu::thread_storage_bounds(block, most_locals);
     if (stack->contains(block)) floor = std::max(floor, stack->start);
     ThreadMemory& thread =
-        found[block] = {nullptr, block, *stack, {lowest_local(memory, block, table, floor), end}};
+        found[block] = {nullptr, block, *stack, {lowest_local(memory, descriptor, table, floor), end}};
     if (stack->contains(block)) thread.locals.end = std::exchange(thread.stack.end, thread.locals.start);
   };
   memory.for_each_word({0, UINT64_MAX}, try_block, cpu::kControlBlockAlignment);
@@ -66,8 +69,8 @@ std::map<uint64_t, ThreadMemory> find_control_blocks(const MemoryCopy& memory, A
 
 ThreadState ThreadState::of_stopped(pid_t tid, std::string name, const TracedRegisters& registers,
                                     const std::vector<uint64_t>& vector_words) {
-  ThreadState state{
-      tid, std::move(name), registers.sp(), registers.thread_descriptor(), registers.general(), {}, {}};
+  ThreadState state{tid, std::move(name), registers.sp(), registers.thread_pointer(), registers.general(), {},
+                    {}};
   // In a system call, the vector registers and the red zone hold only leftovers.
   if (registers.system_call() < 0) {
     state.registers.insert(state.registers.end(), vector_words.begin(), vector_words.end());

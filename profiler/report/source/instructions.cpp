@@ -61,9 +61,9 @@ std::vector<WeighedInstruction> InstructionReader::list(uint32_t library, uint64
   symbols::ObjectFile& binary = binary_of(library);
   const std::string code = binary.read(start, std::min(end - start, kMostCodeBytes));
   std::vector<WeighedInstruction> listing;
-  for (Instruction& instruction : disassemble(code, start))
+  for (Instruction& instruction : binary.instruction_set().disassemble(code, start))
     listing.push_back({instruction.address, std::move(instruction.text), 0});
-  for (const gyre::Branch& branch : find_branches(code, start)) {
+  for (const gyre::Branch& branch : binary.instruction_set().find_branches(code, start)) {
     auto& instruction = std::ranges::lower_bound(listing, branch.end, {}, &WeighedInstruction::address)[-1];
     std::string target;
     if (branch.target != 0 && (branch.is_call || branch.target < start || branch.target >= end)) {

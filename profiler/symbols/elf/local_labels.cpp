@@ -10,11 +10,12 @@ namespace gyre::symbols {
 
 std::vector<uint64_t> find_inner_labels(const ElfFile& elf, std::span<const uint64_t> bounds) {
   constexpr uint64_t kMaxStretch = 256 << 10;
+  const InstructionSet& instructions = InstructionSet::of(elf.machine());
   std::vector<std::vector<Branch>> stretches;
   absl::flat_hash_set<uint64_t> called;
   for (size_t i = 0; i + 1 < bounds.size(); ++i) {
     const Bytes code = elf.read_address(bounds[i], std::min(bounds[i + 1] - bounds[i], kMaxStretch));
-    for (const Branch& branch : stretches.emplace_back(find_branches(code.view(), bounds[i]))) {
+    for (const Branch& branch : stretches.emplace_back(instructions.find_branches(code.view(), bounds[i]))) {
       if (branch.is_call) called.insert(branch.target);
     }
   }

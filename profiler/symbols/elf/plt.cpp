@@ -1,6 +1,6 @@
 #include "profiler/symbols/elf/plt.h"
 
-#include "platform/cpu/disassembler.h"
+#include "profiler/symbols/elf/calls.h"
 #include "profiler/symbols/elf/demangle.h"
 
 namespace gyre::symbols {
@@ -25,7 +25,7 @@ std::string Plt::target_of_stub(uint64_t address) {
   // Not every linker states the size of a stub. A sample is at the start of an instruction, though.
   const bool sized = section->sh_entsize == 8 || section->sh_entsize == kMaxStubSize;
   const uint64_t start = sized ? address - (address - section->sh_addr) % section->sh_entsize : address;
-  const auto slot = jump_slot(elf_.read_address(start, kMaxStubSize).view(), start);
+  const auto slot = slot_of_stub(elf_, start);
   return slot ? target_of_slot(*slot) : "";
 }
 
@@ -40,7 +40,7 @@ void Plt::read_relocations() {
   for (const char* name : {".rela.plt", ".rela.dyn"}) {
     const Bytes table = elf_.read_section(elf_.section(name));
     for (const Elf64_Rela& relocation : table.as<Elf64_Rela>()) {
-      if (fills_jump_slot(ELF64_R_TYPE(relocation.r_info)))
+      if (InstructionSet::of(elf_.machine()).fills_jump_slot(ELF64_R_TYPE(relocation.r_info)))
         relocations_->emplace(relocation.r_offset, relocation);
     }
   }

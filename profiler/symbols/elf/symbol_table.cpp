@@ -76,8 +76,9 @@ void SymbolTable::add(const ElfFile& elf, SymbolList symbols) {
     const int type = ELF64_ST_TYPE(symbol.st_info);
     if (type == STT_OBJECT && (section == nullptr || (section->sh_flags & SHF_WRITE) != 0))
       variables_.add({symbol.st_value, symbol.st_value + symbol.st_size}, name);
-    const bool code_label =
-        type == STT_NOTYPE && section != nullptr && (section->sh_flags & SHF_EXECINSTR) != 0;
+    const bool is_mapping_symbol = name[0] == '$';  // Arm's assemblers mark where code and data begin
+    const bool code_label = type == STT_NOTYPE && !is_mapping_symbol && section != nullptr &&
+                            (section->sh_flags & SHF_EXECINSTR) != 0;
     if (type != STT_FUNC && type != STT_GNU_IFUNC && !code_label) continue;
     const bool sized = symbol.st_size != 0;
     const uint64_t end =

@@ -19,7 +19,13 @@ APART void through_syscall(void) { syscall(SYS_pread64, zeros, buffer, sizeof bu
 // From glibc 2.41 on, a cancellable call passes its number like this: as a seventh argument, on the stack.
 APART long enter(const void* unused, long number, long a, long b, long c) {
   (void)unused;
+#ifdef __aarch64__
+  register long x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c, x8 __asm__("x8") = number;
+  __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x8) : "memory");
+  number = x0;
+#else
   __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+#endif
   return number;
 }
 

@@ -50,16 +50,34 @@ KEPT void serve_under_large_frame(int* done) {
 
 // These calls are made past libc, so that no wrapper sees them.
 static long bare_call(long number, long first, long second, long third, long fourth) {
+#ifdef __aarch64__
+  register long x0 __asm__("x0") = first, x1 __asm__("x1") = second, x2 __asm__("x2") = third;
+  register long x3 __asm__("x3") = fourth, x8 __asm__("x8") = number;
+  __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x8) : "memory");
+  number = x0;
+#else
   register long r10 __asm__("r10") = fourth;
   __asm__ volatile("syscall"
                    : "+a"(number)
                    : "D"(first), "S"(second), "d"(third), "r"(r10)
                    : "rcx", "r11", "memory");
+#endif
   return number;
 }
 
 static void serve_in_bare_thread(int* done) {
   static _Alignas(16) char stack[64 << 10];
+#ifdef __aarch64__
+  register long x0 __asm__("x0") = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+  register char* top __asm__("x1") = stack + sizeof stack;
+  register long number __asm__("x8") = SYS_clone;
+  register int* argument __asm__("x19") = done;
+  __asm__ volatile("svc #0; cbnz x0, 1f; mov x29, #0; mov x0, x19; bl serve; mov x8, #93; svc #0; 1:"
+                   : "+r"(x0)
+                   : "r"(top), "r"(number), "r"(argument)
+                   : "memory");
+  const long result = x0;
+#else
   long result = SYS_clone;
   register int* argument __asm__("r12") = done;
   __asm__ volatile(
@@ -69,6 +87,7 @@ static void serve_in_bare_thread(int* done) {
       : "D"(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD), "S"(stack + sizeof stack),
         "r"(argument)
       : "rcx", "r11", "memory");
+#endif
   while (result > 0 && !*(volatile int*)done) usleep(10000);
 }
 

@@ -8,6 +8,27 @@
 #define FRAME __attribute__((noinline))
 
 // `kernel` never moves the stack pointer. `aligned_kernel` keeps it in a scratch register across a call.
+#ifdef __aarch64__
+__asm__(
+    ".text\n"
+    ".type kernel, %function\n"
+    "kernel: mov x0, #0x100000\n"
+    "1: subs x0, x0, #1\n"
+    "  b.ne 1b\n"
+    "  ret\n"
+    ".size kernel, . - kernel\n"
+    ".type aligned_kernel, %function\n"
+    "aligned_kernel: stp x29, x30, [sp, #-16]!\n"
+    "  mov x29, #0\n"
+    "  mov x9, sp\n"
+    "  and sp, x9, #-64\n"
+    "  sub sp, sp, #2048\n"
+    "  bl kernel\n"
+    "  mov sp, x9\n"
+    "  ldp x29, x30, [sp], #16\n"
+    "  ret\n"
+    ".size aligned_kernel, . - aligned_kernel\n");
+#else
 __asm__(
     ".text\n"
     ".type kernel, @function\n"
@@ -27,6 +48,7 @@ __asm__(
     "  pop %rbp\n"
     "  ret\n"
     ".size aligned_kernel, . - aligned_kernel\n");
+#endif
 void kernel(void);
 void aligned_kernel(void);
 

@@ -38,6 +38,9 @@ function(foreign_program name source compiler)
   add_dependencies(heap_programs build_${name})
 endfunction()
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 foreign_program(typed_rust typed_rust.rs rustc -O)
 # scripts/common.sh unpacks libc++ there.
 set(llvm ${PROJECT_BINARY_DIR}/libc++)

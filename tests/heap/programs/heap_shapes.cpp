@@ -202,8 +202,15 @@ void roots() {
   Object* held = new InRegister;
   scrub_stack();
   char byte = 0;
+#ifdef __aarch64__
+  register long descriptor asm("x0") = 0, count asm("x2") = 1, call asm("x8") = 63;  // read
+  register char* buffer asm("x1") = &byte;
+  register Object* kept asm("x19") = held;
+  asm volatile("svc #0" : "+r"(descriptor), "+r"(kept) : "r"(buffer), "r"(count), "r"(call) : "memory");
+#else
   long call = 0;  // read
   asm volatile("syscall" : "+a"(call), "+b"(held) : "D"(0), "S"(&byte), "d"(1) : "rcx", "r11", "memory");
+#endif
 }
 
 // A buffer is made of freed chunks, whose links still point to the end of a lost object.

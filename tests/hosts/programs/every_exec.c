@@ -10,9 +10,11 @@
 typedef int Spawn(int*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*,
                   char* const*, char* const*);
 __attribute__((weak)) Spawn pidfd_spawn, pidfd_spawnp;
+#ifdef __x86_64__
 Spawn old_posix_spawn, old_posix_spawnp;
 __asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.2.5");
 __asm__(".symver old_posix_spawnp, posix_spawnp@GLIBC_2.2.5");
+#endif
 
 static char self[PATH_MAX], command[PATH_MAX + 64];
 static char* arguments[] = {self, NULL, NULL};
@@ -42,7 +44,7 @@ static void by_execvp(void) { execvp(self, arguments); }
 static void try_exec(char* way, void (*exec)(void)) {
   begin(way);
   for (int maker = 0; maker < 3; maker++) {
-    const pid_t child = maker == 0 ? fork() : maker == 1 ? vfork() : (pid_t)syscall(SYS_fork);
+    const pid_t child = maker == 0 ? fork() : maker == 1 ? vfork() : host_fork_by_system_call();
     if (child == 0) {
       exec();
       _exit(127);
@@ -78,8 +80,10 @@ static void try_all(void) {
   try_exec("execvp", by_execvp);
   try_spawn("posix_spawn", posix_spawn);
   try_spawn("posix_spawnp", posix_spawnp);
+#ifdef __x86_64__
   try_spawn("old_posix_spawn", old_posix_spawn);
   try_spawn("old_posix_spawnp", old_posix_spawnp);
+#endif
   if (pidfd_spawn != NULL) {
     try_spawn("pidfd_spawn", pidfd_spawn);
     try_spawn("pidfd_spawnp", pidfd_spawnp);
@@ -114,8 +118,10 @@ static void tell_versions_apart(void) {
   pid_t child;
   char* const none[] = {script, NULL};
   MUST(posix_spawn(&child, script, NULL, NULL, none, environ) == ENOEXEC);
+#ifdef __x86_64__
   MUST(old_posix_spawn(&child, script, NULL, NULL, none, environ) == 0);
   host_reap(child, W_EXITCODE(7, 0), "a script");
+#endif
 }
 
 int main(int argc, char** argv) {

@@ -16,6 +16,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -201,4 +202,12 @@ static inline const char* host_sibling(const char* name) {
   path[length] = '\0';
   strcpy(strrchr(path, '/') + 1, name);
   return path;
+}
+
+static inline pid_t host_fork_by_system_call(void) {
+#ifdef SYS_fork
+  return (pid_t)syscall(SYS_fork);
+#else
+  return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+#endif
 }

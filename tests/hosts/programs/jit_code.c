@@ -5,6 +5,18 @@
 
 typedef void Generated(long micros, void (*work)(long), uintptr_t rbp, long spins);
 
+#ifdef __aarch64__
+static const uint32_t code[] = {
+    0xa9bf7bfd,  // stp  x29, x30, [sp, #-16]!
+    0xaa0203fd,  // mov  x29, x2
+    0xf1000463,  // 1: subs x3, x3, #1
+    0x54ffffe1,  // b.ne 1b
+    0xd63f0020,  // blr  x1
+    0xa8c17bfd,  // ldp  x29, x30, [sp], #16
+    0xd65f03c0,  // ret
+};
+enum { AFTER_CALL = 20 };
+#else
 static const unsigned char code[] = {
     0x55,              // push %rbp
     0x48, 0x89, 0xd5,  // mov  %rdx, %rbp
@@ -14,13 +26,16 @@ static const unsigned char code[] = {
     0x5d,              // pop  %rbp
     0xc3,              // ret
 };
+enum { AFTER_CALL = 11 };
+#endif
 
 int main(void) {
   char* page = host_map_guarded(PAGE);
   memcpy(page, code, sizeof code);
+  __builtin___clear_cache(page, page + sizeof code);
   MUST(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
 
-  uintptr_t cycle[2] = {(uintptr_t)cycle, (uintptr_t)page + 11};
+  uintptr_t cycle[2] = {(uintptr_t)cycle, (uintptr_t)page + AFTER_CALL};
   uintptr_t dangling[2] = {(uintptr_t)page + PAGE, 0x1000};
   const uintptr_t values[] = {
       0,                           // end of chain

@@ -37,7 +37,7 @@ int main(void) {
   run_thread();
   char* stack = host_map_guarded(STACK);
   host_reap(clone(work, stack + STACK, CLONE_VM | SIGCHLD, NULL), W_EXITCODE(0, 0), "child in shared memory");
-  finish_copy((pid_t)syscall(SYS_fork), "child of the fork system call");
+  finish_copy(host_fork_by_system_call(), "child of the fork system call");
   finish_copy(_Fork(), "child of _Fork");
   return host_ok();
 }

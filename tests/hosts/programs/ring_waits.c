@@ -31,6 +31,21 @@ static long by_assembly(unsigned submissions, unsigned completions, unsigned fla
                         size_t size) {
   static volatile long number = SYS_io_uring_enter;
   const uint64_t all_flags = flags | ring_flag();
+#ifdef __aarch64__
+  const long number_now = number, ring_now = ring.enter_ring_fd;
+  register long x0 __asm__("x0") = ring_now, x8 __asm__("x8") = number_now;
+  register uint64_t x1 __asm__("x1") = submissions, x2 __asm__("x2") = completions,
+                       x3 __asm__("x3") = all_flags;
+  register uint64_t x4 __asm__("x4") = (uintptr_t)extra, x5 __asm__("x5") = size;
+  __asm__ volatile("svc #0"
+                   : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5), "+r"(x8)
+                   :
+                   : "memory");
+  const long result = x0;
+  CHECK(x1 == submissions && x2 == completions && x3 == all_flags && x4 == (uintptr_t)extra && x5 == size &&
+            x8 == number_now,
+        "a register has changed");
+#else
   long result = number;
   uint64_t rsi = submissions;
   register uint64_t r10 __asm__("r10") = all_flags;
@@ -41,6 +56,7 @@ static long by_assembly(unsigned submissions, unsigned completions, unsigned fla
                    : "D"((uint64_t)ring.enter_ring_fd), "d"((uint64_t)completions)
                    : "rcx", "r11", "memory");
   CHECK(rsi == submissions && r10 == all_flags && r8 == extra && r9 == size, "a register has changed");
+#endif
   return result;
 }
 
@@ -128,8 +144,14 @@ static void wait_for_some_ticks(void (*way)(Enter*), Enter* enter) {
 // By an instruction that no wrapper sees. A signal's frame then lies just below the waiting function's.
 static void drop_signal_stack(void) {
   const stack_t none = {.ss_flags = SS_DISABLE};
+#ifdef __aarch64__
+  register long x0 __asm__("x0") = (long)&none, x1 __asm__("x1") = 0, x8 __asm__("x8") = SYS_sigaltstack;
+  __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x8) : "memory");
+  const long result = x0;
+#else
   long result = SYS_sigaltstack;
   __asm__ volatile("syscall" : "+a"(result) : "D"(&none), "S"(0L) : "rcx", "r11", "memory");
+#endif
   MUST(result == 0);
 }
 

@@ -2,10 +2,16 @@
 // forks. A profiler must take each refusal calmly, and a trap of its making must not reach the host.
 #include "filter.h"
 
+#ifdef SYS_readlink
+#define READ_LINK SYS_readlink
+#else
+#define READ_LINK SYS_readlinkat
+#endif
+
 static const int unused_calls[] = {
     SYS_perf_event_open, SYS_timer_create, SYS_timer_settime, SYS_timer_delete, SYS_sigaltstack,
     SYS_memfd_create,    SYS_socket,       SYS_connect,       SYS_sendmsg,      SYS_openat,
-    SYS_readlink,        SYS_prctl,        SYS_ioctl,         SYS_fcntl,        SYS_process_vm_readv,
+    READ_LINK,           SYS_prctl,        SYS_ioctl,         SYS_fcntl,        SYS_process_vm_readv,
     SYS_execve,          SYS_getppid};
 static volatile sig_atomic_t traps;
 

@@ -5,6 +5,7 @@
 
 #include "host.h"
 
+#ifdef __x86_64__
 // In real mode: mov $0xffff, %cx; 1: loop 1b; hlt; jmp to the start.
 static const unsigned char guest[] = {0xb9, 0xff, 0xff, 0xe2, 0xfe, 0xf4, 0xeb, 0xf8};
 
@@ -32,3 +33,9 @@ int main(void) {
   }
   return host_ok();
 }
+#else
+int main(void) {
+  host_work(60 * MS);
+  host_skip("its guest is x86 code");
+}
+#endif

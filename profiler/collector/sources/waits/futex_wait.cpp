@@ -125,8 +125,7 @@ FutexWait as_internal_lock(pid_t tid, const FutexCall& call, std::optional<uint3
     const auto lock = proc::read_value<FileLock>(tid, call.address);
     if (!tid_offset) return kUnknownOwner;
     if (lock.word == 0 || lock.owner == 0) return kNoOwner;
-    const Memory memory{tid};
-    if (cpu::dtv_of(memory, lock.owner, memory.word(lock.owner)) == 0) return kUnknownOwner;
+    if (!cpu::is_thread_descriptor(Memory{tid}, lock.owner)) return kUnknownOwner;
     return proc::read_value<pid_t>(tid, lock.owner + *tid_offset);
   };
   return {FutexWait::kLock, call.address, Blocker{call.address, read_owner}};

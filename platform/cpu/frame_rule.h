@@ -1,17 +1,12 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <optional>
 #include <utility>
 #include <vector>
 
-#include "platform/cpu/unwind_rule.h"
+#include "platform/cpu/registers.h"
 
 namespace gyre::cpu {
-
-// The registers that a function must leave as it found them, apart from the stack pointer.
-constexpr std::array<int8_t, 6> kPreservedRegisters = {3, Registers::kFp, 12, 13, 14, 15};
 
 // A value in terms of a frame's registers: `base + index * scale + offset`. If `is_loaded`, it is the word at
 // that address, plus `addend`. With no base, the value is unknown.
@@ -46,7 +41,8 @@ struct FrameRule {
   static FrameRule of_size(int32_t size) { return {.base = Formula::sum(Registers::kSp, size)}; }
   static FrameRule of_frame_pointer() {
     return {.base = Formula::sum(Registers::kFp, 16),
-            .restored = {{Registers::kFp, Formula::word_at(Registers::kFp, 0)}}};
+            .restored = {{Registers::kFp, Formula::word_at(Registers::kFp, 0)}},
+            .is_base_exact = kIsFrameRecordOnTop};
   }
   bool operator==(const FrameRule&) const = default;
 
@@ -55,30 +51,7 @@ struct FrameRule {
   Formula return_address = Formula::word_at(Formula::kFrameBase, -8);
   // By register number. The caller has the same value as this frame in every other register.
   std::vector<std::pair<int8_t, Formula>> restored = {};
+  bool is_base_exact = true;  // otherwise the caller's stack pointer may be higher
 };
-
-// The same rule in one word, if it needs no more than the stack and frame pointers.
-inline std::optional<UnwindRule> packed(const FrameRule& rule) {
-  if (rule.kind == FrameRule::kRoot) return UnwindRule{.kind = UnwindRule::kOutermost};
-  const auto is_base = [&](int8_t number) { return rule.base == Formula::sum(number, rule.base.offset); };
-  // Of a word in the frame, the offset from its base.
-  const auto offset_of = [&](const Formula& formula) -> std::optional<int64_t> {
-    if (formula == Formula::word_at(Formula::kFrameBase, formula.offset)) return formula.offset;
-    if (formula != Formula::word_at(rule.base.base, formula.offset)) return std::nullopt;
-    return int64_t{formula.offset} - rule.base.offset;
-  };
-  if (rule.kind != FrameRule::kCall || !(is_base(Registers::kSp) || is_base(Registers::kFp)) ||
-      offset_of(rule.return_address) != -8)
-    return std::nullopt;
-  UnwindRule word{.base_offset = rule.base.offset,
-                  .kind = is_base(Registers::kSp) ? UnwindRule::kFromSp : UnwindRule::kFromFp};
-  for (const auto& [number, formula] : rule.restored) {
-    if (number == Registers::kSp) return std::nullopt;
-    if (number != Registers::kFp) continue;
-    word.saved_fp_offset = static_cast<int16_t>(offset_of(formula).value_or(0) / 8);
-    if (word.saved_fp_offset == 0 || word.saved_fp_offset * 8 != offset_of(formula)) return std::nullopt;
-  }
-  return word;
-}
 
 }  // namespace gyre::cpu

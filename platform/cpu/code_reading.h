@@ -26,8 +26,4 @@ InferredRules infer_rules(InstructionCache& code, uint64_t ip, bool interrupted,
 // Whether the code at `start` runs into `ip` soon, and with no jump.
 bool runs_straight_to(InstructionCache& code, uint64_t start, uint64_t ip);
 
-// Whether `ip` is in the stub to which a signal handler returns, and the rule for that.
-bool returns_from_signal(AddressSpace& code, uint64_t ip);
-FrameRule signal_frame_rule();
-
 }  // namespace gyre::cpu

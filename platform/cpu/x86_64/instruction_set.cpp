@@ -1,27 +1,22 @@
-#include "platform/cpu/disassembler.h"
-
+// Built for every CPU: see disassembler.h.
 #include <elf.h>
 
 #include <cstring>
 
-#include "platform/cpu/decoder.h"
+#include "platform/cpu/x86_64/operands.h"
 
 namespace gyre {
+namespace {
+
+constexpr uint64_t kDirectCallSize = 5;
 
 std::vector<Instruction> disassemble(std::string_view code, uint64_t address) {
-  std::vector<Instruction> listing;
-  Decoder decoder(code, address);
-  while (const cs_insn* instruction = decoder.next()) {
-    const char* space = instruction->op_str[0] == '\0' ? "" : " ";
-    listing.push_back(
-        {instruction->address, fmt::format("{}{}{}", instruction->mnemonic, space, instruction->op_str)});
-  }
-  return listing;
+  return Decoder(kX86Dialect, code, address).list();
 }
 
 std::vector<Branch> find_branches(std::string_view code, uint64_t address) {
   std::vector<Branch> branches;
-  Decoder decoder(code, address);
+  Decoder decoder(kX86Dialect, code, address);
   while (const cs_insn* instruction = decoder.next()) {
     const unsigned id = instruction->id;
     if (id == X86_INS_INVALID) continue;
@@ -46,7 +41,7 @@ std::optional<uint64_t> direct_call_target(std::string_view code, uint64_t addre
 }
 
 std::optional<uint64_t> jump_slot(std::string_view code, uint64_t address) {
-  Decoder decoder(code, address);
+  Decoder decoder(kX86Dialect, code, address);
   while (const cs_insn* instruction = decoder.next()) {
     if (instruction->id == X86_INS_JMP) return fixed_address(*instruction, operands_of(*instruction)[0]);
   }
@@ -57,5 +52,17 @@ bool fills_jump_slot(uint32_t relocation_type) {
   return relocation_type == R_X86_64_JUMP_SLOT || relocation_type == R_X86_64_GLOB_DAT ||
          relocation_type == R_X86_64_IRELATIVE;
 }
+
+}  // namespace
+
+extern constexpr InstructionSet kX86Instructions = {.name = "x86_64",
+                                                    .disassemble = disassemble,
+                                                    .find_branches = find_branches,
+                                                    .direct_call_size = kDirectCallSize,
+                                                    .direct_call_target = direct_call_target,
+                                                    .jump_slot = jump_slot,
+                                                    .bytes_before_stub = 0,
+                                                    .stub_bytes = 16,
+                                                    .fills_jump_slot = fills_jump_slot};
 
 }  // namespace gyre

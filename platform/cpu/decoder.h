@@ -3,11 +3,10 @@
 #include <capstone/capstone.h>
 
 #include <mutex>
-#include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
+#include "platform/cpu/disassembler.h"
 #include "platform/error.h"
 
 namespace gyre {
@@ -15,15 +14,20 @@ namespace gyre {
 // Decodes `code`, which is the bytes at `address`, an instruction at a time.
 class Decoder {
  public:
-  Decoder(std::string_view code, uint64_t address) {
+  struct Dialect {
+    cs_arch architecture;
+    cs_mode mode;
+  };
+
+  Decoder(Dialect dialect, std::string_view code, uint64_t address) {
     // Capstone sets up and sorts some of its tables on first use, with no lock.
-    static std::once_flag first_use;
-    std::call_once(first_use, [&] {
-      open();
-      restart("\x04\x01", 0);  // add al, 1
+    static std::once_flag first_use[CS_ARCH_MAX];
+    std::call_once(first_use[dialect.architecture], [&] {
+      open(dialect);
+      restart("\x04\x01\x01\x8b", 0);  // begins with an addition on every CPU
       next();
     });
-    if (handle_ == 0) open();
+    if (handle_ == 0) open(dialect);
     restart(code, address);
   }
   Decoder(const Decoder&) = delete;
@@ -39,7 +43,7 @@ class Decoder {
     address_ = address;
   }
 
-  // Returns null at the end of the code. Bytes that are no instruction come back with the id X86_INS_INVALID.
+  // Returns null at the end of the code. Bytes that are no instruction come back with the id 0.
   const cs_insn* next() {
     return cs_disasm_iter(handle_, &next_, &left_, &address_, instruction_) ? instruction_ : nullptr;
   }
@@ -54,9 +58,21 @@ class Decoder {
     return {written, written + written_count};
   }
 
+  // The rest of the code, as text.
+  std::vector<Instruction> list() {
+    std::vector<Instruction> listing;
+    while (const cs_insn* instruction = next()) {
+      const char* space = instruction->op_str[0] == '\0' ? "" : " ";
+      listing.push_back(
+          {instruction->address, fmt::format("{}{}{}", instruction->mnemonic, space, instruction->op_str)});
+    }
+    return listing;
+  }
+
  private:
-  void open() {
-    if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle_) != CS_ERR_OK) fail("cannot start the disassembler");
+  void open(Dialect dialect) {
+    if (cs_open(dialect.architecture, dialect.mode, &handle_) != CS_ERR_OK)
+      fail("cannot start the disassembler");
     cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
     cs_option(handle_, CS_OPT_SKIPDATA, CS_OPT_ON);
     instruction_ = cs_malloc(handle_);
@@ -68,15 +84,5 @@ class Decoder {
   size_t left_ = 0;
   uint64_t address_ = 0;
 };
-
-inline std::span<const cs_x86_op> operands_of(const cs_insn& instruction) {
-  return {instruction.detail->x86.operands, instruction.detail->x86.op_count};
-}
-
-// The address that an operand such as `[rip + 0x10]` reads.
-inline std::optional<uint64_t> fixed_address(const cs_insn& instruction, const cs_x86_op& operand) {
-  if (operand.type != X86_OP_MEM || operand.mem.base != X86_REG_RIP) return std::nullopt;
-  return instruction.address + instruction.size + operand.mem.disp;
-}
 
 }  // namespace gyre

@@ -9,6 +9,7 @@ namespace {
 constexpr int8_t kSp = Registers::kSp;
 constexpr int8_t kFp = Registers::kFp;
 constexpr int32_t kWord = 8;
+constexpr int32_t kPushedByCall = kReturnRegister == Registers::kIp ? kWord : 0;
 // More words than these are not tracked, which keeps a long function from taking quadratic time.
 constexpr size_t kMostWords = 128;
 
@@ -43,6 +44,20 @@ void SymbolicFrame::store(Value address, Value value) {
   }
 }
 
+void SymbolicFrame::run_load(const Effect& effect) {
+  const Value address = registers_[effect.source] + effect.number;
+  registers_[effect.source].offset += effect.advance;
+  registers_[effect.target] = load(address);
+  if (effect.second != Effect::kNone) registers_[effect.second] = load(address + kWord);
+}
+
+void SymbolicFrame::run_store(const Effect& effect) {
+  const Value address = registers_[effect.target] + effect.number;
+  store(address, registers_[effect.source]);
+  if (effect.second != Effect::kNone) store(address + kWord, registers_[effect.second]);
+  registers_[effect.target].offset += effect.advance;
+}
+
 void SymbolicFrame::run(const Effect& effect) {
   Value& sp = registers_[kSp];
   const auto pop = [&] { return load(std::exchange(sp, sp + kWord)); };
@@ -62,10 +77,10 @@ void SymbolicFrame::run(const Effect& effect) {
       registers_[effect.target] = registers_[effect.source] + effect.number;
       break;
     case Effect::kLoad:
-      registers_[effect.target] = load(registers_[effect.source] + effect.number);
+      run_load(effect);
       break;
     case Effect::kStore:
-      store(registers_[effect.target] + effect.number, registers_[effect.source]);
+      run_store(effect);
       break;
     case Effect::kClear:
       registers_[effect.target] = {kZero};
@@ -74,6 +89,7 @@ void SymbolicFrame::run(const Effect& effect) {
       // Of a function that has been fallen into, the calls are further down the stack.
       if (!sp_at_call_ || sp_at_call_->symbol != sp.symbol || sp_at_call_->offset < sp.offset)
         sp_at_call_ = sp;
+      if (kReturnRegister != Registers::kIp) registers_[kReturnRegister] = new_symbol();
       break;
     default:
       for (unsigned left = effect.overwritten; left != 0; left &= left - 1)
@@ -100,8 +116,8 @@ Formula SymbolicFrame::formula_of(Value value, std::optional<Value> frame_base) 
 
 std::optional<FrameRule> SymbolicFrame::rule_if_returning() const {
   SymbolicFrame after = *this;
-  after.run({.kind = Effect::kPop, .target = Registers::kIp});
-  const Value return_address = after.registers_[Registers::kIp];
+  if (kPushedByCall != 0) after.run({.kind = Effect::kPop, .target = kReturnRegister});
+  const Value return_address = after.registers_[kReturnRegister];
   Value base = after.registers_[kSp];
   // A function that drops a variable number of arguments moves its return address first. Where that lay
   // serves as well, since the caller must then have a frame pointer.
@@ -155,15 +171,19 @@ std::optional<FrameRule> SymbolicFrame::rule_if_entered() const {
   FrameRule rule{.base = find_first_sp()};
   const bool has_popped_return_address = registers_[kSp].symbol == kSp && registers_[kSp].offset > 0;
   if (rule.base.base == Formula::kNone || has_popped_return_address) return std::nullopt;
-  (rule.base.is_loaded ? rule.base.addend : rule.base.offset) += kWord;
-  for (const int8_t number : kPreservedRegisters) {
+  (rule.base.is_loaded ? rule.base.addend : rule.base.offset) += kPushedByCall;
+  const auto first_value_of = [&](int8_t number) {
     const auto saved = std::ranges::find(stored_, Value{number}, &Word::value);
-    if (saved != stored_.end() && saved->address.symbol == kSp) {
-      rule.restored.emplace_back(
-          number, Formula::word_at(Formula::kFrameBase, static_cast<int32_t>(saved->address.offset - kWord)));
-    } else if (registers_[number] != Value{number}) {
-      rule.restored.emplace_back(number, Formula());
-    }
+    if (saved != stored_.end() && saved->address.symbol == kSp)
+      return Formula::word_at(Formula::kFrameBase,
+                              static_cast<int32_t>(saved->address.offset - kPushedByCall));
+    return registers_[number] == Value{number} ? Formula::sum(number, 0) : Formula();
+  };
+  if (kPushedByCall == 0) rule.return_address = first_value_of(kReturnRegister);
+  if (rule.return_address.base == Formula::kNone) return std::nullopt;
+  for (const int8_t number : kPreservedRegisters) {
+    if (const Formula formula = first_value_of(number); formula != Formula::sum(number, 0))
+      rule.restored.emplace_back(number, formula);
   }
   return rule;
 }

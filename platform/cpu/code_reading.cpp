@@ -3,10 +3,8 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
-#include <cstddef>
 #include <deque>
 #include <map>
-#include <string_view>
 
 #include "platform/cpu/symbolic_frame.h"
 
@@ -136,6 +134,7 @@ class BackwardSearch {
   bool begins_like_function(uint64_t address) {
     const Effect effect = code_.at(address);
     return effect.kind == Effect::kLandingPad || effect.kind == Effect::kPush ||
+           (effect.kind == Effect::kStore && effect.target == Registers::kSp && effect.advance < 0) ||
            (effect.kind == Effect::kMove && effect.target == Registers::kSp && effect.number < 0);
   }
 
@@ -192,33 +191,6 @@ bool runs_straight_to(InstructionCache& code, uint64_t start, uint64_t ip) {
   if (ip - start > kLongestRun) return false;
   while (start < ip && code.at(start).falls_through()) start += code.at(start).size;
   return start == ip;
-}
-
-bool returns_from_signal(AddressSpace& code, uint64_t ip) {
-  using namespace std::string_view_literals;
-  // mov $15, %eax or %rax; syscall
-  for (const std::string_view stub : {"\xb8\x0f\0\0\0\x0f\x05"sv, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv}) {
-    for (const uint64_t start : {ip, ip + 2 - stub.size()}) {
-      char bytes[16];
-      if (code.read(start, bytes, stub.size()) && std::string_view(bytes, stub.size()) == stub) return true;
-    }
-  }
-  return false;
-}
-
-FrameRule signal_frame_rule() {
-  gregset_t offsets;
-  for (size_t i = 0; i < std::size(offsets); ++i)
-    offsets[i] = static_cast<greg_t>(offsetof(ucontext_t, uc_mcontext) + i * sizeof(greg_t));
-  const Registers places = Registers::of_context(offsets);
-  const auto saved = [&](int number) {
-    return Formula::word_at(Registers::kSp, static_cast<int32_t>(places.values[number]));
-  };
-  FrameRule rule{FrameRule::kInterruption, saved(Registers::kSp), saved(Registers::kIp)};
-  for (int8_t number = 0; number < Registers::kIp; ++number) {
-    if (number != Registers::kSp) rule.restored.emplace_back(number, saved(number));
-  }
-  return rule;
 }
 
 }  // namespace gyre::cpu

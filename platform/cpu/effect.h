@@ -1,10 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
-
-#include "platform/elf/address_space.h"
 
 namespace gyre::cpu {
 
@@ -39,20 +35,11 @@ struct Effect {
   uint8_t size = 1;
   int8_t target = kNone;
   int8_t source = kNone;
-  uint16_t overwritten = 0;  // a bit for each register that gets a value which the above does not describe
+  uint32_t overwritten = 0;  // a bit for each register that gets a value which the above does not describe
   int32_t number = 0;
-};
-
-// Decodes each instruction of some code once.
-class InstructionCache {
- public:
-  explicit InstructionCache(AddressSpace& code) : code_(code) {}
-
-  Effect at(uint64_t address);
-
- private:
-  AddressSpace& code_;
-  absl::flat_hash_map<uint64_t, Effect> effects_;
+  // For a load or a store: a register for the next word, and what is then added to the address's register.
+  int8_t second = kNone;
+  int16_t advance = 0;
 };
 
 }  // namespace gyre::cpu

@@ -1,13 +1,12 @@
+// What each instruction means for unwinding.
 #include "platform/cpu/instruction_cache.h"
-
-#include "platform/cpu/decoder.h"
 #include "platform/cpu/registers.h"
+#include "platform/cpu/x86_64/operands.h"
 
 namespace gyre::cpu {
 namespace {
 
 constexpr size_t kLongestInstruction = 15;
-constexpr size_t kMostCachedEffects = 200'000;
 
 // By DWARF number, and then from the widest part to the narrowest.
 constexpr x86_reg kRegisterParts[16][5] = {{X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH},
@@ -138,12 +137,14 @@ Effect effect_of(const Decoder& decoder, const cs_insn& instruction) {
   return effect;
 }
 
-Effect decode(AddressSpace& code, uint64_t address) {
+}  // namespace
+
+Effect decode_effect(AddressSpace& code, uint64_t address) {
   uint8_t bytes[kLongestInstruction];
   if (!code.read(address, bytes)) return {Effect::kStop};
   // Capstone gets the length of some EVEX instructions wrong, so it is not even asked about those.
   if (bytes[0] != 0x62) {
-    thread_local Decoder decoder({}, 0);
+    thread_local Decoder decoder(kX86Dialect, {}, 0);
     decoder.restart({reinterpret_cast<const char*>(bytes), sizeof bytes}, address);
     if (const cs_insn* instruction = decoder.next(); instruction && instruction->id != X86_INS_INVALID) {
       Effect effect = effect_of(decoder, *instruction);
@@ -153,14 +154,6 @@ Effect decode(AddressSpace& code, uint64_t address) {
   }
   const size_t size = vector_instruction_size(bytes);
   return size == 0 ? Effect{Effect::kStop} : Effect{.size = static_cast<uint8_t>(size)};
-}
-
-}  // namespace
-
-Effect InstructionCache::at(uint64_t address) {
-  if (const auto known = effects_.find(address); known != effects_.end()) return known->second;
-  if (effects_.size() == kMostCachedEffects) effects_.clear();
-  return effects_[address] = decode(code_, address);
 }
 
 }  // namespace gyre::cpu

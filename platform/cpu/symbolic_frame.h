@@ -50,6 +50,8 @@ class SymbolicFrame {
   bool is_in_stack(Value address) const;
   Value load(Value address);
   void store(Value address, Value value);
+  void run_load(const Effect& effect);
+  void run_store(const Effect& effect);
   Value word_at(Value address) const;
   Formula formula_of(Value value, std::optional<Value> frame_base) const;
   Formula find_first_sp() const;

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "platform/cpu/unwind_rule.h"
+
+// What Go keeps where in its frames on this CPU. A frame that is not empty begins with its return address,
+// and has the caller's frame pointer just below that, outside the frame.
+namespace gyre::cpu {
+
+constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t /*size*/) { return sp - 8; }
+
+// The caller's stack pointer, from a frame's size, or from its record and the frame pointer saved there.
+constexpr uintptr_t go_callers_sp(uintptr_t sp, int32_t size) { return sp + size; }
+constexpr uintptr_t go_sp_above_record(uintptr_t /*record*/, uintptr_t saved_fp) { return saved_fp + 8; }
+
+template <class Stack>
+bool load_go_return_address(const Registers& frame, int32_t size, Stack& stack, uintptr_t& ip) {
+  if (size != 0) return stack.load(frame.sp(), ip);
+  ip = frame.values[Registers::kLink];
+  return frame.interrupted && ip != Registers::kUnknown;
+}
+
+// Turns `frame` into its caller, or leaves it and returns false. `is_injected` says that a signal handler has
+// faked the call. It has then pushed the link register, in a slot of 16 bytes.
+template <class Stack>
+bool leave_go_frame(Registers& frame, int32_t size, bool has_record, bool is_injected, Stack& stack) {
+  const uintptr_t sp = go_callers_sp(frame.sp(), size);
+  uintptr_t ip = 0;
+  uintptr_t link = Registers::kUnknown;
+  if (!load_go_return_address(frame, size, stack, ip) || (is_injected && !stack.load(sp, link))) return false;
+  // A copy of the stack lacks the innermost record.
+  uintptr_t fp = frame.fp();
+  if (has_record && !stack.load(go_frame_record(frame.sp(), size), fp)) fp = go_frame_record(sp, 0);
+  frame = is_injected ? FrameState{ip, sp + 16, Registers::kUnknown, link}.registers(true)
+                      : Registers::of_frame(code_address(ip), sp, fp, false);
+  return true;
+}
+
+// In a prologue or an epilogue, a frame may have its size and no record.
+inline UnwindRule go_rule_by_size(int32_t size, bool has_record) {
+  return UnwindRule::of(UnwindRule::kFromSp, size, size != 0 ? std::optional<int64_t>(0) : std::nullopt,
+                        has_record ? std::optional<int64_t>(-8) : std::nullopt);
+}
+
+constexpr UnwindRule kGoRuleByFramePointer = {.kind = UnwindRule::kGoRecord};
+
+// `runtime.asmcgocall` has no rule of its own here. It is left by the frame pointer, like any switch of
+// stacks.
+inline std::optional<UnwindRule> go_rule_of_c_call(std::string_view /*code*/, int32_t /*size*/) {
+  return std::nullopt;
+}
+
+}  // namespace gyre::cpu

@@ -1,0 +1,8 @@
+#pragma once
+
+// The versions of glibc's symbols that libgyre.so defines too. symbol_versions.map declares them to the
+// linker. posix_spawn has only ever had one on this CPU.
+#define GYRE_FIRST_GLIBC_VERSION "GLIBC_2.17"
+#define GYRE_SPAWN_GLIBC_VERSION GYRE_FIRST_GLIBC_VERSION
+#define GYRE_TIMER_GLIBC_VERSION "GLIBC_2.34"
+#define GYRE_LIBRT_TIMER_GLIBC_VERSION GYRE_FIRST_GLIBC_VERSION

@@ -1,0 +1,19 @@
+// Stands in for profiler/runtimes/hotspot/ on a CPU whose layout of HotSpot's frames is not known.
+#include "profiler/runtimes/hotspot/hotspot.h"
+
+namespace gyre::runtimes::hotspot {
+namespace {
+
+std::optional<Recognition> recognise(Host& host, Memory& /*memory*/) {
+  if (!host.find("gHotSpotVMStructs")) return std::nullopt;
+  return Recognition{.version = Recognition::kUnported};
+}
+
+bool folds(std::string_view /*module_name*/, std::string_view /*function*/) { return false; }
+bool is_library(std::string_view /*file*/) { return false; }
+
+}  // namespace
+
+constinit const Language kLanguage{"Java", recognise, folds, is_library};
+
+}  // namespace gyre::runtimes::hotspot
