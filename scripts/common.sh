@@ -14,7 +14,7 @@ test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
   chromium curl debuginfod gdb golang-go make nodejs npm perl procps python3 redis-server sqlite3 stress-ng
   liburing-dev musl-tools runsc strace rustc time valgrind xz-utils
-  bash-completion binutils-gold clang dpkg-dev dwz file git libc6-dbg llvm man-db nasm tmux zsh
+  bash-completion binutils-aarch64-linux-gnu binutils-gold clang dpkg-dev dwz file git libc6-dbg llvm man-db nasm tmux zsh
   libboost-context-dev libgmp-dev libpython3-dev libunwind-dev gunicorn python3-numpy x264
   default-jdk-headless php-cli ruby
   heaptrack libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4
