@@ -1,10 +1,10 @@
 // Stands in for profiler/stopper/ on a CPU where a call that a stop has cut short cannot be continued.
 #include "profiler/stopper/stopper.h"
 
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <cstring>
-#include <string>
 
 #include "platform/cpu/architecture.h"
 #include "platform/io/unix_socket.h"
@@ -20,10 +20,9 @@ void serve(int64_t /*interval*/) {
     if (!message || message->bytes.size() != sizeof order) return;
     std::memcpy(&order, message->bytes.data(), sizeof order);
     const Report refusal{order.serial, Report::kRefusal};
-    if (order.stack_bytes != 0) {
-      send_message(kDescriptor, std::string(reinterpret_cast<const char*>(&refusal), sizeof refusal) +
-                                    "gyre cannot sample by stops on " GYRE_CPU_NAME);
-    }
+    const std::string_view bytes(reinterpret_cast<const char*>(&refusal), sizeof refusal);
+    if (order.stack_bytes != 0)
+      send_message(kDescriptor, fmt::format("{}gyre cannot sample by stops on " GYRE_CPU_NAME, bytes));
   }
 }
 
