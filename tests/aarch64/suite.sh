@@ -4,7 +4,7 @@
 # usage: suite.sh [FOLDER[:FILTER]...]      a folder of tests/, and a GoogleTest filter
 # shellcheck disable=SC2154
 set -u
-(($# > 0)) || set -- agent hosts end_to_end api python heap
+(($# > 0)) || set -- agent stacks hosts end_to_end api python heap
 mapfile -t left_out < <(sed 's/#.*//' "$(dirname "$0")/left_out.txt" | xargs -n1)
 
 # Debian's kernel keeps perf from those who lack this capability.

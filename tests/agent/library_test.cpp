@@ -50,13 +50,17 @@ TEST(Library, ImportsOnlyWhatEveryGlibcHas) {
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   Strings expected = {
-      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_transfer_rest", "gyre_sandbox_gate",
+      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_sandbox_gate",
       "__asan_default_options", "__gmon_start__", "__libc_start_main", "stdin",
       // The allocator.
       "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
       // The second versions of these, and the names of all versions.
-      "posix_spawn", "posix_spawnp", "timer_create",
-      "GLIBC_2.2.5", "GLIBC_2.3.3", "GLIBC_2.15", "GLIBC_2.34", "GYRE"};
+      "timer_create", "GLIBC_2.34", "GYRE",
+#ifdef __aarch64__
+      "GLIBC_2.17"};
+#else
+      "posix_spawn", "posix_spawnp", "GLIBC_2.2.5", "GLIBC_2.3.3", "GLIBC_2.15", "gyre_transfer_rest"};
+#endif
   // clang-format on
   expected.insert(expected.end(), std::begin(agent::kWrappedFunctions), std::end(agent::kWrappedFunctions));
   EXPECT_THAT(symbols("--defined-only"), testing::UnorderedElementsAreArray(expected));
@@ -69,13 +73,20 @@ TEST(Library, DoesNoFloatingPointArithmetic) {
   std::set<std::string> mnemonics;
   for (const std::string& line : lines_of(code)) {
     if (const size_t tab = line.find('\t'); tab != line.npos)
-      mnemonics.insert(line.substr(tab + 1, line.find(' ', tab) - tab - 1));
+      mnemonics.insert(line.substr(tab + 1, line.find_first_of(" \t", tab + 1) - tab - 1));
   }
+#ifdef __aarch64__
+  mnemonics.erase("fmov");
+  const auto is_arithmetic = testing::MatchesRegex("f.*|[su]cvtf");
+  const char* const conversion = "scvtf";
+#else
+  const char* const conversion = "cvtsi2sd";
   const auto is_arithmetic = testing::MatchesRegex(
       "v?(add|sub|mul|div|sqrt|min|max|round|u?comi|cmp[a-z]*)[sp][sd]|v?cvt.*|vfn?m.*|f(i?(add|sub|mul|div|"
       "ld|st)|u?com).*");
+#endif
   EXPECT_THAT(mnemonics, testing::Contains(is_arithmetic));
-  mnemonics.erase("cvtsi2sd");
+  mnemonics.erase(conversion);
   EXPECT_THAT(mnemonics, testing::Each(testing::Not(is_arithmetic)));
 }
 

@@ -43,6 +43,38 @@ std::vector<char> Stepper::copy_stack(size_t size) const {
   return bytes;
 }
 
+#ifdef __aarch64__
+// A call leaves the stack pointer alone, so a return is known by its address.
+void Stepper::note_step(const TracedRegisters& before, bool has_entered_handler) {
+  constexpr uintptr_t kSize = 4;
+  const uintptr_t link = registers().values[cpu::Registers::kLink];
+  if (has_entered_handler) {
+    callers_.push_back({before.pc(), before.sp()});
+    callers_.push_back({link, registers_.sp()});
+  } else if (link == before.pc() + kSize && registers_.pc() != link) {
+    callers_.push_back({link - 1, before.sp()});
+  } else if (!callers_.empty() && callers_.back().sp <= registers_.sp() &&
+             registers_.pc() - callers_.back().address <= 1) {
+    callers_.pop_back();
+  }
+}
+#else
+void Stepper::note_step(const TracedRegisters& before, bool has_entered_handler) {
+  const uintptr_t sp = registers_.sp();
+  uintptr_t top = 0;
+  proc::read_memory(tid_, sp, {reinterpret_cast<char*>(&top), sizeof top});
+  constexpr uintptr_t kLongestInstruction = 15;
+  if (has_entered_handler) {
+    callers_.push_back({before.pc(), before.sp()});
+    callers_.push_back({top, sp + sizeof top});
+  } else if (sp == before.sp() - sizeof top && top - before.pc() - 1 < kLongestInstruction &&
+             top != registers_.pc()) {
+    callers_.push_back({top - 1, before.sp()});
+  }
+  while (!callers_.empty() && callers_.back().sp <= sp) callers_.pop_back();
+}
+#endif
+
 bool Stepper::step() {
   const TracedRegisters before = registers_;
   int signal = 0;
@@ -52,18 +84,7 @@ bool Stepper::step() {
     if (WSTOPSIG(status) == SIGTRAP) break;
   }
   registers_.read_from(tid_);
-  const uintptr_t sp = registers_.sp();
-  uintptr_t top = 0;
-  proc::read_memory(tid_, sp, {reinterpret_cast<char*>(&top), sizeof top});
-  constexpr uintptr_t kLongestInstruction = 15;
-  if (signal != 0) {
-    callers_.push_back({before.pc(), before.sp()});
-    callers_.push_back({top, sp + sizeof top});
-  } else if (sp == before.sp() - sizeof top && top - before.pc() - 1 < kLongestInstruction &&
-             top != registers_.pc()) {
-    callers_.push_back({top - 1, before.sp()});
-  }
-  while (!callers_.empty() && callers_.back().sp <= sp) callers_.pop_back();
+  note_step(before, signal != 0);
   return true;
 }
 

@@ -36,6 +36,8 @@ class Stepper {
     uintptr_t sp;  // it is the innermost frame again once the stack pointer is back here
   };
 
+  void note_step(const TracedRegisters& before, bool has_entered_handler);
+
   pid_t pid_;
   pid_t tid_ = 0;
   TracedRegisters registers_;

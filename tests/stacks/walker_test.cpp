@@ -100,7 +100,7 @@ INSTANTIATE_TEST_SUITE_P(
         Build{"DebugFile", "cc -O2 -g" + kNoTables,
               R"(objcopy --only-keep-debug "$0" "$0.debug"; objcopy -S --add-gnu-debuglink="$0.debug" "$0")"},
         Build{"NoTables", "cc -O2" + kNoTables}, Build{"NoTablesUnoptimised", "cc -O0" + kNoTables},
-        Build{"NoTablesSmall", "cc -Os -fcf-protection" + kNoTables},
+        Build{"NoTablesSmall", "cc -Os " GYRE_HARDENING + kNoTables},
         Build{"NoTablesClang", "clang -O2 -fno-omit-frame-pointer" + kNoTables}),
     [](const auto& info) { return info.param.name; });
 

@@ -35,6 +35,17 @@ class SignalFrame {
  public:
   SignalFrame(siginfo_t* info, ucontext_t* /*context*/) : start_(reinterpret_cast<uintptr_t>(info)) {}
 
+  // Without SA_SIGINFO, the kernel pushes the same frame but does not pass its addresses. This fills them in,
+  // if the handler whose GYRE_THIS_FRAME() is `handler_frame` is going to return to rt_sigreturn.
+  [[gnu::always_inline]] static void complete_arguments(void* handler_frame, siginfo_t*& info,
+                                                        void*& context) {
+    const auto* next = reinterpret_cast<const uint32_t*>(
+        code_address(reinterpret_cast<uintptr_t>(__builtin_return_address(0))));
+    if (next[0] != a64::kLoadSigreturn || next[1] != a64::kSystemCall) return;
+    info = static_cast<siginfo_t*>(handler_frame);
+    context = info + 1;
+  }
+
   // Whether the kernel itself called the handler whose GYRE_THIS_FRAME() is `handler_frame`. False if another
   // handler has chained to it.
   static bool made_for(const void* handler_frame, const void* context) {

@@ -20,6 +20,9 @@ class SignalFrame {
  public:
   SignalFrame(siginfo_t* info, ucontext_t* context) : info_(info), context_(context) {}
 
+  // On this CPU the kernel passes a handler all three arguments, even without SA_SIGINFO.
+  static void complete_arguments(void* /*handler_frame*/, siginfo_t*& /*info*/, void*& /*context*/) {}
+
   // Whether the kernel itself called the handler whose GYRE_THIS_FRAME() is `handler_frame`. False
   // if another handler has chained to it.
   static bool made_for(const void* handler_frame, const void* context) {

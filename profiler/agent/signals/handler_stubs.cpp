@@ -13,7 +13,6 @@
 namespace gyre::agent {
 namespace {
 
-// The kernel passes a handler all three arguments, even without SA_SIGINFO.
 using Handler = void (*)(int, siginfo_t*, void*);
 
 template <class To, class From>
@@ -42,6 +41,7 @@ std::atomic<SignalMask> signals_that_mask_clock;
 // A stub. It ends in a tail call, so the program's backtraces do not show it.
 template <size_t Index>
 void run_handler(int signal, siginfo_t* info, void* context) {
+  cpu::SignalFrame::complete_arguments(GYRE_THIS_FRAME(), info, context);
   if (cpu::SignalFrame::made_for(GYRE_THIS_FRAME(), context))
     prepare_for_handler(signal, *static_cast<ucontext_t*>(context));
   handlers[Index].load()(signal, info, context);

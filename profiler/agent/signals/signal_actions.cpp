@@ -93,6 +93,7 @@ bool just_came_to_our_stack(const ucontext_t& context) {
 void on_programs_signal(int signal, siginfo_t* info, void* context) {
   const struct sigaction action = programs_actions[signal].load();
   if (!has_handler(action)) return;
+  cpu::SignalFrame::complete_arguments(GYRE_THIS_FRAME(), info, context);
   if (!cpu::SignalFrame::made_for(GYRE_THIS_FRAME(), context))
     return action.sa_sigaction(signal, info, context);
   enter_handler(signal, info, static_cast<ucontext_t*>(context), action);

@@ -3,6 +3,74 @@
 #define FUNCTION(name) .globl name; .type name, @function; .p2align 4; name:
   .text
 
+#ifdef __aarch64__
+
+FUNCTION(frameless)
+  mov x0, #3
+1:subs x0, x0, #1
+  b.ne 1b
+  ret
+
+FUNCTION(saves_registers)
+  stp x19, x29, [sp, #-32]!
+  str x20, [sp, #16]
+  mov x29, #0
+  mov x19, #2
+  adr x20, 2f
+  br x20
+1:add x29, x29, #1
+2:subs x19, x19, #1
+  b.ne 1b
+  ldr x20, [sp, #16]
+  ldp x19, x29, [sp], #32
+  ret
+
+FUNCTION(aligns_and_stores)
+  stp x19, x30, [sp, #-16]!
+  mov x1, sp
+  and sp, x1, #-32
+  sub sp, sp, #96
+  str x1, [sp, #64]
+  mov x1, #0
+  blr x0
+  ldr x1, [sp, #64]
+  mov sp, x1
+  ldp x19, x30, [sp], #16
+  ret
+
+/* It keeps its return address in a scratch register too. */
+FUNCTION(aligns_and_keeps)
+  mov x9, sp
+  mov x10, x30
+  and sp, x9, #-64
+  sub sp, sp, #128
+  bl frameless
+  mov sp, x9
+  mov x30, x10
+  ret
+
+FUNCTION(calls_helpers)
+  str x30, [sp, #-16]!
+  bl frameless
+  stp q8, q9, [sp, #-32]!
+  bl saves_registers
+  ldp q8, q9, [sp], #32
+  ldr x30, [sp], #16
+  b frameless
+
+  .arch armv8.2-a+sve
+FUNCTION(has_new_instructions)
+  stp x29, x30, [sp, #-48]!
+  mov x29, x0
+  blr x0
+  ptrue p0.b
+  ld1b z30.b, p0/z, [sp]
+  add z31.d, z29.d, z30.d
+  ldp x29, x30, [sp], #48
+  ret
+
+#else
+
 /* It never moves the stack pointer. */
 FUNCTION(frameless)
   mov $3, %eax
@@ -72,5 +140,7 @@ FUNCTION(has_new_instructions)
   add $32, %rsp
   pop %rbp
   ret
+
+#endif
 
   .section .note.GNU-stack, "", @progbits
