@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <atomic>
 
 namespace gyre {
@@ -14,6 +15,7 @@ UniqueFd open_perf_event(const perf_event_attr& attributes, pid_t tid, int cpu) 
 }
 
 std::unique_ptr<PerfRing> PerfRing::map(const UniqueFd& event, size_t bytes) {
+  bytes = std::max<size_t>(bytes, getpagesize());
   void* page = mmap(nullptr, getpagesize() + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
   if (page == MAP_FAILED) return nullptr;
   return std::unique_ptr<PerfRing>(new PerfRing(static_cast<perf_event_mmap_page*>(page)));

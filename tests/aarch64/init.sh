@@ -21,7 +21,8 @@ python3 -c 'import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, s
 tar xf /mnt/archive.tar.gz --strip-components=1 -C /opt/gyre
 
 uname -srm
-cd "$root" && build=$build bash -c "$command" </dev/null 2>&1 | cat
+# The emulator translates code again for each address that it is loaded at.
+cd "$root" && build=$build setarch --addr-no-randomize bash -c "$command" </dev/null 2>&1 | cat
 echo "guest status: ${PIPESTATUS[0]}"
 echo o >/proc/sysrq-trigger
 sleep 10
