@@ -1,6 +1,7 @@
 #include "profiler/stacks/module_rules.h"
 
 #include "platform/cpu/code_reading.h"
+#include "platform/cpu/disassembler.h"
 #include "platform/cpu/instructions.h"
 #include "platform/cpu/walk_steps.h"
 #include "profiler/stacks/call_frame_table.h"
@@ -111,6 +112,19 @@ bool ModuleRules::may_return_to(uint64_t address) {
 std::optional<symbols::AddressRange> ModuleRules::function_at(uint64_t address) {
   if (!function_starts_) function_starts_.emplace(elf_);
   return function_starts_->function_at(address);
+}
+
+const std::vector<uint64_t>& ModuleRules::calls_of(uint64_t address) {
+  constexpr uint64_t kMostCode = 4 << 20;
+  const auto [known, is_new] = calls_.try_emplace(address);
+  const auto function = is_new ? function_at(address) : std::nullopt;
+  const Elf64_Shdr* text = function ? elf_.section(".text") : nullptr;
+  if (text == nullptr || text->sh_size > kMostCode) return known->second;
+  for (const Branch& branch :
+       InstructionSet::of(elf_.machine()).find_branches(elf_.read_section(text).view(), text->sh_addr)) {
+    if (branch.is_call && branch.target == function->start) known->second.push_back(branch.end);
+  }
+  return known->second;
 }
 
 uint64_t ModuleRules::least_frame_size(uint64_t address) {

@@ -59,6 +59,8 @@ class ModuleRules {
   bool may_return_to(uint64_t address);
   const symbols::ElfFile& elf() const { return elf_; }
   std::optional<symbols::AddressRange> function_at(uint64_t address);
+  // The return addresses of the module's direct calls of the function at `address`. Empty for a large module.
+  const std::vector<uint64_t>& calls_of(uint64_t address);
   // See cpu::least_frame_size. 0 if the function's start is not known.
   uint64_t least_frame_size(uint64_t address);
 
@@ -93,6 +95,7 @@ class ModuleRules {
   FileCode code_{elf_};
   cpu::InstructionCache instructions_{code_};
   absl::node_hash_map<std::pair<uint64_t, bool>, Site> sites_;
+  absl::node_hash_map<uint64_t, std::vector<uint64_t>> calls_;
   absl::flat_hash_map<uint64_t, bool> may_return_to_;
 };
 

@@ -61,6 +61,8 @@ class Walk {
   void map_untouched_pages();
   Walk trial_from(const Registers& registers, std::vector<StackFrame>& frames) const;
   bool lacks_return_address(const FrameRule& rule) const;
+  bool reaches_root(const Registers& start, std::optional<uintptr_t> third = std::nullopt) const;
+  std::optional<uintptr_t> find_return_address(uintptr_t outer);
   Outcome find_lost_caller(const FrameRule& rule);
   void guess_frame_pointer(intptr_t return_address_offset = cpu::kReturnAddressOffset);
   bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
@@ -249,7 +251,9 @@ void Walk::map_untouched_pages() {
   constexpr uintptr_t kLargestCopy = 64 << 10;
   if (unread_address_ - frames_.front().sp > kLargestCopy) return;
   char byte = 0;
-  uintptr_t page = cpu::page_start(frame_.sp()) + cpu::page_size();
+  // A large frame that has its record at the bottom has been left already.
+  const uintptr_t start = cpu::kIsFrameRecordOnTop ? frame_.sp() : frames_.front().sp;
+  uintptr_t page = cpu::page_start(start) + cpu::page_size();
   while (page + cpu::page_size() <= unread_address_ && memory_.read(page, byte)) page += cpu::page_size();
 }
 
@@ -272,37 +276,54 @@ bool Walk::lacks_return_address(const FrameRule& rule) const {
          frame_.values[cpu::kReturnRegister] == Registers::kUnknown;
 }
 
+// Whether a walk from `start` reaches a root, and has `third` for the return address of its third frame.
+bool Walk::reaches_root(const Registers& start, std::optional<uintptr_t> third) const {
+  std::vector<StackFrame> frames;
+  Walk trial = trial_from(start, frames);
+  trial.may_guess_ = true;
+  return trial.run() == WalkEnd::kRoot && (!third || (frames.size() > 2 && *third - frames[2].address <= 1));
+}
+
+// The return address of the leaf, given that its caller returns to `outer`. If the call before `outer` does
+// not tell who that is, only the size of its frame can, so just one function of the leaf's module may fit.
+std::optional<uintptr_t> Walk::find_return_address(uintptr_t outer) {
+  Registers leaf = frame_;
+  const auto fits = [&](uintptr_t address) {
+    leaf.values[cpu::kReturnRegister] = address;
+    return reaches_root(leaf, outer);
+  };
+  for (const uintptr_t address : possible_callers(code_, memory_, leaf.ip(), outer)) {
+    if (fits(address)) return address;
+  }
+  const Code::Place place = find(leaf.ip());
+  std::optional<uint64_t> found;
+  for (const uint64_t address : place.rules->calls_of(leaf.ip() - place.bias)) {
+    const auto function = place.rules->function_at(address - 1);
+    if (!function || (found && function->contains(*found - 1)) || !fits(address + place.bias)) continue;
+    if (std::exchange(found, address)) return std::nullopt;
+  }
+  return found ? std::optional(*found + place.bias) : std::nullopt;
+}
+
 // /proc does not tell a blocked thread's link register, and a leaf function has its return address nowhere
-// else. The caller has saved its own, though, and the call before that address tells who the caller is. If
-// that call is indirect, the caller is left out.
+// else. The caller has saved its own, though. If that does not show who the caller is, it is left out.
 Outcome Walk::find_lost_caller(const FrameRule& rule) {
   constexpr uintptr_t kSearched = 32 << 10;
-  std::vector<StackFrame> frames;
-  const auto reaches_root = [&](const Registers& start) {
-    frames.clear();
-    Walk trial = trial_from(start, frames);
-    trial.may_guess_ = true;
-    return trial.run() == WalkEnd::kRoot;
-  };
-  Registers leaf = frame_;
-  Registers outer{};
+  const uintptr_t sp = frame_.sp();
+  std::vector<StackFrame> no_frames;
+  Registers caller{};
   uintptr_t word = 0;
-  for (uintptr_t slot = leaf.sp(); slot < leaf.sp() + kSearched && memory_.load(slot, word);
-       slot += sizeof slot) {
-    const uintptr_t saved = cpu::code_address(word);
-    if (!trial_from(leaf, frames).may_return_to(saved)) continue;
-    for (const uintptr_t candidate : possible_callers(code_, memory_, leaf.ip(), saved)) {
-      leaf.values[cpu::kReturnRegister] = candidate;
-      if (!reaches_root(leaf) || frames.size() < 3 || saved - frames[2].address > 1) continue;
-      frame_ = leaf;
-      const Outcome end = apply(rule, outer);
-      frame_ = outer;
-      return end;
+  for (uintptr_t slot = sp; slot < sp + kSearched && memory_.load(slot, word); slot += sizeof slot) {
+    const uintptr_t outer = cpu::code_address(word);
+    if (!trial_from(frame_, no_frames).may_return_to(outer)) continue;
+    const std::optional<uintptr_t> address = find_return_address(outer);
+    frame_.values[address ? cpu::kReturnRegister : Registers::kFp] =
+        address.value_or(slot - cpu::kReturnAddressOffset);
+    if (!apply(address ? rule : frame_pointer_rule(), caller) && (address || reaches_root(caller))) {
+      frame_ = caller;
+      return std::nullopt;
     }
-    frame_.values[Registers::kFp] = slot - cpu::kReturnAddressOffset;
-    if (apply(frame_pointer_rule(), outer) || !reaches_root(outer)) continue;
-    frame_ = outer;
-    return std::nullopt;
+    frame_.values[Registers::kFp] = Registers::kUnknown;
   }
   return WalkEnd::kFailed;
 }

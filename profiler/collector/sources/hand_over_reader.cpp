@@ -68,6 +68,10 @@ void HandOverReader::splice(Entries stack, stacks::WalkEnd end) {
   };
   // The walk may have begun further in than the library's has ended.
   auto last = std::ranges::find(frames_, last_sp_, &StackFrame::sp);
+  // Where a call pushes nothing, a leaf shares its stack pointer with its caller.
+  if (frames_.end() - last > 1 && last[1].sp == last_sp_ &&
+      whole_.back() == ProfileEntry::location(last[1].module, last[1].address))
+    ++last;
   if (last != frames_.end() && last->module == 0) last = frames_.end();  // the modules could not be listed
   if (last == frames_.end()) end = stacks::WalkEnd::kFailed;
   for (auto frame = last; frame != frames_.end(); ++frame) {

@@ -11,6 +11,7 @@
 #ifdef __aarch64__
 __asm__(
     ".text\n"
+    ".globl kernel, aligned_kernel\n"
     ".type kernel, %function\n"
     "kernel: mov x0, #0x100000\n"
     "1: subs x0, x0, #1\n"

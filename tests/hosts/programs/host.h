@@ -97,7 +97,9 @@ static inline pthread_t host_thread(void* (*run)(void*), void* arg, size_t stack
   pthread_attr_t attr;
   pthread_t thread;
   pthread_attr_init(&attr);
-  if (stack_bytes != 0) MUST(pthread_attr_setstacksize(&attr, stack_bytes) == 0);
+  const size_t least = PTHREAD_STACK_MIN;  // 128 KiB on aarch64
+  if (stack_bytes != 0)
+    MUST(pthread_attr_setstacksize(&attr, stack_bytes > least ? stack_bytes : least) == 0);
   int error = pthread_create(&thread, &attr, run, arg);
   CHECK(error == 0, "pthread_create: %s", strerror(error));
   pthread_attr_destroy(&attr);

@@ -4,7 +4,11 @@
 #include "host.h"
 
 static void* worker(void* unused) {
+#ifdef __aarch64__
+  volatile char buffer[121 * KIB];  // of the least stack that glibc allows there
+#else
   volatile char buffer[9 * KIB];
+#endif
   for (int i = 0; i < COUNT(buffer); i++) buffer[i] = (char)i;
   host_work(125 * MS);
   for (int i = 0; i < COUNT(buffer); i++) CHECK(buffer[i] == (char)i, "stack byte %d changed", i);
