@@ -10,10 +10,9 @@ std::optional<Recognition> recognise(Host& host, Memory& /*memory*/) {
 }
 
 bool folds(std::string_view /*module_name*/, std::string_view /*function*/) { return false; }
-bool is_library(std::string_view /*file*/) { return false; }
 
 }  // namespace
 
-constinit const Language kLanguage{"Java", recognise, folds, is_library};
+constinit const Language kLanguage{"Java", recognise, folds};
 
 }  // namespace gyre::runtimes::hotspot

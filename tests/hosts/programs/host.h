@@ -51,11 +51,15 @@ __attribute__((noreturn, format(printf, 1, 2))) static inline void host_fail(con
 extern "C" {
 #endif
 
+#ifndef ROUNDS_PER_MICROSECOND
+#define ROUNDS_PER_MICROSECOND 500
+#endif
+
 // Burns about `micros` microseconds on a 3 GHz core. The amount of work is
 // fixed, and it makes no calls and needs no stack, so it can run anywhere.
 NOINLINE void host_work(long micros) {
   uint64_t x = 0x9e3779b97f4a7c15u;
-  for (long i = micros * 500; i > 0; i--) {
+  for (long i = micros * ROUNDS_PER_MICROSECOND; i > 0; i--) {
     x ^= x << 13;
     x ^= x >> 7;
     x ^= x << 17;
