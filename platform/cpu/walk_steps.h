@@ -17,6 +17,10 @@ std::optional<UnwindRule> packed(const FrameRule& rule);
 void finish_step(const FrameRule& rule, Registers& caller);
 void correct_stack_pointer(const FrameRule& rule, Registers& frame);
 
+// Whether these are the registers that a program's entry point has cleared before it jumped to its first
+// function.
+bool is_past_root(const Registers& caller);
+
 // Whether `ip` is in the stub to which a signal handler returns, and the rule for that.
 bool returns_from_signal(AddressSpace& code, uint64_t ip);
 FrameRule signal_frame_rule();

@@ -156,6 +156,7 @@ Outcome Walk::leave_module_frame(const Code::Place& place, const Site& site) {
        place.rules->complete_site(frame_.ip() - place.bias, frame_.interrupted).rules) {
     const Outcome end = apply(rule, caller);
     if (is_cut(end)) return end;
+    if (!end && cpu::is_past_root(caller)) return WalkEnd::kRoot;
     if (end == WalkEnd::kRoot || (!end && may_return_to(caller.ip()))) return accept(rule, end, false);
   }
   // A fiber's first function returns to an address that was planted, or to none.

@@ -63,8 +63,9 @@ TEST_P(EachInstruction, HasItsTrueStack) {
   const Strings names = process.names_of(first);
   ASSERT_EQ(first.end, WalkEnd::kRoot) << testing::PrintToString(names);
   ASSERT_THAT(names, Contains(testing::StartsWith("never_returns")));
-  ASSERT_THAT(names.back(),
-              testing::MatchesRegex(GetParam().argument == "main" ? "_start" : "_*clone3?|.*libc.so.*"));
+  ASSERT_THAT(
+      names.back(),
+      testing::MatchesRegex(GetParam().argument == "main" ? "_start" : "_*clone3?|thread_start|.*libc.so.*"));
   for (size_t index = first.frames.size() - 1; index > 0; --index)
     program.add_caller(first.frames[index].address, first.frames[index].sp);
 
@@ -147,7 +148,7 @@ TEST_F(Walker, NeedsOnlyTheMappingsOfAProcessThatHasEnded) {
 }
 
 TEST_F(Walker, SurvivesDamagedTablesAndCode) {
-  const std::string path = compile({"", "cc -O2 -g -fno-asynchronous-unwind-tables"});
+  const std::string path = compile({"", "cc -O2 -g" + kNoTables});
   const std::string file = read_file(path);
   const auto elf = symbols::ElfFile::from_image({file.begin(), file.end()});
   const Elf64_Shdr& code = *elf->section(".text");

@@ -108,7 +108,7 @@ int main(int argc, char** argv) {
     return status == 0 ? 0 : 1;
   }
   handle(SIGUSR1, on_signal, &all, way == "onstack" ? SA_ONSTACK : 0);
-  handle(SIGILL, on_fault, &all, 0);
+  for (const int trap : {SIGILL, SIGTRAP}) handle(trap, on_fault, &all, 0);  // which one depends on the CPU
   handle(SIGURG, on_signal, &none, 0);
   for (int i = 0; i < kPieces; ++i) {
     before_signal();

@@ -14,6 +14,7 @@ namespace gyre::cpu::a64 {
 constexpr uint64_t kSize = 4;
 constexpr uint32_t kSystemCall = 0xd4000001;     // svc #0
 constexpr uint32_t kLoadSigreturn = 0xd2801168;  // mov x8, #139
+constexpr uint32_t kJumpByX17 = 0xd61f0220;      // br x17, which ends a PLT stub
 constexpr int8_t kSpOrZero = 31;                 // which of the two depends on the instruction
 
 struct Word {

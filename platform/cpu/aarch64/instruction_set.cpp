@@ -40,9 +40,8 @@ std::optional<uint64_t> direct_call_target(std::string_view code, uint64_t addre
 }
 
 std::optional<uint64_t> jump_slot(std::string_view code, uint64_t address) {
-  constexpr uint32_t kJumpByX17 = 0xd61f0220;
   size_t jump = kBeforeStub - address % kSize;
-  while (jump < code.size() && Word::at(code, jump).bits != kJumpByX17) jump += kSize;
+  while (jump < code.size() && Word::at(code, jump).bits != cpu::a64::kJumpByX17) jump += kSize;
   for (size_t back = 2 * kSize; jump < code.size() && back <= std::min(jump, 4 * kSize); back += kSize) {
     const auto page = Word::at(code, jump - back).page(address + jump - back);
     const Word load = Word::at(code, jump - back + kSize);

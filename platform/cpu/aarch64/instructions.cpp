@@ -1,6 +1,6 @@
 #include "platform/cpu/instructions.h"
 
-#include "platform/cpu/signal_stub.h"
+#include "platform/cpu/stubs.h"
 
 namespace gyre::cpu {
 namespace {
@@ -9,11 +9,11 @@ namespace {
 // is so in a PLT stub, for which the linker writes no table, and at the end of any function.
 bool leaves_without_frame(AddressSpace& space, uintptr_t ip) {
   constexpr uint32_t kFrameRegisters = 1U << Registers::kFp | 1U << Registers::kLink | 1U << Registers::kSp;
-  constexpr uint32_t kJumpByX17 = 0xd61f0220;
   constexpr uint32_t kReturn = 0xd65f03c0;
   a64::Word word{0};
   for (int count = 0; count < 6 && space.read(ip + count * a64::kSize, word); ++count) {
-    if (word.bits == kJumpByX17 || word.bits == kReturn) return true;
+    if (word.bits == a64::kJumpByX17) return !ends_binding_stub(space, ip + count * a64::kSize);
+    if (word.bits == kReturn) return true;
     const Effect effect = a64::effect_of(word);
     if (effect.kind >= Effect::kCall || (a64::registers_written(effect) & kFrameRegisters) != 0) break;
   }

@@ -10,6 +10,10 @@
 
 namespace gyre::cpu {
 
+// The table of glibc's _dl_runtime_resolve leaves out the two words that the PLT has pushed. It so has the
+// return address this far above the frame's base, where no true rule has it.
+constexpr int64_t kBindersLink = 8;
+
 // How to get from a frame to its caller's, packed in one word so that it can be cached without a lock. The
 // frame's base (DWARF's CFA) is the caller's stack pointer. Its "origin" is the register that it is found
 // from.
@@ -29,6 +33,7 @@ struct UnwindRule {
   // The rule for a frame with these places, in bytes from the origin, or kComplex if they do not fit.
   static constexpr UnwindRule of(Kind kind, int64_t base, std::optional<int64_t> saved_link,
                                  std::optional<int64_t> saved_fp) {
+    if (saved_link == base + kBindersLink) base += kBindersLink + 8;
     UnwindRule rule{.base_offset = static_cast<int32_t>(base), .kind = kind};
     if (saved_link) {
       const bool is_near_origin = *saved_link >= 0 && *saved_link < base - *saved_link;

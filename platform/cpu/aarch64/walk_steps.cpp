@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "platform/cpu/signal_stub.h"
+#include "platform/cpu/stubs.h"
 
 namespace gyre::cpu {
 namespace {
@@ -44,6 +44,8 @@ std::optional<UnwindRule> packed(const FrameRule& rule) {
 
 void finish_step(const FrameRule& rule, Registers& caller) {
   caller.values[Registers::kIp] = code_address(caller.ip());
+  if (rule.return_address == Formula::word_at(Formula::kFrameBase, kBindersLink))
+    caller.values[Registers::kSp] += kBindersLink + 8;
   if (!caller.interrupted)
     caller.values[Registers::kLink] = rule.is_base_exact ? Registers::kUnknown : Registers::kSpIsBound;
 }
@@ -56,6 +58,8 @@ void correct_stack_pointer(const FrameRule& rule, Registers& frame) {
   if (const auto record = fp == nullptr ? std::nullopt : place_in_frame(rule, *fp))
     frame.values[Registers::kSp] = std::max(frame.sp(), frame.fp() - *record);
 }
+
+bool is_past_root(const Registers& caller) { return caller.ip() == 0 && caller.fp() == 0; }
 
 bool returns_from_signal(AddressSpace& code, uint64_t ip) { return is_in_signal_stub(code, ip); }
 

@@ -32,6 +32,9 @@ std::optional<UnwindRule> packed(const FrameRule& rule) {
 void finish_step(const FrameRule& /*rule*/, Registers& /*caller*/) {}
 void correct_stack_pointer(const FrameRule& /*rule*/, Registers& /*frame*/) {}
 
+// A call has pushed every return address.
+bool is_past_root(const Registers& /*caller*/) { return false; }
+
 bool returns_from_signal(AddressSpace& code, uint64_t ip) {
   using namespace std::string_view_literals;
   // mov $15, %eax or %rax; syscall
