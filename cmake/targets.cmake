@@ -22,8 +22,9 @@ function(gyre_add_library name)
 endfunction()
 
 # Builds a target fit for the profiled process: no C++ runtime, and no symbol exported by accident.
+# It is optimised in every type of build, which drops checks that would throw, and gives wrappers their tail calls.
 function(gyre_make_signal_safe target)
-  target_compile_options(${target} PRIVATE
+  target_compile_options(${target} PRIVATE -O2
     $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility-inlines-hidden>
     -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=initial-exec
     -fasynchronous-unwind-tables -ffunction-sections -fno-plt

@@ -17,7 +17,7 @@ set_source_files_properties(${instruction_sets} PROPERTIES SKIP_UNITY_BUILD_INCL
 # The code and flags that only libgyre.so gets.
 add_library(gyre_cpu_agent OBJECT string_functions.cpp)
 gyre_make_signal_safe(gyre_cpu_agent)
-target_compile_options(gyre_cpu_agent PRIVATE -O2 -fno-builtin)
+target_compile_options(gyre_cpu_agent PRIVATE -fno-builtin)
 set_target_properties(gyre_cpu_agent PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 target_link_options(gyre_cpu_agent INTERFACE LINKER:--version-script=${cpu}/symbol_versions.map)
 

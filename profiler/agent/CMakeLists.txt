@@ -15,8 +15,6 @@ target_link_libraries(gyre_libc_stand_in PRIVATE -Wl,-soname,libc.so.6)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(gyre_agent SHARED ${sources})
 gyre_make_signal_safe(gyre_agent)
-# Some wrappers rely on tail calls, in every type of build.
-target_compile_options(gyre_agent PRIVATE -O2)
 target_link_libraries(gyre_agent PRIVATE gyre_buffer gyre_cpu_agent gyre_libc_stand_in gcc)
 # Linked as C, so that a use of the C++ runtime is an error. Bound at load, since lazy binding is not
 # safe in a handler and needs kilobytes of stack.
