@@ -4,7 +4,7 @@
 # usage: suite.sh [FOLDER[:FILTER]...]      a folder of tests/, and a GoogleTest filter
 # shellcheck disable=SC2154
 set -u
-(($# > 0)) || set -- agent stacks hosts end_to_end api python heap
+(($# > 0)) || set -- hosts agent stacks end_to_end api python runtimes heap
 mapfile -t left_out < <(sed 's/#.*//' "$(dirname "$0")/left_out.txt" | xargs -n1)
 
 # Debian's kernel keeps perf from those who lack this capability.
@@ -31,8 +31,20 @@ run_test() {
   [[ $outcome == passed ]] || sed '1,/^\[ RUN/d; /^\[  [FS]/,$d; s/^/    /' <<<"$output" | head -n 40
 }
 
+# All the hosts share one copy of gyre, which the emulator then translates only once.
+run_hosts() {
+  outcome=passed
+  "${as_user[@]}" "$build/tests/hosts/soak/soak_hosts" --planned || outcome=failed
+  echo "$outcome: the hosts"
+  counts[$outcome]=$((${counts[$outcome]} + 1))
+}
+
 cd /tmp || exit
 for part in "$@"; do
+  if [[ $part == hosts ]]; then
+    run_hosts
+    continue
+  fi
   [[ $part == *:* ]] || part+=':*'
   program=$build/tests/${part%%:*}/${part%%:*}_test
   tests=$("$program" --gtest_list_tests --gtest_filter="${part#*:}" | awk '/^[A-Za-z].*\./ { suite = $1 } /^  / { print suite $1 }')
