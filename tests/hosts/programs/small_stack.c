@@ -5,7 +5,7 @@
 
 static void* worker(void* unused) {
 #ifdef __aarch64__
-  volatile char buffer[121 * KIB];  // of the least stack that glibc allows there
+  volatile char buffer[120 * KIB];  // of the 128 that glibc insists on. Twice the registers need one more.
 #else
   volatile char buffer[9 * KIB];
 #endif
