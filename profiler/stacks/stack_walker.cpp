@@ -61,8 +61,8 @@ class Walk {
   void map_untouched_pages();
   Walk trial_from(const Registers& registers, std::vector<StackFrame>& frames) const;
   bool lacks_return_address(const FrameRule& rule) const;
-  bool reaches_root(const Registers& start, std::optional<uintptr_t> third = std::nullopt) const;
-  std::optional<uintptr_t> find_return_address(uintptr_t outer);
+  std::vector<StackFrame> frames_to_root(const Registers& start) const;
+  std::optional<uintptr_t> find_return_address(uintptr_t outer, uintptr_t outer_fp);
   Outcome find_lost_caller(const FrameRule& rule);
   void guess_frame_pointer(intptr_t return_address_offset = cpu::kReturnAddressOffset);
   bool is_within_reach(uintptr_t address) const { return address - frame_.sp() <= kLargestGuessedFrame; }
@@ -277,30 +277,35 @@ bool Walk::lacks_return_address(const FrameRule& rule) const {
          frame_.values[cpu::kReturnRegister] == Registers::kUnknown;
 }
 
-// Whether a walk from `start` reaches a root, and has `third` for the return address of its third frame.
-bool Walk::reaches_root(const Registers& start, std::optional<uintptr_t> third) const {
+// The frames from `start` on, if they reach a root.
+std::vector<StackFrame> Walk::frames_to_root(const Registers& start) const {
   std::vector<StackFrame> frames;
   Walk trial = trial_from(start, frames);
   trial.may_guess_ = true;
-  return trial.run() == WalkEnd::kRoot && (!third || (frames.size() > 2 && *third - frames[2].address <= 1));
+  if (trial.run() != WalkEnd::kRoot) frames.clear();
+  return frames;
 }
 
 // The return address of the leaf, given that its caller returns to `outer`. If the call before `outer` does
 // not tell who that is, only the size of its frame can, so just one function of the leaf's module may fit.
-std::optional<uintptr_t> Walk::find_return_address(uintptr_t outer) {
+std::optional<uintptr_t> Walk::find_return_address(uintptr_t outer, uintptr_t outer_fp) {
   Registers leaf = frame_;
-  const auto fits = [&](uintptr_t address) {
+  const auto fits = [&](uintptr_t address, bool checks_record) {
     leaf.values[cpu::kReturnRegister] = address;
-    return reaches_root(leaf, outer);
+    const std::vector<StackFrame> frames = frames_to_root(leaf);
+    if (frames.size() < (checks_record ? 4 : 3) || outer - frames[2].address > 1) return false;
+    // A frame of the wrong size can skip others and still lead to the root. The saved frame pointer shows
+    // that.
+    return !checks_record || (outer_fp >= frames[2].sp && outer_fp < frames[3].sp);
   };
   for (const uintptr_t address : possible_callers(code_, memory_, leaf.ip(), outer)) {
-    if (fits(address)) return address;
+    if (fits(address, false)) return address;
   }
   const Code::Place place = find(leaf.ip());
   std::optional<uint64_t> found;
   for (const uint64_t address : place.rules->calls_of(leaf.ip() - place.bias)) {
     const auto function = place.rules->function_at(address - 1);
-    if (!function || (found && function->contains(*found - 1)) || !fits(address + place.bias)) continue;
+    if (!function || (found && function->contains(*found - 1)) || !fits(address + place.bias, true)) continue;
     if (std::exchange(found, address)) return std::nullopt;
   }
   return found ? std::optional(*found + place.bias) : std::nullopt;
@@ -317,10 +322,12 @@ Outcome Walk::find_lost_caller(const FrameRule& rule) {
   for (uintptr_t slot = sp; slot < sp + kSearched && memory_.load(slot, word); slot += sizeof slot) {
     const uintptr_t outer = cpu::code_address(word);
     if (!trial_from(frame_, no_frames).may_return_to(outer)) continue;
-    const std::optional<uintptr_t> address = find_return_address(outer);
+    if (!memory_.load(slot - cpu::kReturnAddressOffset, word)) continue;
+    const std::optional<uintptr_t> address = find_return_address(outer, word);
     frame_.values[address ? cpu::kReturnRegister : Registers::kFp] =
         address.value_or(slot - cpu::kReturnAddressOffset);
-    if (!apply(address ? rule : frame_pointer_rule(), caller) && (address || reaches_root(caller))) {
+    if (!apply(address ? rule : frame_pointer_rule(), caller) &&
+        (address || !frames_to_root(caller).empty())) {
       frame_ = caller;
       return std::nullopt;
     }

@@ -208,6 +208,12 @@ void resume_ring_wait(FinishedCall& call, WaitStart start, int64_t now) {
   call.repeat(SYS_io_uring_enter, arguments, !has_failed);
 }
 
+// True of a poll or select that waits for no descriptor, too.
+bool ignores_first_argument(long number, const SyscallArguments& arguments) {
+  return number == SYS_restart_syscall || (number == SYS_ppoll && arguments[1] == 0) ||
+         (number == SYS_pselect6 && (arguments[1] | arguments[2] | arguments[3]) == 0);
+}
+
 // The call that continues the sleep `number` after an interruption, if there is one. For a relative timeout
 // the kernel either remembers the deadline for restart_syscall, or has written the rest back into the
 // arguments. A call with a mask of its own might open a blocked signal again and again, so it is not
@@ -217,6 +223,7 @@ std::optional<long> continuation_of(long number, const SyscallArguments& argumen
   switch (number) {
     case cpu::kPoll:
     case SYS_nanosleep:
+    case SYS_restart_syscall:
       return SYS_restart_syscall;
     case SYS_clock_nanosleep:
       return (arguments[1] & TIMER_ABSTIME) != 0 ? number : SYS_restart_syscall;
@@ -251,7 +258,7 @@ void resume_needlessly_interrupted_sleep(SignalMask unnoticed, ucontext_t& conte
   if (call.result() != -EINTR || !call.is_plausible() || call.is_marked()) return;
   const std::optional<long> next = continuation_of(call.number(), call.arguments(), is_blocked);
   if (!next || is_handled_signal_pending(context, unnoticed)) return;
-  if (next != SYS_restart_syscall && !call.recover_first_argument(no_guess)) return;
+  if (!ignores_first_argument(*next, call.arguments()) && !call.recover_first_argument(no_guess)) return;
   call.rewind(*next);
   if (next == SYS_restart_syscall) leave_handler_without_sigreturn(context, true);
 }

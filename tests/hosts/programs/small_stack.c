@@ -5,7 +5,7 @@
 
 static void* worker(void* unused) {
 #ifdef __aarch64__
-  volatile char buffer[120 * KIB];  // of the 128 that glibc insists on. Twice the registers need one more.
+  volatile char buffer[119 * KIB];  // of the 128 that glibc insists on: see docs/aarch64.md
 #else
   volatile char buffer[9 * KIB];
 #endif
