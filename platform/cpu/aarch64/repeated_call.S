@@ -2,7 +2,7 @@
 #include <sys/syscall.h>
 
 #define LABEL(name) .globl name; .hidden name; name:
-#define FRAME_SIZE 1200
+#define FRAME_SIZE 4688
 #define KEEPS_RESULT 1136
 #define SAVED(number) (312 + 8 * (number))
 

@@ -30,8 +30,11 @@ struct alignas(16) RepeatedCall {
   io_uring_getevents_arg wait;
   timespec timeout;
   int64_t deadline;
+  // rt_sigreturn refuses a frame if one of full size would reach past the end of the address space.
+  unsigned char rest_of_frame[3488];
 };
-static_assert(sizeof(RepeatedCall) == 1200 && offsetof(RepeatedCall, keeps_result) == 1136 &&
+static_assert(sizeof(RepeatedCall) == 4688 && sizeof(siginfo_t) + sizeof(ucontext_t) == 4688 &&
+              offsetof(RepeatedCall, keeps_result) == 1136 &&
               offsetof(RepeatedCall, context) + offsetof(ucontext_t, uc_mcontext.regs) == 312);
 
 // Views a signal's context as the end of a system call, so that a handler can identify the call and have the
