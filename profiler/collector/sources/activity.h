@@ -10,6 +10,9 @@ namespace gyre::collector {
 // and each reading of a file in /proc costs more than they use.
 class Activity {
  public:
+  // Less CPU time than this changes little.
+  static constexpr int64_t kLeastWork = clock::kMillisecond / 2;
+
   // `cpu_time` is the process's clock.
   bool wants_full_poll(int64_t cpu_time, int64_t now) {
     if (cpu_time_ < 0 || cpu_time - cpu_time_ >= kLeastWork) {
@@ -23,7 +26,6 @@ class Activity {
   }
 
  private:
-  static constexpr int64_t kLeastWork = clock::kMillisecond / 2;
   // Long enough for each source to have seen what the work has changed.
   static constexpr int64_t kTimeToQuiet = 300 * clock::kMillisecond;
   static constexpr int64_t kQuietPeriod = 2 * clock::kSecond;

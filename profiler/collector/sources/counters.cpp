@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "platform/cpu/architecture.h"
+#include "profiler/collector/sources/activity.h"
 
 namespace gyre::collector {
 namespace {
@@ -45,9 +46,15 @@ class MemoryCounters : public Source {
     if (context_.settings.uss && now >= uss_.next_read) poll_uss(now);
   }
 
+  // A reading of USS can take so long that the next is due only once the process has become quiet.
   void poll_quiet(int64_t now) override {
     if (process_.is_leaving()) return;
-    for (Gauge* gauge : {&rss_, &uss_}) record(*gauge, {now, gauge->last.value, gauge->last.kind});
+    repeat(rss_, now);
+    if (process_.cpu_time - cpu_time_at_uss_ < Activity::kLeastWork) {
+      repeat(uss_, now);
+    } else if (context_.settings.uss && now >= uss_.next_read) {
+      poll_uss(now);
+    }
   }
 
  private:
@@ -55,6 +62,8 @@ class MemoryCounters : public Source {
     Level last = {};
     int64_t next_read = 0;
   };
+
+  void repeat(Gauge& gauge, int64_t now) { record(gauge, {now, gauge.last.value, gauge.last.kind}); }
 
   void record(Gauge& gauge, const Level& level) {
     if (level.value != 0 &&
@@ -75,6 +84,7 @@ class MemoryCounters : public Source {
 
   void poll_uss(int64_t now) {
     const int64_t start = clock::now();
+    cpu_time_at_uss_ = process_.cpu_time;
     const auto totals = proc::read(process_.pid(), running_thread(process_), "smaps_rollup");
     const int error = errno;
     // The kernel walks the page tables for this, and holds up the process's mmap meanwhile.
@@ -89,6 +99,7 @@ class MemoryCounters : public Source {
 
   Gauge rss_;
   Gauge uss_;
+  int64_t cpu_time_at_uss_ = 0;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "platform/signal_safe/clock.h"
+#include "profiler/collector/sources/activity.h"
 
 namespace gyre::collector {
 namespace {
@@ -179,9 +180,8 @@ bool LiveProcess::has_map_of_code() {
 void LiveProcess::watch_code(int64_t now, bool is_recording) {
   // A process that has hardly run has no samples in a new library either. One that it has told of is looked
   // for in any case.
-  constexpr int64_t kLeastWork = clock::kMillisecond / 2;
   const bool may_have_loaded = has_sent_library || !is_recording || !cpu_time_at_file_check_ ||
-                               cpu_time - *cpu_time_at_file_check_ > kLeastWork;
+                               cpu_time - *cpu_time_at_file_check_ >= Activity::kLeastWork;
   if (now >= next_file_check && may_have_loaded && !is_leaving()) {
     files.hold_mapped_files();
     has_sent_library = false;
