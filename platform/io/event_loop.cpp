@@ -56,7 +56,7 @@ void EventLoop::run_posted() {
 
 void EventLoop::run_once(int64_t timeout) {
   using clock::kMillisecond;
-  epoll_event events[64];
+  epoll_event events[256];
   const int count =
       epoll_wait(epoll_.get(), events, std::size(events),
                  static_cast<int>((std::max<int64_t>(timeout, 0) + kMillisecond - 1) / kMillisecond));

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -44,6 +45,13 @@ bool send_message(int socket, std::string_view bytes, int descriptor) {
     std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
   }
   return sendmsg(socket, &header, MSG_NOSIGNAL) == static_cast<ssize_t>(bytes.size());
+}
+
+// accept makes a socket before it finds that nobody waits, which costs ten times as much as asking.
+UniqueFd accept_client(int socket) {
+  pollfd waiting{socket, POLLIN, 0};
+  if (poll(&waiting, 1, 0) == 0) return {};
+  return UniqueFd(accept4(socket, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
 UniqueFd socket_beside(pid_t pid) {

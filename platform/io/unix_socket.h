@@ -21,6 +21,9 @@ struct Message {
 std::optional<Message> receive_message(int socket);
 bool send_message(int socket, std::string_view bytes, int descriptor = -1);
 
+// A client of a listening socket, as a non-blocking socket. Empty if none is waiting.
+UniqueFd accept_client(int socket);
+
 // Makes a non-blocking socket in the network namespace of `pid`, since abstract socket names belong to a
 // namespace. If that namespace cannot be entered, the socket is in this process's own.
 UniqueFd socket_beside(pid_t pid);

@@ -9,8 +9,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cinttypes>
-#include <cstdio>
+#include <cstdlib>
 
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/signal_mask.h"
@@ -44,23 +43,32 @@ std::optional<uint64_t> stat_number(const std::string& after_name, int place) {
   return std::strtoull(&after_name[space], nullptr, 10);
 }
 
-std::optional<Mapping> parse_mapping(const std::string& line) {
+// Takes a number and the separator after it. sscanf would be half the cost of reading a process's mappings.
+template <class Number>
+bool take_number(std::string_view& text, Number& number, int base) {
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  text.remove_prefix(std::min<size_t>(rest - text.data() + 1, text.size()));
+  return error == std::errc();
+}
+
+std::optional<Mapping> parse_mapping(std::string_view line) {
+  constexpr size_t kPermissionsSize = 5;  // with the space
   Mapping mapping;
-  char permissions[5] = {};
+  if (!take_number(line, mapping.start, 16) || !take_number(line, mapping.end, 16) ||
+      line.size() < kPermissionsSize)
+    return std::nullopt;
+  mapping.readable = line[0] == 'r';
+  mapping.writable = line[1] == 'w';
+  mapping.executable = line[2] == 'x';
+  mapping.shared = line[3] == 's';
+  line.remove_prefix(kPermissionsSize);
   unsigned major = 0;
   unsigned minor = 0;
-  int path_offset = 0;
-  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %lu %n", &mapping.start,
-                  &mapping.end, permissions, &mapping.offset, &major, &minor, &mapping.inode,
-                  &path_offset) != 7) {
+  if (!take_number(line, mapping.offset, 16) || !take_number(line, major, 16) ||
+      !take_number(line, minor, 16) || !take_number(line, mapping.inode, 10))
     return std::nullopt;
-  }
   mapping.device = makedev(major, minor);
-  mapping.readable = permissions[0] == 'r';
-  mapping.writable = permissions[1] == 'w';
-  mapping.executable = permissions[2] == 'x';
-  mapping.shared = permissions[3] == 's';
-  mapping.path = line.substr(path_offset);
+  mapping.path = without_indent(line);
   // The kernel escapes line feeds, and nothing else.
   for (size_t at = 0; (at = mapping.path.find("\\012", at)) != std::string::npos;)
     mapping.path.replace(at, 4, 1, '\n');
@@ -232,7 +240,7 @@ std::vector<Mapping> mappings(pid_t pid) {
   }
   std::vector<Mapping> found;
   for (std::string_view text = maps; !text.empty();) {
-    if (auto mapping = parse_mapping(std::string(take_line(text)))) found.push_back(std::move(*mapping));
+    if (auto mapping = parse_mapping(take_line(text))) found.push_back(std::move(*mapping));
   }
   return found;
 }

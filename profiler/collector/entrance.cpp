@@ -28,7 +28,7 @@ bool Entrance::admit(int64_t now) {
     return hear(waiting.client) || now - waiting.since > kLongestWait;
   });
   for (int count = 0; count < kBatchSize; ++count) {
-    UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    UniqueFd accepted = accept_client(socket_.get());
     if (!accepted) return false;
     const Client client = std::make_shared<UniqueFd>(std::move(accepted));
     if (hear(client)) continue;

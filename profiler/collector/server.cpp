@@ -1,6 +1,7 @@
 #include "profiler/collector/server.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/random.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -84,7 +85,7 @@ Server::Server(std::vector<pid_t> roots, Owner owner, Settings settings)
     if (read(signals_.get(), &signal, sizeof signal) == sizeof signal && signal.ssi_signo != SIGURG) finish();
     next_turn_ = 0;
   });
-  loop_.watch(entrance_.descriptor(), [this] { next_turn_ = 0; });
+  loop_.watch(entrance_.descriptor(), [this] { turn_for_news(0); });
   for (const pid_t root : roots_) watch_process(root);
   // That is `gyre record`, or a process that only waits for this one.
   tree_.ignore(getppid());
@@ -110,7 +111,10 @@ void Server::run() {
   if (owner_ == Owner::kAttach) loop_.watch(control::kOwnerDescriptor, [this] { hear_owner(); });
   for (int64_t now = clock::now(); !is_finished(now); now = clock::now()) {
     try {
-      if (now >= next_turn_) turn();
+      if (now >= next_turn_) {
+        turn();
+        rest();
+      }
       loop_.run_once(next_turn_ - clock::now());
     } catch (const std::bad_alloc&) {
       processes_.memory().shed();
@@ -154,6 +158,22 @@ void Server::turn() {
   watch_perf();
 }
 
+void Server::turn_for_news(int64_t time) {
+  if (!std::exchange(has_news_, true)) processes_.context().pace.note_news(clock::now());
+  next_turn_ = std::min(next_turn_, time);
+}
+
+// Lets news gather, if there has been much. A process that waits for an answer rings the doorbell.
+void Server::rest() {
+  has_news_ = false;
+  const int64_t now = clock::now();
+  const int64_t time = std::min(processes_.context().pace.rest_from_news(now), next_turn_ - now);
+  if (time <= 0 || is_finishing_) return;
+  pollfd doorbell{signals_.get(), POLLIN, 0};
+  const timespec timeout = clock::to_timespec(time);
+  ppoll(&doorbell, 1, &timeout, nullptr);
+}
+
 // A new program should be looked at soon, and once it has had a moment to load the library. But every new
 // thread would bring a turn too, so after a turn without a new program, perf may not wake the next.
 void Server::watch_perf() {
@@ -166,7 +186,7 @@ void Server::watch_perf() {
     watcher.clear_wakeups();
     watches_perf_ = false;
     perf_has_woken_ = true;
-    next_turn_ = std::min(next_turn_, clock::now() + kMillisecond);
+    turn_for_news(clock::now() + kMillisecond);
   });
 }
 
@@ -272,7 +292,7 @@ void Server::watch_process(pid_t pid) {
   loop_.watch(pidfd, [this, pid, pidfd] {
     loop_.forget(pidfd);
     dead_.push_back(pid);
-    next_turn_ = 0;
+    turn_for_news(0);
   });
 }
 

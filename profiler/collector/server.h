@@ -31,6 +31,8 @@ class Server {
  private:
   void leave_program();
   void turn();
+  void turn_for_news(int64_t time);
+  void rest();
   void watch_perf();
   void admit_callers();
   void serve_processes();
@@ -86,6 +88,7 @@ class Server {
   bool file_is_due_ = false;      // the first process or the last has ended
   bool summary_is_due_ = false;   // the owner is waiting for it
   bool file_is_current_ = false;  // nothing has been recorded since it was written
+  bool has_news_ = false;         // since the last turn
   bool watches_perf_ = false;
   bool perf_has_woken_ = false;
   bool is_finishing_ = false;

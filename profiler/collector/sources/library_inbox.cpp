@@ -39,7 +39,7 @@ void LibraryInbox::poll() {
   const int64_t now = clock::now();
   std::erase_if(clients_, [&](const UniqueFd& client) { return receive(client); });
   for (int count = 0; count <= kBacklog; ++count) {
-    UniqueFd client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    UniqueFd client = accept_client(socket_.get());
     if (!client) break;
     if (!receive(client)) clients_.push_back(std::move(client));
     if (clients_.size() > kMostWaitingFiles) clients_.pop_front();

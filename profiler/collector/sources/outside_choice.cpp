@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "platform/signal_safe/signal_mask.h"
 #include "profiler/symbols/go/go_module.h"
@@ -56,8 +57,18 @@ int looks_to_prove_block(std::string_view status) {
 // Without cgo, Go installs its signal handlers by bare system calls. They replace the library's unseen, and
 // so even its first thread, which has a clock, sends no samples.
 bool replaces_handlers(const UniqueFd& executable) {
-  const auto elf = symbols::ElfFile::open(UniqueFd(fcntl(executable.get(), F_DUPFD_CLOEXEC, 0)));
-  return elf != nullptr && symbols::is_go_without_cgo(*elf);
+  constexpr size_t kMostAnswers = 1024;
+  static absl::flat_hash_map<std::tuple<dev_t, ino_t, int64_t>, bool> answers;
+  struct stat status {};
+  if (fstat(executable.get(), &status) != 0) return false;
+  if (answers.size() == kMostAnswers) answers.clear();
+  const auto [answer, is_new] =
+      answers.try_emplace({status.st_dev, status.st_ino, clock::from_timespec(status.st_ctim)});
+  if (is_new) {
+    const auto elf = symbols::ElfFile::open(UniqueFd(fcntl(executable.get(), F_DUPFD_CLOEXEC, 0)));
+    answer->second = elf != nullptr && symbols::is_go_without_cgo(*elf);
+  }
+  return answer->second;
 }
 
 class OutsideChoice : public Source {

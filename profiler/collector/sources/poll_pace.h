@@ -29,6 +29,13 @@ class PollPace {
   }
   int64_t last_poll() const { return last_poll_; }
 
+  // News of a process, such as its start or its end, has brought a poll forward.
+  void note_news(int64_t now) {
+    news_paid_at_ = std::clamp(news_paid_at_, now, now + kBurstOfNews) + kPriceOfNews;
+  }
+  // How long further news is to wait. Of a stream of short processes, each would bring several polls.
+  int64_t rest_from_news(int64_t now) const { return news_paid_at_ > now + kBurstOfNews ? kLongestRest : 0; }
+
   // Call once after each poll.
   int64_t next_period(bool is_recording) {
     using clock::kMillisecond;
@@ -43,6 +50,12 @@ class PollPace {
   }
 
  private:
+  static constexpr int64_t kPriceOfNews = 20 * clock::kMillisecond;
+  static constexpr int64_t kBurstOfNews = 32 * kPriceOfNews;
+  // Hellos that wait have descriptors in flight, which count against the senders' limit.
+  static constexpr int64_t kLongestRest = 12 * clock::kMillisecond;
+
+  int64_t news_paid_at_ = 0;
   int64_t hurry_until_ = 0;
   int64_t cost_ = 0;
   int64_t last_cost_ = 0;
