@@ -16,6 +16,7 @@ choose() {
   case $1 in
     plain) launcher=(env) ;;
     preloaded) launcher=(env GYRE_OUTPUT="$here/profile.json.gz" LD_PRELOAD="$library") ;;
+    "preloaded, no waits") launcher=(env GYRE_OUTPUT="$here/profile.json.gz" GYRE_WAITS=off LD_PRELOAD="$library") ;;
     "preloaded, other") launcher=(env GYRE_OUTPUT="$here/profile.json.gz" LD_PRELOAD="${OTHER_GYRE%/*}/../lib/libgyre.so") ;;
     gyre) launcher=("$here/bin/gyre" record -o "$here/profile.json.gz" --) ;;
     other) launcher=("$OTHER_GYRE" record -o "$here/profile.json.gz" --) ;;
@@ -52,25 +53,31 @@ timed() {
   read -r _ cpu peak collector_cpu collector_peak < <(./stopwatch "$@" 3>&1 >output.txt 2>errors.txt)
 }
 
-stolen() { "$@" ./stall 0.7 2>/dev/null | jq .stolen_percent; }
+stolen() { "$@" ./stall "${stall_seconds:-0.15}" 2>/dev/null | jq .stolen_percent; }
 
-# Tools take turns in short runs, since the cost of an interrupt drifts by more than gyre adds to it.
+# median_of EXPRESSION: over the lines of turns.txt, in awk's words.
+median_of() { awk "{ print $1 }" turns.txt | sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
+
+# Tools take many short turns, since the cost of an interrupt drifts by more than gyre adds to it.
+# shellcheck disable=SC2016
 floor() {
-  local interval plain empty ours tool
-  for interval in 1000 100 1000 100 1000 100; do
-    plain=$(stolen env)
-    empty=$(stolen env FLOOR_INTERVAL_US=$interval LD_PRELOAD=./empty_handler.so)
-    ours=$(stolen bin/gyre record -i ${interval}us -o profile.json.gz --)
-    figure "A sample at ${interval}us, µs" "empty handler" "$(calculate "($empty - $plain) * $interval / 100")"
-    figure "A sample at ${interval}us, µs" "gyre, more than that" "$(calculate "($ours - $empty) * $interval / 100")"
-    figure "Taken from a busy thread at ${interval}us, %" "empty handler" "$empty"
-    figure "Taken from a busy thread at ${interval}us, %" gyre "$ours"
+  local interval tool empty
+  for interval in 1000 100; do
+    empty=(env "FLOOR_INTERVAL_US=$interval" LD_PRELOAD=./empty_handler.so)
+    for _ in {1..15}; do
+      echo "$(stolen env) $(stolen "${empty[@]}") $(stolen env FLOOR_TICKS=1 "${empty[@]}")" \
+        "$(stolen bin/gyre record -i ${interval}us -o profile.json.gz --)"
+    done >turns.txt
+    figure "A sample at ${interval}us, µs" "empty handler" "$(median_of '($2 - $1)'" * $interval / 100")"
+    figure "A sample at ${interval}us, µs" "empty handler at ticks too, more than that" "$(median_of '($3 - $2)'" * $interval / 100")"
+    figure "A sample at ${interval}us, µs" "gyre, more than the first" "$(median_of '($4 - $2)'" * $interval / 100")"
+    figure "Taken from a busy thread at ${interval}us, times the empty handler's" gyre "$(median_of '$4 / $2')"
   done
-  for tool in plain perf gperftools; do
-    choose $tool
-    figure "Taken from a busy thread at 1000us, %" $tool "$(stolen "${launcher[@]}")"
+  for tool in plain gyre "gyre, stopped" perf gperftools; do
+    choose "$tool"
+    for _ in 1 2 3; do stolen "${launcher[@]}"; done >turns.txt
+    figure "Taken from a busy thread at 1000us, %" "$tool" "$(median_of '$1')"
   done
-  figure "Taken from a busy thread at 1000us, %" "gyre, stopped" "$(stolen bin/gyre record --start manual --)"
 }
 
 # Prints the collector's share of a core over two seconds of a running program, which it then ends.
@@ -170,7 +177,7 @@ for _ in range(150):
 open("own_cpu.txt", "w").write(str(time.process_time()))'
   for tool in plain outside perf; do
     choose $tool
-    figure "From outside: taken from a busy thread, %" $tool "$(stolen "${launcher[@]}")"
+    figure "From outside: taken from a busy thread, %" $tool "$(stall_seconds=0.7 stolen "${launcher[@]}")"
     if [[ $tool == perf ]]; then
       seconds=$(time_to_file "$job" perf script -i perf.data)
     else
@@ -244,7 +251,7 @@ address_space_kib() { awk '/^VmSize/ { print $2 }' "/proc/$1/status"; }
 
 workers() {
   local tool plain_cpu program collector alone
-  for tool in plain preloaded ${OTHER_GYRE:+"preloaded, other"} perf; do
+  for tool in plain preloaded "preloaded, no waits" ${OTHER_GYRE:+"preloaded, other"} perf; do
     choose "$tool"
     timed "${launcher[@]}" ./bulk workers 300
     [[ $tool == plain ]] && plain_cpu=$cpu && continue

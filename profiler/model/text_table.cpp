@@ -2,6 +2,11 @@
 
 namespace gyre::model {
 
+std::optional<uint32_t> TextTable::find(std::string_view text) const {
+  const auto known = index_.find(Wanted{static_cast<uint32_t>(absl::HashOf(text)), text, this});
+  return known == index_.end() ? std::nullopt : std::optional(known->index);
+}
+
 uint32_t TextTable::intern(std::string_view text) {
   const auto hash = static_cast<uint32_t>(absl::HashOf(text));
   if (const auto known = index_.find(Wanted{hash, text, this}); known != index_.end()) return known->index;

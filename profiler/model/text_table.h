@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <string_view>
 
 namespace gyre::model {
@@ -15,6 +16,7 @@ namespace gyre::model {
 class TextTable {
  public:
   uint32_t intern(std::string_view text);
+  std::optional<uint32_t> find(std::string_view text) const;
 
   std::string_view operator[](uint32_t index) const { return texts_[index]; }
   const std::deque<std::string_view>& values() const { return texts_; }

@@ -79,6 +79,29 @@ TEST(SnapshotStream, BeginsANewTableWhenTheStacksAreTooMany) {
   expect_numbered_spans(profile, UINT32_MAX);
 }
 
+TEST(SnapshotStream, GivesEachMarkerItsNameThoughTooManyToKeep) {
+  constexpr uint32_t kMarkers = 250'000, kNames = 110'000;
+  const auto name_of = [](uint32_t number) {
+    return (number % 7 == 0 ? "é" : "e") + std::to_string(number % kNames);
+  };
+  History history(size_t{64} << 20, 0, 0);
+  const auto thread =
+      std::make_shared<ThreadInfo>(ThreadInfo{0, 1, "app", 0, 0, true, std::make_shared<ProcessInfo>()});
+  Segment& segment = history.current();
+  for (uint32_t number = 0; number < kMarkers; ++number) {
+    segment.append(segment.track(thread).markers, {0, (number + 1) * kMs, segment.intern(name_of(number)),
+                                                   kNone, 0, 0, buffer::MarkerKind::kInstant});
+  }
+  history.seal(kMarkers * kMs);
+  const test::TempDir dir;
+  write_profile(history.snapshot({0, kMarkers * kMs}), {"app", "perf", kMs, kMs, {}}, dir / "a.json");
+
+  const model::Profile profile = read_profiles({dir / "a.json"}, false);
+  const auto& markers = profile.threads.at(0).markers;
+  ASSERT_EQ(markers.size(), kMarkers);
+  for (uint32_t number = 0; number < kMarkers; ++number) ASSERT_EQ(markers[number].name, name_of(number));
+}
+
 TEST(Formats, AreNamedByTheirExtensions) {
   for (const char* path : {"a.pb", "a.pb.gz", "a.json.pb.gz"}) EXPECT_TRUE(is_pprof(path)) << path;
   for (const char* path : {"a", "a.gz", "a.json.gz", "a.svg", "a.pprof", "a.pb/b"})

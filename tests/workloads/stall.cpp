@@ -37,5 +37,7 @@ template <int Depth>
 }
 
 int main(int argc, char** argv) {
+  constexpr double kTimeToSettle = 0.06;  // in which a profiler starts its clocks
+  descend<63>(kTimeToSettle);
   std::printf("{\"stolen_percent\": %.3f}\n", descend<63>(argc > 1 ? std::atof(argv[1]) : 2));
 }

@@ -17,9 +17,10 @@ SpanMap::SpanMap(std::span<const Instance> instances, int64_t from, int64_t to, 
     changes.emplace_back(std::max(start, from), hash);
     if (end <= to) changes.emplace_back(end, -hash);
   }
-  std::ranges::sort(changes, {}, &Change::first);
+  if (!std::ranges::is_sorted(changes, {}, &Change::first)) std::ranges::sort(changes, {}, &Change::first);
 
-  absl::flat_hash_map<uint64_t, uint32_t> contexts;
+  absl::flat_hash_map<uint64_t, uint32_t> contexts(instances.size());
+  stretches_.reserve(changes.size());
   uint64_t sum = 0;
   for (size_t i = 0; i < changes.size(); ++i) {
     sum += changes[i].second;

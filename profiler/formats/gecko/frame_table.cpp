@@ -38,8 +38,22 @@ uint32_t FrameTable::row_of(uint32_t index) {
               .is_label = category.kind == model::FrameKind::kLabel});
 }
 
-void FrameTable::write(Writer& json) const {
-  json.key("stringTable").list(strings_.values());
+uint32_t FrameTable::marker_name(std::string_view name) {
+  constexpr uint32_t kMostNamesKept = 100'000;
+  if (const auto index = find(name)) return *index;
+  if (names_kept_ == kMostNamesKept) return strings_.size() + names_not_kept_++;
+  ++names_kept_;
+  return string(name);
+}
+
+void FrameTable::write(Writer& json, const std::function<void(const VisitName&)>& visit_marker_names) const {
+  json.key("stringTable").array([&] {
+    for (const std::string_view text : strings_.values()) json.value(text);
+    if (names_not_kept_ == 0) return;
+    visit_marker_names([&](std::string_view name) {
+      if (!find(name)) json.value(name);
+    });
+  });
   json.key("frameTable")
       .table({"location", "relevantForJS", "innerWindowID", "line", "column", "category", "subcategory",
               "gyreAddress", "gyreInlineDepth"},

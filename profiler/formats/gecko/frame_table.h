@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "profiler/formats/gecko/catalogue.h"
 
 namespace gyre::gecko {
@@ -13,11 +15,17 @@ class FrameTable {
   uint32_t string(std::string_view text) {
     return is_ascii(text) ? strings_.intern(text) : strings_.intern(valid_utf8(text));
   }
+  // The same for a marker's name, of which there may be millions. After very many, a new name is not
+  // kept: it gets a new index each time, and `write` has to be given those names again. No other string may
+  // follow them.
+  uint32_t marker_name(std::string_view name);
   // Call it before asking for the rows of the profile's stacks.
   void put_functions_before_labels();
   uint32_t row_of(uint32_t frame);
 
-  void write(Writer& json) const;
+  using VisitName = std::function<void(std::string_view)>;
+  // `visit_marker_names` repeats the arguments of `marker_name`, in order.
+  void write(Writer& json, const std::function<void(const VisitName&)>& visit_marker_names) const;
 
  private:
   struct Row {
@@ -36,11 +44,16 @@ class FrameTable {
   };
 
   std::string location(const model::Function& function);
+  std::optional<uint32_t> find(std::string_view text) const {
+    return is_ascii(text) ? strings_.find(text) : strings_.find(valid_utf8(text));
+  }
 
   const model::Profile& profile_;
   FileCatalogue& file_;
   ProcessCatalogue& process_;
   model::TextTable strings_;
+  uint32_t names_kept_ = 0;
+  uint32_t names_not_kept_ = 0;
   model::Interner<Row> rows_;
   absl::flat_hash_map<uint32_t, uint32_t> row_of_frame_;
 };

@@ -14,6 +14,7 @@ using model::kNone;
 constexpr size_t kLongestTrackName = 80;
 constexpr int64_t kMillisecond = 1'000'000;
 constexpr uint32_t kRowsOfLongWait = 100;
+constexpr std::string_view kAllocationMarker = "Native allocation";
 
 enum WrittenPhase : uint8_t { kInstantRow, kIntervalRow, kStartRow };
 
@@ -95,6 +96,7 @@ class ThreadWriter {
                                    part.spans.for_each([&](const model::Span& span) { rows.write(span); });
                                  });
                                });
+    lock_waits_.write_holds(json_, frames_, stream_);
     json_.key("markers").table({"name", "startTime", "endTime", "phase", "category", "data"}, [&] {
       lock_waits_.write_markers(json_, frames_);
       if (!has_markers_) return;
@@ -103,8 +105,11 @@ class ThreadWriter {
         for (const model::Allocation& allocation : part.allocations) write_allocation(allocation);
       });
     });
-    lock_waits_.write_holds(json_, frames_, stream_);
-    frames_.write(json_);
+    frames_.write(json_, [&](const FrameTable::VisitName& visit) {
+      stream_.read_again(model::Stream::kMarkersAndAllocations, [&](const model::Thread& part) {
+        for (const model::Marker& marker : part.markers) visit(marker.name);
+      });
+    });
   }
 
  private:
@@ -136,6 +141,7 @@ class ThreadWriter {
     size_t written = 0;
     stream_.read(thread, [&](const model::Thread& part, bool stacks_end) {
       has_markers_ |= !part.markers.empty() || !part.allocations.empty();
+      if (!part.allocations.empty()) frames_.string(kAllocationMarker);  // ahead of the markers' names
       lock_waits_.read(stream_.profile(), part);
       if (!stacks_end) return;
       frames_.put_functions_before_labels();
@@ -155,7 +161,7 @@ class ThreadWriter {
     const WrittenPhase phase = marker.unfinished ? kStartRow : marker.instant ? kInstantRow : kIntervalRow;
     const bool is_of_code = marker.kind == model::Marker::kGeneratedCode;
     json_.array([&] {
-      json_.value(frames_.string(marker.name));
+      json_.value(frames_.marker_name(marker.name));
       json_.value(milliseconds(marker.start));
       json_.value(phase == kIntervalRow ? std::optional(milliseconds(marker.end)) : std::nullopt);
       json_.value(int{phase});
@@ -183,15 +189,14 @@ class ThreadWriter {
   }
 
   void write_allocation(const model::Allocation& allocation) {
-    constexpr std::string_view kType = "Native allocation";
     json_.array([&] {
-      json_.value(frames_.string(kType));
+      json_.value(frames_.string(kAllocationMarker));
       json_.value(milliseconds(allocation.time));
       json_.value(nullptr);
       json_.value(int{kInstantRow});
       json_.value(static_cast<int>(model::FrameKind::kOther));
       json_.object([&] {
-        json_.member("type", kType);
+        json_.member("type", kAllocationMarker);
         json_.member("size", static_cast<int64_t>(allocation.bytes));
         json_.member("gyreCount", std::round(allocation.blocks * 1000) / 1000);
         json_.member("memoryAddress", allocation.address);
