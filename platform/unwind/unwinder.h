@@ -58,6 +58,10 @@ class Unwinder {
   // `forget_rules`.
   UnloadWatch& unloads() { return unloads_; }
   void forget_rules();
+  // Changes whenever a cached rule may have become wrong.
+  uint64_t rules_version() const {
+    return unloads_.state() ^ uint64_t { epoch_.load(std::memory_order_acquire) } << 16;
+  }
 
   // Fills in the id of the module at each address, as far as it can just now.
   void find_modules(std::span<const uintptr_t> addresses, uint16_t* ids, bool signals_blocked);

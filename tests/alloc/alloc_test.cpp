@@ -162,6 +162,18 @@ TEST_F(Allocations, GoScrapesTheHeap) {
   EXPECT_EQ(go_pprof_top({"-unit=B", url + "/debug/pprof/heap"}, dir_)["leak"], 12'345);
 }
 
+TEST_F(Allocations, StacksThatBeginAlikeAreKeptApart) {
+  const Counts expected = {
+      {"left", 1000},      {"right", 2000},    {"shallow", 3000},  {"deep", 4000},
+      {"tagged", 5 * 500}, {"plugin_7", 7000}, {"plugin_8", 8000}, {"perhaps_labelled", 11 * 500}};
+  for (const std::string program : {"twin_stacks_omit", "twin_stacks_no-omit"}) {
+    output_of({built(program), built("libtwin_7.so"), built("libtwin_8.so")}, options("all"));
+    for (const auto& [function, bytes] : expected)
+      EXPECT_EQ(reported("alloc", {path_, "--function", function})["allocate"], bytes)
+          << program << ' ' << function;
+  }
+}
+
 // In full, the stacks would take 55 MB.
 TEST_F(Allocations, EndlessStacksStayWithinTheirRoom) {
   const std::string kibibytes =

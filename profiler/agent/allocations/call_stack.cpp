@@ -1,20 +1,31 @@
 #include "profiler/agent/allocations/call_stack.h"
 
-#include "profiler/agent/sampling/stack_capture.h"
+#include "profiler/agent/sampling/own_mapping.h"
 
 namespace gyre::agent::allocations {
 
 // A spare ThreadState supplies the buffer if the thread has no state, or if this call comes from a signal
 // handler that has interrupted a capture.
 CallStack::CallStack(const void* frame)
-    : buffer_owner_(this_thread),
+    : caller_(cpu::FrameState::of(cpu::Registers::of_caller(frame))),
+      buffer_owner_(this_thread),
       is_spare_(buffer_owner_ == nullptr || std::exchange(buffer_owner_->own.capturing, true)),
       tid_(is_spare_ ? sys::thread_id() : buffer_owner_->tid.load(std::memory_order_relaxed)) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (is_spare_) buffer_owner_ = reserve_thread_state();
-  if (buffer_owner_ == nullptr) return;
-  entries_ = capture_stack(*buffer_owner_, cpu::Registers::of_caller(frame), false,
-                           buffer_owner_->call_entries, /*goes_in_ring=*/false);
+}
+
+std::span<const buffer::ProfileEntry> CallStack::capture() const {
+  if (buffer_owner_ == nullptr) return {};
+  return capture_stack(*buffer_owner_, caller_.registers(false), false, buffer_owner_->call_entries,
+                       /*goes_in_ring=*/false);
+}
+
+void CallStack::remember(std::span<const buffer::ProfileEntry> entries, SiteMemo::Site site) const {
+  if (is_spare_) return;
+  SiteMemo*& memo = buffer_owner_->site_memo;
+  if (memo == nullptr) memo = reinterpret_cast<SiteMemo*>(map_own(sizeof(SiteMemo), MAP_NORESERVE));
+  if (memo != nullptr) memo->offer(*buffer_owner_, caller_, entries, site);
 }
 
 CallStack::~CallStack() {

@@ -116,7 +116,7 @@ void note_early_allocation(uintptr_t address, uint64_t size, uint64_t distance, 
   std::optional<CallStack> stack;
   if (environ != nullptr) stack.emplace(frame);  // unwinding needs libc to be initialised
   const size_t call = words_used;
-  const Tracker::Stack frames = stack ? stack->entries() : Tracker::Stack();
+  const Tracker::Stack frames = stack ? stack->capture() : Tracker::Stack();
   if (!note(address, size, distance, frames.first(std::min(frames.size(), kMaxFrames))) || notes_every_call())
     return;
   if (calls_by_address.insert(address, call)) return count_in_filter(address, 1);

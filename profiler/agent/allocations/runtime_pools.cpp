@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "profiler/agent/allocations/call_stack.h"
+#include "platform/cpu/registers.h"
 #include "profiler/agent/allocations/state.h"
 #include "profiler/agent/linking/module_walk.h"
 #include "profiler/agent/linking/rebinding.h"
@@ -29,8 +29,7 @@ void* map_pool(void* address, size_t size, int protection, int flags, int file, 
   const Mode mode = rebound_route.mode.load(std::memory_order_acquire);
   if (Tracker* tracker = mode != Mode::kOff ? current_tracker() : nullptr;
       tracker != nullptr && picks(size, tracker->distance(), mode) && !has_ended()) {
-    const CallStack stack(GYRE_THIS_FRAME());
-    tracker->add(sys::to_word(pool), size, stack.entries(), stack.tid());
+    tracker->add(sys::to_word(pool), size, GYRE_THIS_FRAME());
   }
   return pool;
 }

@@ -116,6 +116,18 @@ size_t Tracker::frames_allowed() const {
   return known != nullptr ? std::optional(HashIndex::row_of(*known)) : std::nullopt;
 }
 
+uint32_t Tracker::site_of(const CallStack& stack) {
+  if (const SiteMemo::Site* known = stack.recall(); known != nullptr && record_->sites.reach(known->index) &&
+                                                    record_->sites[known->index].hash == known->hash)
+    return known->index;
+  const Stack entries = stack.capture();
+  const uint32_t site = intern(entries);
+  // Where few blocks are sampled, the memo would not be worth its memory.
+  if (site != 0 && AllocationRecord::is_dense(distance_))
+    stack.remember(entries, {site, record_->sites[site].hash});
+  return site;
+}
+
 uint32_t Tracker::intern(Stack stack) {
   if (const auto site = find_site(hash_of(stack, kWhole))) return *site;
   const size_t allowed = frames_allowed();
@@ -179,13 +191,19 @@ void Tracker::change_filter(uintptr_t address, int change) const {
   if (distance_ != buffer::kEveryBlock) count_in_filter(address, change);
 }
 
-void Tracker::add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid) {
+void Tracker::add(uintptr_t address, uint64_t size, const void* frame) {
+  rows_by_address_.prefetch(address);
+  const CallStack stack(frame);
+  add_at(site_of(stack), address, size, stack.tid());
+}
+
+void Tracker::add_at(uint32_t site, uintptr_t address, uint64_t size, uint32_t tid) {
   // If the address is still in the index, its last block was freed by a function that gyre does not wrap.
   if (const auto stale = take(address)) retire(*stale, nullptr);
   const std::optional<Row> row = claim_row();
   if (!row) return header().ran_out_of_room.store(true, kRelaxed);
   size = std::clamp<uint64_t>(size, 1, AllocationRecord::kLargestSize);
-  rows_[*row].contents.store(size << 24 | intern(stack), kRelaxed);
+  rows_[*row].contents.store(size << 24 | site, kRelaxed);
   rows_[*row].hidden_address.store(~address, std::memory_order_release);
   publish(*row, time_of_call(), tid);
   restore(*row);
@@ -234,8 +252,7 @@ void Tracker::account_for_free(Row row, const void* frame) {
   if (!has_room_in_log(start)) return add_to_site(row, weight);
   const bool has_room_for_stack = frames_allowed() == kWhole;
   if (!has_room_for_stack) shared.has_shortened_stacks.store(true, kRelaxed);
-  const uint32_t freeing_site =
-      frame != nullptr && has_room_for_stack ? intern(CallStack(frame).entries()) : 0;
+  const uint32_t freeing_site = frame != nullptr && has_room_for_stack ? site_of(CallStack(frame)) : 0;
   const buffer::FreedBlock freed{
       ~own.hidden_address.load(kRelaxed), own.size(), start, time_of_call(), own.site(), freeing_site};
   buffer::RecordRing::Writer writer =

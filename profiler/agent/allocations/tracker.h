@@ -23,6 +23,8 @@ inline void count_in_filter(uintptr_t address, int change) {
   while (count != UINT8_MAX && !counter.compare_exchange_weak(count, count + change)) continue;
 }
 
+class CallStack;
+
 // Maintains a process's AllocationRecord. It is lock-free, for any number of threads and signal handlers.
 //
 // The live blocks are kept twice: in the shared record for the collector, and in private memory. The child of
@@ -42,9 +44,11 @@ class Tracker {
   // into it.
   void use(buffer::AllocationRecord& record);
 
-  // Prefetches what `add` will need for this address.
-  void expect(uintptr_t address) const { rows_by_address_.prefetch(address); }
-  void add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid);
+  // `frame` is the frame address of the allocating wrapper.
+  void add(uintptr_t address, uint64_t size, const void* frame);
+  void add(uintptr_t address, uint64_t size, Stack stack, uint32_t tid) {
+    add_at(intern(stack), address, size, tid);
+  }
 
   // Removes a block from the index, if it was sampled. Call this before the allocator frees the block, since
   // another thread may then get the same address. Afterwards `retire` the block, or `restore` it if a realloc
@@ -75,6 +79,8 @@ class Tracker {
   static constexpr Row kNoRow = UINT32_MAX;
   Row take_row(uintptr_t address);
 
+  void add_at(uint32_t site, uintptr_t address, uint64_t size, uint32_t tid);
+  uint32_t site_of(const CallStack& stack);
   uint32_t intern(Stack stack);
   std::optional<uint32_t> find_site(uint64_t hash) const;
   uint32_t add_site(Stack stack, size_t most_frames);

@@ -3,8 +3,8 @@
 // new-handler, or never return.
 #include <utility>
 
+#include "platform/cpu/registers.h"
 #include "profiler/agent/allocations/binding.h"
-#include "profiler/agent/allocations/call_stack.h"
 #include "profiler/agent/allocations/early_calls.h"
 #include "profiler/agent/allocations/functions.h"
 #include "profiler/agent/allocations/state.h"
@@ -99,11 +99,7 @@ bool old_block_is_gone(Word block, uint64_t size) { return block != 0 || size ==
   const ScopedErrno kept;
   const Word block = block_given(shape, result, a);
   if (old) old_block_is_gone(block, size) ? tracker->retire(*old, GYRE_THIS_FRAME()) : tracker->restore(*old);
-  if (is_sampled && block != 0) {
-    tracker->expect(block);
-    const CallStack stack(GYRE_THIS_FRAME());
-    tracker->add(block, size, stack.entries(), stack.tid());
-  }
+  if (is_sampled && block != 0) tracker->add(block, size, GYRE_THIS_FRAME());
   return result;
 }
 

@@ -32,6 +32,10 @@ UnloadWatch::Module watched_modules[buffer::ModuleTable::kMaxRows + 1];
 constinit LocalAddressSpace address_space(name_module);
 constinit Unwinder unwinder(address_space, rules, watched_modules);
 
+bool has_only_native_frames(const ThreadState& thread) {
+  return thread.labels.size() == 0 && !MixedStack::is_needed();
+}
+
 }  // namespace
 
 std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const cpu::Registers& registers,
@@ -59,6 +63,18 @@ std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const c
   buffer::StackEncoder encoder(out, &thread.labels);
   if (hand_over.has_stopped_walk()) encoder.expect_hand_over();
   return hand_over.finish(unwinder, out, mixed->finish(thread, reached_root, encoder).size());
+}
+
+bool trace_stack(const ThreadState& thread, const cpu::FrameState& caller,
+                 std::span<const buffer::ProfileEntry> frames, StackTrail& trail) {
+  // As for a sample, the walk stops where it would have to guess. It asks the collector for nothing.
+  HandOverWriter hand_over(thread, /*in_handler=*/false, /*goes_in_ring=*/true);
+  return has_only_native_frames(thread) && hand_over.request() != nullptr &&
+         trail.trace(unwinder, caller, thread.own.stack, frames, hand_over.request());
+}
+
+bool is_on_trail(const ThreadState& thread, const cpu::FrameState& caller, const StackTrail& trail) {
+  return trail.holds(caller, thread.own.stack, unwinder.rules_version()) && has_only_native_frames(thread);
 }
 
 buffer::ProfileEntry location_of_call(uintptr_t address) {

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "profiler/agent/sampling/stack_trail.h"
 #include "profiler/agent/threads/thread_state.h"
 
 namespace gyre::agent {
@@ -11,6 +12,13 @@ namespace gyre::agent {
 std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const cpu::Registers& registers,
                                                     bool in_handler, buffer::ProfileEntry* out,
                                                     bool goes_in_ring = true);
+
+// Outside a handler: makes the trail of the `frames` that have just been captured from `caller`, if they can
+// have one.
+bool trace_stack(const ThreadState& thread, const cpu::FrameState& caller,
+                 std::span<const buffer::ProfileEntry> frames, StackTrail& trail);
+// Whether a capture from `caller` would give the frames of the trail.
+bool is_on_trail(const ThreadState& thread, const cpu::FrameState& caller, const StackTrail& trail);
 
 // The entry that a stack walk would make for a caller's frame at `address`, with its module's id.
 buffer::ProfileEntry location_of_call(uintptr_t address);

@@ -54,6 +54,7 @@ struct NotedRingWait {
 };
 
 class MixedStack;
+class SiteMemo;
 
 // All that gyre keeps for a thread. It lies in a mapping of its own, just above the thread's signal stack.
 // Thread-local storage would not do, since glibc takes that out of the thread's stack. The mappings are
@@ -95,6 +96,7 @@ struct ThreadState {
   buffer::OwnMemory mapping;
   Fields own;
   MixedStack* mixed_stacks[2];  // see MixedStack::of; the state's next thread inherits them
+  SiteMemo* site_memo;          // and this, which goes with `call_entries`
   clock::BurstClock burst_clock;
   buffer::LabelStack labels;
   buffer::ProfileEntry sample_entries[buffer::RecordRing::kMaxBody];
