@@ -13,6 +13,9 @@ namespace gyre::cpu {
 constexpr uint64_t kControlBlockAlignment = 16;
 // The descriptor's size differs by version, and is at most this.
 constexpr uint64_t kControlBlockSize = 2304;
+// Where the variables meet the rest, from the thread pointer, and on which side they are.
+constexpr uint64_t kBorderOfVariables = 16;
+constexpr bool kAreVariablesBelow = false;
 
 // The loader stores a module's index in the DTV for the first, and a variable's distance from the thread
 // pointer for the second.

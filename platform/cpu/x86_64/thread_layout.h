@@ -12,6 +12,9 @@ namespace gyre::cpu {
 
 constexpr uint64_t kControlBlockAlignment = 64;
 constexpr uint64_t kControlBlockSize = 2304;
+// Where the variables meet the rest, from the thread pointer, and on which side they are.
+constexpr uint64_t kBorderOfVariables = 0;
+constexpr bool kAreVariablesBelow = true;
 // Where libpthread keeps the thread's id in the block. From glibc 2.34 on, libc exports that.
 constexpr uint32_t kOldThreadIdOffset = 720;
 

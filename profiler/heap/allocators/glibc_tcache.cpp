@@ -76,16 +76,16 @@ bool seems_a_cache(const MemoryCopy& memory, const Block& block, uint64_t first_
   return last_counters != 0 && last_counters == (last_counters & 0xffff) * 0x0001'0001'0001'0001;
 }
 
-// How far below its control block a thread keeps the pointer to its cache.
+// Where a thread keeps the pointer to its cache, from its control block. The distance may wrap around.
 std::optional<uint64_t> find_cache_variable(const MemoryCopy& memory, const Blocks& blocks,
                                             const std::vector<ThreadMemory>& threads,
                                             const std::function<bool(uint32_t)>& is_cache) {
   std::optional<uint64_t> distance;
   for (const ThreadMemory& thread : threads) {
-    memory.for_each_word({thread.locals.start, thread.control_block}, [&](uint64_t address, uint64_t value) {
+    memory.for_each_word(thread.variables(), [&](uint64_t address, uint64_t value) {
       const uint32_t index = blocks.starting_at(value);
       if (index != kNone && layout_for(blocks[index]) != nullptr && is_cache(index)) {
-        distance = thread.control_block - address;
+        distance = address - thread.control_block;
       }
     });
     if (distance) break;
@@ -120,7 +120,7 @@ void mark_cached_blocks(const MemoryCopy& memory, const Blocks& blocks,
   if (!distance) return;
   for (const ThreadMemory& thread : threads) {
     if (thread.control_block == 0) continue;
-    const uint32_t index = blocks.starting_at(memory.word(thread.control_block - *distance));
+    const uint32_t index = blocks.starting_at(memory.word(thread.control_block + *distance));
     if (index == kNone) continue;
     if (!entries_of(memory, blocks, blocks[index])) {
       throw InconsistentHeap("a thread's cache of freed blocks, at {:#x}, is damaged", blocks[index].address);

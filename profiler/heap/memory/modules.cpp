@@ -48,6 +48,16 @@ void Module::place(const ElfFile& headers, const proc::Mapping& first) {
   name_ = first.path.substr(first.path.rfind('/') + 1);
   bias_ = first.start - headers.first_address();
   range_ = {first.start, bias_ + headers.end_address()};
+  for (const Elf64_Phdr& segment : headers.segments()) {
+    const uint64_t start = bias_ + segment.p_vaddr;
+    if (segment.p_type == PT_LOAD)
+      segments_.push_back({start / kPage * kPage, align_up(start + segment.p_memsz, kPage)});
+  }
+}
+
+bool Module::has_loaded(uint64_t address) const {
+  return std::ranges::any_of(segments_,
+                             [&](const AddressRange& segment) { return segment.contains(address); });
 }
 
 std::unique_ptr<Module> Module::describe(pid_t tid, const proc::Mapping& first) {

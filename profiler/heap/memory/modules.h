@@ -33,6 +33,8 @@ class Module {
   uint64_t bias() const { return bias_; }                       // its addresses here, less those in the file
   const std::string& name() const { return name_; }             // the file's, without its directory
   AddressRange range() const { return range_; }
+  // Whether one of its segments is there. Other mappings can lie in the gaps between those.
+  bool has_loaded(uint64_t address) const;
   bool is_program() const { return is_program_; }
   bool is_gyre() const { return name_.starts_with("libgyre.so"); }
   bool is_c_library() const;  // or the loader
@@ -64,6 +66,7 @@ class Module {
   std::string root_;
   std::string name_;
   AddressRange range_;
+  std::vector<AddressRange> segments_;  // in whole pages
   uint64_t bias_ = 0;
   uint64_t thread_local_size_ = 0;
   bool is_program_ = false;

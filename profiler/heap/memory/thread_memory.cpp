@@ -65,7 +65,15 @@ std::map<uint64_t, ThreadMemory> find_control_blocks(const MemoryCopy& memory, A
   return found;
 }
 
+AddressRange part_of_locals(const ThreadMemory& thread, bool is_lower) {
+  const uint64_t border = std::min(thread.control_block + cpu::kBorderOfVariables, thread.locals.end);
+  return is_lower ? AddressRange{thread.locals.start, border} : AddressRange{border, thread.locals.end};
+}
+
 }  // namespace
+
+AddressRange ThreadMemory::variables() const { return part_of_locals(*this, cpu::kAreVariablesBelow); }
+AddressRange ThreadMemory::descriptor() const { return part_of_locals(*this, !cpu::kAreVariablesBelow); }
 
 ThreadState ThreadState::of_stopped(pid_t tid, std::string name, const TracedRegisters& registers,
                                     const std::vector<uint64_t>& vector_words) {

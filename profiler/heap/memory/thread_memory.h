@@ -26,10 +26,14 @@ struct ThreadState {
 
 // Where a thread keeps its things. What is not known is empty.
 struct ThreadMemory {
+  // The two parts of `locals`.
+  AddressRange variables() const;
+  AddressRange descriptor() const;
+
   const ThreadState* state = nullptr;  // null for one that has ended, whose stack glibc keeps for the next
-  uint64_t control_block = 0;          // glibc's `struct pthread`
+  uint64_t control_block = 0;          // where its thread pointer points
   AddressRange stack;                  // all of it, live or not
-  AddressRange locals;                 // thread-local variables, and the control block above them
+  AddressRange locals;  // thread-local variables, the control block and glibc's `struct pthread`
 };
 
 std::vector<ThreadMemory> locate_threads(const MemoryCopy& memory, const std::vector<proc::Mapping>& mappings,

@@ -59,7 +59,8 @@ class RootFinder {
     for_each_unclaimed([&](AddressRange range) {
       for_each_pointer(range, [&](uint64_t address, uint64_t value) {
         if (heap_.blocks.find(address) != kNone) return;  // an allocator's pool may be a global
-        if (Module* module = modules_.find(address)) return add_global(*module, address, value);
+        if (Module* module = modules_.find(address); module != nullptr && module->has_loaded(address))
+          return add_global(*module, address, value);
         add_other(*proc::find_mapping(mappings, address), address, value);
       });
     });
@@ -129,16 +130,15 @@ class RootFinder {
   void scan_locals(const ThreadMemory& thread) {
     const auto program =
         std::ranges::find_if(modules_.all(), [](const auto& each) { return each->is_program(); });
-    const uint64_t first = thread.state == nullptr ? thread.control_block : thread.locals.start;
-    for_each_pointer({first, thread.locals.end}, [&](uint64_t address, uint64_t value) {
+    const uint64_t programs_locals =
+        program == modules_.all().end() ? 0 : (*program)->thread_locals_of(memory_, thread.control_block);
+    // The variables of a thread that has ended are dead, but glibc still uses its descriptor.
+    const AddressRange live = thread.state == nullptr ? thread.descriptor() : thread.locals;
+    for_each_pointer(live, [&](uint64_t address, uint64_t value) {
       if (last_variable_.contains(address)) return;
       const auto typed = thread.state == nullptr ? std::nullopt : types_.thread_local_at(thread, address);
-      // The program's own variables end where the control block begins.
-      std::optional<Module::Variable> variable;
-      if (program != modules_.all().end()) {
-        variable =
-            (*program)->thread_local_at(address - thread.control_block + (*program)->thread_local_size());
-      }
+      const auto variable =
+          programs_locals == 0 ? std::nullopt : (*program)->thread_local_at(address - programs_locals);
       const std::string holder = variable ? variable_name(variable->symbol)
                                  : typed  ? std::string(typed->name)
                                           : "thread-local data";
@@ -146,7 +146,7 @@ class RootFinder {
         return add_variable(root(RootKind::kThreadLocal, thread_name(thread.state) + ": " + holder, holder),
                             *typed);
       add(thread.state == nullptr ? RootKind::kOtherMemory : RootKind::kThreadLocal,
-          thread_name(thread.state) + ": " + holder, holder, (address - first) / kWord, value);
+          thread_name(thread.state) + ": " + holder, holder, (address - live.start) / kWord, value);
     });
   }
 
