@@ -140,6 +140,7 @@ void Server::leave_program() {
 void Server::turn() {
   find_dead_processes();
   admit_callers();
+  keep_hellos_few();
   serve_processes();
   end_dead_processes();
   write_for_dead_processes();
@@ -163,7 +164,14 @@ void Server::turn_for_news(int64_t time) {
   next_turn_ = std::min(next_turn_, time);
 }
 
-// Lets news gather, if there has been much. A process that waits for an answer rings the doorbell.
+// A hello that waits has descriptors in flight, which count against the limit of each process that sends one.
+void Server::keep_hellos_few() {
+  constexpr double kMostWaiting = 32;
+  const double fill = std::exchange(hellos_, 0) / kMostWaiting;
+  if (fill >= 0.25) processes_.context().pace.note_fill(fill, clock::now());
+}
+
+// Lets news gather, if there has been much. Only the doorbell ends that early.
 void Server::rest() {
   has_news_ = false;
   const int64_t now = clock::now();
@@ -248,6 +256,7 @@ void Server::say_note(const std::string& text) {
 
 void Server::join(pid_t pid, const buffer::Hello& hello, std::vector<UniqueFd> descriptors) {
   file_is_current_ = false;
+  ++hellos_;
   // Without /proc, a process in a time namespace does not know the collector's time.
   const bool knows_time =
       std::abs(static_cast<double>(clock::epoch()) - hello.clock_epoch) < 10 * kMillisecond;

@@ -32,6 +32,7 @@ class Server {
   void leave_program();
   void turn();
   void turn_for_news(int64_t time);
+  void keep_hellos_few();
   void rest();
   void watch_perf();
   void admit_callers();
@@ -92,6 +93,7 @@ class Server {
   bool watches_perf_ = false;
   bool perf_has_woken_ = false;
   bool is_finishing_ = false;
+  int hellos_ = 0;  // since the last turn
   int64_t last_death_ = 0;
   int64_t next_turn_ = 0;
   int64_t next_sign_of_life_ = 0;

@@ -15,6 +15,7 @@
 #include "platform/cpu/cancellation_point.h"
 #include "platform/cpu/continued_call.h"
 #include "platform/signal_safe/signal_mask.h"
+#include "platform/trace/cancellable_call.h"
 #include "profiler/attach/inspect/remote_module.h"
 #include "profiler/attach/inspect/stop_cost.h"
 
@@ -139,11 +140,6 @@ bool is_handled_signal_pending(const Transfer& call, const TracedThread& thread)
 bool is_continued_call_at(pid_t tid, uint64_t address) {
   return std::ranges::equal(read_array<char>(tid, address, ContinuedCall::code().size()),
                             ContinuedCall::code());
-}
-
-bool follows_cancellation_point(pid_t tid, uint64_t pc) {
-  return proc::read_value<CancellationPoint::Code>(tid, CancellationPoint::before(pc)) ==
-         CancellationPoint::kCode;
 }
 
 // For a thread that has just made a system call.

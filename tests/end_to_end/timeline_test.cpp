@@ -104,7 +104,8 @@ TEST_F(Timeline, ShowsJavaScriptBetweenNativeFrames) {
   const std::string script = programs_.write("work.js", R"(
     function parseAll(text) { let size = 0; for (let i = 0; i < 50; i++) size += JSON.parse(text).length; return size; }
     const text = JSON.stringify([...Array(20).keys()].map(String));
-    while (process.cpuUsage().user < 1e6) for (let i = 0; i < 100; i++) parseAll(text);)");
+    const start = process.cpuUsage();
+    while (process.cpuUsage(start).user < 1e6) for (let i = 0; i < 100; i++) parseAll(text);)");
   for (const char* flag : {"--perf-basic-prof", "--perf-prof"}) {
     SCOPED_TRACE(flag);
     Process node(record({"--waits", "off"}) + Strings{"node", flag, script}, as_user());

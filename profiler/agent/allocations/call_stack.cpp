@@ -21,11 +21,16 @@ std::span<const buffer::ProfileEntry> CallStack::capture() const {
                        /*goes_in_ring=*/false);
 }
 
+// To keep a site takes a second walk, so only a few calls do. The sites that are called most are soon among
+// them.
 void CallStack::remember(std::span<const buffer::ProfileEntry> entries, SiteMemo::Site site) const {
-  if (is_spare_) return;
+  constexpr unsigned kWalksForEachKept = 17;
+  if (is_spare_ || ++buffer_owner_->own.allocation_walks % kWalksForEachKept != 0 ||
+      !may_trace(*buffer_owner_, entries))
+    return;
   SiteMemo*& memo = buffer_owner_->site_memo;
   if (memo == nullptr) memo = reinterpret_cast<SiteMemo*>(map_own(sizeof(SiteMemo), MAP_NORESERVE));
-  if (memo != nullptr) memo->offer(*buffer_owner_, caller_, entries, site);
+  if (memo != nullptr) memo->keep(*buffer_owner_, caller_, entries, site);
 }
 
 CallStack::~CallStack() {

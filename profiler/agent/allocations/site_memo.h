@@ -22,18 +22,20 @@ class SiteMemo {
     return nullptr;
   }
 
-  // Call it when `find` has failed. To keep a site takes a second walk, so only a few calls do. The sites
-  // that are called most are soon among them.
-  void offer(const ThreadState& thread, const cpu::FrameState& caller,
-             std::span<const buffer::ProfileEntry> frames, Site site) {
-    constexpr uint32_t kOffersForEachKept = 17;
-    if (++offers_ % kOffersForEachKept != 0 || frames.size() > StackTrail::kMostWords) return;
+  // `frames` have just been captured. This walks them again.
+  void keep(const ThreadState& thread, const cpu::FrameState& caller,
+            std::span<const buffer::ProfileEntry> frames, Site site) {
     const uint32_t tag = tag_of(caller);
     const auto ways = std::span(tags_).subspan(first_way(tag), kWays);
     const size_t vacant = std::ranges::find(ways, 0) - ways.begin();
-    const size_t way = first_way(tag) + (vacant < kWays ? vacant : offers_ % kWays);
-    tags_[way] = trace_stack(thread, caller, frames, entries_[way].trail) ? tag : 0;
+    const size_t way = first_way(tag) + (vacant < kWays ? vacant : ++evictions_ % kWays);
+    // Another thread may fork at any moment, and a thread of the child then inherits this memo.
+    tags_[way] = 0;
+    std::atomic_thread_fence(std::memory_order_release);
     entries_[way].site = site;
+    if (!trace_stack(thread, caller, frames, entries_[way].trail)) return;
+    std::atomic_thread_fence(std::memory_order_release);
+    tags_[way] = tag;
   }
 
  private:
@@ -51,7 +53,7 @@ class SiteMemo {
   }
   static size_t first_way(uint32_t tag) { return (tag >> 16) % (kEntries / kWays) * kWays; }
 
-  uint32_t offers_;
+  uint32_t evictions_;
   uint32_t tags_[kEntries];
   Entry entries_[kEntries];
 };

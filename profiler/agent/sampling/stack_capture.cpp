@@ -65,11 +65,15 @@ std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const c
   return hand_over.finish(unwinder, out, mixed->finish(thread, reached_root, encoder).size());
 }
 
+bool may_trace(const ThreadState& thread, std::span<const buffer::ProfileEntry> frames) {
+  return frames.size() <= StackTrail::kMostWords && has_only_native_frames(thread);
+}
+
 bool trace_stack(const ThreadState& thread, const cpu::FrameState& caller,
                  std::span<const buffer::ProfileEntry> frames, StackTrail& trail) {
   // As for a sample, the walk stops where it would have to guess. It asks the collector for nothing.
   HandOverWriter hand_over(thread, /*in_handler=*/false, /*goes_in_ring=*/true);
-  return has_only_native_frames(thread) && hand_over.request() != nullptr &&
+  return hand_over.request() != nullptr &&
          trail.trace(unwinder, caller, thread.own.stack, frames, hand_over.request());
 }
 

@@ -13,6 +13,8 @@ std::span<const buffer::ProfileEntry> capture_stack(ThreadState& thread, const c
                                                     bool in_handler, buffer::ProfileEntry* out,
                                                     bool goes_in_ring = true);
 
+// False if it is plain that `trace_stack` would fail.
+bool may_trace(const ThreadState& thread, std::span<const buffer::ProfileEntry> frames);
 // Outside a handler: makes the trail of the `frames` that have just been captured from `caller`, if they can
 // have one.
 bool trace_stack(const ThreadState& thread, const cpu::FrameState& caller,

@@ -88,7 +88,8 @@ struct ThreadState {
     int64_t last_heartbeat;
     int64_t last_frame;
     uintptr_t runtime_hint;  // see runtimes::Thread
-    bool capturing;          // `call_entries` is in use
+    unsigned allocation_walks;
+    bool capturing;  // `call_entries` is in use
   };
 
   std::atomic<pid_t> tid;  // 0 while the state is free, and kReserved until its thread runs

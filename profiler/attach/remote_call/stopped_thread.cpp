@@ -8,6 +8,7 @@
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/clock_signal.h"
+#include "platform/trace/cancellable_call.h"
 #include "profiler/attach/inspect/stop_cost.h"
 #include "profiler/buffer/arrival.h"
 
@@ -53,9 +54,8 @@ StoppedThread::~StoppedThread() {
   thread_->set_registers(registers);
   if (!stub.begins_transfer(registers)) return;
   const auto frame = proc::read_value<cpu::CallStub::TransferFrame>(thread_->tid(), registers.sp());
-  const uint64_t point = cpu::CancellationPoint::before(frame[1]);
-  if (proc::read_value<cpu::CancellationPoint::Code>(thread_->tid(), point) == cpu::CancellationPoint::kCode)
-    take(cpu::CallStub::transfer_by(point, registers));
+  if (follows_cancellation_point(thread_->tid(), frame[1]))
+    take(cpu::CallStub::transfer_by(cpu::CancellationPoint::before(frame[1]), registers));
 }
 
 template <size_t Words>

@@ -61,14 +61,12 @@ bool replaces_handlers(const UniqueFd& executable) {
   static absl::flat_hash_map<std::tuple<dev_t, ino_t, int64_t>, bool> answers;
   struct stat status {};
   if (fstat(executable.get(), &status) != 0) return false;
+  const std::tuple file(status.st_dev, status.st_ino, clock::from_timespec(status.st_ctim));
+  if (const auto known = answers.find(file); known != answers.end()) return known->second;
+  const auto elf = symbols::ElfFile::open(UniqueFd(fcntl(executable.get(), F_DUPFD_CLOEXEC, 0)));
+  if (elf == nullptr) return false;
   if (answers.size() == kMostAnswers) answers.clear();
-  const auto [answer, is_new] =
-      answers.try_emplace({status.st_dev, status.st_ino, clock::from_timespec(status.st_ctim)});
-  if (is_new) {
-    const auto elf = symbols::ElfFile::open(UniqueFd(fcntl(executable.get(), F_DUPFD_CLOEXEC, 0)));
-    answer->second = elf != nullptr && symbols::is_go_without_cgo(*elf);
-  }
-  return answer->second;
+  return answers[file] = symbols::is_go_without_cgo(*elf);
 }
 
 class OutsideChoice : public Source {

@@ -17,7 +17,7 @@ class PollPace {
 
   void hurry_for(int64_t now, int64_t duration) { hurry_until_ = std::max(hurry_until_, now + duration); }
 
-  // A ring has filled by this fraction since the last poll.
+  // A ring or a queue has filled by this fraction since the last poll.
   void note_fill(double fraction, int64_t now) {
     time_to_fill_ring_ = std::min<int64_t>(time_to_fill_ring_, std::min(1e15, (now - last_poll_) / fraction));
   }
@@ -52,7 +52,6 @@ class PollPace {
  private:
   static constexpr int64_t kPriceOfNews = 20 * clock::kMillisecond;
   static constexpr int64_t kBurstOfNews = 32 * kPriceOfNews;
-  // Hellos that wait have descriptors in flight, which count against the senders' limit.
   static constexpr int64_t kLongestRest = 12 * clock::kMillisecond;
 
   int64_t news_paid_at_ = 0;

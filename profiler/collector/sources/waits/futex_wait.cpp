@@ -27,6 +27,8 @@ constexpr uint32_t kPriorityCeilingBits = 0xfff80000;
 constexpr uint32_t kWritePhase = 1;
 constexpr uint32_t kWriteLocked = 2;
 constexpr uint32_t kOneReader = 8;
+// What its waiters expect of their futex while a writer has it.
+constexpr uint32_t kHeldByWriter = 3;
 
 struct FutexCall {
   explicit FutexCall(const BlockedCall& call)
@@ -155,6 +157,12 @@ FutexWait in_glibc(pid_t tid, const FutexCall& call, Role role, const LibcFuncti
     if (const auto mutex = as_mutex(tid, call)) return *mutex;
   }
   if (role == Role::kOther) {
+    // The stack can lack the lock's function, where the return address of the one that waits is in a
+    // register.
+    if (call.command == FUTEX_WAIT_BITSET && call.expected == kHeldByWriter) {
+      if (FutexWait lock = as_read_write_lock(tid, call); lock.blocker && lock.blocker->read_owner() > 0)
+        return lock;
+    }
     if (const auto join = as_join(call)) return *join;
     if (call.command == FUTEX_WAIT_BITSET && call.expected == 0) return {FutexWait::kSemaphore, call.address};
   }
