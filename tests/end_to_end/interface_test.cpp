@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <regex>
 
 #include "tests/end_to_end/end_to_end.h"
 
@@ -272,7 +273,10 @@ TEST_F(Record, EndsWithASummary) {
   EXPECT_THAT(result.err, AllOf(HasSubstr("profile.json.gz"), HasSubstr("samples"), HasSubstr("gyre view")));
   EXPECT_THAT(result.err, testing::ContainsRegex("[0-9] ?(Hz|a second|per)"));
   EXPECT_THAT(result.err, testing::ContainsRegex("(burn_a|spin)"));
-  EXPECT_LT(std::count(result.err.begin(), result.err.end(), '\n'), 16) << result;
+  // A busy machine adds waits for a CPU, and causes of lost stacks.
+  const std::regex of_busy_machine(
+      R"(  waits, .*\n( +[0-9.]+ s .*\n){1,3}|(    +[0-9.]+% [a-z -]+: .*\n){1,3})");
+  EXPECT_LT(std::ranges::count(std::regex_replace(result.err, of_busy_machine, ""), '\n'), 14) << result;
 }
 
 TEST_F(Record, NamesABusyLibraryThatLacksSymbols) {

@@ -46,6 +46,7 @@ TEST_F(JobControl, CtrlZStopsTheJobOnlyIfItStopsTheCommand) {
     terminal.press('\x1a');
     terminal.await("^Z");
     if (!ignores) {
+      terminal.await("Stopped");  // until then, the command could still read what is typed
       EXPECT_EQ(terminal.status(), 128 + SIGTSTP);
       terminal.type("fg");
     }

@@ -96,7 +96,12 @@ def leaves_daemons():
 
 
 def descend(depth):
-    return descend(depth - 1) if depth > 0 else before()
+    if depth > 0:
+        return descend(depth - 1)
+    # Longer than the 100 ms for which a deep stack on the way down can hold up the samples.
+    before()
+    before()
+    before()
 
 
 def is_very_deep():
