@@ -11,6 +11,12 @@
 
 namespace gyre::buffer {
 
+// Whether it may have taken long to walk this stack. Its thread then takes no samples for a while.
+inline bool may_be_deep(std::span<const ProfileEntry> stack) {
+  return stack.size() > 512 ||
+         (!stack.empty() && stack[0] == ProfileEntry(Tag::kGap, Gap::kRuntimeFramesLost));
+}
+
 // Turns the frames of a stack walk into entries, and inserts the thread's labels between them by stack
 // pointer. A stack of more than kMaxFrames keeps its innermost and outermost frames, with a gap between.
 class StackEncoder {

@@ -244,6 +244,7 @@ TEST_F(Python, GoesOnWorkingUnderMoreFramesThanCanBeFollowed) {
   const Profile profile = profile_of(script("lives.py", {"is_very_deep", is_past_limit ? "140000" : "2000"}),
                                      {"GYRE_INTERVAL=100us"});
   EXPECT_LT(profile.samples().cpu_ms(), 5000);
+  EXPECT_THAT(profile.notes, Not(Contains(HasSubstr("from outside"))));
   EXPECT_GT(is_past_limit ? profile.losses.at("runtimeFramesLost")
                           : profile.samples().under("[frames cut]").under("before").count(),
             0);

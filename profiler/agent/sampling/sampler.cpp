@@ -58,8 +58,7 @@ void write_sample(ThreadState& thread, CpuAccount::Share share, int64_t now, con
     next = put_held_locks(thread, next);
     const auto stack = capture_stack(thread, cpu::Registers::of_context(context), true, next);
     next += stack.size();
-    may_be_deep = stack.size() > 512 ||
-                  (!stack.empty() && stack[0] == ProfileEntry(Tag::kGap, buffer::Gap::kRuntimeFramesLost));
+    may_be_deep = buffer::may_be_deep(stack);
   }
   connection.channel().buffer().ring().write(thread.tid, buffer::RecordKind::kSample,
                                              {thread.sample_entries, next});

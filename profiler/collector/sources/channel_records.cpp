@@ -2,6 +2,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "platform/signal_safe/clock_signal.h"
+#include "profiler/buffer/stack_encoder.h"
 #include "profiler/collector/sources/channel_source.h"
 
 namespace gyre::collector {
@@ -156,6 +157,7 @@ void ChannelSource::decode(const buffer::Record& record, int64_t now) {
   values.time = process_.plausible(values.time, now);
   thread.info->start = std::min(thread.info->start, values.time);
   if (!thread.is_wanted && values.locks.empty()) return;
+  if (values.sample && buffer::may_be_deep(stack)) thread.last_deep_sample = now;
   stack = hand_overs_.finish(stack, [this](uint16_t id) { return module(id); });
   if (!values.locks.empty()) add_lock_stacks(thread, values, stack);
   if (!thread.is_wanted) return;

@@ -37,6 +37,7 @@ struct LiveThread {
   bool refuses_stops = false;        // so it gets no samples from outside, if perf is refused
   uintptr_t label_stack = 0;         // an address in the process, or 0
   int64_t last_sampled = 0;          // when the collector last read a CPU sample of it
+  int64_t last_deep_sample = 0;      // and one with a very deep stack
   int64_t last_seen = 0;             // when it was last seen to be alive
   int64_t counted_as_unsampled = 0;  // the start of the last recording that counted it so
   SpanState span_state = SpanState::kUnused;

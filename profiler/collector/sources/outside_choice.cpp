@@ -24,6 +24,8 @@ constexpr Allowance kToJoin{20 * kMillisecond, 1000 * kMillisecond};
 // in.
 constexpr Allowance kToRegister{kMillisecond, 200 * kMillisecond};
 constexpr Allowance kToUnblock{12 * kMillisecond, INT64_MAX};
+// A thread with a very deep stack sends few samples, and is long in gyre's handler, with its signals blocked.
+constexpr int64_t kSilenceAfterDeepSample = 500 * kMillisecond;
 
 // Blocked threads are looked for each time that a process has used this much more than its samples stand for.
 constexpr int64_t kUnexplainedBetweenLooks = 12 * kMillisecond;
@@ -137,6 +139,7 @@ void OutsideChoice::look_at_threads(int64_t now) {
     const bool has_clock = thread != nullptr && thread->has_clock;
     if (chosen_.contains(tid) || (thread != nullptr && thread->info->end != 0)) continue;
     if (has_clock && (!thread->is_wanted || thread->last_sampled > last_look_)) continue;
+    if (has_clock && now < thread->last_deep_sample + kSilenceAfterDeepSample) continue;
     const int looks_needed = has_clock ? looks_to_prove_block(proc::status(process_.pid(), tid)) : 0;
     if (has_clock && looks_needed == 0) continue;
     const Use use{proc::schedstat(process_.pid(), tid).running, now};
