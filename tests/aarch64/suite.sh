@@ -46,6 +46,8 @@ for part in "$@"; do
     continue
   fi
   [[ $part == *:* ]] || part+=':*'
+  # glibc's unwind table for lazy binding is wrong at two instructions, and these tests stop at each.
+  if [[ $part == stacks:* ]]; then export LD_BIND_NOW=1; else unset LD_BIND_NOW; fi
   program=$build/tests/${part%%:*}/${part%%:*}_test
   tests=$("$program" --gtest_list_tests --gtest_filter="${part#*:}" | awk '/^[A-Za-z].*\./ { suite = $1 } /^  / { print suite $1 }')
   [[ -n $tests ]] || { echo "$part has no tests"; exit 1; }
