@@ -228,13 +228,17 @@ short_processes() {
 
 # While gyre is stopped, processes join and are followed, and nothing is sampled or named.
 compiles() {
-  local tool plain_cpu job=(bash -c 'for i in {1..100}; do gcc -c tiny.c; done')
+  local tool tools=(plain gyre ${OTHER_GYRE:+other} "gyre, no waits" "gyre, stopped" perf) column
   echo 'int one(void) { return 1; }' >tiny.c
-  for tool in plain gyre ${OTHER_GYRE:+other} "gyre, no waits" "gyre, stopped" perf; do
-    choose "$tool"
-    timed "${launcher[@]}" "${job[@]}"
-    [[ $tool == plain ]] && plain_cpu=$cpu && continue
-    figure "100 runs of gcc -c: all CPU time, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
+  for _ in 1 2 3; do
+    for tool in "${tools[@]}"; do
+      choose "$tool"
+      timed "${launcher[@]}" bash -c 'for i in {1..100}; do gcc -c tiny.c; done'
+      echo "$cpu"
+    done | xargs
+  done >turns.txt
+  for ((column = 2; column <= ${#tools[@]}; column++)); do
+    figure "100 runs of gcc -c: all CPU time, times plain" "${tools[column - 1]}" "$(median_of "\$$column / \$1")"
   done
 }
 
@@ -284,14 +288,23 @@ spans() {
   done
 }
 
+pair_ns() { "$@" ./churn 4 2>/dev/null | jq .ns_per_pair; }
+
+# shellcheck disable=SC2016
 allocations() {
-  local tool plain_cpu own plain_own all_cpu
-  for tool in plain "gyre, off" "gyre, on" "gyre, all" heaptrack; do
+  local tool plain_cpu all_cpu
+  for _ in {1..21}; do
+    for tool in plain "gyre, off" "gyre, on"; do
+      choose "$tool"
+      pair_ns "${launcher[@]}"
+    done | xargs
+  done >turns.txt
+  figure "churn: its own CPU time, times plain" "gyre, off" "$(median_of '$2 / $1')"
+  figure "churn: its own CPU time, times plain" "gyre, on" "$(median_of '$3 / $1')"
+  for tool in plain "gyre, all" heaptrack; do
     choose "$tool"
     timed "${launcher[@]}" ./churn
-    own=$(grep ns_per_pair output.txt | jq .ns_per_pair)
-    [[ $tool == plain ]] && plain_cpu=$cpu plain_own=$own && continue
-    figure "churn: its own CPU time, times plain" "$tool" "$(calculate "$own / $plain_own")"
+    [[ $tool == plain ]] && plain_cpu=$cpu && continue
     figure "churn: CPU time with the tool's, times plain" "$tool" "$(calculate "$cpu / $plain_cpu")"
     [[ $tool == "gyre, all" ]] && all_cpu=$cpu
   done
