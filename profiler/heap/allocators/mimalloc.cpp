@@ -160,6 +160,7 @@ std::optional<Blocks> walk_segments(const MemoryCopy& memory) {
 std::optional<Blocks> walk_lone_pages(const MemoryCopy& memory) {
   Pages pages(memory, kVersion3);
   uint64_t end = 0;
+  uint64_t unsound_page = 0;
   const auto try_page = [&](uint64_t page, uint64_t) {
     const uint64_t start = pages.read(page, kVersion3.start);
     if (page < end || start - page - 1 >= kSlice) return;
@@ -171,12 +172,18 @@ std::optional<Blocks> walk_lone_pages(const MemoryCopy& memory) {
         -(start + reserved * block_size) % kSlice >= block_size) {
       return;
     }
-    if (!pages.add(page, start, block_size))
-      throw InconsistentHeap("the counts of mimalloc's page at {:#x} do not add up", page);
-    end = start + reserved * block_size;
+    if (pages.add(page, start, block_size)) {
+      end = start + reserved * block_size;
+    } else {
+      unsound_page = page;
+    }
   };
   memory.for_each_word({0, UINT64_MAX}, try_page, kSlice);
-  return end == 0 ? std::nullopt : pages.finish();
+  // With no sound page beside it, that was only some other data which looked like one.
+  if (end == 0) return std::nullopt;
+  if (unsound_page != 0)
+    throw InconsistentHeap("the counts of mimalloc's page at {:#x} do not add up", unsound_page);
+  return pages.finish();
 }
 
 }  // namespace

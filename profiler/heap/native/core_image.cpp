@@ -37,8 +37,10 @@ std::string difference(const ElfFile& file, const std::string& first_page) {
 // Null if the mapping is not the start of a module.
 std::unique_ptr<Module> open_module(const CoreFile& core, const proc::Mapping& first, const std::string& root,
                                     ProcessImage& image) {
+  // Segments that are aligned for larger pages have gaps between them.
   const bool has_more = std::ranges::any_of(core.mappings, [&](const proc::Mapping& each) {
-    return each.inode == first.inode && each.start == first.end;
+    return each.inode == first.inode &&
+           (each.start == first.end || (first.executable && each.start > first.end));
   });
   const std::string first_page = core.read(first.start, kPage);
   const bool is_elf = first_page.starts_with(ELFMAG);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <optional>
 
 #include "profiler/runtimes/interface/memory.h"
@@ -30,7 +32,7 @@ struct Layout {
   struct {
     uint32_t place;      // in the runtime's state if there is one GIL, else of a pointer in the interpreter's
     uint32_t owner = 8;  // the state of the last thread to hold it; the next word says whether it still does
-    uint32_t size = 208;
+    uint32_t size = 32 + 2 * (sizeof(pthread_cond_t) + sizeof(pthread_mutex_t));
   } gil = {};
   struct {
     uint32_t next, pthread, tid;
