@@ -47,7 +47,7 @@ bool send_message(int socket, std::string_view bytes, int descriptor) {
   return sendmsg(socket, &header, MSG_NOSIGNAL) == static_cast<ssize_t>(bytes.size());
 }
 
-// accept makes a socket before it finds that nobody waits, which costs ten times as much as asking.
+// accept makes a socket before it finds that nobody waits, which costs far more than asking.
 UniqueFd accept_client(int socket) {
   pollfd waiting{socket, POLLIN, 0};
   if (poll(&waiting, 1, 0) == 0) return {};

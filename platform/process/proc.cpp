@@ -43,7 +43,7 @@ std::optional<uint64_t> stat_number(const std::string& after_name, int place) {
   return std::strtoull(&after_name[space], nullptr, 10);
 }
 
-// Takes a number and the separator after it. sscanf would be half the cost of reading a process's mappings.
+// Takes a number and the separator after it. sscanf would add half to the cost of reading maps.
 template <class Number>
 bool take_number(std::string_view& text, Number& number, int base) {
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
