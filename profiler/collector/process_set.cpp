@@ -138,9 +138,12 @@ void ProcessSet::take_in(pid_t pid, const buffer::Hello& hello, std::vector<Uniq
   member.sources.insert(member.sources.begin(), channel);
   if (!is_known) add_member(std::move(made));
 
-  // The process may have started the recording itself, and its request is still in the ledger.
+  // The process may have started the recording itself, and its request is still in the ledger. Or it may do
+  // so at this moment, which a needless write of the state would undo.
+  const buffer::RecordingState assumed = channel->header().state;
   drain(members_[pid]);
-  if (std::ranges::count(channels_.requests, buffer::EventKind::kStart, &Request::kind) == 0)
+  if (assumed != context_.state &&
+      std::ranges::count(channels_.requests, buffer::EventKind::kStart, &Request::kind) == 0)
     channel->header().state = context_.state;
   context_.pace.hurry_for(clock::now(), PollPace::kThreadStartUp);
 }

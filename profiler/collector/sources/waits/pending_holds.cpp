@@ -135,12 +135,17 @@ void PendingHolds::await_wake(LiveProcess& process, const LiveThread& waiter, in
 void PendingHolds::note_wake(const LockStack& wake) {
   const auto found = sleepers_.find(Key{wake.thread->process->serial, wake.address});
   if (found == sleepers_.end()) return;
+  // The waiter's own wake shows that its wait has ended. The wake that ended it may yet come, since a thread
+  // records that afterwards, and is often preempted by the one that it has woken.
+  for (Sleeper& sleeper : found->second) {
+    if (sleeper.waiter != wake.thread || sleeper.since > wake.time) continue;
+    sleeper.own_wake = std::min(sleeper.own_wake, wake.time);
+    if (sleeper.seen_over == 0) sleeper.seen_over = wake.time;
+  }
   std::erase_if(found->second, [&](const Sleeper& sleeper) {
-    if (sleeper.since > wake.time) return false;
+    if (sleeper.since > wake.time || sleeper.own_wake <= wake.time) return false;
     if (const auto wait = sleeper.wait.lock()) wait->search.awaits_wake = false;
-    // The waiter's own wake comes after its wait has ended unseen.
-    if (sleeper.waiter != wake.thread)
-      append(sleeper.waiter, sleeper.lock, {sleeper.since, wake.time, wake.thread, wake.stack});
+    append(sleeper.waiter, sleeper.lock, {sleeper.since, wake.time, wake.thread, wake.stack});
     return true;
   });
 }
@@ -181,7 +186,8 @@ void PendingHolds::forget_old(std::span<LiveProcess* const> processes, int64_t n
     // Such a wait has timed out, or its wake was missed.
     std::erase_if(entry.second, [&](const Sleeper& sleeper) {
       if (sleeper.seen_over == 0 || now - sleeper.seen_over < kLongestWakeDelay) return false;
-      append(sleeper.waiter, sleeper.lock, {sleeper.since, sleeper.since, nullptr, kNone});
+      if (sleeper.own_wake == INT64_MAX)
+        append(sleeper.waiter, sleeper.lock, {sleeper.since, sleeper.since, nullptr, kNone});
       return true;
     });
     if (!entry.second.empty()) return false;

@@ -49,6 +49,7 @@ class PendingHolds {
     WaitSubject lock;
     int64_t since;
     int64_t seen_over = 0;
+    int64_t own_wake = INT64_MAX;  // when the waiter has let go of the lock again
   };
 
   StoredHold& append(const std::shared_ptr<ThreadInfo>& waiter, const WaitSubject& lock,
