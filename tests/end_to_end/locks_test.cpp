@@ -100,7 +100,9 @@ TEST_P(LocksOnClock, ARustProgramsHolderIsTheStackThatWakesTheWaiter) {
   const Json& lock = json["locks"][0];
   EXPECT_THAT(lock["name"].GetString(), StartsWith("lock first waited for in holder::look_up"));
   EXPECT_GT(ms_under(lock["holders"], "holder::rebuild_index"), 0.9 * lock["ms"].GetDouble());
-  EXPECT_EQ(json["waits"][0]["kind"].GetString(), std::string("Condition")) << "the channel's is the longest";
+  const auto of_main = report_json({"--function", "holder::main"});
+  EXPECT_EQ(of_main["waits"][0]["kind"].GetString(), std::string("Condition"))
+      << "the channel's is its longest";
 }
 
 TEST_P(LocksOnClock, TheDemosSummaryNamesItsLockAndItsHolder) {
