@@ -9,23 +9,9 @@
 namespace gyre {
 namespace {
 
-// Each general register under all its names. The registers that calls preserve come last.
-constexpr x86_reg kRegisters[][5] = {{X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH},
-                                     {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH},
-                                     {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B},
-                                     {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH},
-                                     {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL},
-                                     {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL},
-                                     {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B},
-                                     {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B},
-                                     {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B},
-                                     {X86_REG_RBX, X86_REG_EBX, X86_REG_BX, X86_REG_BL, X86_REG_BH},
-                                     {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL},
-                                     {X86_REG_RBP, X86_REG_EBP, X86_REG_BP, X86_REG_BPL},
-                                     {X86_REG_R12, X86_REG_R12D, X86_REG_R12W, X86_REG_R12B},
-                                     {X86_REG_R13, X86_REG_R13D, X86_REG_R13W, X86_REG_R13B},
-                                     {X86_REG_R14, X86_REG_R14D, X86_REG_R14W, X86_REG_R14B},
-                                     {X86_REG_R15, X86_REG_R15D, X86_REG_R15W, X86_REG_R15B}};
+// The general registers by DWARF number: rax, rcx, r11, rdx, rsi, rdi, r8 to r10, and then those that calls
+// preserve.
+constexpr int8_t kRegisters[] = {0, 2, 11, 1, 4, 5, 8, 9, 10, 3, 7, 6, 12, 13, 14, 15};
 constexpr int kRegisterCount = std::size(kRegisters);
 constexpr int kRax = 0;
 constexpr int kRsp = 10;
@@ -41,9 +27,8 @@ constexpr size_t kMaxSlots = 24;
 constexpr int64_t kMaxOffset = 1 << 20;
 
 int index_of(unsigned name) {
-  const auto* found = std::ranges::find_if(
-      kRegisters, [&](const auto& names) { return std::ranges::count(names, name) > 0; });
-  return name == X86_REG_INVALID ? kOther : static_cast<int>(found - kRegisters);
+  return static_cast<int>(std::ranges::find(kRegisters, dwarf_number(name, std::size(kRegisterParts[0]))) -
+                          kRegisters);
 }
 
 struct Operand {
