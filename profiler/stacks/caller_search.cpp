@@ -11,7 +11,8 @@ namespace {
 
 class CallerSearch {
  public:
-  CallerSearch(Code& code, StackMemory& memory, uintptr_t leaf) : code_(code), memory_(memory), leaf_(leaf) {}
+  CallerSearch(Code& code, StackMemory& memory, uintptr_t leaf)
+      : code_(code), memory_(memory), leaf_start_(start_of_function(code, leaf)) {}
 
   // Sorts the calls of the function at `address`, and of those that it ends by jumping to.
   void read_function(uintptr_t address, int jumps_left) {
@@ -27,7 +28,7 @@ class CallerSearch {
       if (!branch.is_call && (branch.target == 0 || bounds->contains(branch.target))) continue;
       const uintptr_t target = branch.target == 0 ? 0 : past_stub(place, branch.target);
       if (branch.is_call) {
-        (is_start_of_leaf(target) ? calls_of_leaf : other_calls).push_back(branch.end + place.bias);
+        (leaf_start_ == target ? calls_of_leaf : other_calls).push_back(branch.end + place.bias);
       } else if (jumps_left > 0) {
         read_function(target, jumps_left - 1);
       }
@@ -46,15 +47,16 @@ class CallerSearch {
   std::vector<uintptr_t> other_calls;  // these may reach the leaf through a pointer or a tail call
 
  private:
-  bool is_start_of_leaf(uintptr_t address) {
-    const Code::Place place = code_.find(leaf_, false);
-    const auto bounds = place.rules == nullptr ? std::nullopt : place.rules->function_at(leaf_ - place.bias);
-    return bounds && bounds->start + place.bias == address;
+  static std::optional<uintptr_t> start_of_function(Code& code, uintptr_t address) {
+    const Code::Place place = code.find(address, false);
+    const auto bounds =
+        place.rules == nullptr ? std::nullopt : place.rules->function_at(address - place.bias);
+    return bounds ? std::optional(bounds->start + place.bias) : std::nullopt;
   }
 
   Code& code_;
   StackMemory& memory_;
-  const uintptr_t leaf_;
+  const std::optional<uintptr_t> leaf_start_;
 };
 
 }  // namespace
