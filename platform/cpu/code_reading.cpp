@@ -97,6 +97,11 @@ class BackwardSearch {
         if (next_on_path_.try_emplace(edge->second, address).second) waiting.push_back(edge->second);
       }
     }
+    // The head of a loop looks like a start too. A rule from there takes the return address from its
+    // register, where an earlier call has left one that passes every check. So any rule that has found a
+    // frame goes first.
+    std::ranges::stable_partition(
+        rules, [](const FrameRule& rule) { return rule.return_address != Formula::sum(kReturnRegister, 0); });
   }
 
   std::vector<FrameRule> rules;

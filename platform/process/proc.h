@@ -111,6 +111,11 @@ T read_value(pid_t tid, uint64_t address) {
   read_memory(tid, address, {reinterpret_cast<char*>(&value), sizeof value});
   return value;
 }
+// Gives 0 for a word that cannot be read.
+struct WordReader {
+  uint64_t word(uint64_t address) const { return read_value<uint64_t>(tid, address); }
+  pid_t tid;
+};
 // Returns whether all was written. Pass `may_be_protected` unless the pages are known to be writable: the
 // fallback through /proc/PID/mem ignores their protection, so it is then checked first.
 bool write_memory(pid_t tid, uint64_t address, std::span<const char> bytes, bool may_be_protected = false);

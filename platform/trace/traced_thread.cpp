@@ -25,6 +25,7 @@ namespace {
 
 constexpr int64_t kShortestNapNs = 100'000;
 constexpr int64_t kDetachTimeoutNs = 100'000'000;
+constexpr int64_t kReentryTimeoutNs = clock::kSecond;
 
 bool is_clock_signal(const siginfo_t& info) {
   return may_be_clock_signal(info.si_signo) &&
@@ -90,14 +91,17 @@ std::unique_ptr<TracedThread> TracedThread::interrupt(pid_t pid, pid_t tid) {
     fail_to_trace(pid, tid, error);
   }
   std::unique_ptr<TracedThread> thread(new TracedThread(tid));
-  if (TracedRegisters::kLosesFirstArgument) thread->call_before_stop_ = blocked_call(pid, tid);
+  if (TracedRegisters::kForgetsSystemCall) thread->call_before_stop_ = blocked_call(pid, tid);
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
   return thread;
 }
 
 TracedThread::~TracedThread() {
   if (!stop(kDetachTimeoutNs)) return;
-  for (int i = 0; i < 2 && would_fail_for_clock_signal(); ++i) {
+  const bool must_reenter = TracedRegisters::kForgetsSystemCall && was_redirected_ &&
+                            registers_.is_interrupted_call() && has_handled_signal_pending();
+  if (must_reenter) reenter_call();
+  for (int i = 0; i < 2 && !must_reenter && would_fail_for_clock_signal(); ++i) {
     resume();  // it stops again for the signal, which `poll` drops
     if (wait(kDetachTimeoutNs) != State::kStopped && !stop(kDetachTimeoutNs)) return;
   }
@@ -105,6 +109,17 @@ TracedThread::~TracedThread() {
   // The thread was killed while stopped. Its parent is told only once the tracer has reaped it.
   state_ = State::kRunning;
   wait(kDetachTimeoutNs);
+}
+
+// A thread that gyre has put back at its system call is not in that call yet. The handler of a signal that
+// has come meanwhile would not interrupt it, and the thread would sleep on. So the signal is held until the
+// call's entry, and the thread is let go from there. Without a signal that would fail the call for nothing.
+void TracedThread::reenter_call() {
+  const SignalMask mask = signal_mask();
+  holds_signals_ = true;
+  run_to_entry(registers_.system_call(), kReentryTimeoutNs);
+  holds_signals_ = false;
+  if (stop(kReentryTimeoutNs)) set_signal_mask(mask);
 }
 
 uint64_t TracedThread::pending_clock_signals() const {
@@ -115,6 +130,13 @@ uint64_t TracedThread::pending_clock_signals() const {
   for (const siginfo_t& signal : std::span(pending, std::max(count, 0L)))
     signals |= is_clock_signal(signal) ? signal_bit(signal.si_signo) : 0;
   return signals;
+}
+
+bool TracedThread::has_handled_signal_pending() const {
+  const std::string status = proc::status(tid_, tid_);
+  const SignalMask pending =
+      (proc::bits_in(status, "SigPnd") & ~pending_clock_signals()) | proc::bits_in(status, "ShdPnd");
+  return (pending & ~proc::bits_in(status, "SigBlk") & proc::bits_in(status, "SigCgt")) != 0;
 }
 
 bool TracedThread::would_fail_for_clock_signal() const {
@@ -137,16 +159,24 @@ TracedThread::State TracedThread::poll() {
   if (is_at_call && interceptor_) {
     on_watched_call();
   } else if (is_at_call || event.si_status >> 8 == PTRACE_EVENT_STOP) {
+    is_at_call_stop_ = is_at_call;
     on_stop();
   } else {
-    // A signal came first, and its stop has consumed the PTRACE_INTERRUPT. Ask again, and pass the signal on.
-    ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
-    siginfo_t signal{};
-    ptrace(PTRACE_GETSIGINFO, tid_, nullptr, &signal);
-    ptrace(PTRACE_CONT, tid_, nullptr,
-           static_cast<intptr_t>(is_clock_signal(signal) ? 0 : event.si_status & 0xff));
+    on_signal(event.si_status & 0xff);
   }
   return state_;
+}
+
+// A signal came first, and its stop has consumed the PTRACE_INTERRUPT. Ask again, and pass the signal on. The
+// kernel queues it again if it is blocked by then.
+void TracedThread::on_signal(int number) {
+  ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+  siginfo_t signal{};
+  ptrace(PTRACE_GETSIGINFO, tid_, nullptr, &signal);
+  const bool is_dropped = is_clock_signal(signal);
+  if (!is_dropped) call_before_stop_.reset();
+  if (holds_signals_ && !is_dropped) set_signal_mask(signal_mask() | signal_bit(number));
+  ptrace(PTRACE_CONT, tid_, nullptr, static_cast<intptr_t>(is_dropped ? 0 : number));
 }
 
 // A stop sends SIGCHLD, which ends a nap early. Another thread of this process may take it, so poll as well.
@@ -177,28 +207,41 @@ void TracedThread::on_watched_call() {
   resume();
 }
 
-bool TracedThread::is_in_call_seen_before() const {
-  const std::optional<BlockedCall>& seen = call_before_stop_;
-  const auto arguments = registers_.system_call_arguments();
-  return seen && seen->number == registers_.system_call() && seen->pc == registers_.pc() &&
-         seen->sp == registers_.sp() &&
-         std::equal(arguments.begin() + 1, arguments.end(), seen->arguments.begin() + 1);
-}
-
 void TracedThread::on_stop() {
   if (!registers_.read_from(tid_)) return;  // it was killed just now
   state_ = State::kStopped;
   is_interrupted_ = false;
+  if (is_at_call_stop_) return;
   // Restart a call that the stop has interrupted, except close, which frees its descriptor even then.
   const int64_t call = registers_.system_call();
   if (call < 0 || call == SYS_close || registers_.system_call_result() != -EINTR) return;
-  if (TracedRegisters::kLosesFirstArgument && !is_in_call_seen_before()) return;
-  registers_.restart_system_call(call_before_stop_ ? call_before_stop_->arguments[0] : 0);
-  registers_.write_to(tid_);
+  const auto arguments = finished_call_arguments();
+  if (!arguments) return;
+  registers_.restart_system_call((*arguments)[0]);
+  set_registers(registers_);
+}
+
+std::optional<cpu::SyscallArguments> TracedThread::finished_call_arguments() const {
+  cpu::SyscallArguments arguments = registers_.system_call_arguments();
+  const auto first = registers_.first_argument(tid_, call_before_stop_);
+  if (!first) return std::nullopt;
+  arguments[0] = *first;
+  return arguments;
+}
+
+void TracedThread::prepare_for_detours() {
+  if (call_before_stop_ && registers_.prepare_to_go_on(*call_before_stop_)) registers_.write_to(tid_);
+}
+
+TracedRegisters TracedThread::all_registers() const {
+  TracedRegisters all = registers_;
+  all.read_rest_from(tid_);
+  return all;
 }
 
 bool TracedThread::set_registers(const TracedRegisters& registers) {
   registers_ = registers;
+  was_redirected_ = true;
   return registers.write_to(tid_);
 }
 
@@ -257,16 +300,20 @@ bool TracedThread::stop(int64_t timeout_ns) {
 }
 
 // PTRACE_O_TRACESYSGOOD marks system call stops, so that one does not become a SIGTRAP if the tracer dies.
-bool TracedThread::step_system_call(int64_t number, int64_t timeout_ns) {
+bool TracedThread::run_to_entry(int64_t number, int64_t timeout_ns) {
   ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD);
   awaited_call_ = number;
   do {
     resume();
-  } while (wait(timeout_ns) == State::kStopped && registers_.system_call() != number);
+  } while (wait(timeout_ns) == State::kStopped && (!is_at_call_stop_ || registers_.system_call() != number));
   awaited_call_ = -1;
-  if (state_ != State::kStopped) return false;
-  // The thread is at the call's entry. Run it to an ordinary stop after the call, since only from such a stop
-  // does the kernel restart the program's own interrupted call.
+  return state_ == State::kStopped;
+}
+
+bool TracedThread::step_system_call(int64_t number, int64_t timeout_ns) {
+  if (!run_to_entry(number, timeout_ns)) return false;
+  // Run to an ordinary stop after the call, since only from such a stop does the kernel restart the program's
+  // own interrupted call.
   ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
   resume();
   return wait(timeout_ns) == State::kStopped;

@@ -51,15 +51,22 @@ class TracedThread {
 
   // These queries need the thread to be stopped.
   const TracedRegisters& registers() const { return registers_; }
+  // With all that the call stub needs to restore the thread.
+  TracedRegisters all_registers() const;
+  // For a thread that has just finished a system call. Empty if the first can no longer be told.
+  std::optional<cpu::SyscallArguments> finished_call_arguments() const;
   std::vector<uint64_t> vector_registers() const { return TracedRegisters::read_vector_words(tid_); }
   // The thread's lasting mask, even during a call such as sigsuspend that sets a temporary one.
   uint64_t signal_mask() const;
-  // Those of its pending signals that gyre's clocks have sent, as a mask.
-  uint64_t pending_clock_signals() const;
+  // Whether a handler of the program's is going to run when it resumes.
+  bool has_handled_signal_pending() const;
   // Whether it is in an rseq critical section, which must be restarted after any interruption.
   bool is_in_restartable_sequence() const;
   // Empty without CAP_SYS_ADMIN, or if this process has a filter itself.
   std::vector<std::vector<sock_filter>> seccomp_filters() const;
+
+  // Call at the first stop, if the thread may be sent elsewhere before it goes back into its system call.
+  void prepare_for_detours();
 
   // Each of these fails only if the thread has been killed, or the memory is out of reach.
   bool set_registers(const TracedRegisters& registers);
@@ -79,14 +86,20 @@ class TracedThread {
 
  private:
   explicit TracedThread(pid_t tid) : tid_(tid) {}
+  uint64_t pending_clock_signals() const;
   bool would_fail_for_clock_signal() const;
-  bool is_in_call_seen_before() const;
+  bool run_to_entry(int64_t number, int64_t timeout_ns);
+  void reenter_call();
+  void on_signal(int number);
   void on_stop();
   void on_watched_call();
 
   pid_t tid_;
   State state_ = State::kRunning;
-  bool is_interrupted_ = true;  // PTRACE_INTERRUPT has been sent, and its stop is still to come
+  bool is_interrupted_ = true;    // PTRACE_INTERRUPT has been sent, and its stop is still to come
+  bool is_at_call_stop_ = false;  // the last stop was at a system call's entry or exit
+  bool was_redirected_ = false;
+  bool holds_signals_ = false;
   int64_t awaited_call_ = -1;
   std::function<bool(TracedRegisters&)> interceptor_;
   TracedRegisters registers_;

@@ -55,7 +55,7 @@ UnwindRule derive_rule(AddressSpace& space, const LoadedModule& module, uintptr_
     const auto next = find_table_entry(space, module, ip);
     if (next && next->function_start == ip) return {.kind = UnwindRule::kStackBottom};
   }
-  Registers registers{{}, interrupted};
+  Registers registers{{{}, interrupted}};
   for (int number = 0; number < Registers::kCount; ++number)
     registers.values[number] = SymbolicSpace::symbol(number);
   registers.values[Registers::kIp] = ip;

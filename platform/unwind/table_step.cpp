@@ -60,7 +60,7 @@ bool step_by_table(AddressSpace& space, const TableEntry& entry, Registers& regi
   const bool returns_to_itself =
       entry.return_column == Registers::kIp && row->columns[Registers::kIp].kind == Column::kUnchanged;
   if (base == Registers::kUnknown || returns_to_itself) return false;
-  Registers caller{{}, entry.is_signal_frame};
+  Registers caller{{{}, entry.is_signal_frame}};
   for (int number = 0; number < Registers::kCount; ++number)
     caller.values[number] = restored_value(space, row->columns[number], number, registers, base);
   caller.values[Registers::kIp] = caller.values[entry.return_column];

@@ -2,19 +2,23 @@
 
 namespace gyre::model {
 
-std::optional<uint32_t> TextTable::find(std::string_view text) const {
-  const auto known = index_.find(Wanted{static_cast<uint32_t>(absl::HashOf(text)), text, this});
+TextTable::Wanted TextTable::wanted(std::string_view text) const {
+  return {static_cast<uint32_t>(absl::HashOf(text)), text, this};
+}
+
+std::optional<uint32_t> TextTable::find(const Wanted& wanted) const {
+  const auto known = index_.find(wanted);
   return known == index_.end() ? std::nullopt : std::optional(known->index);
 }
 
 uint32_t TextTable::intern(std::string_view text) {
-  const auto hash = static_cast<uint32_t>(absl::HashOf(text));
-  if (const auto known = index_.find(Wanted{hash, text, this}); known != index_.end()) return known->index;
+  const Wanted key = wanted(text);
+  if (const auto known = find(key)) return *known;
   auto* copy = static_cast<char*>(arena_->allocate(text.size() + 1, 1));
   copy[text.copy(copy, text.size())] = '\0';
   text_bytes_ += text.size() + 1;
   texts_.emplace_back(copy, text.size());
-  index_.insert({hash, size() - 1});
+  index_.insert({key.hash, size() - 1});
   return size() - 1;
 }
 

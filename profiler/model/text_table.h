@@ -16,7 +16,7 @@ namespace gyre::model {
 class TextTable {
  public:
   uint32_t intern(std::string_view text);
-  std::optional<uint32_t> find(std::string_view text) const;
+  std::optional<uint32_t> find(std::string_view text) const { return find(wanted(text)); }
 
   std::string_view operator[](uint32_t index) const { return texts_[index]; }
   const std::deque<std::string_view>& values() const { return texts_; }
@@ -51,6 +51,9 @@ class TextTable {
       return slot.hash == wanted.hash && (*wanted.table)[slot.index] == wanted.text;
     }
   };
+
+  Wanted wanted(std::string_view text) const;
+  std::optional<uint32_t> find(const Wanted& wanted) const;
 
   std::unique_ptr<std::pmr::monotonic_buffer_resource> arena_ =
       std::make_unique<std::pmr::monotonic_buffer_resource>();

@@ -1,8 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-if(NOT EXISTS ${GYRE_INCLUDE_DIR}/platform/cpu/hotspot_frames.h)
-  list(FILTER sources EXCLUDE REGEX "/hotspot/[a-z_]+\\.cpp$")
-  list(APPEND sources ../unported/hotspot.cpp)
-endif()
 add_library(gyre_runtimes STATIC ${sources})
 target_link_libraries(gyre_runtimes PUBLIC gyre_signal_safe)
 gyre_make_signal_safe(gyre_runtimes)

@@ -46,6 +46,7 @@ std::optional<GoSite> GoRules::site(uint64_t address) const {
     if (function->name == name && table_.frames_at(*function, address)[0].file != symbols::kGoWrapperFile)
       site.kind = kind;
   }
+  if (function->name == cpu::kGoForeignFunction) site.kind = GoSite::kForeign;
   if (site.kind == GoSite::kCallToC)
     site.c_call =
         cpu::go_rule_of_c_call(elf_.read_address(site.function, function->range.size()).view(), *size);
@@ -56,20 +57,29 @@ uint64_t GoRules::callee_before(uint64_t return_address) const {
   return symbols::callee_before(elf_, return_address).value_or(0);
 }
 
-// The last byte of the call. If there are several, the caller's start stands for them all.
-uint64_t GoRules::call_in(const std::optional<symbols::GoTable::Function>& caller, uint64_t function) const {
-  if (!caller) return 0;
+std::vector<uint64_t> GoRules::returns_in(const Function& caller, uint64_t function) const {
+  if (!caller) return {};
   const uint64_t start = caller->range.start;
   const symbols::Bytes code = elf_.read_address(start, caller->range.size());
   const InstructionSet& instructions = InstructionSet::of(elf_.machine());
   const uint64_t call_size = instructions.direct_call_size;
-  uint64_t found = 0;
+  std::vector<uint64_t> found;
   for (size_t offset = 0; offset < code.size(); ++offset) {
-    if (instructions.direct_call_target(code.view().substr(offset, call_size), start + offset) != function)
-      continue;
-    found = found == 0 ? start + offset + call_size - 1 : start;
+    if (instructions.direct_call_target(code.view().substr(offset, call_size), start + offset) == function)
+      found.push_back(start + offset + call_size);
   }
   return found;
+}
+
+// The last byte of the call. If there are several, the caller's start stands for them all.
+uint64_t GoRules::call_in(const Function& caller, uint64_t function) const {
+  const std::vector<uint64_t> returns = returns_in(caller, function);
+  return !caller || returns.empty() ? 0 : returns.size() == 1 ? returns.front() - 1 : caller->range.start;
+}
+
+uint64_t GoRules::return_address_between(uint64_t function, uint64_t next_return) const {
+  const std::vector<uint64_t> returns = returns_in(table_.function_at(callee_before(next_return)), function);
+  return returns.empty() ? 0 : returns.front();
 }
 
 uint64_t GoRules::skipped_caller(uint64_t function, uint64_t next_return, uint64_t closure) {

@@ -14,6 +14,7 @@ struct GoSite {
   enum Kind : uint8_t {
     kPlain,
     kRoot,
+    kForeign,   // the table does not describe its frame
     kInjected,  // a signal handler has made it look as if the interrupted code had called it
     // Those that follow may have moved the stack pointer, mostly to the thread's system stack.
     kSwitch,     // and comes back to its caller
@@ -41,9 +42,15 @@ class GoRules {
   // that caller, given the chain's next return address, or else an address in the closure that `function` was
   // told to call. 0 unless the function that these point to does call `function`.
   uint64_t skipped_caller(uint64_t function, uint64_t next_return, uint64_t closure);
+  // Where `function` returns to, if its caller returns to `next_return`; or 0. Of several calls in that caller
+  // it takes the first, since the frame is the same at each.
+  uint64_t return_address_between(uint64_t function, uint64_t next_return) const;
 
  private:
-  uint64_t call_in(const std::optional<symbols::GoTable::Function>& caller, uint64_t function) const;
+  using Function = std::optional<symbols::GoTable::Function>;
+
+  std::vector<uint64_t> returns_in(const Function& caller, uint64_t function) const;
+  uint64_t call_in(const Function& caller, uint64_t function) const;
 
   const symbols::ElfFile& elf_;
   const symbols::GoTable& table_;

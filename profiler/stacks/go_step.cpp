@@ -17,6 +17,11 @@ std::optional<GoStep::Spot> GoStep::spot_at(uintptr_t ip, bool interrupted) {
 std::optional<WalkEnd> GoStep::leave(const Code::Place& place, const GoSite& site) {
   const Spot spot = {place, site};
   if (site.kind == GoSite::kRoot) return WalkEnd::kRoot;
+  if (lacks_return_address(site) && !find_return_address(spot)) {
+    // The caller is left out. Its frame begins at the stack pointer.
+    frame_.values[Registers::kFp] = cpu::go_frame_record(frame_.sp(), 0);
+    return leave_by_frame_pointer(spot, true);
+  }
   if (site.kind < GoSite::kSwitch || is_on_callers_stack(site)) return leave_by_size(spot);
   if (site.kind == GoSite::kDeparture) return WalkEnd::kRoot;
   if (site.c_call && leave_c_call(spot)) return std::nullopt;
@@ -31,7 +36,22 @@ std::optional<cpu::UnwindRule> GoStep::lasting_rule(const GoSite& site) {
   if (site.kind == GoSite::kInjected || frame_.interrupted || is_on_callers_stack(site)) return std::nullopt;
   if (site.kind == GoSite::kDeparture) return kOutermost;
   if (site.kind == GoSite::kCallToC) return site.c_call;
-  return site.size > 0 ? std::optional(cpu::kGoRuleByFramePointer) : std::nullopt;
+  return site.size > 0 ? std::optional(cpu::go_rule_by_frame_pointer(site.size)) : std::nullopt;
+}
+
+// /proc does not tell a blocked thread's link register.
+bool GoStep::lacks_return_address(const GoSite& site) const {
+  return site.size == 0 && frame_.interrupted && memory_.is_whole() &&
+         frame_.values[cpu::kReturnRegister] == Registers::kUnknown;
+}
+
+// The caller's own return address tops the stack, and the call before that address tells who the caller is.
+bool GoStep::find_return_address(const Spot& spot) {
+  uintptr_t outer = 0;
+  if (!memory_.load(frame_.sp(), outer)) return false;
+  const uint64_t address = spot.place.rules->go()->return_address_between(spot.site.function, outer - spot.place.bias);
+  if (address != 0) frame_.values[cpu::kReturnRegister] = address + spot.place.bias;
+  return address != 0;
 }
 
 // In a prologue or an epilogue, the frame pointer is the caller's.
@@ -71,7 +91,7 @@ GoStep::Outcome GoStep::leave_by_frame_pointer(const Spot& spot, bool has_record
   if (!memory_.load(frame_.fp(), fp) || !memory_.load(return_slot, ip)) return follow_chain(spot, has_record);
   ip = cpu::code_address(ip);
   if (has_record ? !code_.find(ip, false).is_code : !add_skipped_caller(spot, ip)) return WalkEnd::kFailed;
-  frame_ = Registers::of_frame(ip, cpu::go_sp_above_record(frame_.fp(), fp), fp, false);
+  frame_ = Registers::of_frame(ip, cpu::go_sp_above_record(frame_.fp(), has_record ? spot.site.size : 0, fp), fp, false);
   return std::nullopt;
 }
 

@@ -37,6 +37,8 @@ class GoStep {
   };
 
   std::optional<Spot> spot_at(uintptr_t ip, bool interrupted);
+  bool lacks_return_address(const GoSite& site) const;
+  bool find_return_address(const Spot& spot);
   bool has_frame_record(const GoSite& site) const;
   bool is_on_callers_stack(const GoSite& site);
   Outcome leave_by_size(const Spot& spot);

@@ -8,13 +8,10 @@
 
 #include <algorithm>
 #include <climits>
-#include <csignal>
 
 #include "platform/cpu/architecture.h"
 #include "platform/cpu/call_stub.h"
-#include "platform/cpu/cancellation_point.h"
 #include "platform/cpu/continued_call.h"
-#include "platform/signal_safe/signal_mask.h"
 #include "platform/trace/cancellable_call.h"
 #include "profiler/attach/inspect/remote_module.h"
 #include "profiler/attach/inspect/stop_cost.h"
@@ -24,7 +21,6 @@ namespace {
 
 using attach::read_array;
 using attach::write_array;
-using cpu::CancellationPoint;
 using cpu::ContinuedCall;
 using cpu::SyscallArguments;
 
@@ -33,7 +29,6 @@ struct Rest {
   // A goroutine's stack, on which no signal handler runs, may have only some 600 bytes free.
   static constexpr size_t kMostParts = 16;
 
-  uint64_t return_address;  // for a CancellationPoint
   ContinuedCall::Frame frame;
   msghdr message;
   iovec parts[kMostParts];
@@ -41,8 +36,7 @@ struct Rest {
 
 // The rest of a transfer that is being made.
 struct Continuation {
-  uint64_t code;
-  uint64_t address;  // of the Rest
+  ContinuedCall::Places places;  // the frame begins a Rest
   ContinuedCall::Frame frame;
 };
 
@@ -129,14 +123,6 @@ bool would_transfer_all(const Transfer& call) {
   }
 }
 
-// Such a signal would have cut the transfer short without the stop.
-bool is_handled_signal_pending(const Transfer& call, const TracedThread& thread) {
-  const std::string status = proc::status(call.pid, call.tid);
-  const SignalMask pending =
-      (proc::bits_in(status, "SigPnd") & ~thread.pending_clock_signals()) | proc::bits_in(status, "ShdPnd");
-  return (pending & ~proc::bits_in(status, "SigBlk") & proc::bits_in(status, "SigCgt")) != 0;
-}
-
 bool is_continued_call_at(pid_t tid, uint64_t address) {
   return std::ranges::equal(read_array<char>(tid, address, ContinuedCall::code().size()),
                             ContinuedCall::code());
@@ -144,13 +130,10 @@ bool is_continued_call_at(pid_t tid, uint64_t address) {
 
 // For a thread that has just made a system call.
 std::optional<Continuation> continuation_of(pid_t tid, const TracedRegisters& registers) {
-  const bool returns_first = follows_cancellation_point(tid, registers.pc());
-  const uint64_t code = CancellationPoint::before(
-      returns_first ? proc::read_value<uint64_t>(tid, registers.sp()) : registers.pc());
-  if (!is_continued_call_at(tid, code)) return std::nullopt;
-  const uint64_t address = registers.sp() - (returns_first ? 0 : offsetof(Rest, frame));
-  return Continuation{code, address,
-                      proc::read_value<ContinuedCall::Frame>(tid, address + offsetof(Rest, frame))};
+  const ContinuedCall::Places places =
+      ContinuedCall::presumed_places(tid, registers, cancellation_point_before(tid, registers.pc()) != 0);
+  if (!is_continued_call_at(tid, places.code)) return std::nullopt;
+  return Continuation{places, proc::read_value<ContinuedCall::Frame>(tid, places.frame)};
 }
 
 // Copies the code into the padding after that of a module which is never unloaded: the one that has made the
@@ -174,29 +157,38 @@ std::optional<uint64_t> place_code(pid_t pid, const TracedThread& thread) {
 }
 
 // `earlier` is there if the call was itself made for a rest.
-void continue_transfer(const Transfer& call, TracedThread& thread,
-                       const std::optional<Continuation>& earlier) {
+void continue_transfer(Transfer call, TracedThread& thread, const std::optional<Continuation>& earlier) {
   const TracedRegisters& registers = thread.registers();
   const uint64_t done = call.count + (earlier ? ContinuedCall::count_so_far(registers) : 0);
   const uint64_t most_for_one_call = INT_MAX & ~(cpu::page_size() - 1);
   const size_t size_at = place_of_size(call.number);
   const std::vector<iovec> parts = parts_left(call);
   const bool is_short = size_at != 0 ? call.count < call.arguments[size_at] : !parts.empty();
-  if (!is_short || done >= most_for_one_call || !would_transfer_all(call) ||
-      is_handled_signal_pending(call, thread))
+  if (!is_short || done >= most_for_one_call) return;
+  if (const auto arguments = thread.finished_call_arguments()) {
+    call.arguments = *arguments;
+  } else if (earlier) {
+    const uint64_t advance =
+        size_at == 1 ? ContinuedCall::count_so_far(registers) : 0;  // if it is the buffer
+    call.arguments[0] = earlier->frame.arguments[0] + advance;
+  } else {
     return;
-  const auto code = earlier ? earlier->code : place_code(call.pid, thread);
+  }
+  // A signal of the program's would have cut the transfer short without the stop.
+  if (!would_transfer_all(call) || thread.has_handled_signal_pending() ||
+      (!earlier && !ContinuedCall::can_return(call.tid, registers.pc())))
+    return;
+  const auto code = earlier ? earlier->places.code : place_code(call.pid, thread);
   if (!code) return;
 
   // A second rest takes the place of the first, and has no more parts.
   const size_t size =
       parts.empty() ? offsetof(Rest, message) : offsetof(Rest, parts) + parts.size() * sizeof(iovec);
-  const uint64_t address =
-      earlier ? earlier->address : (registers.sp() - cpu::kRedZone - size) & ~uint64_t{15};
-  Rest rest{CancellationPoint::after(*code),
-            earlier ? earlier->frame : ContinuedCall::Frame{call.arguments, registers.pc(), registers.sp()},
-            {},
-            {}};
+  const uint64_t address = earlier ? earlier->places.frame
+                                   : (registers.sp() - TracedRegisters::kKeptBelowSp - size) & ~uint64_t{15};
+  const ContinuedCall::Frame first{*code + cpu::kSystemCallSize, call.arguments, registers.pc(),
+                                   registers.sp(), registers.for_unwinding().values[cpu::kReturnRegister]};
+  Rest rest{earlier ? earlier->frame : first, {}, {}};
   std::ranges::copy(parts, rest.parts);
   SyscallArguments next = call.arguments;
   if (size_at != 0) {
@@ -215,13 +207,29 @@ void continue_transfer(const Transfer& call, TracedThread& thread,
   if (call.number == SYS_sendto) next[3] |= MSG_NOSIGNAL;
   if (call.number == SYS_sendmsg) next[2] |= MSG_NOSIGNAL;
   if (!proc::write_memory(call.tid, address, {reinterpret_cast<const char*>(&rest), size}, true)) return;
-  thread.set_registers(
-      follows_cancellation_point(call.tid, rest.frame.pc)
-          ? ContinuedCall::enter(registers, CancellationPoint::before(rest.frame.pc), address, next, done)
-          : ContinuedCall::enter(registers, *code, address + offsetof(Rest, frame), next, done));
+  thread.set_registers(ContinuedCall::enter(registers, {*code, address},
+                                            cancellation_point_before(call.tid, rest.frame.pc), next, done));
 }
 
 }  // namespace
+
+bool can_repeat_calls(pid_t pid, pid_t tid) {
+  bool is_go = false;
+  for (const proc::Mapping& mapping : proc::mappings(pid)) {
+    const auto module =
+        mapping.offset == 0 && mapping.inode != 0 ? attach::RemoteModule::at(tid, mapping) : std::nullopt;
+    if (!module) continue;
+    if (const auto write = module->find("gnu_get_libc_version") ? module->find("write") : std::nullopt) {
+      const std::vector<char> code = read_array<char>(tid, write->start, write->size());
+      if (ContinuedCall::keeps_arguments({code.data(), code.size()})) return true;
+    }
+    // Go's own signals interrupt its calls all the time, and it repeats them. Its linker puts this note
+    // first.
+    const std::vector<char> head = read_array<char>(tid, mapping.start, cpu::page_size());
+    is_go |= !std::ranges::search(head, std::string_view("\4\0\0\0Go\0\0", 8)).empty();
+  }
+  return is_go;
+}
 
 cpu::Registers continue_cut_transfer(pid_t pid, TracedThread& thread) {
   const TracedRegisters stopped = thread.registers();
@@ -229,6 +237,7 @@ cpu::Registers continue_cut_transfer(pid_t pid, TracedThread& thread) {
   if (!ContinuedCall::follows_call(stopped)) return programs;
   const auto continuation = continuation_of(thread.tid(), stopped);
   if (continuation) {
+    programs.values[cpu::kReturnRegister] = continuation->frame.link;
     programs.values[cpu::Registers::kIp] = continuation->frame.pc;
     programs.values[cpu::Registers::kSp] = continuation->frame.sp;
   }

@@ -7,6 +7,9 @@
 // rest by itself, before the program sees the result (see cpu::ContinuedCall).
 namespace gyre::stopper {
 
+// For a CPU on which the kernel forgets a call's first argument: whether the process's own code keeps it.
+bool can_repeat_calls(pid_t pid, pid_t tid);
+
 // Call for each thread that has stopped, before it is let go. It does nothing unless a transfer has been cut.
 // Returns the registers that show where the program is: for a thread that is transferring a rest, those of
 // the program's own call.

@@ -153,6 +153,11 @@ void Stopper::stop_working_threads() {
   const int64_t now = clock::now();
   for (auto& [tid, watched] : watched_) {
     if (now < watched.next_try || stops_.contains(tid) || !watched.is_at_work()) continue;
+    if (!watched.can_be_stopped()) {
+      refuse(watched, "with its libc on this CPU, gyre could not repeat a system call that a stop interrupts",
+             now + kSecond);
+      continue;
+    }
     try {
       if (auto thread = interrupt(watched.order.pid, tid))
         stops_.emplace(tid, Stop{watched.order.pid, std::move(thread)});
@@ -190,7 +195,7 @@ void Stopper::release_strays() const {
 
 void Stopper::sample(WatchedThread& watched, const TracedRegisters& stopped,
                      const cpu::Registers& registers) {
-  if (!cpu::ContinuedCall::is_native(stopped)) return refuse(watched, "it is a 32-bit program", INT64_MAX);
+  if (!stopped.is_native()) return refuse(watched, "it is a 32-bit program", INT64_MAX);
   const int64_t cpu_time = watched.note_stop(stopped);
   if (cpu_time <= 0) return;
   const size_t size =

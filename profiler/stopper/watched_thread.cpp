@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 
 #include "platform/cpu/raw_syscall.h"
 #include "platform/signal_safe/clock.h"
+#include "profiler/stopper/cut_transfer.h"
 
 namespace gyre::stopper {
 namespace {
@@ -56,6 +58,16 @@ bool WatchedThread::is_at_work() {
   has_slept_ = has_grown(sleeps_, "voluntary_ctxt_switches");
   was_preempted_ = has_grown(preemptions_, "nonvoluntary_ctxt_switches");
   return proc::state_in(status) == 'R';
+}
+
+bool WatchedThread::can_be_stopped() {
+  if (!TracedRegisters::kForgetsSystemCall) return true;
+  struct stat program {};
+  // If this fails, so will the stop, which can tell why.
+  if (stat(fmt::format("/proc/{}/exe", order.tid).c_str(), &program) != 0) return true;
+  if (program.st_ino != fit_program_ && !can_repeat_calls(order.pid, order.tid)) return false;
+  fit_program_ = program.st_ino;
+  return true;
 }
 
 int64_t WatchedThread::note_stop(const TracedRegisters& registers) {

@@ -19,6 +19,9 @@ class WatchedThread {
   // Looks at the thread without waking it.
   bool is_at_work();
 
+  // False if a stop could harm the program that it now runs.
+  bool can_be_stopped();
+
   // Call while it is stopped. Returns the CPU time that a sample here stands for, or 0 if it is to be left
   // out.
   int64_t note_stop(const TracedRegisters& registers);
@@ -34,6 +37,7 @@ class WatchedThread {
   UniqueFd schedstat_;  // it also keeps a later thread with the same id from being taken for this one
   proc::SchedulerCounts counts_;
   int64_t sampled_;
+  ino_t fit_program_ = 0;  // the executable that has been found fit for stops
   uint64_t sleeps_ = 0;
   uint64_t preemptions_ = 0;
   // Between the last two looks.

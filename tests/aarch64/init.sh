@@ -16,13 +16,14 @@ ln -s /proc/self/fd /dev/fd
 ln -s /proc/self/fd/0 /dev/stdin
 ln -s /proc/self/fd/1 /dev/stdout
 ln -s /proc/self/fd/2 /dev/stderr
+ln -s /usr/lib/jvm/default-java/bin/java{,c} /usr/bin
 ldconfig
 python3 -c 'import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))' # loopback up
 tar xf /mnt/archive.tar.gz --strip-components=1 -C /opt/gyre
 
 uname -srm
 # The emulator translates code again for each address that it is loaded at.
-cd "$root" && build=$build setarch --addr-no-randomize bash -c "$command" </dev/null 2>&1 | cat
+cd "$root" && build=$build guest=$guest guests=$guests setarch --addr-no-randomize bash -c "$command" </dev/null 2>&1 | cat
 echo "guest status: ${PIPESTATUS[0]}"
 echo o >/proc/sysrq-trigger
 sleep 10

@@ -2,9 +2,11 @@
 # Runs test programs in the guest that scripts/test-aarch64 boots, each test in a process of its own.
 #
 # usage: suite.sh [FOLDER[:FILTER]...]      a folder of tests/, and a GoogleTest filter
+#
+# Of several guests, each runs its share.
 # shellcheck disable=SC2154
 set -u
-(($# > 0)) || set -- hosts agent stacks end_to_end api python runtimes heap
+(($# > 0)) || set -- hosts agent stacks end_to_end attach api python runtimes go heap
 mapfile -t left_out < <(sed 's/#.*//' "$(dirname "$0")/left_out.txt" | xargs -n1)
 
 # Debian's kernel keeps perf from those who lack this capability.
@@ -34,12 +36,13 @@ run_test() {
 # All the hosts share one copy of gyre, which the emulator then translates only once.
 run_hosts() {
   outcome=passed
-  "${as_user[@]}" "$build/tests/hosts/soak/soak_hosts" --planned || outcome=failed
+  "${as_user[@]}" "$build/tests/hosts/soak/soak_hosts" --planned "$guest" "$guests" || outcome=failed
   echo "$outcome: the hosts"
   counts[$outcome]=$((${counts[$outcome]} + 1))
 }
 
 cd /tmp || exit
+index=0
 for part in "$@"; do
   if [[ $part == hosts ]]; then
     run_hosts
@@ -52,6 +55,7 @@ for part in "$@"; do
   tests=$("$program" --gtest_list_tests --gtest_filter="${part#*:}" | awk '/^[A-Za-z].*\./ { suite = $1 } /^  / { print suite $1 }')
   [[ -n $tests ]] || { echo "$part has no tests"; exit 1; }
   for name in $tests; do
+    ((index++ % guests == guest)) || continue
     run_test "$program" "$name"
     echo "$outcome: $name"
     counts[$outcome]=$((${counts[$outcome]} + 1))

@@ -50,7 +50,7 @@ TEST(Library, ImportsOnlyWhatEveryGlibcHas) {
 TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
   // clang-format off
   Strings expected = {
-      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_sandbox_gate",
+      "gyre_get_api", "gyre_arrive", "gyre_catch_up", "gyre_settle", "gyre_sandbox_gate", "gyre_transfer_rest",
       "__asan_default_options", "__gmon_start__", "__libc_start_main", "stdin",
       // The allocator.
       "aligned_alloc", "calloc", "free", "malloc", "memalign", "posix_memalign", "pvalloc", "realloc", "valloc",
@@ -59,7 +59,7 @@ TEST(Library, ExportsOnlyItsWrappersAndTheApi) {
 #ifdef __aarch64__
       "GLIBC_2.17"};
 #else
-      "posix_spawn", "posix_spawnp", "GLIBC_2.2.5", "GLIBC_2.3.3", "GLIBC_2.15", "gyre_transfer_rest"};
+      "posix_spawn", "posix_spawnp", "GLIBC_2.2.5", "GLIBC_2.3.3", "GLIBC_2.15"};
 #endif
   // clang-format on
   expected.insert(expected.end(), std::begin(agent::kWrappedFunctions), std::end(agent::kWrappedFunctions));

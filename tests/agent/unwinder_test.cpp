@@ -217,7 +217,7 @@ TEST_F(UnwinderTest, NeverFaultsOnAStackOfJunk) {
   size_t frames = 0;
   for (int round = 0; round < 20'000; ++round) {
     if (round % 100 == 0) std::generate_n(reinterpret_cast<uintptr_t*>(memory + kPage), kPage / 8, junk);
-    cpu::Registers registers{{}, true};
+    cpu::Registers registers{{{}, true}};
     std::ranges::generate(registers.values, junk);
     LocalStack stack({}, false);
     unwinder.walk(registers, stack, [&](const StackFrame&) { ++frames; });

@@ -102,10 +102,34 @@ TEST_P(AttachInCall, LetsItGoOnThoughAClockTicksDuringTheStop) {
   expect_no_harm();
 }
 
+// Writing the registers is how an attach puts a thread back.
+TEST_P(AttachInCall, EndsItForASignalThatComesDuringTheStop) {
+  start({program("patient"), "call", GetParam()});
+  await_sleep();
+  auto thread = TracedThread::interrupt(pid_, pid_);
+  ASSERT_EQ(thread->wait(30'000'000'000), TracedThread::State::kStopped);
+  ASSERT_TRUE(thread->set_registers(thread->registers()));
+  kill(pid_, SIGUSR1);
+  thread.reset();
+  EXPECT_EQ(process_->finish().status, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, AttachInCall,
                          testing::Values("nanosleep", "poll", "pause", "epoll_wait", "sigtimedwait",
                                          "sigsuspend"),
                          [](const auto& info) { return std::string(info.param); });
+
+TEST_F(Attach, RestartsNoCallThatAHandlerHasJustInterrupted) {
+  start({program("patient"), "call", "pause"});
+  await_sleep();
+  auto thread = TracedThread::interrupt(pid_, pid_);
+  ASSERT_EQ(thread->wait(30'000'000'000), TracedThread::State::kStopped);
+  kill(pid_, SIGUSR1);
+  ASSERT_TRUE(thread->step_system_call(SYS_rt_sigreturn, 30'000'000'000));
+  EXPECT_EQ(thread->registers().system_call_result(), -EINTR);
+  thread.reset();
+  EXPECT_EQ(process_->finish().status, 0);
+}
 
 TEST_F(Attach, CutsNoWriteShort) {
   start({program("patient"), "write"});

@@ -212,6 +212,18 @@ TEST_F(WithoutPerf, AStaticProgramIsSampledByStops) {
   expect_about_three_parts(recording_of({job("dynamic_musl")}, {}, launcher()));
 }
 
+TEST_F(WithoutPerf, SoIsAnyOtherIfAsked) {
+  expect_about_three_parts(recording_of({job("debug_frame")}, {"--mode", "outside"}, launcher()));
+}
+
+#ifdef __aarch64__
+TEST_F(WithoutPerf, AProgramWhoseCallsCannotBeRepeatedIsLeftAlone) {
+  const Profile profile = recording_of({job("static_musl")}, {}, launcher());
+  EXPECT_THAT(profile.notes, Contains(AllOf(HasSubstr("cannot be stopped"), HasSubstr("could not repeat"))));
+  EXPECT_EQ(profile.samples().under("serve").count(), 0);
+}
+#endif
+
 TEST_F(WithoutPerf, SoItIsUnderAnAttach) {
   Process process(launcher() + Strings{job("static_musl"), "wait"}, as_user());
   expect_about_three_parts(attach_to({&process}, {}, launcher()));

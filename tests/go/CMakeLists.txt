@@ -1,7 +1,8 @@
 # build/go/ has the program in programs/, built in several ways.
 file(GLOB program_sources CONFIGURE_DEPENDS programs/*)
 add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/go/built
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_programs.sh go ${PROJECT_BINARY_DIR}/go
+  COMMAND ${CMAKE_COMMAND} -E env ${GYRE_GO_VARIABLES}
+    ${CMAKE_CURRENT_SOURCE_DIR}/build_programs.sh go ${PROJECT_BINARY_DIR}/go
   DEPENDS build_programs.sh ${program_sources})
 add_custom_target(go_programs DEPENDS ${PROJECT_BINARY_DIR}/go/built)
 

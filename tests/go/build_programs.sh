@@ -6,7 +6,7 @@ set -eu
 go=$1
 out=$2
 cd "$(dirname "$0")/programs"
-export GOCACHE="${GOCACHE:-$out/cache}" GOFLAGS='' GOTOOLCHAIN=local GO111MODULE=on CC=cc
+export GOCACHE="${GOCACHE:-$out/cache}" GOFLAGS='' GOTOOLCHAIN=local GO111MODULE=on CC="${CC:-cc}"
 
 # build NAME CGO_ENABLED [FLAG...]
 build() {

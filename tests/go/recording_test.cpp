@@ -79,7 +79,7 @@ TEST_P(GoRuntime, HasCallersAcrossItsStacks) {
   const Samples all = recording_of({copy_of(GetParam()), "clock", "system", "deep", "sleep"}).samples();
   const Samples running = all.running();
   const auto under_main = [&](const char* function) { return running.under("main.main").under(function); };
-  EXPECT_GT(under_main("clock_gettime").ms(), 20);
+  EXPECT_GT(under_main(kClockFunction).ms(), 20);
   EXPECT_GT(under_main("main.readClock").ms(), 120);
   EXPECT_GT(with_calls(under_main("main.readStack"), {"runtime.callers", "runtime.systemstack"}).ms(), 20);
   EXPECT_GT(under_main("main.readStack").ms(), 120);

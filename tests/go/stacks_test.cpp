@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -104,7 +105,7 @@ TEST_P(GoStacks, ReachTheirRootAtEachInstruction) {
 
 INSTANTIATE_TEST_SUITE_P(
     , GoStacks,
-    testing::Values(Case{"stripped", "read_clock", {"main.readClock", "clock_gettime", "time.Now"}},
+    testing::Values(Case{"stripped", "read_clock", {"main.readClock", kClockFunction, "time.Now"}},
                     Case{"pie", "read_stack", {"main.readStack", "runtime.systemstack", "runtime.callers"}},
                     Case{"plain", "fault", {"main.fault", "runtime.sigtramp", "runtime.sigpanic"}},
                     Case{"cgo_pie", "fault", {"main.fault", "runtime.sigtramp", "runtime.sigpanic"}},

@@ -1,5 +1,6 @@
 #include "tests/stacks/stepper.h"
 
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -27,4 +27,15 @@ inline std::vector<uint64_t> find_address_loads(std::span<const char> code, uint
   return found;
 }
 
+// Returns the destinations of the direct jumps in `code`, which lies at `address`.
+inline std::vector<uint64_t> possible_jump_destinations(std::span<const uint8_t> code, uint64_t address) {
+  std::vector<uint64_t> destinations;
+  for (size_t at = 0; at < code.size(); at += a64::kSize) {
+    const a64::Word word = a64::Word::at({reinterpret_cast<const char*>(code.data()), code.size()}, at);
+    if (const auto distance = word.distance(); distance && !word.is_call())
+      destinations.push_back(address + at + *distance);
+  }
+  return destinations;
+}
+
 }  // namespace gyre::cpu

@@ -10,6 +10,9 @@ namespace gyre::cpu {
 
 using SyscallArguments = std::array<uint64_t, 6>;
 
+constexpr uint64_t kSystemCallSize = 4;
+constexpr std::array<uint32_t, 2> kSystemCallAndReturn = {0xd4000001, 0xd65f03c0};  // svc #0; ret
+
 constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_AARCH64;
 
 // System calls that only older CPUs have. No call has these numbers.

@@ -7,15 +7,13 @@
 #include <span>
 
 #include "platform/cpu/aarch64/encoding.h"
+#include "platform/cpu/register_file.h"
 
 // Stands for the frame of the function that it is in, for Registers::of_caller and SignalFrame::made_for. It
 // is the caller's stack pointer, which the frame pointer does not tell on this CPU.
 #define GYRE_THIS_FRAME() __builtin_dwarf_cfa()
 
 namespace gyre::cpu {
-
-// Returns 1 if the page that holds an address can be read.
-using ProbePage = int (*)(uintptr_t address);
 
 // A signal's frame begins right below the stack pointer.
 constexpr uintptr_t kRedZone = 0;
@@ -33,28 +31,14 @@ constexpr bool kIsFrameRecordOnTop = false;
   return link;
 }
 
-// A thread's integer registers, by DWARF number.
-struct Registers {
-  static constexpr int kCount = 33;
-  static constexpr int kFp = 29;
+struct Registers : RegisterFile<33, /*Fp=*/29, /*Sp=*/31, /*Ip=*/32> {
   static constexpr int kLink = 30;
-  static constexpr int kSp = 31;
-  static constexpr int kIp = 32;
-  static constexpr uintptr_t kUnknown = 0xfbadbadbadbadbad;  // not a valid address
   // A frame that has made a call has no use for the link register. This value there says that the frame was
   // reached by the frame pointer, so that its stack pointer may really be higher.
   static constexpr uintptr_t kSpIsBound = 1;
 
-  std::array<uintptr_t, kCount> values;
-  // True if the thread was stopped at the instruction pointer, and false if that is a return address.
-  bool interrupted;
-
-  uintptr_t ip() const { return values[kIp]; }
-  uintptr_t sp() const { return values[kSp]; }
-  uintptr_t fp() const { return values[kFp]; }
-
   static Registers of_frame(uintptr_t ip, uintptr_t sp, uintptr_t fp, bool interrupted) {
-    Registers registers{{}, interrupted};
+    Registers registers{{{}, interrupted}};
     registers.values.fill(kUnknown);
     registers.values[kIp] = ip;
     registers.values[kSp] = sp;
@@ -75,7 +59,7 @@ struct Registers {
   // `saved` is x0 to x30, sp and pc, as a signal's context, ptrace and perf all have them.
   template <class Word>
   static Registers of_words(const Word* saved) {
-    Registers registers{{}, true};
+    Registers registers{{{}, true}};
     __builtin_memcpy(registers.values.data(), saved, sizeof registers.values);
     return registers;
   }

@@ -12,9 +12,9 @@
 LABEL(gyre_repeat_call)
         .cfi_startproc
         .cfi_signal_frame
-        .cfi_return_column 32
+        .cfi_return_column x17          // libgcc aborts on the column of the pc
         .cfi_def_cfa_offset FRAME_SIZE
-        .cfi_offset 32, SAVED(32) - FRAME_SIZE
+        .cfi_offset x17, SAVED(32) - FRAME_SIZE
         svc     #0
 LABEL(gyre_repeat_call_result)
         ldr     x1, [sp, #KEEPS_RESULT]

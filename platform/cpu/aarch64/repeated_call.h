@@ -60,7 +60,7 @@ class FinishedCall {
   template <class Guess>
   bool recover_first_argument(Guess guess) {
     first_argument_ =
-        is_repetition() ? repetition().first_argument : trace_first_argument(saved_, probe_page_);
+        is_repetition() ? repetition().first_argument : trace_first_argument(context_, probe_page_);
     if (!first_argument_) first_argument_ = guess();
     return first_argument_.has_value();
   }

@@ -16,11 +16,15 @@ constexpr uint64_t kControlBlockSize = 2304;
 // Where the variables meet the rest, from the thread pointer, and on which side they are.
 constexpr uint64_t kBorderOfVariables = 16;
 constexpr bool kAreVariablesBelow = false;
+// Where libpthread keeps the thread's id in the descriptor. From glibc 2.34 on, libc exports that.
+constexpr uint32_t kOldThreadIdOffset = 208;
 
 // The loader stores a module's index in the DTV for the first, and a variable's distance from the thread
 // pointer for the second.
 constexpr uint64_t kModuleIdRelocation = R_AARCH64_TLS_DTPMOD;
 constexpr uint64_t kThreadOffsetRelocation = R_AARCH64_TLS_TPREL;
+// For this it stores a function and its argument: that distance, or the address of that index.
+constexpr uint64_t kTlsDescriptorRelocation = R_AARCH64_TLSDESC;
 
 // Where a thread has the variables of the module with the index `id` in its DTV.
 template <class Memory>

@@ -23,6 +23,7 @@ struct UnwindRule {
     kFromSp,        // base = sp + base_offset
     kFromFp,        // base = fp + base_offset
     kGoRecord,      // follow the frame pointer, which Go keeps a word below the stack pointer
+    kGoCallToC,     // the frame is on a goroutine's stack, and has base_offset bytes: see leave_go_call_to_c
     kNoTable,       // there is no unwind table, so follow the frame pointer
     kSignalReturn,  // a signal's frame lies at sp
     kComplex,       // needs a full step by the table
@@ -95,11 +96,32 @@ bool follow_frame_pointer(bool is_go, FrameState& frame, Stack& stack) {
   return true;
 }
 
+// While Go calls C, the system stack is topped by the goroutine, which begins with its stack's bounds, and by
+// how far below the top of that stack it left off. A call from the system stack has no goroutine, and keeps
+// the stack pointer itself.
+template <class Stack>
+bool leave_go_call_to_c(uintptr_t size, FrameState& frame, Stack& stack) {
+  uintptr_t goroutine = 0;
+  uintptr_t sp = 0;
+  uintptr_t top = 0;
+  if (!stack.load(frame.sp, goroutine) || !stack.load(frame.sp + 8, sp) ||
+      (goroutine != 0 && !stack.load(goroutine + 8, top)))
+    return false;
+  if (goroutine != 0) sp = top - sp;
+  uintptr_t ip = 0;
+  if (!stack.load(sp, ip)) return false;
+  frame = {code_address(ip), sp + size, sp + size - 8};
+  return true;
+}
+
 // Applies a rule from kFromSp to kNoTable. `stack.load(address, value)` checks every read.
 template <class Stack>
 [[gnu::always_inline]] inline bool step(UnwindRule rule, FrameState& frame, Stack& stack) {
-  if (rule.kind > UnwindRule::kFromFp) [[unlikely]]
-    return follow_frame_pointer(rule.kind == UnwindRule::kGoRecord, frame, stack);
+  if (rule.kind > UnwindRule::kFromFp) [[unlikely]] {
+    return rule.kind == UnwindRule::kGoCallToC
+               ? leave_go_call_to_c(rule.base_offset, frame, stack)
+               : follow_frame_pointer(rule.kind == UnwindRule::kGoRecord, frame, stack);
+  }
   uintptr_t origin = rule.kind == UnwindRule::kFromSp ? frame.sp : frame.fp;
   // The frame pointer is at the frame's record, and the rule tells how far that is above the stack pointer.
   if (frame.link == Registers::kSpIsBound && rule.kind == UnwindRule::kFromSp && rule.fp_slot != 0)
@@ -125,7 +147,7 @@ constexpr uintptr_t kRegistersInSignalFrame = sizeof(siginfo_t) + offsetof(ucont
 // Applies kSignalReturn.
 template <class Stack>
 bool step_out_of_signal(uintptr_t sp, Registers& registers, Stack& stack) {
-  Registers saved{{}, true};
+  Registers saved{{{}, true}};
   for (int number = 0; number < Registers::kCount; ++number) {
     if (!stack.load(sp + kRegistersInSignalFrame + number * sizeof sp, saved.values[number])) return false;
   }

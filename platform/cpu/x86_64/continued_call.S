@@ -9,7 +9,7 @@ gyre_continued_call:
         jns     1f
         xor     %eax, %eax              // after some bytes, a transfer reports those and not the error
 1:      add     %r9, %rax
-        pop     %rdi                    // a ContinuedCall::Frame
+        pop     %rdi                    // the rest of a ContinuedCall::Frame
         pop     %rsi
         pop     %rdx
         pop     %r10

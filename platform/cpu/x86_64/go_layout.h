@@ -14,7 +14,10 @@ constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t size) { return sp + si
 
 // The caller's stack pointer, from a frame's size, or from its record and the frame pointer saved there.
 constexpr uintptr_t go_callers_sp(uintptr_t sp, int32_t size) { return sp + size + 8; }
-constexpr uintptr_t go_sp_above_record(uintptr_t record, uintptr_t /*saved_fp*/) { return record + 16; }
+constexpr uintptr_t go_sp_above_record(uintptr_t record, int32_t /*size*/, uintptr_t /*saved_fp*/) { return record + 16; }
+
+// A function whose frame is not as the table says. There is none on this CPU.
+constexpr std::string_view kGoForeignFunction;
 
 template <class Stack>
 bool load_go_return_address(const Registers& frame, int32_t size, Stack& stack, uintptr_t& ip) {
@@ -41,8 +44,9 @@ inline UnwindRule go_rule_by_size(int32_t size, bool has_record) {
           .kind = UnwindRule::kFromSp};
 }
 
-constexpr UnwindRule kGoRuleByFramePointer = {
-    .base_offset = 16, .saved_fp_offset = -2, .kind = UnwindRule::kFromFp};
+constexpr UnwindRule go_rule_by_frame_pointer(int32_t /*size*/) {
+  return {.base_offset = 16, .saved_fp_offset = -2, .kind = UnwindRule::kFromFp};
+}
 
 // The rule for `runtime.asmcgocall` while it calls C. Its `code` tells where it keeps the way back.
 inline std::optional<UnwindRule> go_rule_of_c_call(std::string_view code, int32_t size) {

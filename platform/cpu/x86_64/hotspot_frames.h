@@ -4,16 +4,25 @@
 #include <cstring>
 #include <optional>
 
-// How HotSpot lays out its frames on this CPU. Every frame ends with its caller's frame pointer and the
-// return address. Only the interpreter and some stubs make the frame pointer point there.
-namespace gyre::cpu::hotspot {
+#include "platform/cpu/hotspot_exit.h"
+#include "platform/cpu/unwind_rule.h"
 
-constexpr uintptr_t kFrameRecordSize = 16;
+// How HotSpot lays out its frames on this CPU.
+namespace gyre::cpu::hotspot {
 
 // In an interpreter's frame, from the frame pointer.
 constexpr intptr_t kCallersSpAt = -8;
 constexpr intptr_t kMethodAt = -24;
 constexpr intptr_t kBytecodeAt = -64;
+// Whether an interpreter's frame keeps its stack pointer below all the room that it may ever need. That room
+// is not cleared, and a callee's frame may begin inside it.
+constexpr bool kReservesOperandStack = false;
+
+// The way out of code that has pushed nothing.
+constexpr Exit kBareExit = {8, false};
+constexpr uintptr_t link_in(const FrameState& /*frame*/) { return 0; }
+// What a frame has put below itself for the call that returns to the code that `view()` gives.
+constexpr uintptr_t pushed_for_call(auto /*view*/) { return 0; }
 
 // The bytes before and at an address that the functions below look at.
 constexpr size_t kCodeBefore = 32;
@@ -29,7 +38,6 @@ inline bool follows_call(const char* code) {
 // interrupted.
 enum class Extent { kNothing, kFramePointer, kUnlinked, kWhole };
 
-// `offset` is that of the instruction in its method, and `complete_at` that of the end of the prologue.
 inline Extent extent_at(const char* code, intptr_t offset, intptr_t complete_at) {
   const auto has = [&](intptr_t at, const char* bytes) {
     return std::memcmp(code + at, bytes, std::strlen(bytes)) == 0;
@@ -46,6 +54,14 @@ inline Extent extent_at(const char* code, intptr_t offset, intptr_t complete_at)
   const bool is_after_pop =
       has(0, "\xc3") || is_poll(0) || (has(0, "\x0f\x87") && (is_poll(-7) || is_poll(-4)));
   return is_after_pop ? Extent::kNothing : Extent::kWhole;
+}
+
+inline Exit exit_at(const Interruption& place, const FrameState& frame) {
+  const Extent extent = extent_at(place.code, place.offset, place.complete_at);
+  if (extent == Extent::kNothing) return kBareExit;
+  if (extent == Extent::kFramePointer) return {kFrameRecordSize, true};
+  // With -XX:+PreserveFramePointer, the prologue has pointed the frame pointer at the saved one.
+  return {place.frame_size, extent == Extent::kWhole || frame.fp - frame.sp < place.frame_size};
 }
 
 }  // namespace gyre::cpu::hotspot

@@ -24,7 +24,7 @@ constexpr uint64_t kPerfRegisterMask = [] {
 }();
 
 inline Registers from_perf(std::span<const uint64_t> sampled) {
-  Registers registers{{}, true};
+  Registers registers{{{}, true}};
   for (int i = 0; i < Registers::kCount; ++i) {
     const uint64_t lower_bits = (uint64_t{1} << kPerfRegisterNumbers[i]) - 1;
     registers.values[i] = sampled[std::popcount(kPerfRegisterMask & lower_bits)];

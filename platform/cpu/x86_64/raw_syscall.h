@@ -10,6 +10,9 @@ namespace gyre::cpu {
 
 using SyscallArguments = std::array<uint64_t, 6>;
 
+constexpr uint64_t kSystemCallSize = 2;
+constexpr std::array<uint8_t, 3> kSystemCallAndReturn = {0x0f, 0x05, 0xc3};  // syscall; ret
+
 constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 
 // System calls that newer CPUs lack. Such a CPU gives each a number that no call has.

@@ -6,13 +6,12 @@
 #include <cstdint>
 #include <span>
 
+#include "platform/cpu/register_file.h"
+
 // Stands for the frame of the function that it is in, for Registers::of_caller and SignalFrame::made_for.
 #define GYRE_THIS_FRAME() __builtin_frame_address(0)
 
 namespace gyre::cpu {
-
-// Returns 1 if the page that holds an address can be read.
-using ProbePage = int (*)(uintptr_t address);
 
 // Bytes below the stack pointer that a function may use, and that a signal leaves alone.
 constexpr uintptr_t kRedZone = 128;
@@ -25,25 +24,10 @@ constexpr bool kIsFrameRecordOnTop = true;
 // The address of the code to which a saved return address leads.
 constexpr uintptr_t code_address(uintptr_t return_address) { return return_address; }
 
-// A thread's integer registers, by DWARF number.
-struct Registers {
-  static constexpr int kCount = 17;
-  static constexpr int kFp = 6;
-  static constexpr int kSp = 7;
-  static constexpr int kIp = 16;
-  static constexpr uintptr_t kUnknown = 0xfbadbadbadbadbad;  // not a valid address
-
-  std::array<uintptr_t, kCount> values;
-  // True if the thread was stopped at the instruction pointer, and false if that is a return address.
-  bool interrupted;
-
-  uintptr_t ip() const { return values[kIp]; }
-  uintptr_t sp() const { return values[kSp]; }
-  uintptr_t fp() const { return values[kFp]; }
-
+struct Registers : RegisterFile<17, /*Fp=*/6, /*Sp=*/7, /*Ip=*/16> {
   static Registers of_frame(uintptr_t ip, uintptr_t sp, uintptr_t fp, bool interrupted) {
     constexpr uintptr_t kU = kUnknown;  // spelt out, as filling the array takes ten times as long
-    Registers registers{{kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU}, interrupted};
+    Registers registers{{{kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU, kU}, interrupted}};
     registers.values[kIp] = ip;
     registers.values[kSp] = sp;
     registers.values[kFp] = fp;
@@ -60,7 +44,7 @@ struct Registers {
     constexpr int kOrder[kCount] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                     REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                     REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    Registers registers{{}, true};
+    Registers registers{{{}, true}};
     for (int i = 0; i < kCount; ++i) registers.values[i] = saved[kOrder[i]];
     return registers;
   }

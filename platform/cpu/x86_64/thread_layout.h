@@ -22,6 +22,8 @@ constexpr uint32_t kOldThreadIdOffset = 720;
 // pointer for the second.
 constexpr uint64_t kModuleIdRelocation = R_X86_64_DTPMOD64;
 constexpr uint64_t kThreadOffsetRelocation = R_X86_64_TPOFF64;
+// For this it stores a function and its argument: that distance, or the address of that index.
+constexpr uint64_t kTlsDescriptorRelocation = R_X86_64_TLSDESC;
 
 // The address of the DTV, the table of each module's variables. 0 if `block` is no control block.
 template <class Memory>

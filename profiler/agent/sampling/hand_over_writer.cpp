@@ -77,7 +77,7 @@ class StackDigest {
     // Go's frame pointers lead from the system stack to the goroutine's, which may be anywhere, and so in a
     // loop.
     const cpu::UnwindRule rule =
-        has_go_runtime ? cpu::kGoRuleByFramePointer : cpu::UnwindRule{.kind = cpu::UnwindRule::kNoTable};
+        has_go_runtime ? cpu::go_rule_by_frame_pointer(0) : cpu::UnwindRule{.kind = cpu::UnwindRule::kNoTable};
     for (size_t count = 0, steps = 0; count < kMostFrameRecords && steps < kMostEntries && end_ - next_ >= 3;
          ++steps) {
       const uintptr_t record = frame.fp;

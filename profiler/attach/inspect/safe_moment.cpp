@@ -107,8 +107,9 @@ void SafeMoment::guard(const RemoteModule& module, bool (*is_entry)(std::string_
 
 bool SafeMoment::is_known_to_libc(const TracedThread& thread) const {
   const pid_t own_id = proc::own_id(target_.pid(), thread.tid()).value_or(thread.tid());
-  return tid_offset_ == 0 ||
-         read_value<pid_t>(thread.tid(), thread.registers().thread_descriptor() + tid_offset_) == own_id;
+  const uint64_t descriptor =
+      cpu::descriptor_of(proc::WordReader{thread.tid()}, thread.registers().thread_pointer());
+  return tid_offset_ == 0 || read_value<pid_t>(thread.tid(), descriptor + tid_offset_) == own_id;
 }
 
 bool SafeMoment::holds_loader_lock(pid_t tid) const {
@@ -124,7 +125,8 @@ std::string_view SafeMoment::obstacle_to_handler(const TracedThread& thread) con
     return "returning from an earlier attach";
   if (thread.signal_mask() == buffer::kScriptMask) return "in use by another gyre";
   if (thread.is_in_restartable_sequence()) return "in a restartable sequence";
-  return is_known_to_libc(thread) ? "" : "not one that glibc has made";
+  if (!is_known_to_libc(thread)) return "not one that glibc has made";
+  return cpu::CallStub::obstacle(thread.tid());
 }
 
 std::string_view SafeMoment::obstacle(const TracedThread& thread) {

@@ -17,9 +17,7 @@ pid_t live_thread(pid_t pid) {
   // Tgid reads 0 for a process that is being reaped.
   if (const auto group = static_cast<pid_t>(proc::number_in(*status, "Tgid")); group != pid && group != 0)
     fail("{} is a thread of process {}: give that id", pid, group);
-  // The call stub returns to an address that no call has pushed, which a shadow stack treats as an attack.
-  if (proc::field(*status, cpu::kShadowStackField).value_or("").find(cpu::kShadowStackWord) !=
-      std::string_view::npos)
+  if (cpu::shows_shadow_stack(*status))
     fail("process {} has a shadow stack, which attaching would break: start it under `gyre record`", pid);
   for (const pid_t tid : proc::threads(pid)) {
     const auto [state, is_ending, has_run_program] = proc::thread_stat(pid, tid);

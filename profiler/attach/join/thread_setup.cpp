@@ -102,7 +102,7 @@ bool ThreadSetup::finish() {
       // interrupted system call would make that call fail with EINTR.
       if (!by_proxy_.empty() || stopped.thread().registers().is_interrupted_call()) call_setup(stopped);
       stopped.unmap_area();
-      return true;
+      return !stopper_.has_area();
     });
   }
   return is_done();

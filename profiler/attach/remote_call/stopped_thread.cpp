@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "platform/cpu/architecture.h"
+#include "platform/cpu/continued_call.h"
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/clock_signal.h"
@@ -44,7 +45,9 @@ StoppedThread::StoppedThread(const Target& target, std::unique_ptr<TracedThread>
     : target_(target), area_(area), thread_(std::move(thread)) {
   is_stopped_ =
       thread_ && thread_->wait(kStopTimeout) == State::kStopped && target.is_current(thread_->tid());
-  if (is_stopped_) finish_transfer();
+  if (!is_stopped_) return;
+  thread_->prepare_for_detours();
+  finish_transfer();
 }
 
 StoppedThread::~StoppedThread() {
@@ -54,14 +57,14 @@ StoppedThread::~StoppedThread() {
   thread_->set_registers(registers);
   if (!stub.begins_transfer(registers)) return;
   const auto frame = proc::read_value<cpu::CallStub::TransferFrame>(thread_->tid(), registers.sp());
-  if (follows_cancellation_point(thread_->tid(), frame[1]))
-    take(cpu::CallStub::transfer_by(cpu::CancellationPoint::before(frame[1]), registers));
+  if (const uint64_t point = cancellation_point_before(thread_->tid(), frame[1]))
+    take(cpu::CallStub::transfer_by(point, registers));
 }
 
-template <size_t Words>
-bool StoppedThread::take(const cpu::Detour<Words>& detour) {
+bool StoppedThread::take(const cpu::Detour& detour) {
   const bool may_reach_guard = cpu::page_start(detour.address) != cpu::page_start(thread_->registers().sp());
-  const std::span words(reinterpret_cast<const char*>(&detour.words), sizeof detour.words);
+  const std::span words(reinterpret_cast<const char*>(detour.words.data()),
+                        detour.words.size() * sizeof(uint64_t));
   return thread_->write_code(target_.stub().address(), target_.stub().code()) &&
          proc::write_memory(thread_->tid(), detour.address, words, may_reach_guard) &&
          thread_->set_registers(detour.registers);
@@ -71,16 +74,23 @@ bool StoppedThread::take(const cpu::Detour<Words>& detour) {
 // This is done before any script, so that the registers which get saved and restored already include it.
 void StoppedThread::finish_transfer() {
   const TracedRegisters& registers = thread_->registers();
-  const auto arguments = registers.system_call_arguments();
   const int64_t done = registers.system_call_result();
-  if (done > 0 && static_cast<uint64_t>(done) < arguments[2] &&
-      transfers_all(thread_->tid(), registers.system_call(), arguments)) {
-    take(target_.stub().transfer_rest(registers));
+  if (!cpu::ContinuedCall::follows_call(registers) || done <= 0 ||
+      static_cast<uint64_t>(done) >= registers.system_call_arguments()[2])
+    return;
+  auto arguments = thread_->finished_call_arguments();
+  if (!arguments && target_.stub().is_transferring(registers.pc())) {
+    arguments = registers.system_call_arguments();
+    arguments->front() =
+        proc::read_value<cpu::CallStub::TransferFrame>(thread_->tid(), registers.sp()).back();
   }
+  if (arguments && transfers_all(thread_->tid(), registers.system_call(), *arguments) &&
+      cpu::ContinuedCall::can_return(thread_->tid(), registers.pc()))
+    take(target_.stub().transfer_rest(registers, *arguments));
 }
 
-bool StoppedThread::enter_stub(const cpu::CallStub::SavingDetour& detour) {
-  saved_ = {thread_->registers(), detour.words[0], detour.address};
+bool StoppedThread::enter_stub(const TracedRegisters& from, const cpu::Detour& detour) {
+  saved_ = {from, detour.words[0], detour.address};
   if (!take(detour)) return false;
   is_stopped_ = false;
   return thread_->set_signal_mask(buffer::kScriptMask);
@@ -98,11 +108,12 @@ bool StoppedThread::run(Script& script, const std::function<void()>& on_delay) {
   const size_t size = cpu::kStubStackSize + sizeof(cpu::StubHeader) + script.size();
   if (area_.size < size) unmap_area();
   cpu::StubArea area = area_.address != 0 ? area_ : cpu::StubArea{0, size};
-  if (!is_stopped_ || area.size < size) return false;
-  const auto detour = target_.stub().enter(thread_->registers(), thread_->signal_mask(), area);
+  if (!is_stopped_ || area.size < size || (area.address == 0 && !has_room())) return false;
+  const TracedRegisters from = thread_->all_registers();
+  const cpu::Detour detour = target_.stub().enter(from, thread_->signal_mask(), area);
   if (area.address != 0 && !write_script(tid, area, script, detour.address)) return false;
   area_ = {};  // if gyre loses control of the thread from here on, the stub unmaps the area itself
-  if (!enter_stub(detour)) return false;
+  if (!enter_stub(from, detour)) return false;
   if (area.address == 0) {
     if (!thread_->step_system_call(SYS_mmap, kStopTimeout) || !target_.is_current(tid)) return false;
     const int64_t result = thread_->registers().system_call_result();
@@ -123,10 +134,9 @@ bool StoppedThread::run(Script& script, const std::function<void()>& on_delay) {
 }
 
 void StoppedThread::unmap_area() {
-  if (area_.address == 0 || !is_stopped_ ||
-      !enter_stub(target_.stub().unmap(thread_->registers(), thread_->signal_mask(), area_))) {
-    return;
-  }
+  if (area_.address == 0 || !is_stopped_ || !has_room()) return;
+  const TracedRegisters from = thread_->all_registers();
+  if (!enter_stub(from, target_.stub().unmap(from, thread_->signal_mask(), area_))) return;
   area_ = {};
   if (thread_->step_system_call(SYS_munmap, kStopTimeout)) restore();
 }
@@ -210,17 +220,19 @@ void StoppedThread::break_deadlock(const cpu::StubArea& area, int64_t waited) {
   // lock.
   if (is_in_call_of_script(area) &&
       (now.is_interrupted_call() || (is_stuck && !target_.is_in_libc(now.pc()))))
-    signals != 0 ? take_signals(signals) : free_module_list();
+    signals != 0 ? take_signals(area, signals) : free_module_list();
   thread_->resume();
 }
 
 // Lets the handlers of `signals` run in the middle of the script. They run on the thread's own stack and not
 // the script's, because a garbage collector scans the stack from the handler's frame upwards.
-void StoppedThread::take_signals(SignalMask signals) {
+void StoppedThread::take_signals(const cpu::StubArea& area, SignalMask signals) {
   const SignalMask opened = buffer::kScriptMask & ~signals;
-  const uint64_t sp = saved_.mask_address - sizeof opened;
+  const uint64_t own_sp = saved_.registers.sp();
+  const uint64_t sp =
+      (saved_.mask_address - area.address < area.size ? own_sp : saved_.mask_address) - sizeof opened;
   if (write_array(thread_->tid(), sp, &opened) &&
-      take(target_.stub().take_signals(thread_->registers(), buffer::kScriptMask, sp))) {
+      take(target_.stub().take_signals(thread_->all_registers(), buffer::kScriptMask, sp))) {
     saved_.registers.fail_as_after_handler();
   }
 }
@@ -230,7 +242,7 @@ void StoppedThread::take_signals(SignalMask signals) {
 void StoppedThread::free_module_list() {
   if (!keeps_others_from_module_list()) return;
   has_freed_module_list_ =
-      take(target_.stub().call(thread_->registers(), buffer::kScriptMask,
+      take(target_.stub().call(thread_->all_registers(), buffer::kScriptMask,
                                target_.libc_function("pthread_mutex_unlock"), target_.loader_locks().back()));
 }
 

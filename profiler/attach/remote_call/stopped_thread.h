@@ -34,19 +34,19 @@ class StoppedThread {
   struct SavedState {
     TracedRegisters registers;
     SignalMask mask = 0;
-    uint64_t mask_address = 0;  // where the mask is saved on the thread's stack; nothing below is in use
+    uint64_t mask_address = 0;  // in the area, or on the thread's stack with nothing in use below it
   };
 
-  template <size_t Words>
-  bool take(const cpu::Detour<Words>& detour);
+  bool has_room() const { return cpu::CallStub::has_room(thread_->tid(), thread_->registers()); }
+  bool take(const cpu::Detour& detour);
   void finish_transfer();
-  bool enter_stub(const cpu::CallStub::SavingDetour& detour);
+  bool enter_stub(const TracedRegisters& from, const cpu::Detour& detour);
   void restore();
   bool await_script(const cpu::StubArea& area, const Script& script, const std::function<void()>& on_delay);
   bool abandon_probe(const cpu::StubArea& area, const Script& script, int64_t waited);
   bool is_in_call_of_script(const cpu::StubArea& area) const;
   void break_deadlock(const cpu::StubArea& area, int64_t waited);
-  void take_signals(SignalMask signals);
+  void take_signals(const cpu::StubArea& area, SignalMask signals);
   void free_module_list();
   bool keeps_others_from_module_list() const;
 

@@ -95,7 +95,7 @@ std::optional<bool> ProcessRuntimes::leave_generated_code(cpu::Registers& frame,
   }
   for (runtimes::Runtime* runtime : with_code_) {
     if (!runtime->has_code_at(frame.ip(), other)) continue;
-    runtimes::Position position{{frame.ip(), frame.sp(), frame.fp()}, frame.interrupted};
+    runtimes::Position position{cpu::FrameState::of(frame), frame.interrupted};
     const auto keep = [&](const StackFrame& shown) {
       frames.push_back(shown);
       return true;

@@ -61,11 +61,6 @@ void finish_script_frames(std::vector<Frame>& frames) {
 void note_unknown_runtime(Notes& notes, uint8_t language, uint16_t version, const std::string& process_name) {
   const runtimes::Language* known = runtimes::language_of(language);
   if (known == nullptr) return;
-  if (version == runtimes::Recognition::kUnported) {
-    return notes.add(fmt::format("runtime {}", language),
-                     fmt::format("{} has native frames only: gyre cannot read those of {} on " GYRE_CPU_NAME,
-                                 process_name, known->name));
-  }
   notes.add(fmt::format("runtime {}", language),
             fmt::format("{} has native frames only: gyre cannot read those of this {} of {}{}", process_name,
                         version == 0 ? "version" : "build", known->name,

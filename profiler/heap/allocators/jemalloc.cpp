@@ -12,17 +12,20 @@
 namespace gyre::heap::jemalloc {
 namespace {
 
-// The shape of the tree, which follows from the bits of an address that jemalloc was built for: 48 or 57.
+// The shape of the tree follows from what jemalloc was built for: addresses of 48 or 57 bits, and a size of
+// page. That may be larger than the kernel's, as in the builds for Arm that have to run on any kernel.
 struct Shape {
+  uint64_t page;
   int bits;  // of a page's number at each level
   int levels;
   uint64_t entry_size;  // in a leaf
 
   uint64_t fan_out() const { return uint64_t{1} << bits; }
   // The bytes that an entry stands for, at this many levels above the leaves.
-  uint64_t span(int height) const { return kPage << bits * height; }
+  uint64_t span(int height) const { return page << bits * height; }
 };
-constexpr Shape kShapes[] = {{18, 2, 8}, {15, 3, 16}};
+constexpr Shape kShapes[] = {
+    {4 << 10, 18, 2, 8}, {4 << 10, 15, 3, 16}, {64 << 10, 16, 2, 8}, {16 << 10, 17, 2, 8}};
 // An entry of one word has the size class above the descriptor's address, and in its lowest bit whether the
 // extent is a slab. One of two words has those in the second, with four other bits between them.
 constexpr int kClassShift = 48, kClassShiftInSecondWord = 5;
@@ -63,8 +66,8 @@ std::optional<Extent> extent_at(const MemoryCopy& memory, const Shape& shape, ui
   const uint64_t first = memory.word(entry);
   const uint64_t descriptor = first & kExtentMask;
   const uint64_t address = memory.word(descriptor + kAddressField);
-  if (address / kPage * kPage != page) return std::nullopt;
-  const AddressRange pages{page, page + memory.word(descriptor + kSizeField) / kPage * kPage};
+  if (address / shape.page * shape.page != page) return std::nullopt;
+  const AddressRange pages{page, page + memory.word(descriptor + kSizeField) / shape.page * shape.page};
   const bool is_compact = shape.entry_size == kWord;
   const uint64_t flags = is_compact ? first : memory.number(entry + kWord, 4);
   return Extent{descriptor, address, pages, flags >> (is_compact ? kClassShift : kClassShiftInSecondWord),
@@ -79,8 +82,8 @@ void add_extents_of_leaf(const MemoryCopy& memory, const Shape& shape, uint64_t 
   memory.for_each_word(
       {leaf, leaf + shape.fan_out() * shape.entry_size}, [&](uint64_t address, uint64_t value) {
         if (value == 0 || (address - leaf) % shape.entry_size != 0) return;
-        if (const auto extent =
-                extent_at(memory, shape, address, first_page + (address - leaf) / shape.entry_size * kPage))
+        if (const auto extent = extent_at(memory, shape, address,
+                                          first_page + (address - leaf) / shape.entry_size * shape.page))
           extents.push_back(*extent);
       });
 }
@@ -126,7 +129,7 @@ Nodes find_trees(const MemoryCopy& memory, const Modules& modules, const Shape& 
 
 // Empty unless every extent agrees with `build`.
 std::optional<std::vector<Block>> used_blocks(const MemoryCopy& memory, const std::vector<Extent>& extents,
-                                              const Build& build) {
+                                              const Build& build, uint64_t page) {
   const std::vector<uint64_t> sizes = class_sizes(build.quantum);
   std::vector<Block> blocks;
   for (const Extent& extent : extents) {
@@ -138,19 +141,20 @@ std::optional<std::vector<Block>> used_blocks(const MemoryCopy& memory, const st
     const uint64_t size = sizes[extent.size_class];
     const uint64_t room = extent.pages.size();
     if (!extent.is_slab) {
-      if (extent.size_class == 0 || room <= sizes[extent.size_class - 1] || room > size + kPage)
+      if (extent.size_class == 0 || room <= sizes[extent.size_class - 1] || room > size + page)
         return std::nullopt;
       blocks.push_back({extent.address, std::min(size, extent.pages.end - extent.address)});
       continue;
     }
-    if (room != std::lcm(size, kPage)) return std::nullopt;
+    if (room != std::lcm(size, page)) return std::nullopt;
     uint64_t free = 0;
     for (uint64_t index = 0; index < room / size; ++index) {
       const bool is_free = (memory.word(extent.descriptor + kBitmapField + index / 8) >> index % 64 & 1) != 0;
       if (!is_free) blocks.push_back({extent.address + index * size, size});
       free += is_free ? 1 : 0;
     }
-    if (free != (bits >> build.free_count_shift) % 1024) return std::nullopt;
+    // The count has one bit more than a page's worth of the smallest class needs.
+    if (free != (bits >> build.free_count_shift) % (2 * page / sizes[0])) return std::nullopt;
   }
   return blocks;
 }
@@ -211,7 +215,7 @@ Blocks without_cached(const MemoryCopy& memory, const Blocks& blocks,
       }
       for (const uint32_t block : cached) unused[block] = true;
       const uint32_t own = blocks.find(stack->end - 1);
-      if (own != kNone && blocks[own].size > kPage) unused[own] = true;
+      if (own != kNone && blocks[own].size > kShapes[0].page) unused[own] = true;
     });
   }
   return blocks.without(unused);
@@ -262,7 +266,7 @@ Heap walk_tree(const MemoryCopy& memory, const Shape& shape, uint64_t root,
   std::vector<Extent> extents;
   for (const auto& [leaf, first_page] : nodes) add_extents_of_leaf(memory, shape, leaf, first_page, extents);
   for (const Build& build : kBuilds) {
-    if (auto used = used_blocks(memory, extents, build))
+    if (auto used = used_blocks(memory, extents, build, shape.page))
       return {without_cached(memory, Blocks(std::move(*used)), threads), territory_of(memory, extents), {}};
   }
   throw InconsistentHeap("the sizes and counts of jemalloc's {} extents do not add up", extents.size());

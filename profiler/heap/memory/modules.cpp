@@ -26,15 +26,18 @@ std::vector<std::pair<uint64_t, ino_t>> code_of(const std::vector<proc::Mapping>
 }
 
 Elf64_Rela find_thread_local_relocation(const ElfFile& file) {
-  const Bytes relocations = file.read_section(file.section(".rela.dyn"));
+  constexpr uint64_t kKinds[] = {cpu::kModuleIdRelocation, cpu::kThreadOffsetRelocation,
+                                 cpu::kTlsDescriptorRelocation};
   const symbols::SymbolList table = file.read_symbols(".dynsym");
-  for (Elf64_Rela relocation : relocations.as<Elf64_Rela>()) {
-    const uint64_t type = ELF64_R_TYPE(relocation.r_info);
-    const uint64_t index = ELF64_R_SYM(relocation.r_info);
-    if (type != cpu::kModuleIdRelocation && type != cpu::kThreadOffsetRelocation) continue;
-    if (index >= table.all().size() || (index != 0 && table.all()[index].st_shndx == SHN_UNDEF)) continue;
-    relocation.r_addend += static_cast<int64_t>(table.all()[index].st_value);
-    return relocation;
+  for (const char* section : {".rela.dyn", ".rela.plt"}) {
+    const Bytes relocations = file.read_section(file.section(section));
+    for (Elf64_Rela relocation : relocations.as<Elf64_Rela>()) {
+      const uint64_t index = ELF64_R_SYM(relocation.r_info);
+      if (std::ranges::count(kKinds, ELF64_R_TYPE(relocation.r_info)) == 0) continue;
+      if (index >= table.all().size() || (index != 0 && table.all()[index].st_shndx == SHN_UNDEF)) continue;
+      relocation.r_addend += static_cast<int64_t>(table.all()[index].st_value);
+      return relocation;
+    }
   }
   return {};
 }
@@ -94,10 +97,13 @@ uint64_t Module::thread_locals_of(const MemoryCopy& memory, uint64_t control_blo
   if (!thread_local_relocation_) thread_local_relocation_ = find_thread_local_relocation(*file_);
   const Elf64_Rela& relocation = *thread_local_relocation_;
   if (relocation.r_offset == 0) return 0;
-  const uint64_t value = memory.word(bias_ + relocation.r_offset);
-  return ELF64_R_TYPE(relocation.r_info) == cpu::kModuleIdRelocation
-             ? cpu::thread_locals_of_module(memory, control_block, value)
-             : control_block + value - relocation.r_addend;
+  const uint64_t type = ELF64_R_TYPE(relocation.r_info);
+  const bool is_descriptor = type == cpu::kTlsDescriptorRelocation;
+  const uint64_t value = memory.word(bias_ + relocation.r_offset + (is_descriptor ? kWord : 0));
+  if (type == cpu::kModuleIdRelocation) return cpu::thread_locals_of_module(memory, control_block, value);
+  if (is_descriptor && memory.has(value))
+    return cpu::thread_locals_of_module(memory, control_block, memory.word(value));
+  return control_block + value - relocation.r_addend;
 }
 
 void Module::open_file(const proc::Mapping& first, std::string_view first_bytes) {
@@ -149,6 +155,14 @@ std::optional<Module::Variable> Module::thread_local_at(uint64_t offset) {
   read_variables();
   const auto* entry = thread_locals_.find(offset);
   return entry == nullptr ? std::nullopt : std::optional(Variable{entry->value, entry->range});
+}
+
+std::vector<std::string_view> Module::thread_local_symbols() {
+  if (thread_local_size_ == 0) return {};
+  read_variables();
+  std::vector<std::string_view> symbols;
+  for (const auto& entry : thread_locals_.entries()) symbols.emplace_back(entry.value);
+  return symbols;
 }
 
 std::string Module::place_name(uint64_t address) const {

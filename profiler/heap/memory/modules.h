@@ -43,6 +43,7 @@ class Module {
   bool exports_function(std::string_view symbol) const;
   std::optional<Variable> variable_at(uint64_t address);
   std::optional<Variable> thread_local_at(uint64_t offset);
+  std::vector<std::string_view> thread_local_symbols();
   // Where the thread with this control block has the module's thread-local variables. 0 if that is not known.
   uint64_t thread_locals_of(const MemoryCopy& memory, uint64_t control_block);
   // "libz.so.1+0x5a10".

@@ -7,6 +7,7 @@
 #include "profiler/symbols/base/byte_cursor.h"
 #include "profiler/symbols/base/regular_file.h"
 #include "profiler/symbols/elf/debug_files.h"
+#include "profiler/symbols/elf/demangle.h"
 
 namespace gyre::heap {
 namespace {
@@ -91,6 +92,7 @@ void ModuleDwarf::for_each_unit(const std::function<void(Dwarf_Die)>& visit) {
 void ModuleDwarf::add_variable(Dwarf_Die variable) {
   Dwarf_Attribute attribute;
   Dwarf_Block block;
+  if (dwarf_hasattr(&variable, DW_AT_location) == 0) return add_placeless(variable);
   if (dwarf_formblock(dwarf_attr(&variable, DW_AT_location, &attribute), &block) != 0) return;
   ByteCursor operations(std::string_view(reinterpret_cast<const char*>(block.data), block.length));
   const auto first = operations.take<uint8_t>();
@@ -111,6 +113,42 @@ void ModuleDwarf::add_variable(Dwarf_Die variable) {
   // A variable that the linker has dropped has the address 0.
   if (is_thread_local || (second == 0 && address != 0))
     globals_[is_thread_local ? 1 : 0].push_back({address, variable});
+}
+
+// "cache" for _ZZ4loadvE5cache, and for C's cache.0.
+std::string ModuleDwarf::identifier_in(std::string_view symbol) {
+  std::string name = symbols::demangle(std::string(symbol.substr(0, symbol.find_first_of(".@"))));
+  name.erase(0, name.rfind(':') + 1);
+  return name.substr(0, name.find_first_of("[<"));
+}
+
+void ModuleDwarf::add_placeless(Dwarf_Die variable) {
+  const char* name = placeless_.empty() ? nullptr : dwarf_diename(&variable);
+  const auto expected = name == nullptr ? placeless_.end() : placeless_.find(name);
+  if (expected != placeless_.end() && dwarf_hasattr(&variable, DW_AT_declaration) == 0)
+    expected->second.push_back(variable);
+}
+
+// Only a variable that other files can see has its symbol in DWARF. Of several others that fit, none is
+// taken.
+std::optional<Dwarf_Die> ModuleDwarf::placeless_variable(std::string_view symbol, uint64_t size) const {
+  const auto named = placeless_.find(identifier_in(symbol));
+  if (named == placeless_.end()) return std::nullopt;
+  std::vector<Dwarf_Die> fitting;
+  for (Dwarf_Die variable : named->second) {
+    Dwarf_Attribute attribute;
+    const char* own = dwarf_formstring(dwarf_attr_integrate(&variable, DW_AT_linkage_name, &attribute));
+    if (own == nullptr && dwarf_hasattr_integrate(&variable, DW_AT_external) != 0)
+      own = dwarf_diename(&variable);
+    if (own != nullptr && own == symbol) return variable;
+    Dwarf_Die type;
+    Dwarf_Word own_size = 0;
+    if (own == nullptr &&
+        dwarf_formref_die(dwarf_attr_integrate(&variable, DW_AT_type, &attribute), &type) != nullptr &&
+        dwarf_aggregate_size(&type, &own_size) == 0 && own_size == size)
+      fitting.push_back(variable);
+  }
+  return fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt;
 }
 
 std::span<const ModuleDwarf::Global> ModuleDwarf::globals_near(uint64_t address, bool is_thread_local) const {

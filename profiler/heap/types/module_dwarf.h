@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <functional>
 #include <memory>
 #include <span>
@@ -34,12 +36,17 @@ class ModuleDwarf {
   static std::unique_ptr<ModuleDwarf> open(const symbols::ElfFile& elf, const std::string& path,
                                            const std::string& root, bool may_download);
 
+  // Call for each of the module's thread-local variables, before `for_each_unit`.
+  void expect_thread_local(std::string_view symbol) { placeless_[identifier_in(symbol)]; }
+
   // Visits the root of every unit. Meanwhile the visitor passes the unit's variables to `add_variable`.
   void for_each_unit(const std::function<void(Dwarf_Die)>& visit);
   void add_variable(Dwarf_Die variable);
 
   // The variables that begin nearest below `address`, or at it.
   std::span<const Global> globals_near(uint64_t address, bool is_thread_local) const;
+  // GCC gives a thread-local variable no place on some CPUs. This finds one by its symbol and its size.
+  std::optional<Dwarf_Die> placeless_variable(std::string_view symbol, uint64_t size) const;
   std::optional<Dwarf_Die> function_at(uint64_t address);
   // The variables that are in scope at `address`, and have a plain place there.
   std::vector<Local> locals_at(uint64_t address);
@@ -48,6 +55,8 @@ class ModuleDwarf {
   ModuleDwarf(const symbols::ElfFile& elf, std::unique_ptr<symbols::DwarfFile> file,
               std::vector<std::string> paths, const std::string& root);
 
+  static std::string identifier_in(std::string_view symbol);
+  void add_placeless(Dwarf_Die variable);
   std::optional<symbols::DwarfIndex::Place> place_of(uint64_t address);
   bool has_address(Dwarf_Die scope, uint64_t address) const;
 
@@ -57,6 +66,8 @@ class ModuleDwarf {
   std::optional<symbols::DwarfIndex> index_;
   uint64_t address_table_ = 0;      // where the unit that is being visited has its part of .debug_addr
   std::vector<Global> globals_[2];  // by address; the second are thread-local
+  absl::flat_hash_map<std::string, std::vector<Dwarf_Die>>
+      placeless_;  // by the identifiers of thread-local ones
 };
 
 }  // namespace gyre::heap

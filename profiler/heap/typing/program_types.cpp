@@ -32,6 +32,7 @@ ProgramTypes::ProgramTypes(const MemoryCopy& memory, const Modules& modules, Vta
     if (module->file() == nullptr || module->is_c_library() || module->is_gyre()) continue;
     auto dwarf = ModuleDwarf::open(*module->file(), module->path(), module->root(), module->is_program());
     if (!dwarf) continue;
+    for (const std::string_view symbol : module->thread_local_symbols()) dwarf->expect_thread_local(symbol);
     table.index.add(sources_.size(), *dwarf);
     sources_.push_back({module.get(), std::move(dwarf)});
   }
@@ -61,8 +62,13 @@ std::optional<Variable> ProgramTypes::global_at(uint64_t address) {
 std::optional<Variable> ProgramTypes::thread_local_at(const ThreadMemory& thread, uint64_t address) {
   for (const Source& source : sources_) {
     const uint64_t start = source.module->thread_locals_of(memory_, thread.control_block);
-    if (start != 0 && address - start < source.module->thread_local_size())
-      return variable_at(source, start, address, true);
+    if (start == 0 || address - start >= source.module->thread_local_size()) continue;
+    if (auto variable = variable_at(source, start, address, true)) return variable;
+    const auto named = source.module->thread_local_at(address - start);
+    const auto die =
+        named ? source.dwarf->placeless_variable(named->symbol, named->range.size()) : std::nullopt;
+    if (!die) return std::nullopt;
+    return Variable{name_of(*die), &table.type_of(*die, index_of(source)), start + named->range.start};
   }
   return std::nullopt;
 }

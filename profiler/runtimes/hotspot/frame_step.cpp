@@ -33,22 +33,33 @@ bool FrameStep::leave(Position& position, StackFrame& shown) {
   return true;
 }
 
-bool FrameStep::return_from(uintptr_t callers_sp, bool restores_fp, State& frame) {
-  frame.sp = callers_sp;
-  return (!restores_fp || memory_.read(callers_sp - frames::kFrameRecordSize, frame.fp)) &&
-         memory_.read(callers_sp - kWord, frame.ip);
+bool FrameStep::take(frames::Exit exit, State& frame) {
+  State caller{frames::link_in(frame), frame.sp + exit.size, frame.fp};
+  if ((exit.restores_fp && !memory_.read(caller.sp - frames::kFrameRecordSize, caller.fp)) ||
+      (!exit.is_by_link && !memory_.read(caller.sp - kWord, caller.ip)))
+    return false;
+  caller.ip = cpu::code_address(caller.ip);
+  frame = caller;
+  return true;
 }
 
 bool FrameStep::leave_by_frame_pointer(State& frame) {
-  return is_above(frame.fp, frame.sp) && return_from(frame.fp + frames::kFrameRecordSize, true, frame);
+  return is_above(frame.fp, frame.sp) && take({frame.fp - frame.sp + frames::kFrameRecordSize, true}, frame);
 }
 
-// The callee's variables lie between the frame and where its caller had the stack pointer. A method handle's
-// adapter may have dropped an argument instead.
+// The callee's variables lie between an interpreter's frame and where its caller had the stack pointer. A
+// method handle's adapter may have dropped an argument instead. Empty if there is no such frame at `fp`.
+std::optional<uintptr_t> FrameStep::sp_of_interpreters_caller(uintptr_t fp) {
+  const uintptr_t saved = memory_.at(fp + frames::kCallersSpAt);
+  if (is_above(saved, fp + kWord)) return saved;
+  const bool is_inside_caller = frames::kReservesOperandStack && saved % 16 == 0 && is_above(fp, saved);
+  return is_inside_caller ? std::optional(fp + frames::kFrameRecordSize) : std::nullopt;
+}
+
 bool FrameStep::leave_interpreter(State& frame) {
-  const uintptr_t callers_sp = memory_.at(frame.fp + frames::kCallersSpAt);
-  if (!is_above(callers_sp, frame.fp + kWord) || !leave_by_frame_pointer(frame)) return false;
-  frame.sp = callers_sp;
+  const auto callers_sp = sp_of_interpreters_caller(frame.fp);
+  if (!callers_sp || !leave_by_frame_pointer(frame)) return false;
+  frame.sp = *callers_sp;
   return true;
 }
 
@@ -64,22 +75,32 @@ bool FrameStep::leave_caller(State& frame, StackFrame& shown) {
   const std::optional<Blob> blob = code_.blob_at(frame.ip, memory_);
   if (!blob) return false;
   if (blob->frame_size == 0) return leave_by_frame_pointer(frame) && code_.contains(frame.ip);
+  frame.sp += frames::pushed_for_call([&] {
+    return frame.ip + frames::kCodeAfter <= blob->end ? memory_.view_held(frame.ip, frames::kCodeAfter)
+                                                      : nullptr;
+  });
   // A frame that awaits deoptimisation returns to a stub of its method's, and keeps the address that it had.
   if (blob->method != 0 && frame.ip >= blob->own_stubs) {
     const uintptr_t original = memory_.at(frame.sp + layout_.original_pc.of(blob->address, memory_));
     if (Range{blob->code, blob->own_stubs}.contains(original)) shown.address = original - 1;
   }
-  return return_from(frame.sp + blob->frame_size, true, frame) && code_.contains(frame.ip);
+  return take({blob->frame_size, true}, frame) && code_.contains(frame.ip);
 }
 
 // While a method is entered or left, the frame pointer is its caller's, or whatever compiled code has left
-// there. If that is an outer frame's, a return address lies on the way to it.
+// there. If that is an outer frame's, a return address lies on the way to it, or is still in its register.
 bool FrameStep::is_whole_interpreter_frame(const State& frame) {
   const uintptr_t fixed_part = frame.fp + frames::kBytecodeAt;
+  const auto is_compiled = [&](uintptr_t word) {
+    return code_.contains(word) && !code_.is_interpreter(word);
+  };
   if (!is_above(fixed_part, frame.sp) || fixed_part - frame.sp > 4 * kSearchedBytes) return false;
+  if (frames::kReservesOperandStack) {
+    const uintptr_t link = frames::link_in(frame);
+    return !is_compiled(link) || link == cpu::code_address(memory_.at(frame.fp + kWord));
+  }
   for (uintptr_t slot = frame.sp; slot < fixed_part; slot += kWord) {
-    const uintptr_t word = memory_.at(slot);
-    if (code_.contains(word) && !code_.is_interpreter(word)) return false;
+    if (is_compiled(memory_.at(slot))) return false;
   }
   return true;
 }
@@ -102,16 +123,9 @@ bool FrameStep::leave_interrupted(State& frame, StackFrame& shown) {
           ? memory_.view_held(frame.ip - frames::kCodeBefore, frames::kCodeBefore + frames::kCodeAfter)
           : nullptr;
   if (code == nullptr) return search(frame);
-  using enum frames::Extent;
-  const frames::Extent extent = frames::extent_at(
-      code + frames::kCodeBefore, static_cast<intptr_t>(frame.ip - blob->code), blob->complete_at);
-  const uintptr_t size = extent == kNothing        ? kWord
-                         : extent == kFramePointer ? frames::kFrameRecordSize
-                                                   : blob->frame_size;
-  // With -XX:+PreserveFramePointer, the prologue has pointed the frame pointer at the saved one.
-  const bool restores_fp =
-      extent == kWhole || extent == kFramePointer || (extent == kUnlinked && frame.fp - frame.sp < size);
-  if (!return_from(frame.sp + size, restores_fp, caller) || !may_return_to(caller.ip)) return search(frame);
+  const frames::Interruption place{code + frames::kCodeBefore, static_cast<intptr_t>(frame.ip - blob->code),
+                                   blob->complete_at, blob->frame_size};
+  if (!take(frames::exit_at(place, frame), caller) || !may_return_to(caller.ip)) return search(frame);
   frame = caller;
   return true;
 }
@@ -151,21 +165,23 @@ bool FrameStep::search_above_record(State& frame) {
 // has pushed nothing, or has made a frame record. Failing that, the nearest return address that leads on will
 // do.
 bool FrameStep::search(State& frame) {
-  const auto try_caller = [&](uintptr_t sp, bool restores_fp) {
+  const auto try_exit = [&](frames::Exit exit) {
     State caller = frame;
-    if (!return_from(sp, restores_fp, caller) || !leads_out(caller)) return false;
+    if (!take(exit, caller) || !leads_out(caller)) return false;
     frame = caller;
     return true;
   };
-  if (try_caller(frame.sp + kWord, false)) return true;
-  const uintptr_t above_record = frame.fp + frames::kFrameRecordSize;
-  const bool may_have_record = is_above(frame.fp, frame.sp) && !code_.is_interpreter(frame.ip);
+  if (try_exit(frames::kBareExit)) return true;
   // A frame that has its caller's stack pointer just below the record is an interpreter's, further out.
-  const bool is_interpreters =
-      may_have_record && is_above(memory_.at(frame.fp + frames::kCallersSpAt), above_record);
-  if (may_have_record && !is_interpreters && try_caller(above_record, true)) return true;
-  for (uintptr_t sp = frame.sp + 2 * kWord; sp < frame.sp + kSearchedBytes; sp += kWord) {
-    if (code_.contains(memory_.at(sp - kWord)) && (try_caller(sp, false) || try_caller(sp, true)))
+  const bool may_have_record =
+      is_above(frame.fp, frame.sp) && !code_.is_interpreter(frame.ip) &&
+      sp_of_interpreters_caller(frame.fp).value_or(0) < frame.fp + frames::kFrameRecordSize;
+  if (may_have_record && try_exit({frame.fp - frame.sp + frames::kFrameRecordSize, true})) return true;
+  const bool may_be_by_link = code_.contains(frames::link_in(frame));
+  for (uintptr_t size = 2 * kWord; size < kSearchedBytes; size += kWord) {
+    if (may_be_by_link && size % 16 == 0 && try_exit({size, false, true})) return true;
+    if (code_.contains(cpu::code_address(memory_.at(frame.sp + size - kWord))) &&
+        (try_exit({size, false}) || try_exit({size, true})))
       return true;
   }
   return false;

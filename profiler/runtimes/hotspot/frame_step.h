@@ -1,5 +1,6 @@
 #pragma once
 
+#include "platform/cpu/hotspot_exit.h"
 #include "profiler/runtimes/hotspot/code_cache.h"
 
 namespace gyre::runtimes::hotspot {
@@ -20,7 +21,8 @@ class FrameStep {
   bool leave_interrupted(State& frame, StackFrame& shown);
   bool leave_interpreter(State& frame);
   bool leave_by_frame_pointer(State& frame);
-  bool return_from(uintptr_t callers_sp, bool restores_fp, State& frame);
+  bool take(cpu::hotspot::Exit exit, State& frame);
+  std::optional<uintptr_t> sp_of_interpreters_caller(uintptr_t fp);
   bool is_whole_interpreter_frame(const State& frame);
   bool may_return_to(uintptr_t address);
   bool leads_out(State frame);

@@ -182,8 +182,6 @@ class Host {
 };
 
 struct Recognition {
-  static constexpr uint16_t kUnported = 1;  // for `version`, if none can be read on this CPU
-
   Runtime* runtime = nullptr;  // null if this version or build cannot be read
   uint16_t version = 0;        // major << 8 | minor, or 0 if it is not known
   uint8_t language = 0;        // see languages.h; 0 if the module is no runtime

@@ -44,6 +44,8 @@ class RangeMap {
     return index == kNone ? nullptr : &entries_[index];
   }
 
+  const std::vector<Entry>& entries() const { return entries_; }
+
  private:
   static constexpr size_t kNone = SIZE_MAX;
 

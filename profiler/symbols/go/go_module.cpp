@@ -50,12 +50,13 @@ std::optional<GoModule> as_go_module(const ElfFile& elf, const GoModuleData& dat
   }
   const auto header = load<GoTableHeader>(elf.read_address(data.header, sizeof(GoTableHeader)).view());
   const auto format = header ? go_format_of(header->magic) : std::nullopt;
-  if (!format || header->pointer_size != sizeof(uint64_t) ||
+  if (!format || header->instruction_size == 0 || header->pointer_size != sizeof(uint64_t) ||
       header->function_count + 1 != data.index.length || data.index.start != data.functions.start ||
       !elf.is_code(data.text)) {
     return std::nullopt;
   }
   return GoModule{.format = *format,
+                  .instruction_unit = header->instruction_size,
                   .names = data.names.range(),
                   .units = data.units.range(sizeof(uint32_t)),
                   .files = data.files.range(),

@@ -15,11 +15,12 @@ enum class GoFormat : uint8_t { k116, k118, k120 };
 // loaded data of every Go program, however it was linked or stripped. Addresses are the file's own.
 struct GoModule {
   GoFormat format;
-  AddressRange names;      // of functions, each ended by a zero
-  AddressRange units;      // for each compilation unit in turn, the offsets of its files' names
-  AddressRange files;      // their names
-  AddressRange values;     // the tables that give a value for each instruction
-  AddressRange functions;  // a sorted index, and then a record for each function
+  uint8_t instruction_unit;  // the tables count code in so many bytes
+  AddressRange names;        // of functions, each ended by a zero
+  AddressRange units;        // for each compilation unit in turn, the offsets of its files' names
+  AddressRange files;        // their names
+  AddressRange values;       // the tables that give a value for each instruction
+  AddressRange functions;    // a sorted index, and then a record for each function
   uint64_t function_count;
   uint64_t text;  // where Go's code begins
   // One of these is where the functions' further data begins. Which one differs between releases.

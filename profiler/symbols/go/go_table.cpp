@@ -32,6 +32,7 @@ struct GoTable::Record {
 GoTable::GoTable(const ElfFile& elf, const GoModule& module)
     : elf_(elf),
       format_(module.format),
+      instruction_unit_(module.instruction_unit),
       count_(module.function_count),
       text_(module.text),
       names_(read_range(elf, module.names)),
@@ -122,7 +123,7 @@ GoTable::Record GoTable::record_of(const Function& function) const {
   return record;
 }
 
-// A table is a list of pairs: a change of the value, in zigzag form, and how many bytes of code have that
+// A table is a list of pairs: a change of the value, in zigzag form, and how many units of code have that
 // value. The value starts at -1, and a later change of 0 ends the list.
 std::optional<int32_t> GoTable::value_at(uint32_t table, uint64_t offset) const {
   if (table == 0) return std::nullopt;
@@ -132,7 +133,7 @@ std::optional<int32_t> GoTable::value_at(uint32_t table, uint64_t offset) const 
     const uint32_t change = fields.take_varint();
     if (change == 0 && pairs > 0) return std::nullopt;
     value += (change >> 1) ^ -(change & 1);
-    end += fields.take_varint();
+    end += fields.take_varint() * instruction_unit_;
   }
   return static_cast<int32_t>(value);
 }

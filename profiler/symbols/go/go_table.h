@@ -66,6 +66,7 @@ class GoTable {
 
   const ElfFile& elf_;
   const GoFormat format_;
+  const uint8_t instruction_unit_;
   const uint64_t count_;
   const uint64_t text_;
   const Bytes names_, units_, files_, values_, functions_;

@@ -4,17 +4,18 @@
 
 #include "tests/hosts/programs/host.h"
 
-enum { SLOTS = 200000, SLOTS_IN_PAGE = PAGE / sizeof(void*) };
+enum { SLOTS = 200000 };
+#define SLOTS_IN_PAGE (PAGE / sizeof(void*))
 
 extern void* volatile sealed_slots[SLOTS];
-extern void* volatile open_slots[SLOTS_IN_PAGE];
+extern void* volatile open_slots[];
 __asm__(
     ".pushsection .data.rel.ro, \"aw\"\n"
-    ".balign 4096\n"
+    ".balign 65536\n"
     "sealed_slots: .rept 200000; .quad pthread_create; .endr\n"
     ".section .data\n"
-    ".balign 4096\n"
-    "open_slots: .rept 512; .quad pthread_create; .endr\n"
+    ".balign 65536\n"
+    "open_slots: .rept 8192; .quad pthread_create; .endr\n"
     ".popsection");
 
 static int is_writable(void* volatile* slot) {

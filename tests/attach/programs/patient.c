@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 
+#include "tests/attach/programs/raw_call.h"
 #include "tests/hosts/programs/host.h"
 
 static volatile sig_atomic_t is_told;
@@ -125,12 +126,9 @@ static void with_tiny_stack(void) { host_join(host_thread(run_on_tiny_stack, NUL
 // With less room than gyre needs to save the registers.
 static void* read_at_brink_of_stack(void* unused) {
   static char byte;
-  long result = SYS_read;
   host_mask(SIG_BLOCK, SIGUSR1);  // it would come here while the first thread is stopped, and find no room
-  __asm__ volatile("xchg %%rsp, %%rbx; syscall; xchg %%rsp, %%rbx"
-                   : "+a"(result)
-                   : "b"((char*)host_map_guarded(PAGE) + 160), "D"(STDIN_FILENO), "S"(&byte), "d"(1)
-                   : "rcx", "r11", "memory");
+  const long result =
+      raw_call_on((char*)host_map_guarded(PAGE) + 160, NULL, SYS_read, STDIN_FILENO, (long)&byte, 1, 0);
   CHECK(result == 0, "the read gave %ld", result);
   return unused;
 }

@@ -14,6 +14,7 @@
 #include <sys/uio.h>
 #include <ucontext.h>
 
+#include "tests/attach/programs/raw_call.h"
 #include "tests/hosts/programs/host.h"
 
 static char plenty[MIB];
@@ -153,9 +154,8 @@ static void under_filter(void) {
 }
 
 static int has_signal_stack(void) {
-  stack_t current;
-  long result = SYS_sigaltstack;  // gyre's wrappers hide its own
-  __asm__ volatile("syscall" : "+a"(result) : "D"(NULL), "S"(&current) : "rcx", "r11", "memory");
+  stack_t current = {0};
+  MUST(raw_sigaltstack(NULL, &current) == 0);  // gyre's wrappers hide its own
   return (current.ss_flags & SS_DISABLE) == 0;
 }
 

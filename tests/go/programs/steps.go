@@ -65,16 +65,16 @@ func spin(rounds int) uint64 {
 	return state
 }
 
-func inlinedInSecond() { sink += spin(2_000_000) }
+func inlinedInSecond() { sink += spin(200_000) }
 
 //go:noinline
-func first() { sink += spin(2_000_000) }
+func first() { sink += spin(200_000) }
 
 //go:noinline
 func second() { inlinedInSecond() }
 
 //go:noinline
-func third() { sink += spinInThird(2_000_000) }
+func third() { sink += spinInThird(200_000) }
 
 //go:noinline
 func otherThread() {

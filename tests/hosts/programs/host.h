@@ -35,7 +35,8 @@
 #define NOINLINE __attribute__((noipa))
 #endif
 
-enum { MS = 1000, KIB = 1024, MIB = 1024 * 1024, PAGE = 4096 };
+enum { MS = 1000, KIB = 1024, MIB = 1024 * 1024 };
+#define PAGE getpagesize()
 
 __attribute__((noreturn, format(printf, 1, 2))) static inline void host_fail(const char* format, ...) {
   static char line[512];

@@ -60,11 +60,12 @@ int soak(const Plan& plan) {
   return faults.empty() ? 0 : 1;
 }
 
-// Only the runs that the test suite makes.
-int run_planned() {
+// Only the runs that the test suite makes, and of those only one `part` of so many `parts`.
+int run_planned(int part, int parts) {
   const Trial trial;
   std::map<std::string, int> outcomes;
-  for (const auto& [host, conditions] : planned_runs()) {
+  for (int index = 0; const auto& [host, conditions] : planned_runs()) {
+    if (index++ / 2 % parts != part) continue;  // most hosts have two runs, of which one is slower
     const std::string fault = trial.run_profiled(host, conditions);
     ++outcomes[fault.empty() ? "passed" : fault.starts_with(kSkipped) ? "skipped" : "failed"];
     if (!fault.empty()) fmt::print("{}, {}: {}\n", host, describe(conditions), fault);
@@ -77,7 +78,8 @@ int run_planned() {
 }  // namespace gyre::test
 
 int main(int argc, char** argv) try {
-  if (argc == 2 && argv[1] == std::string_view("--planned")) return gyre::test::run_planned();
+  if (argc == 4 && argv[1] == std::string_view("--planned"))
+    return gyre::test::run_planned(std::stoi(argv[2]), std::stoi(argv[3]));
   return gyre::test::soak(gyre::test::read_plan({argv + 1, argv + argc}));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -119,15 +119,11 @@ FutexWait as_internal_lock(pid_t tid, const FutexCall& call, std::optional<uint3
     uint32_t word, count;
     uintptr_t owner;
   };
-  struct Memory {
-    uint64_t word(uint64_t address) const { return proc::read_value<uint64_t>(tid, address); }
-    pid_t tid;
-  };
   const auto read_owner = [=] {
     const auto lock = proc::read_value<FileLock>(tid, call.address);
     if (!tid_offset) return kUnknownOwner;
     if (lock.word == 0 || lock.owner == 0) return kNoOwner;
-    if (!cpu::is_thread_descriptor(Memory{tid}, lock.owner)) return kUnknownOwner;
+    if (!cpu::is_thread_descriptor(proc::WordReader{tid}, lock.owner)) return kUnknownOwner;
     return proc::read_value<pid_t>(tid, lock.owner + *tid_offset);
   };
   return {FutexWait::kLock, call.address, Blocker{call.address, read_owner}};

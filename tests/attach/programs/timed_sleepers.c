@@ -1,51 +1,42 @@
-// Has threads work, so that their clocks run, and then sleep in poll until the input is closed. Says "ready"
-// before that, and exits with 0 if no sleep was disturbed.
+// Has threads work, so that their clocks run, and then sleep with a timeout until the input is closed. Says
+// "ready" before that, and exits with 0 if no sleep was disturbed.
 //
-// usage: pollers gyres|autodisarm|none      the signal stack that the threads are to have
-//        pollers cancel                     one thread, which is cancelled when a line is read
-#include <poll.h>
-#include <sys/syscall.h>
+// usage: timed_sleepers gyres|autodisarm|none      the signal stack that the threads are to have
+//        timed_sleepers cancel                     one thread, which is cancelled when a line is read
+#include <linux/futex.h>
 
+#include "tests/attach/programs/raw_call.h"
 #include "tests/hosts/programs/host.h"
 
 enum { AUTODISARM = INT32_MIN };
 static const char* scene;
+static _Atomic int is_over;
 static pthread_barrier_t all_begun;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void say(const char* line) { MUST(dprintf(STDOUT_FILENO, "%s\n", line) > 0); }
 
-// Past gyre's wrappers.
-static void kernels_sigaltstack(const stack_t* wanted, stack_t* previous) {
-  long result = SYS_sigaltstack;
-  __asm__ volatile("syscall" : "+a"(result) : "D"(wanted), "S"(previous) : "rcx", "r11", "memory");
-  MUST(result == 0);
-}
-
 static void choose_signal_stack(void) {
   const stack_t disarming = {host_map_guarded(64 * KIB), AUTODISARM, 64 * KIB};
   const stack_t none = {.ss_flags = SS_DISABLE};
   if (strcmp(scene, "autodisarm") == 0) MUST(sigaltstack(&disarming, NULL) == 0);
-  if (strcmp(scene, "none") == 0) kernels_sigaltstack(&none, NULL);
+  if (strcmp(scene, "none") == 0) MUST(raw_sigaltstack(&none, NULL) == 0);
 }
 
 // With a value in a vector register, which a handler's return must bring back.
-static void* poll_after_work(void* unused) {
-  struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+static void* sleep_after_work(void* unused) {
+  const struct timespec hour = {3600, 0};
   double kept = 1.5;
-  long result = SYS_poll;
   stack_t before = {0};
   stack_t after = {0};
   choose_signal_stack();
   host_work(10 * MS);
-  kernels_sigaltstack(NULL, &before);
+  MUST(raw_sigaltstack(NULL, &before) == 0);
   pthread_barrier_wait(&all_begun);
-  __asm__ volatile("syscall"
-                   : "+a"(result), "+x"(kept)
-                   : "D"(&input), "S"(1), "d"(3600 * 1000)
-                   : "rcx", "r11", "memory");
-  kernels_sigaltstack(NULL, &after);
-  CHECK(result == 1 && kept == 1.5, "poll gave %ld, and %g was kept", result, kept);
+  const long result = raw_call_on(NULL, &kept, SYS_futex, (long)&is_over, FUTEX_WAIT_PRIVATE, 0, (long)&hour);
+  MUST(raw_sigaltstack(NULL, &after) == 0);
+  CHECK(is_over && (result == 0 || result == -EAGAIN) && kept == 1.5, "the wait gave %ld, and %g was kept",
+        result, kept);
   CHECK(!host_is_blocked(SIGTERM), "the mask has changed");
   CHECK(after.ss_sp == before.ss_sp && after.ss_flags == before.ss_flags, "the signal stack has changed");
   return unused;
@@ -53,12 +44,12 @@ static void* poll_after_work(void* unused) {
 
 static void unlock(void* mutex) { pthread_mutex_unlock(mutex); }
 
-static void* poll_under_lock(void* unused) {
+static void* sleep_under_lock(void* unused) {
   pthread_mutex_lock(&lock);
   pthread_cleanup_push(unlock, &lock);
   pthread_barrier_wait(&all_begun);
-  const int result = poll(NULL, 0, 3600 * 1000);
-  CHECK(result > 0, "poll gave %d", result);
+  const int result = nanosleep(&(struct timespec){3600, 0}, NULL);
+  CHECK(result > 0, "the sleep gave %d", result);
   pthread_cleanup_pop(0);
   return unused;
 }
@@ -72,14 +63,16 @@ int main(int count, char** arguments) {
   const int wanted = cancels ? 1 : COUNT(threads);
   pthread_barrier_init(&all_begun, NULL, wanted + 1);
   for (int i = 0; i < wanted; i++)
-    threads[i] = host_thread(cancels ? poll_under_lock : poll_after_work, NULL, 0);
+    threads[i] = host_thread(cancels ? sleep_under_lock : sleep_after_work, NULL, 0);
   pthread_barrier_wait(&all_begun);
   say("ready");
   if (cancels) {
     MUST(getchar() == '\n' && pthread_cancel(threads[0]) == 0);
     say("cancelled");
-    MUST(getchar() == EOF);
   }
+  MUST(getchar() == EOF);
+  is_over = 1;
+  syscall(SYS_futex, &is_over, FUTEX_WAKE_PRIVATE, COUNT(threads));
   for (int i = 0; i < wanted; i++) host_join(threads[i]);
   CHECK(pthread_mutex_trylock(&lock) == 0, "the cleanup was skipped");
   return 0;
