@@ -49,7 +49,8 @@ bool GoStep::lacks_return_address(const GoSite& site) const {
 bool GoStep::find_return_address(const Spot& spot) {
   uintptr_t outer = 0;
   if (!memory_.load(frame_.sp(), outer)) return false;
-  const uint64_t address = spot.place.rules->go()->return_address_between(spot.site.function, outer - spot.place.bias);
+  const uint64_t address =
+      spot.place.rules->go()->return_address_between(spot.site.function, outer - spot.place.bias);
   if (address != 0) frame_.values[cpu::kReturnRegister] = address + spot.place.bias;
   return address != 0;
 }
@@ -77,9 +78,21 @@ bool GoStep::is_on_callers_stack(const GoSite& site) {
 
 GoStep::Outcome GoStep::leave_by_size(const Spot& spot) {
   const bool has_record = has_frame_record(spot.site);
-  if (cpu::leave_go_frame(frame_, spot.site.size, has_record, spot.site.kind == GoSite::kInjected, memory_))
-    return std::nullopt;
-  if (has_record) frame_.values[Registers::kFp] = cpu::go_frame_record(frame_.sp(), spot.site.size);
+  const uintptr_t record = cpu::go_frame_record(frame_.sp(), spot.site.size);
+  Registers caller = frame_;
+  if (cpu::leave_go_frame(caller, spot.site.size, has_record, spot.site.kind == GoSite::kInjected, memory_)) {
+    // A record may lie just below a copy. The caller's size tells what it holds, unless that has switched
+    // stacks.
+    uintptr_t saved_fp = 0;
+    const bool is_inferred = has_record && !memory_.load(record, saved_fp);
+    const auto next = is_inferred ? spot_at(caller.ip(), caller.interrupted) : std::nullopt;
+    if (!next || next->site.kind < GoSite::kSwitch) {
+      if (is_inferred) memory_.pass_record(record, caller.fp());
+      frame_ = caller;
+      return std::nullopt;
+    }
+  }
+  if (has_record) frame_.values[Registers::kFp] = record;
   return follow_chain(spot, has_record);
 }
 
@@ -91,7 +104,8 @@ GoStep::Outcome GoStep::leave_by_frame_pointer(const Spot& spot, bool has_record
   if (!memory_.load(frame_.fp(), fp) || !memory_.load(return_slot, ip)) return follow_chain(spot, has_record);
   ip = cpu::code_address(ip);
   if (has_record ? !code_.find(ip, false).is_code : !add_skipped_caller(spot, ip)) return WalkEnd::kFailed;
-  frame_ = Registers::of_frame(ip, cpu::go_sp_above_record(frame_.fp(), has_record ? spot.site.size : 0, fp), fp, false);
+  frame_ = Registers::of_frame(ip, cpu::go_sp_above_record(frame_.fp(), has_record ? spot.site.size : 0, fp),
+                               fp, false);
   return std::nullopt;
 }
 

@@ -49,6 +49,11 @@ class StackMemory final : public AddressSpace {
   // The part of that chain that begins with the frame record at `fp`. Empty unless the copy leads there.
   std::span<const uint64_t> chain_from(uintptr_t fp);
 
+  // Tells that the frame record at `record`, which the copy lacks, leads to the one at `next`.
+  void pass_record(uintptr_t record, uintptr_t next) {
+    if (record == chain_start_ && !chain_.empty()) set_chain(next, chain_.subspan(1));
+  }
+
   // A word of a stack.
   bool load(uintptr_t address, uintptr_t& value) {
     const uintptr_t offset = address - copy_start_;

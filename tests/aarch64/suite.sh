@@ -6,7 +6,7 @@
 # Of several guests, each runs its share.
 # shellcheck disable=SC2154
 set -u
-(($# > 0)) || set -- hosts agent stacks end_to_end attach api python runtimes go heap
+(($# > 0)) || set -- python api agent stacks end_to_end attach go runtimes heap hosts
 mapfile -t left_out < <(sed 's/#.*//' "$(dirname "$0")/left_out.txt" | xargs -n1)
 
 # Debian's kernel keeps perf from those who lack this capability.

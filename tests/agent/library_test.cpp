@@ -98,6 +98,14 @@ TEST(Library, NeedsOnlyLibc) {
   EXPECT_THAT(paths, testing::ElementsAre(testing::HasSubstr("[libc.so.6]")));
 }
 
+// These parts of a CPU's folder read another process, and are not in libgyre.so.
+bool is_for_tracer(const std::filesystem::path& path) {
+  return testing::Value(
+      path.string(),
+      testing::ContainsRegex(
+          R"(platform/cpu/[a-z0-9_]+/(traced_registers\.(h|cpp)|(call_stub|continued_call)\.cpp)$)"));
+}
+
 // Checks every `#include "..."` of the sources under `directory`.
 void expect_includes(const std::string& directory, const Strings& allowed) {
   size_t seen = 0;
@@ -106,6 +114,7 @@ void expect_includes(const std::string& directory, const Strings& allowed) {
     for (const std::string& line : lines_of(read_file(entry.path()))) {
       if (!line.starts_with("#include \"")) continue;
       ++seen;
+      if (is_for_tracer(entry.path()) && line.starts_with("#include \"platform/process/")) continue;
       const auto permits = [&](const std::string& prefix) {
         return line.starts_with("#include \"" + prefix);
       };

@@ -76,18 +76,26 @@ INSTANTIATE_TEST_SUITE_P(, GoJob, testing::Values("plain", "stripped", "pie", "c
 class GoRuntime : public GoRecording, public testing::WithParamInterface<std::string> {};
 
 TEST_P(GoRuntime, HasCallersAcrossItsStacks) {
-  const Samples all = recording_of({copy_of(GetParam()), "clock", "system", "deep", "sleep"}).samples();
+  const Samples all = recording_of({copy_of(GetParam()), "clock", "deep", "sleep"}).samples();
   const Samples running = all.running();
   const auto under_main = [&](const char* function) { return running.under("main.main").under(function); };
   EXPECT_GT(under_main(kClockFunction).ms(), 20);
   EXPECT_GT(under_main("main.readClock").ms(), 120);
-  EXPECT_GT(with_calls(under_main("main.readStack"), {"runtime.callers", "runtime.systemstack"}).ms(), 20);
-  EXPECT_GT(under_main("main.readStack").ms(), 120);
   EXPECT_GT(under_main("main.descend").under("main.first").ms(), 80);
   EXPECT_GT(with_calls(all, {"main.main", "main.sleep", "syscall.Nanosleep"}).ms(), 70);
   if (GetParam() == "cgo") {
     EXPECT_GT(all.under("main.sleep").under("sleep_in_c").ms(), 70);
   }
+}
+
+TEST_P(GoRuntime, HasCallersOfWorkOnItsSystemStack) {
+  const Samples reading = recording_of({copy_of(GetParam()), "system"})
+                              .samples()
+                              .running()
+                              .under("main.main")
+                              .under("main.readStack");
+  EXPECT_GT(with_calls(reading, {"runtime.callers", "runtime.systemstack"}).ms(), 20);
+  EXPECT_GT(reading.ms(), 120);
 }
 
 INSTANTIATE_TEST_SUITE_P(, GoRuntime, testing::Values("stripped", "cgo"),

@@ -75,6 +75,9 @@ TEST_P(GoStacks, ReachTheirRootAtEachInstruction) {
     const Strings names = process.names_of(stack);
     // The handler is changing the interrupted registers, one after the other.
     if (names.front() == "runtime.(*sigctxt).preparePanic" && stack.end == WalkEnd::kFailed) return;
+#ifdef __aarch64__  // where it makes a call in between
+    if (std::ranges::count(names, "runtime.shouldPushSigpanic") > 0 && stack.end == WalkEnd::kFailed) return;
+#endif
     const Strings partings = {"runtime.mcall", "runtime.morestack", "gogo", "runtime.gogo"};
     if (std::ranges::count(names, "main.forever") == 1 && names.back() == "runtime.goexit") {
       passed.insert(names.begin(), names.end());

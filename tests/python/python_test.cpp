@@ -97,7 +97,7 @@ class PythonSplit : public Python {
   };
 
   void record_split(const Strings& flags) {
-    result_ = run(record(flags) + script("split.py", {"120"}), as_user());
+    result_ = run(record(flags) + script("split.py", {"120", "5"}), as_user());
     ASSERT_EQ(result_.status, 0) << result_;
     profile_ = read_profile(output());
     std::istringstream text(result_.out);

@@ -37,13 +37,18 @@ class StackDigest {
       : next_(out.data()), end_(out.data() + out.size() - kMostModules - 1), own_stack_(own_stack) {}
 
   void put_registers(const HandOver& hand_over) {
-    const cpu::Registers& registers = hand_over.registers;
+    cpu::Registers registers = hand_over.registers;
+    // A return address may be in a register, where it may be signed.
+    uintptr_t& return_address = registers.values[cpu::kReturnRegister];
+    if (return_address != cpu::Registers::kUnknown) return_address = cpu::code_address(return_address);
     *next_++ = NumberedWord{registers.interrupted, hand_over.last_sp}.entry(Tag::kHandOver);
     for (uint32_t number = 0; number < cpu::Registers::kCount; ++number) {
       if (NumberedWord::fits(registers.values[number]))
         *next_++ = NumberedWord{number, registers.values[number]}.entry(Tag::kRegister);
     }
     note_module(registers.ip());
+    if (cpu::kReturnRegister != cpu::Registers::kIp && NumberedWord::fits(return_address))
+      note_module(return_address);
   }
 
   // Where another stack ends is not known, and the memory beyond it may be unmapped at any moment. So only
@@ -76,8 +81,8 @@ class StackDigest {
     const uintptr_t sp = frame.sp;
     // Go's frame pointers lead from the system stack to the goroutine's, which may be anywhere, and so in a
     // loop.
-    const cpu::UnwindRule rule =
-        has_go_runtime ? cpu::go_rule_by_frame_pointer(0) : cpu::UnwindRule{.kind = cpu::UnwindRule::kNoTable};
+    const cpu::UnwindRule rule = has_go_runtime ? cpu::go_rule_by_frame_pointer(0)
+                                                : cpu::UnwindRule{.kind = cpu::UnwindRule::kNoTable};
     for (size_t count = 0, steps = 0; count < kMostFrameRecords && steps < kMostEntries && end_ - next_ >= 3;
          ++steps) {
       const uintptr_t record = frame.fp;

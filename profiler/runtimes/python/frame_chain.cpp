@@ -112,10 +112,11 @@ bool FrameChain::follow_cframes(uintptr_t cframe) {
   uintptr_t frame = 0;
   uintptr_t outer = 0;
   if (!read(cframe, frame, outer)) return false;
-  while (outer != 0) {
+  for (uintptr_t marked = 0, count = 1; outer != 0; ++count) {
     uintptr_t end = 0;
     uintptr_t next_outer = 0;
-    if (!read(outer, end, next_outer)) return false;
+    if (outer == marked || !read(outer, end, next_outer)) return false;
+    if ((count & (count - 1)) == 0) marked = outer;  // as in `take_frames`
     if (!take_frames(frame, end) || !place_group(cframe)) return false;
     cframe = outer;
     outer = next_outer;

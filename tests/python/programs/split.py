@@ -5,6 +5,7 @@ import threading
 import time
 
 ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 50
+MOST_SECONDS = float(sys.argv[2]) if len(sys.argv) > 2 else float('inf')  # for each thread, on a very slow CPU
 spent: 'collections.Counter[tuple]' = collections.Counter()
 
 
@@ -43,6 +44,8 @@ def work(scale):
     for _ in range(ROUNDS):
         parse(scale)
         render(scale)
+        if time.thread_time() > MOST_SECONDS:
+            break
 
 
 threads = [threading.Thread(target=work, name=name, args=[scale])
