@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 #include "platform/process/blocked_call.h"
 
 namespace gyre {

@@ -10,8 +10,8 @@
 #include <climits>
 
 #include "platform/cpu/architecture.h"
-#include "platform/cpu/call_stub.h"
-#include "platform/cpu/continued_call.h"
+#include "platform/cpu/trace/call_stub.h"
+#include "platform/cpu/trace/continued_call.h"
 #include "platform/trace/cancellable_call.h"
 #include "profiler/attach/inspect/remote_module.h"
 #include "profiler/attach/inspect/stop_cost.h"

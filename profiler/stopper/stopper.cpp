@@ -9,7 +9,7 @@
 #include <map>
 #include <random>
 
-#include "platform/cpu/continued_call.h"
+#include "platform/cpu/trace/continued_call.h"
 #include "platform/error.h"
 #include "platform/io/unix_socket.h"
 #include "platform/signal_safe/clock.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 #include "platform/process/proc.h"
 #include "platform/unique_fd.h"
 #include "profiler/stopper/protocol.h"

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <regex>
 #include <set>
 #include <sstream>
 
@@ -27,9 +28,10 @@ Graph includes_between(std::string (*node_of)(fs::path)) {
     for (const auto& entry : fs::recursive_directory_iterator(source_path(top))) {
       const fs::path& file = entry.path();
       if (file.extension() != ".cpp" && file.extension() != ".h") continue;
-      fs::path name = top / file.lexically_relative(source_path(top));
       // Each CPU's files are included as "platform/cpu/NAME".
-      if (name.parent_path().parent_path() == "platform/cpu") name = "platform/cpu" / name.filename();
+      static const std::regex cpus_folder("^platform/cpu/[a-z_]+[0-9][a-z0-9_]*/");
+      const fs::path name = std::regex_replace((top / file.lexically_relative(source_path(top))).string(),
+                                               cpus_folder, "platform/cpu/");
       const std::string from = node_of(name);
       std::istringstream lines(read_file(file));
       for (std::string line; std::getline(lines, line);) {

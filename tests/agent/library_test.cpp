@@ -98,14 +98,6 @@ TEST(Library, NeedsOnlyLibc) {
   EXPECT_THAT(paths, testing::ElementsAre(testing::HasSubstr("[libc.so.6]")));
 }
 
-// These parts of a CPU's folder read another process, and are not in libgyre.so.
-bool is_for_tracer(const std::filesystem::path& path) {
-  return testing::Value(
-      path.string(),
-      testing::ContainsRegex(
-          R"(platform/cpu/[a-z0-9_]+/(traced_registers\.(h|cpp)|(call_stub|continued_call)\.cpp)$)"));
-}
-
 // Checks every `#include "..."` of the sources under `directory`.
 void expect_includes(const std::string& directory, const Strings& allowed) {
   size_t seen = 0;
@@ -114,7 +106,10 @@ void expect_includes(const std::string& directory, const Strings& allowed) {
     for (const std::string& line : lines_of(read_file(entry.path()))) {
       if (!line.starts_with("#include \"")) continue;
       ++seen;
-      if (is_for_tracer(entry.path()) && line.starts_with("#include \"platform/process/")) continue;
+      // This part of a CPU's folder reads another process, and is not in libgyre.so.
+      const bool is_for_tracer =
+          directory == "platform/cpu/" && entry.path().parent_path().filename() == "trace";
+      if (is_for_tracer && line.starts_with("#include \"platform/process/")) continue;
       const auto permits = [&](const std::string& prefix) {
         return line.starts_with("#include \"" + prefix);
       };
@@ -151,7 +146,7 @@ TEST(Layout, EachPartImportsOnlyWhatItMay) {
 TEST(Layout, OnlyTheCpuFolderDependsOnTheCpu) {
   const char* pattern =
       // The CPU's name, flags and instructions.
-      R"(x86|X86|amd64|aarch64|cpu/[a-z0-9_]+/|-m(prfchw|arch|sse|avx)|mmintrin|__builtin_ia32|asm volatile|)"
+      R"(x86|X86|amd64|aarch64|cpu/[a-z_]+[0-9]|-m(prfchw|arch|sse|avx)|mmintrin|__builtin_ia32|asm volatile|)"
       // Its registers.
       R"(\bREG_[RE]|\bgregs\b|user_(fp)?regs_struct|\.raw\b|PTRACE_[GS]ET(FP)?REGS|)"
       // Its addresses and pages.

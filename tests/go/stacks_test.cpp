@@ -8,7 +8,7 @@
 #include <csignal>
 #include <set>
 
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 #include "tests/go/go_programs.h"
 #include "tests/stacks/process_code.h"
 #include "tests/support/process.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 #include "tests/support/process.h"
 
 namespace gyre::test {

@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "platform/cpu/call_stub.h"
+#include "platform/cpu/trace/call_stub.h"
 #include "profiler/attach/inspect/remote_module.h"
 
 namespace gyre::attach {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "platform/cpu/call_stub.h"
+#include "platform/cpu/trace/call_stub.h"
 
 namespace gyre::attach {
 

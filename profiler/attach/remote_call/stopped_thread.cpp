@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "platform/cpu/architecture.h"
-#include "platform/cpu/continued_call.h"
+#include "platform/cpu/trace/continued_call.h"
 #include "platform/error.h"
 #include "platform/signal_safe/clock.h"
 #include "platform/signal_safe/clock_signal.h"

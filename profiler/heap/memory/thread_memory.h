@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 #include "platform/unwind/unwinder.h"
 #include "profiler/heap/memory/modules.h"
 

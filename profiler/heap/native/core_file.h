@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 #include "platform/unique_fd.h"
 #include "profiler/heap/memory/memory_copy.h"
 

@@ -10,5 +10,5 @@ def burn(milliseconds):
     end = time.thread_time() + milliseconds / 1000
     while time.thread_time() < end:
         total = 0
-        for number in range(2000):
+        for number in range(500):
             total += number

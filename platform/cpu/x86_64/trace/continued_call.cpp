@@ -1,4 +1,4 @@
-#include "platform/cpu/continued_call.h"
+#include "platform/cpu/trace/continued_call.h"
 
 #include "platform/process/proc.h"
 

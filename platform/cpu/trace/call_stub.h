@@ -10,7 +10,7 @@
 #include "platform/cpu/call_stub_layout.h"
 #include "platform/cpu/raw_syscall.h"
 #include "platform/cpu/registers.h"
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 
 extern "C" const char gyre_stub_start[], gyre_stub_hold_fork[], gyre_stub_add[], gyre_stub_take_signals[],
     gyre_stub_enter[], gyre_stub_next[], gyre_stub_wait[], gyre_stub_leave[], gyre_stub_restore[],

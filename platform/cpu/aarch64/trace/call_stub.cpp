@@ -1,11 +1,11 @@
-#include "platform/cpu/call_stub.h"
+#include "platform/cpu/trace/call_stub.h"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "platform/cpu/aarch64/saved_frame.h"
+#include "platform/cpu/aarch64/trace/saved_frame.h"
 #include "platform/process/proc.h"
 
 extern "C" const char gyre_stub_return_by_x17[];

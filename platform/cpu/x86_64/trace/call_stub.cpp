@@ -1,4 +1,4 @@
-#include "platform/cpu/call_stub.h"
+#include "platform/cpu/trace/call_stub.h"
 
 #include <sys/mman.h>
 

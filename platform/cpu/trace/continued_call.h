@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "platform/cpu/raw_syscall.h"
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 
 extern "C" const char gyre_continued_call[], gyre_continued_call_end[];
 

@@ -1,4 +1,4 @@
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 
 #include <elf.h>
 #include <fmt/format.h>

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "platform/cpu/raw_syscall.h"
-#include "platform/cpu/traced_registers.h"
+#include "platform/cpu/trace/traced_registers.h"
 
 namespace gyre::cpu {
 
