@@ -113,7 +113,8 @@ TracedThread::~TracedThread() {
 
 // A thread that gyre has put back at its system call is not in that call yet. The handler of a signal that
 // has come meanwhile would not interrupt it, and the thread would sleep on. So the signal is held until the
-// call's entry, and the thread is let go from there. Without a signal that would fail the call for nothing.
+// call's entry, and the thread is let go from there. That interrupts the call, so it is done only for a
+// signal.
 void TracedThread::reenter_call() {
   const SignalMask mask = signal_mask();
   holds_signals_ = true;

@@ -168,9 +168,9 @@ void continue_transfer(Transfer call, TracedThread& thread, const std::optional<
   if (const auto arguments = thread.finished_call_arguments()) {
     call.arguments = *arguments;
   } else if (earlier) {
-    const uint64_t advance =
-        size_at == 1 ? ContinuedCall::count_so_far(registers) : 0;  // if it is the buffer
-    call.arguments[0] = earlier->frame.arguments[0] + advance;
+    const bool is_buffer = size_at == 1;
+    call.arguments[0] =
+        earlier->frame.arguments[0] + (is_buffer ? ContinuedCall::count_so_far(registers) : 0);
   } else {
     return;
   }
@@ -223,8 +223,8 @@ bool can_repeat_calls(pid_t pid, pid_t tid) {
       const std::vector<char> code = read_array<char>(tid, write->start, write->size());
       if (ContinuedCall::keeps_arguments({code.data(), code.size()})) return true;
     }
-    // Go's own signals interrupt its calls all the time, and it repeats them. Its linker puts this note
-    // first.
+    // Go repeats its calls by itself, since its own signals interrupt them. It is known by its build id's
+    // note.
     const std::vector<char> head = read_array<char>(tid, mapping.start, cpu::page_size());
     is_go |= !std::ranges::search(head, std::string_view("\4\0\0\0Go\0\0", 8)).empty();
   }

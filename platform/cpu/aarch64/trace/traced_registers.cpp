@@ -168,10 +168,16 @@ bool TracedRegisters::has_signal_frame_below(pid_t tid) const {
 
 std::optional<uint64_t> TracedRegisters::first_argument(pid_t tid,
                                                         const std::optional<BlockedCall>& seen) const {
-  if (seen && is_in(*seen)) return seen->arguments[0];
+  const auto traced = cpu::trace_first_argument(for_unwinding(), CodeAround(tid, pc()));
+  if (seen && is_in(*seen)) {
+    // The thread may have gone on to a call like it, with another descriptor.
+    const bool is_other =
+        traced && static_cast<uint32_t>(*traced) != static_cast<uint32_t>(seen->arguments[0]);
+    return is_other ? std::nullopt : std::optional(seen->arguments[0]);
+  }
   // A thread that has just returned from a signal's handler looks like one that has just left the call.
   if (has_signal_frame_below(tid)) return std::nullopt;
-  if (const auto traced = cpu::trace_first_argument(for_unwinding(), CodeAround(tid, pc()))) return traced;
+  if (traced) return traced;
   const bool is_epoll = system_call() == SYS_epoll_pwait || system_call() == SYS_epoll_pwait2;
   return is_epoll ? only_epoll_descriptor(tid) : std::nullopt;
 }
