@@ -76,16 +76,20 @@ INSTANTIATE_TEST_SUITE_P(, GoJob, testing::Values("plain", "stripped", "pie", "c
 class GoRuntime : public GoRecording, public testing::WithParamInterface<std::string> {};
 
 TEST_P(GoRuntime, HasCallersAcrossItsStacks) {
-  const Samples all = recording_of({copy_of(GetParam()), "clock", "deep", "sleep"}).samples();
+  const Samples all = recording_of({copy_of(GetParam()), "clock", "sleep"}).samples();
   const Samples running = all.running();
   const auto under_main = [&](const char* function) { return running.under("main.main").under(function); };
   EXPECT_GT(under_main(kClockFunction).ms(), 20);
   EXPECT_GT(under_main("main.readClock").ms(), 120);
-  EXPECT_GT(under_main("main.descend").under("main.first").ms(), 80);
   EXPECT_GT(with_calls(all, {"main.main", "main.sleep", "syscall.Nanosleep"}).ms(), 70);
   if (GetParam() == "cgo") {
     EXPECT_GT(all.under("main.sleep").under("sleep_in_c").ms(), 70);
   }
+}
+
+TEST_P(GoRuntime, HasCallersOnADeepStackThatHasMoved) {
+  const Samples running = recording_of({copy_of(GetParam()), "deep"}).samples().running();
+  EXPECT_GT(running.under("main.main").under("main.descend").under("main.first").ms(), 80);
 }
 
 TEST_P(GoRuntime, HasCallersOfWorkOnItsSystemStack) {
