@@ -42,8 +42,8 @@ class GoRules {
   // that caller, given the chain's next return address, or else an address in the closure that `function` was
   // told to call. 0 unless the function that these point to does call `function`.
   uint64_t skipped_caller(uint64_t function, uint64_t next_return, uint64_t closure);
-  // Where `function` returns to, if its caller returns to `next_return`; or 0. Of several calls in that caller
-  // it takes the first, since the frame is the same at each.
+  // Where `function` returns to, if its caller returns to `next_return`; or 0. Of several calls in that
+  // caller it takes the first, since the frame is the same at each.
   uint64_t return_address_between(uint64_t function, uint64_t next_return) const;
 
  private:

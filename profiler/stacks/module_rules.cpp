@@ -71,7 +71,8 @@ ModuleRules::Site ModuleRules::find_site(uint64_t ip, bool interrupted) {
   if (cpu::returns_from_signal(code_, ip)) return {{cpu::signal_frame_rule()}, Site::kSignalStub};
   Site site;
   // Go's .debug_frame knows nothing of the functions that switch stacks.
-  if (go_ && (site.go = go_->site(interrupted ? ip : ip - 1)) && site.go->kind != GoSite::kForeign) return site;
+  if (go_ && (site.go = go_->site(interrupted ? ip : ip - 1)) && site.go->kind != GoSite::kForeign)
+    return site;
   const bool is_foreign = std::exchange(site.go, std::nullopt).has_value();
   const bool lacks_call = !interrupted && elf_.is_code(ip) && !cpu::follows_call(code_, ip);
   if (const auto rule = is_foreign ? std::nullopt : from_tables(interrupted ? ip : ip - 1)) {

@@ -1,5 +1,6 @@
 // Go programs as an unprivileged user records them, with no flag.
 #include "tests/end_to_end/end_to_end.h"
+#include "tests/end_to_end/undisturbed.h"
 #include "tests/go/go_programs.h"
 
 namespace gyre::test {
@@ -54,7 +55,7 @@ class GoJob : public GoRecording, public testing::WithParamInterface<std::string
 
 TEST_P(GoJob, HasItsTimesUnderItsCallers) {
   const std::string job = copy_of(GetParam());
-  expect_true_times(recording_of({job, "job"}));
+  expect_true_times(undisturbed([&] { return recording_of({job, "job"}); }));
 }
 
 TEST_P(GoJob, HasThemUnderAnAttach) {

@@ -15,7 +15,9 @@ constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t /*size*/) { return sp 
 // The caller's stack pointer, from a frame's size, or from its record and the frame pointer saved there.
 // That pointer is needed only for a `size` of 0, which stands for one that is not known.
 constexpr uintptr_t go_callers_sp(uintptr_t sp, int32_t size) { return sp + size; }
-constexpr uintptr_t go_sp_above_record(uintptr_t record, int32_t size, uintptr_t saved_fp) { return (size > 0 ? record + size : saved_fp) + 8; }
+constexpr uintptr_t go_sp_above_record(uintptr_t record, int32_t size, uintptr_t saved_fp) {
+  return (size > 0 ? record + size : saved_fp) + 8;
+}
 
 // A function that has no frame yet keeps its return address here while it calls `morestack`.
 constexpr int kGoLinkForMorestack = 3;
@@ -41,7 +43,8 @@ bool leave_go_frame(Registers& frame, int32_t size, bool has_record, bool is_inj
   // A copy of the stack lacks the innermost record.
   uintptr_t fp = frame.fp();
   if (has_record && !stack.load(go_frame_record(frame.sp(), size), fp)) fp = go_frame_record(sp, 0);
-  const uintptr_t kept = size == 0 && frame.interrupted ? frame.values[kGoLinkForMorestack] : Registers::kUnknown;
+  const uintptr_t kept =
+      size == 0 && frame.interrupted ? frame.values[kGoLinkForMorestack] : Registers::kUnknown;
   frame = is_injected ? FrameState{ip, sp + 16, Registers::kUnknown, link}.registers(true)
                       : Registers::of_frame(code_address(ip), sp, fp, false);
   frame.values[kGoLinkForMorestack] = kept;
@@ -55,7 +58,8 @@ inline UnwindRule go_rule_by_size(int32_t size, bool has_record) {
 }
 
 constexpr UnwindRule go_rule_by_frame_pointer(int32_t size) {
-  return size > 0 ? UnwindRule::of(UnwindRule::kFromFp, size + 8, 8, 0) : UnwindRule{.kind = UnwindRule::kGoRecord};
+  return size > 0 ? UnwindRule::of(UnwindRule::kFromFp, size + 8, 8, 0)
+                  : UnwindRule{.kind = UnwindRule::kGoRecord};
 }
 
 // The rule for `runtime.asmcgocall` while it calls C.

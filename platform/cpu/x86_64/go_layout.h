@@ -14,7 +14,9 @@ constexpr uintptr_t go_frame_record(uintptr_t sp, int32_t size) { return sp + si
 
 // The caller's stack pointer, from a frame's size, or from its record and the frame pointer saved there.
 constexpr uintptr_t go_callers_sp(uintptr_t sp, int32_t size) { return sp + size + 8; }
-constexpr uintptr_t go_sp_above_record(uintptr_t record, int32_t /*size*/, uintptr_t /*saved_fp*/) { return record + 16; }
+constexpr uintptr_t go_sp_above_record(uintptr_t record, int32_t /*size*/, uintptr_t /*saved_fp*/) {
+  return record + 16;
+}
 
 // A function whose frame is not as the table says. There is none on this CPU.
 constexpr std::string_view kGoForeignFunction;

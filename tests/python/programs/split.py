@@ -5,7 +5,8 @@ import threading
 import time
 
 ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 50
-MOST_SECONDS = float(sys.argv[2]) if len(sys.argv) > 2 else float('inf')  # for each thread, on a very slow CPU
+# For each thread, on a very slow CPU.
+MOST_SECONDS = float(sys.argv[2]) if len(sys.argv) > 2 else float('inf')
 spent: 'collections.Counter[tuple]' = collections.Counter()
 
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "platform/cpu/aarch64/trace/saved_frame.h"
 #include "platform/process/proc.h"
