@@ -35,6 +35,9 @@ func init() { runtime.LockOSThread() }
 var spinInThird = spin
 var sleepInC = func() {}
 
+// Fewer on arm64, which is tested under emulation.
+var roundsAtOnce = map[bool]int{false: 2_000_000, true: 200_000}[runtime.GOARCH == "arm64"]
+
 var sink uint64
 var done = make(chan bool)
 
@@ -65,16 +68,16 @@ func spin(rounds int) uint64 {
 	return state
 }
 
-func inlinedInSecond() { sink += spin(200_000) }
+func inlinedInSecond() { sink += spin(roundsAtOnce) }
 
 //go:noinline
-func first() { sink += spin(200_000) }
+func first() { sink += spin(roundsAtOnce) }
 
 //go:noinline
 func second() { inlinedInSecond() }
 
 //go:noinline
-func third() { sink += spinInThird(200_000) }
+func third() { sink += spinInThird(roundsAtOnce) }
 
 //go:noinline
 func otherThread() {
