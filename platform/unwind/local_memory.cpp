@@ -38,7 +38,13 @@ uintptr_t header_of(const ModulePlace& place) {
       if (segment.p_type == PT_LOAD) return library.l_addr + segment.p_vaddr - segment.p_offset;
     }
   }
-  return place.start;
+  // So it does the loader, which has gaps where pages may be larger than the kernel's.
+  const uintptr_t loader = getauxval(AT_BASE);
+  return loader != 0 && library.l_addr == loader ? loader : place.start;
+}
+
+bool is_elf_header(uintptr_t address) {
+  return std::memcmp(reinterpret_cast<const void*>(address), ELFMAG, SELFMAG) == 0;
 }
 
 ModulePlace running_module_at(uintptr_t address) {
@@ -57,7 +63,8 @@ bool is_in_readable_segment(const LoadedImage& image, uintptr_t page) {
 bool is_in_loaded_segment(uintptr_t page) {
   for (const uintptr_t address : {page + cpu::page_size() - 1, page}) {
     const ModulePlace place = running_module_at(address);
-    if (place.record != nullptr) return is_in_readable_segment(LoadedImage(header_of(place)), page);
+    if (place.record != nullptr)
+      return is_elf_header(header_of(place)) && is_in_readable_segment(LoadedImage(header_of(place)), page);
   }
   return false;
 }
