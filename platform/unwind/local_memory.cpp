@@ -63,8 +63,9 @@ bool is_in_readable_segment(const LoadedImage& image, uintptr_t page) {
 bool is_in_loaded_segment(uintptr_t page) {
   for (const uintptr_t address : {page + cpu::page_size() - 1, page}) {
     const ModulePlace place = running_module_at(address);
-    if (place.record != nullptr)
-      return is_elf_header(header_of(place)) && is_in_readable_segment(LoadedImage(header_of(place)), page);
+    if (place.record == nullptr) continue;
+    const uintptr_t header = header_of(place);
+    return is_elf_header(header) && is_in_readable_segment(LoadedImage(header), page);
   }
   return false;
 }

@@ -6,7 +6,7 @@
 namespace gyre::cpu {
 
 bool ContinuedCall::follows_call(const TracedRegisters& registers) {
-  return registers.is_native() && registers.place == TracedRegisters::Place::kAfterCall;
+  return registers.place == TracedRegisters::Place::kAfterCall;
 }
 
 // Up to 2.40, glibc makes each call in its own function, and has the first argument in a second register.

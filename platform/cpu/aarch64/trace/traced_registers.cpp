@@ -9,11 +9,14 @@
 #include <filesystem>
 #include <utility>
 
+#include "platform/cpu/architecture.h"
 #include "platform/cpu/first_argument.h"
 #include "platform/process/proc.h"
 
 namespace gyre {
 namespace {
+
+constexpr uint64_t kPage = cpu::kMinPageSize;
 
 // Sets of registers that are newer than some of the headers that gyre is built with.
 constexpr uintptr_t kStreamingVectors = 0x40b;  // NT_ARM_SSVE
@@ -78,8 +81,6 @@ class CodeAround final : public cpu::CallSite {
   }
 
  private:
-  static constexpr uint64_t kPage = 4096;
-
   pid_t tid_;
   uint64_t start_;
   std::vector<char> code_ = std::vector<char>(3 * kPage);
@@ -157,7 +158,7 @@ bool TracedRegisters::is_in(const BlockedCall& call) const {
 
 // A signal's frame stays below the stack pointer until the thread uses that memory.
 bool TracedRegisters::has_signal_frame_below(pid_t tid) const {
-  constexpr uint64_t kPage = 4096, kSearched = 4 * kPage;
+  constexpr uint64_t kSearched = 4 * kPage;
   const std::string_view wanted(reinterpret_cast<const char*>(&raw), offsetof(user_regs_struct, pstate));
   const uint64_t start = (sp() & ~(kPage - 1)) - kSearched;
   std::string stack(sp() - start, '\0');
