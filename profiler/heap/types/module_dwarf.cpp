@@ -141,12 +141,9 @@ std::optional<Dwarf_Die> ModuleDwarf::placeless_variable(std::string_view symbol
     if (own == nullptr && dwarf_hasattr_integrate(&variable, DW_AT_external) != 0)
       own = dwarf_diename(&variable);
     if (own != nullptr && own == symbol) return variable;
-    Dwarf_Die type;
+    auto type = own == nullptr ? symbols::reference_attribute(variable, DW_AT_type) : std::nullopt;
     Dwarf_Word own_size = 0;
-    if (own == nullptr &&
-        dwarf_formref_die(dwarf_attr_integrate(&variable, DW_AT_type, &attribute), &type) != nullptr &&
-        dwarf_aggregate_size(&type, &own_size) == 0 && own_size == size)
-      fitting.push_back(variable);
+    if (type && dwarf_aggregate_size(&*type, &own_size) == 0 && own_size == size) fitting.push_back(variable);
   }
   return fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt;
 }
